@@ -1,0 +1,99 @@
+// The codec applies matrices to buffers, on an NVIDIA GPU or with ISA-L, with the same result.
+// It does no I/O. Every method may be called from any thread.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "gfraid/matrix.h"
+
+namespace gfraid {
+
+// A matrix made ready for every backend. Immutable, and not tied to one codec. Making one costs
+// microseconds, so keep those that recur.
+class Transform;
+std::shared_ptr<const Transform> make_transform(const Matrix& matrix);
+
+inline constexpr size_t kJobAlignmentBytes = 64;
+
+// One application of a matrix. Pointers and length are multiples of kJobAlignmentBytes. No output
+// overlaps an input or another output.
+struct Job {
+  const Transform* transform = nullptr;
+  std::span<const std::byte* const> inputs;  // One for each column.
+  std::span<std::byte* const> outputs;       // One for each row.
+  size_t length_bytes = 0;
+};
+
+enum class Urgency {
+  bulk,    // Throughput and free cores matter most.
+  urgent,  // Someone is waiting for this very result.
+};
+
+// Jobs that finish together; they may differ in matrix and length. The batch, and all that its
+// jobs point to, must stay valid until it has finished.
+class Batch {
+ public:
+  virtual std::span<const Job> jobs() = 0;
+
+  // The GPU failed or overran its deadline, and may yet write to the outputs at any later time.
+  // Point the jobs at other outputs, and neither use nor free the old ones again. The CPU then
+  // redoes the batch. Called at most once, on a thread of the codec's.
+  virtual void replace_outputs() = 0;
+
+  // The outputs are ready. Called once, on a thread of the codec's, and must not block.
+  virtual void finished() = 0;
+
+ protected:
+  ~Batch() = default;
+};
+
+enum class Backend {
+  automatic,  // Each batch goes where it costs least.
+  gpu,        // Every batch goes to the GPU, for as long as the GPU works.
+  cpu,
+};
+
+struct CodecOptions {
+  Backend backend = Backend::automatic;
+  // A CUDA device number, or a UUID as `nvidia-smi -L` prints it.
+  std::string gpu = "0";
+  // The memory that the GPU may work on: page-aligned, and mapped for as long as the codec lives
+  // (for ever, once replace_outputs was called). Jobs with a buffer elsewhere run on the CPU.
+  std::span<std::byte> memory;
+  // How long the GPU may take over a batch before the CPU takes over for good.
+  std::chrono::milliseconds deadline{2000};
+  // Called at most once, on a thread of the codec's, if a working GPU is lost.
+  std::function<void(const std::string& reason)> on_gpu_lost;
+};
+
+struct CodecStatus {
+  bool gpu_active = false;
+  std::string gpu_name;
+  std::string fallback_reason;  // Why the GPU is not active; empty if it is, or was not asked for.
+  uint64_t gpu_bytes = 0;       // Input bytes coded, by each backend.
+  uint64_t cpu_bytes = 0;
+};
+
+class Codec {
+ public:
+  // Every batch must have finished. Does not wait for a GPU that hangs.
+  virtual ~Codec() = default;
+
+  // Starts a batch, which cannot fail. Returns true if it ran at once on the calling thread, in
+  // which case finished() is not called.
+  [[nodiscard]] virtual bool submit(Batch& batch, Urgency urgency) = 0;
+
+  virtual CodecStatus status() const = 0;
+};
+
+// Each backend must first agree with a plain reference. Throws std::runtime_error, with the cause,
+// if ISA-L does not, or if Backend::gpu was asked for and no GPU does.
+std::unique_ptr<Codec> open_codec(CodecOptions options);
+
+}  // namespace gfraid

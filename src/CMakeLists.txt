@@ -1,0 +1,10 @@
+# In order of dependence: a folder includes only from those above it.
+
+if(NOT GFRAID_PROGRAMS)
+  return()
+endif()
+
+add_subdirectory(base)
+add_subdirectory(runtime)
+add_subdirectory(memory)
+add_subdirectory(volume)

@@ -1,0 +1,41 @@
+#include "base/log.h"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+namespace gfraid::log {
+namespace {
+
+spdlog::level::level_enum to_spdlog(Level level) {
+  using namespace spdlog::level;
+  return std::array{spdlog::level::debug, spdlog::level::info, warn, err,
+                    off}[static_cast<size_t>(level)];
+}
+
+// Standard error, since standard output may carry JSON or a volume's bytes.
+spdlog::logger make_logger() {
+  spdlog::logger result("gfraid", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+  const bool journal_adds_time = std::getenv("JOURNAL_STREAM") != nullptr;
+  result.set_pattern(journal_adds_time ? "%l: %v" : "%Y-%m-%d %T.%e %^%l%$: %v");
+  return result;
+}
+
+spdlog::logger& logger() {
+  static spdlog::logger instance = make_logger();
+  return instance;
+}
+
+}  // namespace
+
+void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+
+void write(Level level, fmt::string_view format, fmt::format_args args) {
+  if (!logger().should_log(to_spdlog(level))) return;
+  logger().log(to_spdlog(level), spdlog::string_view_t(fmt::vformat(format, args)));
+}
+
+}  // namespace gfraid::log

@@ -1,0 +1,1 @@
+gfraid_library(memory SOURCES buffer_pool.cc USES gfraid_base)

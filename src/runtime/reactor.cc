@@ -1,0 +1,193 @@
+#include "runtime/reactor.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/check.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
+
+namespace gfraid {
+namespace {
+
+constexpr unsigned kSubmissionEntries = 1024;
+constexpr unsigned kCompletionEntries = 8192;
+constexpr size_t kFixedBufferLimitBytes = kGiB;
+constexpr uint64_t kDoorbellTag = 1;
+
+thread_local Reactor* current_reactor = nullptr;
+
+detail::Detached run_on(Executor& executor, Task<> task, std::promise<void> ended) {
+  co_await detail::MoveTo(executor);
+  {
+    Task<> owned = std::move(task);
+    co_await owned;
+  }
+  ended.set_value();
+}
+
+}  // namespace
+
+Reactor::Reactor(std::span<std::byte> memory) : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!doorbell_) throw Error("cannot make an eventfd: {}; raise ulimit -n", describe_errno(errno));
+  std::promise<int> started;
+  std::future<int> result = started.get_future();
+  thread_ = std::thread(&Reactor::serve, this, memory, std::move(started));
+  if (const int error = -result.get(); error != 0) {
+    thread_.join();
+    throw Error(
+        "cannot set up io_uring: {}; gfraid needs Linux 5.15 or later with io_uring allowed (see "
+        "the sysctl kernel.io_uring_disabled and, in a container, its seccomp profile)",
+        describe_errno(error));
+  }
+}
+
+Reactor::~Reactor() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  eventfd_write(doorbell_.get(), 1);
+  thread_.join();
+}
+
+Reactor& Reactor::current() {
+  GFRAID_CHECK(current_reactor != nullptr);
+  return *current_reactor;
+}
+
+void Reactor::post(std::coroutine_handle<> coroutine) {
+  if (current_reactor == this) {
+    ready_.push_back(coroutine);
+    return;
+  }
+  const std::lock_guard lock(mutex_);
+  inbox_.push_back(coroutine);
+  if (std::exchange(asleep_, false)) eventfd_write(doorbell_.get(), 1);
+}
+
+void Reactor::run_to_end(Task<> task) {
+  GFRAID_CHECK(current_reactor == nullptr);
+  std::promise<void> ended;
+  const std::future<void> end = ended.get_future();
+  run_on(*this, std::move(task), std::move(ended));
+  end.wait();
+}
+
+io_uring_sqe* Reactor::next_sqe() {
+  io_uring_sqe* sqe = nullptr;
+  while ((sqe = io_uring_get_sqe(&ring_)) == nullptr) io_uring_submit(&ring_);
+  *sqe = {};
+  return sqe;
+}
+
+std::optional<int> Reactor::fixed_buffer_index(std::span<const std::byte> bytes) const {
+  const size_t first =
+      reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(registered_.data());
+  if (first >= registered_.size()) return std::nullopt;
+  const size_t index = first / kFixedBufferLimitBytes;
+  const size_t end = std::min(registered_.size(), (index + 1) * kFixedBufferLimitBytes);
+  if (first + bytes.size() > end) return std::nullopt;
+  return static_cast<int>(index);
+}
+
+void Reactor::serve(std::span<std::byte> memory, std::promise<int> started) {
+  const int result = open_ring(memory);
+  started.set_value(result);
+  if (result != 0) return;
+
+  current_reactor = this;
+  make_current();
+  while (resume_ready()) {
+    submit_and_wait();
+    reap();
+    expire_timers();
+  }
+  io_uring_queue_exit(&ring_);
+}
+
+int Reactor::open_ring(std::span<std::byte> memory) {
+  int result = -EINVAL;
+  // Deferring the kernel's share of the work to our own system calls needs Linux 6.1.
+  for (const unsigned flags : {IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN, 0U}) {
+    io_uring_params params{.cq_entries = kCompletionEntries, .flags = flags | IORING_SETUP_CQSIZE};
+    if (result == -EINVAL) result = io_uring_queue_init_params(kSubmissionEntries, &ring_, &params);
+  }
+  if (result != 0 || memory.empty()) return result;
+
+  std::vector<iovec> parts;
+  for (size_t at = 0; at < memory.size(); at += kFixedBufferLimitBytes) {
+    parts.push_back({&memory[at], std::min(kFixedBufferLimitBytes, memory.size() - at)});
+  }
+  result = io_uring_register_buffers(&ring_, parts.data(), static_cast<unsigned>(parts.size()));
+  if (result == 0) {
+    registered_ = memory;
+  } else {
+    log::debug("I/O buffers are not registered: {}", describe_errno(-result));
+  }
+  return 0;
+}
+
+// Returns false when it is time to stop.
+bool Reactor::resume_ready() {
+  resuming_.swap(ready_);
+  {
+    const std::lock_guard lock(mutex_);
+    if (stopping_) return false;
+    asleep_ = false;
+    resuming_.insert(resuming_.end(), inbox_.begin(), inbox_.end());
+    inbox_.clear();
+  }
+  for (const std::coroutine_handle<> coroutine : resuming_) coroutine.resume();
+  resuming_.clear();
+  return true;
+}
+
+void Reactor::submit_and_wait() {
+  if (!std::exchange(doorbell_armed_, true)) {
+    io_uring_sqe* sqe = next_sqe();
+    io_uring_prep_poll_add(sqe, doorbell_.get(), POLLIN);
+    io_uring_sqe_set_data64(sqe, kDoorbellTag);
+  }
+  bool idle = false;
+  if (ready_.empty()) {
+    const std::lock_guard lock(mutex_);
+    idle = asleep_ = inbox_.empty();
+  }
+
+  if (!idle) {
+    io_uring_submit_and_get_events(&ring_);
+  } else if (const std::optional<Instant> wake = next_timer()) {
+    const int64_t ns = std::max(*wake - now(), Duration(0)).count();
+    __kernel_timespec timeout{.tv_sec = ns / std::nano::den, .tv_nsec = ns % std::nano::den};
+    io_uring_cqe* first = nullptr;
+    io_uring_submit_and_wait_timeout(&ring_, &first, 1, &timeout, nullptr);
+  } else {
+    io_uring_submit_and_wait(&ring_, 1);
+  }
+}
+
+void Reactor::reap() {
+  for (unsigned count = io_uring_cq_ready(&ring_); count > 0; --count) {
+    io_uring_cqe* cqe = nullptr;
+    if (io_uring_peek_cqe(&ring_, &cqe) != 0) return;
+    const bool doorbell = io_uring_cqe_get_data64(cqe) == kDoorbellTag;
+    auto* completion = static_cast<Completion*>(io_uring_cqe_get_data(cqe));
+    const int result = cqe->res;
+    io_uring_cqe_seen(&ring_, cqe);
+
+    if (doorbell) {
+      eventfd_t rings = 0;
+      eventfd_read(doorbell_.get(), &rings);
+      doorbell_armed_ = false;
+    } else if (completion != nullptr) {
+      completion->completed(result);
+    }
+  }
+}
+
+}  // namespace gfraid

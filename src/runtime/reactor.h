@@ -1,0 +1,112 @@
+// The real executor: a thread and an io_uring.
+#pragma once
+
+#include <liburing.h>
+
+#include <cstddef>
+#include <future>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "base/file_descriptor.h"
+#include "runtime/executor.h"
+#include "runtime/task.h"
+
+namespace gfraid {
+
+class Reactor final : public Executor {
+ public:
+  // What an io_uring request reports to.
+  class Completion {
+   public:
+    // `result` is the system call's, or a negated errno value.
+    virtual void completed(int result) = 0;
+
+   protected:
+    ~Completion() = default;
+  };
+
+  // One io_uring request, to be filled in and awaited with no other suspension between:
+  //
+  //   Reactor::Request receive;
+  //   io_uring_prep_recv(receive.sqe(), fd, data, size, 0);
+  //   const int result = co_await receive;
+  class Request final : public std::suspend_always, private Completion {
+   public:
+    Request() : sqe_(Reactor::current().next_sqe()) {}
+    Request(const Request&) = delete;
+    io_uring_sqe* sqe() const { return sqe_; }
+
+    void await_suspend(std::coroutine_handle<> self) {
+      coroutine_ = self;
+      io_uring_sqe_set_data(sqe_, static_cast<Completion*>(this));
+    }
+    int await_resume() const { return result_; }
+
+   private:
+    void completed(int result) override {
+      result_ = result;
+      coroutine_.resume();
+    }
+
+    io_uring_sqe* sqe_;
+    std::coroutine_handle<> coroutine_;
+    int result_ = 0;
+  };
+
+  // Starts the thread, and registers `memory` for fixed-buffer I/O if the limits allow.
+  // Throws Error if the kernel refuses io_uring.
+  explicit Reactor(std::span<std::byte> memory = {});
+  // Stops the thread. Every task on it must have ended.
+  ~Reactor() override;
+
+  // The reactor that is running the caller.
+  static Reactor& current();
+
+  void post(std::coroutine_handle<> coroutine) override;
+  Instant now() const override { return std::chrono::steady_clock::now(); }
+
+  // Runs `task` here and blocks until it ends. For threads that are not reactors.
+  template <class T>
+  T run(Task<T> task) {
+    detail::TaskResult<T> result;
+    std::exception_ptr exception;
+    run_to_end(detail::capture(std::move(task), result, exception));
+    if (exception) std::rethrow_exception(exception);
+    return result.take();
+  }
+
+  // An entry that is submitted once the running coroutine suspends. Its user data is a
+  // Completion*, or null.
+  io_uring_sqe* next_sqe();
+  // The index of the registered buffer that holds all of `bytes`, if one does.
+  std::optional<int> fixed_buffer_index(std::span<const std::byte> bytes) const;
+
+ private:
+  void serve(std::span<std::byte> memory, std::promise<int> started);
+  int open_ring(std::span<std::byte> memory);
+  bool resume_ready();
+  void submit_and_wait();
+  void reap();
+  void run_to_end(Task<> task);
+
+  io_uring ring_{};
+  std::span<std::byte> registered_;
+  std::vector<std::coroutine_handle<>> ready_;
+  std::vector<std::coroutine_handle<>> resuming_;
+
+  // Other threads leave coroutines in the inbox, and ring the doorbell if this one is asleep.
+  FileDescriptor doorbell_;
+  bool doorbell_armed_ = false;
+  std::mutex mutex_;
+  std::vector<std::coroutine_handle<>> inbox_;
+  bool asleep_ = false;
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace gfraid

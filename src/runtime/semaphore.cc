@@ -1,0 +1,31 @@
+#include "runtime/semaphore.h"
+
+#include "base/check.h"
+
+namespace gfraid {
+
+bool Semaphore::Waiter::await_suspend(std::coroutine_handle<> self) {
+  GFRAID_CHECK(units_ <= semaphore_.capacity_);
+  const std::lock_guard lock(semaphore_.mutex_);
+  if (semaphore_.waiters_.empty() && units_ <= semaphore_.available_) {
+    semaphore_.available_ -= units_;
+    return false;
+  }
+  executor_ = &Executor::current();
+  coroutine_ = self;
+  semaphore_.waiters_.push_back(this);
+  return true;
+}
+
+void Semaphore::release(size_t units) {
+  const std::lock_guard lock(mutex_);
+  available_ += units;
+  while (!waiters_.empty() && waiters_.front()->units_ <= available_) {
+    const Waiter* waiter = waiters_.front();
+    waiters_.pop_front();
+    available_ -= waiter->units_;
+    waiter->executor_->post(waiter->coroutine_);
+  }
+}
+
+}  // namespace gfraid

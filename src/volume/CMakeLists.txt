@@ -1,0 +1,1 @@
+gfraid_library(volume SOURCES payload.cc USES gfraid_memory gfraid_runtime)

@@ -1,0 +1,1 @@
+gfraid_test(runtime SOURCES runtime_test.cc USES gfraid_runtime)
