@@ -1,5 +1,7 @@
 # In order of dependence: a folder includes only from those above it.
 
+add_subdirectory(codec)
+
 if(NOT GFRAID_PROGRAMS)
   return()
 endif()

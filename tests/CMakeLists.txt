@@ -14,4 +14,5 @@ function(gfraid_test name)
                        PROPERTIES LABELS ${arg_LABEL} TIMEOUT 600)
 endfunction()
 
+add_subdirectory(codec)
 add_subdirectory(runtime)

@@ -1,0 +1,39 @@
+// The test that a backend passes before it is trusted: mixed jobs, compared with the reference.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gfraid/codec.h"
+
+namespace gfraid::codec {
+
+class SelfTest {
+ public:
+  static constexpr size_t kMemoryBytes = size_t{256} << 10;
+
+  // Lays out jobs in `memory`, which is aligned for them: every number of rows, every coefficient,
+  // and lengths that end in the middle of a backend's unit of work.
+  explicit SelfTest(std::span<std::byte, kMemoryBytes> memory);
+
+  std::span<const Job> jobs() const { return jobs_; }
+
+  // Whether the outputs are now right, and every other byte of the memory is as it was.
+  bool passed() const;
+
+ private:
+  struct Case {
+    std::shared_ptr<const Transform> transform;
+    std::vector<const std::byte*> inputs;
+    std::vector<std::byte*> outputs;
+  };
+
+  std::span<std::byte> memory_;
+  std::vector<Case> cases_;
+  std::vector<Job> jobs_;
+  std::vector<std::byte> expected_;
+};
+
+}  // namespace gfraid::codec

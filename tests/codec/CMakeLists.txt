@@ -1,0 +1,1 @@
+gfraid_test(codec SOURCES matrix_test.cc USES gfraid::codec)
