@@ -1,0 +1,30 @@
+// From what devices say, to the array that they make up. These functions do no I/O.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assembly/examine.h"
+#include "metadata/assembly.h"
+#include "metadata/host.h"
+
+namespace gfraid {
+
+// Finds the newest label of the array `array_uuid`, or of the only array among `devices`, and
+// the device of each member; the rest are left out with a note. It notices if md has been writing.
+//
+// Throws Error if there is no such label or if using the array would be unsafe. `force` overrides
+// two refusals: members that have gone separate ways, and an array that md left both dirty and
+// degraded. Too few members is not an error here: see Assembly::usable_slots().
+Assembly assemble(std::vector<Examined> devices, std::optional<Uuid> array_uuid, bool force,
+                  Host& host);
+
+enum class MdPurpose { adopt, read };
+
+// Treats `devices` as a Linux md RAID 5 or 6, whatever labels they have. Throws Error, with the
+// mdadm command that would help if there is one, for an array that gfraid cannot take.
+Assembly assemble_from_md(std::vector<Examined> devices, const std::string& name, MdPurpose purpose,
+                          Host& host);
+
+}  // namespace gfraid

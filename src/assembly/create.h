@@ -1,0 +1,42 @@
+// Making arrays, and unmaking members.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "member/disk.h"
+#include "metadata/assembly.h"
+#include "metadata/host.h"
+#include "runtime/task.h"
+
+namespace gfraid {
+
+enum class Layout { md, rotating };
+
+struct NewArray {
+  std::string name;
+  int parity_members = 0;
+  uint32_t chunk_bytes = 64 * kKiB;
+  Layout layout = Layout::md;
+};
+
+// Decides everything and writes nothing. The disks get their slots in order. Throws Error if the
+// array is outside the limits or a disk is too small.
+Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Disk>>& disks,
+                    Host& host);
+
+// Destroys what the disks of `plan` hold, and makes them the array. Returns false if they could not
+// be zeroed cheaply, in which case parity is made in the background once the array runs.
+// Throws Error if a disk fails.
+Task<bool> create_array(Assembly plan, Host& host);
+
+// Labels the members of an array from assemble_from_md(). Changes no data byte, and may be run
+// again after an interruption. Throws Error if a disk fails.
+Task<> adopt_array(Assembly assembly, Host& host);
+
+// Erases the labels and the md superblock. Throws Error if the disk fails.
+Task<> erase_member(std::shared_ptr<Disk> disk);
+
+}  // namespace gfraid

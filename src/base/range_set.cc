@@ -1,0 +1,42 @@
+#include "base/range_set.h"
+
+namespace gfraid {
+
+void RangeSet::insert(Range range) {
+  if (range.size() == 0) return;
+  erase(range);
+  if (const auto next = ends_.find(range.end); next != ends_.end()) {
+    range.end = next->second;
+    ends_.erase(next);
+  }
+  const auto after = ends_.lower_bound(range.begin);
+  if (after != ends_.begin() && std::prev(after)->second == range.begin) {
+    std::prev(after)->second = range.end;
+  } else {
+    ends_.emplace(range.begin, range.end);
+  }
+}
+
+void RangeSet::erase(Range range) {
+  while (intersects(range)) {
+    const auto last = std::prev(ends_.lower_bound(range.end));
+    const auto [begin, end] = *last;
+    ends_.erase(last);
+    if (begin < range.begin) ends_.emplace(begin, range.begin);
+    if (end > range.end) ends_.emplace(range.end, end);
+  }
+}
+
+bool RangeSet::intersects(Range range) const {
+  const auto after = ends_.lower_bound(range.end);
+  return range.size() > 0 && after != ends_.begin() && std::prev(after)->second > range.begin;
+}
+
+std::vector<Range> RangeSet::ranges() const {
+  std::vector<Range> result;
+  result.reserve(ends_.size());
+  for (const auto& [begin, end] : ends_) result.push_back({begin, end});
+  return result;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace gfraid {
+
+// [begin, end)
+struct Range {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+  uint64_t size() const { return end - begin; }
+  bool contains(uint64_t value) const { return begin <= value && value < end; }
+  bool operator==(const Range&) const = default;
+};
+
+// A set of integers, kept as ranges that neither overlap nor touch.
+class RangeSet {
+ public:
+  void insert(Range range);
+  void erase(Range range);
+  bool intersects(Range range) const;
+
+  bool empty() const { return ends_.empty(); }
+  size_t range_count() const { return ends_.size(); }
+  // In ascending order.
+  std::vector<Range> ranges() const;
+
+  bool operator==(const RangeSet&) const = default;
+
+ private:
+  std::map<uint64_t, uint64_t> ends_;  // By beginning.
+};
+
+}  // namespace gfraid

@@ -1,0 +1,70 @@
+// A running array: the volume that frontends serve, and what an admin can do to it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "assembly/examine.h"
+#include "engine/options.h"
+#include "engine/status.h"
+#include "gfraid/codec.h"
+#include "memory/buffer_pool.h"
+#include "metadata/assembly.h"
+#include "metadata/host.h"
+#include "runtime/executor.h"
+#include "volume/volume.h"
+
+namespace gfraid {
+
+// What an array runs on. All of it must outlive the array.
+struct Platform {
+  MemoryPlan plan;
+  std::vector<Executor*> shards;  // plan.shards of them. The first is the array's *home*.
+  BufferPool* pool = nullptr;     // plan.total_buffers() buffers of plan.buffer_bytes.
+  Codec* codec = nullptr;
+  Host* host = nullptr;
+};
+
+// volume() may be used from any executor, and every other method on the home executor only. The
+// admin's commands throw Error if they are refused or fail, and are durable when they return.
+class Array {
+ public:
+  // Recovers the array if it was cut off, takes back members that have returned, and resumes any
+  // task. Throws Error if too few members work.
+  static Task<std::unique_ptr<Array>> open(Assembly assembly, Platform platform,
+                                           ArrayOptions options);
+
+  // stop() must have returned.
+  virtual ~Array() = default;
+
+  virtual Volume& volume() = 0;
+  virtual ArrayStatus status() const = 0;
+
+  // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
+  // Fails if the array has.
+  virtual Task<Errno> stop() = 0;
+
+  // Needs `force` if the array cannot do without the member.
+  virtual Task<> fail(Uuid member, bool force) = 0;
+  // Forgets a spare, or retires a member that has failed.
+  virtual Task<> remove(Uuid member) = 0;
+  // A member that has returned goes back to its slot, and catches up if it is unchanged. Anything
+  // else is overwritten and becomes a spare, which at once takes any slot that has no member.
+  // These three return the member's UUID. The caller has made sure that `device` may be
+  // overwritten.
+  virtual Task<Uuid> add(Examined device) = 0;
+  // Rebuilds the member's slot onto `device`. The member serves until that is done.
+  virtual Task<Uuid> replace(Uuid member, Examined device) = 0;
+  virtual Task<Uuid> add_parity(Examined device) = 0;
+
+  // Starts a scrub from the beginning, after any rebuild or resync. Refused while one runs.
+  virtual Task<> scrub(bool check_only) = 0;
+  // A pause and a rate last until the array is stopped.
+  virtual void pause_tasks(bool paused) = 0;
+  virtual void limit_tasks(uint64_t bytes_per_second) = 0;
+  // Ends a scrub, or drops the members that are being rebuilt. A resync cannot be cancelled.
+  virtual Task<> cancel_task() = 0;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/label.h"
+
+namespace gfraid {
+
+enum class ArrayState { healthy, degraded, failed };
+
+struct MemberStatus {
+  MemberRecord record;
+  std::string path;  // Empty if its device is not open.
+};
+
+struct TaskStatus {
+  enum class Kind { rebuild, catch_up, replace, add_parity, resync, scrub, check };
+
+  Kind kind = Kind::rebuild;
+  uint64_t done_bytes = 0;  // Of each member's data, as are the total and the rate.
+  uint64_t total_bytes = 0;
+  uint64_t bytes_per_second = 0;
+  bool paused = false;
+};
+
+// A 4 KiB row whose parities show damage, but not whose it is.
+struct UndecidedRow {
+  std::vector<uint64_t> volume_offsets;  // Of its data blocks.
+};
+
+struct ArrayStatus {
+  std::string name;
+  Uuid array_uuid;
+  Geometry geometry;
+  ArrayState state = ArrayState::healthy;
+  int can_lose = 0;
+  bool read_only = false;
+  bool md_has_written = false;        // Between the last two starts.
+  std::vector<MemberStatus> members;  // By slot, then the spares. A slot may have several.
+  std::optional<TaskStatus> task;     // Set from the moment that there is work to do.
+  ScrubRecord scrub;
+  std::vector<Range> lost_bytes;             // They read as errors until they are rewritten.
+  std::vector<UndecidedRow> undecided_rows;  // The first 100 since the last scrub began.
+  std::string last_saved_block;              // Where the latest healed block's old bytes are.
+  std::vector<std::string> notes;            // From the assembly, and why a task has stopped.
+  uint64_t client_bytes_written = 0;         // Since the start, as is the next.
+  uint64_t member_bytes_written = 0;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,67 @@
+#include "format/geometry.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+namespace gfraid {
+namespace {
+
+// Keeps the volume's size below 2^63.
+constexpr uint64_t kMaxMemberDataBytes = uint64_t{1} << 56;
+
+bool is_power_of_two_between(uint32_t value, uint32_t least, uint32_t most) {
+  return std::has_single_bit(value) && least <= value && value <= most;
+}
+
+}  // namespace
+
+std::optional<std::string> Geometry::problem() const {
+  if (parity_members < 1 || parity_members > kMaxParityChunks) {
+    return fmt::format("an array has 1 to {} parity members, not {}", kMaxParityChunks,
+                       parity_members);
+  }
+  if (data_members < kMinDataMembers || data_members > kMaxDataChunks) {
+    return fmt::format("an array has {} to {} data members beside its {} for parity, not {}",
+                       kMinDataMembers, kMaxDataChunks, parity_members, std::max(data_members, 0));
+  }
+  if (rotating_parities < 1 || rotating_parities > parity_members) {
+    return fmt::format("{} of {} parities cannot rotate", rotating_parities, parity_members);
+  }
+  if (!is_power_of_two_between(chunk_bytes, kBlockBytes, kMaxChunkBytes)) {
+    return fmt::format("the chunk size is a power of two from 4 KiB to 1 MiB, not {} bytes",
+                       chunk_bytes);
+  }
+  if (!is_power_of_two_between(sector_bytes, kSectorBytes, kBlockBytes)) {
+    return fmt::format("sectors are 512 to 4096 bytes, not {}", sector_bytes);
+  }
+  if (member_data_bytes == 0 || member_data_bytes % chunk_bytes != 0 ||
+      member_data_bytes > kMaxMemberDataBytes) {
+    return fmt::format("a member cannot hold {} bytes of data", member_data_bytes);
+  }
+  return std::nullopt;
+}
+
+Geometry::Place Geometry::locate(uint64_t volume_offset) const {
+  const uint64_t chunk = volume_offset / chunk_bytes;
+  const uint64_t stripe = chunk / data_members;
+  return {stripe * slices_per_stripe() + volume_offset % chunk_bytes / slice_width_bytes(),
+          static_cast<int>(chunk % data_members)};
+}
+
+uint64_t Geometry::volume_offset(uint64_t slice, int position) const {
+  const uint64_t stripe = slice / slices_per_stripe();
+  return (stripe * data_members + position) * chunk_bytes +
+         slice % slices_per_stripe() * slice_width_bytes();
+}
+
+// md's left-symmetric layout: the parities step back one slot with each stripe, and the data
+// follows them round.
+int Geometry::slot_of(uint64_t slice, int position) const {
+  const int rotating = data_members + rotating_parities;
+  if (position >= rotating) return position;
+  const int first_parity = rotating - 1 - static_cast<int>(slice / slices_per_stripe() % rotating);
+  return (first_parity + rotating_parities + position) % rotating;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,61 @@
+// Where each byte of the volume, and each parity, lies on the members.
+//
+// A *stripe* is one chunk on every member. Its *positions* are its k data chunks in the volume's
+// order, then its m parities. A member's *slot* is its place in the array; positions rotate over
+// the slots from stripe to stripe.
+//
+// The engine works on *slices*: a stripe cut lengthwise so that no member has more than 64 KiB of
+// it. With chunks up to that size a slice is a stripe. A *row* is one 4 KiB block of each position.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/units.h"
+#include "gfraid/matrix.h"
+
+namespace gfraid {
+
+inline constexpr int kMinDataMembers = 2;
+inline constexpr int kMaxSlots = kMaxDataChunks + kMaxParityChunks;
+inline constexpr uint32_t kMaxChunkBytes = kMiB;
+inline constexpr uint32_t kMaxSliceWidthBytes = 64 * kKiB;
+
+struct Geometry {
+  int data_members = 0;       // k
+  int parity_members = 0;     // m
+  int rotating_parities = 0;  // r: the other parities each have a member to themselves.
+  uint32_t chunk_bytes = 0;
+  uint32_t sector_bytes = 0;
+  uint64_t member_data_bytes = 0;  // What each member holds, in whole chunks.
+
+  struct Place {
+    uint64_t slice;
+    int position;
+  };
+
+  // What is out of bounds, if anything is.
+  std::optional<std::string> problem() const;
+
+  int slots() const { return data_members + parity_members; }
+  // The first md_slots() members are an md RAID 5 or 6. Zero if md cannot read this layout.
+  int md_slots() const { return rotating_parities <= 2 ? data_members + rotating_parities : 0; }
+  uint64_t size_bytes() const { return member_data_bytes * data_members; }
+  uint32_t stripe_bytes() const { return chunk_bytes * data_members; }
+
+  // One member's share of a slice. Slice s begins s times this far into each member's data.
+  uint32_t slice_width_bytes() const { return std::min(chunk_bytes, kMaxSliceWidthBytes); }
+  uint32_t slices_per_stripe() const { return chunk_bytes / slice_width_bytes(); }
+  uint64_t slices() const { return member_data_bytes / slice_width_bytes(); }
+
+  Place locate(uint64_t volume_offset) const;
+  // Where a data position's share of the slice begins in the volume.
+  uint64_t volume_offset(uint64_t slice, int position) const;
+  int slot_of(uint64_t slice, int position) const;
+
+  bool operator==(const Geometry&) const = default;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,177 @@
+// The label: all that an array knows about itself, in one record under one checksum, so that it
+// changes atomically. Every member has two copies, written in turn. See docs/format.md.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/range_set.h"
+#include "base/units.h"
+#include "base/uuid.h"
+#include "format/geometry.h"
+
+namespace gfraid {
+
+inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr std::array<uint64_t, 2> kLabelOffsets = {256 * kKiB, 384 * kKiB};
+inline constexpr uint64_t kMaxLabelBytes = 128 * kKiB;
+inline constexpr uint64_t kLogOffset = 512 * kKiB;
+// Room for the largest update.
+inline constexpr uint64_t kMinLogBytes = kBlockBytes + kMaxSliceWidthBytes;
+inline constexpr uint64_t kMaxLogBytes = 128 * kMiB;
+inline constexpr int kMaxMembers = 128;
+inline constexpr uint64_t kMaxRegions = 65536;
+inline constexpr size_t kMaxLostRanges = 4096;
+inline constexpr int kNoSlot = -1;
+
+enum class MemberState : uint8_t {
+  active = 1,
+  rebuilding = 2,  // Takes every write, and is right below `synced_slices`.
+  spare = 3,
+  failed = 4,
+  removed = 5,  // Failed, and then removed by the admin.
+};
+
+// What a member lacks that is not active.
+enum class Backlog : uint8_t {
+  written_regions = 0,
+  everything = 1,
+  new_parity = 2,  // Everything, and its slot has never been part of the array.
+};
+
+enum class FailureCause : uint8_t {
+  none = 0,
+  absent = 1,
+  admin = 2,
+  read_error = 3,
+  write_error = 4,
+  flush_error = 5,
+  timeout = 6,
+  vanished = 7,
+  truncated = 8,
+  outdated = 9,
+  damaged_log = 10,
+  dropped_by_md = 11,
+};
+
+struct Failure {
+  FailureCause cause = FailureCause::none;
+  Errno error = 0;
+  int64_t unix_time = 0;
+
+  // "a write failed: No space left on device"
+  std::string describe() const;
+  bool operator==(const Failure&) const = default;
+};
+
+// Random ids, renewed whenever a member is dropped. They tell apart histories that have diverged.
+struct History {
+  uint64_t current = 0;
+  uint64_t previous = 0;
+  bool operator==(const History&) const = default;
+};
+
+struct ErrorCounts {
+  uint64_t read_errors = 0;
+  uint64_t write_errors = 0;
+  uint64_t corrupt_blocks = 0;
+  bool operator==(const ErrorCounts&) const = default;
+};
+
+struct MemberRecord {
+  Uuid uuid;
+  int number = 0;  // Unique, below kMaxMembers. Names it in the log and in md's superblock.
+  int slot = kNoSlot;
+  MemberState state = MemberState::active;
+  Backlog backlog = Backlog::written_regions;
+  uint64_t data_offset = 0;
+  uint64_t synced_slices = 0;
+  ErrorCounts errors;
+
+  // Of its last departure: why, and what its own label must say if it has not changed since.
+  Failure failure;
+  uint64_t left_generation = 0;
+  History left_history;
+
+  bool is_live() const { return state == MemberState::active || state == MemberState::rebuilding; }
+  bool operator==(const MemberRecord&) const = default;
+};
+
+enum class ScrubState : uint8_t { idle = 0, healing = 1, checking = 2 };
+
+// The scrub that is under way, or else the last one.
+struct ScrubRecord {
+  ScrubState state = ScrubState::idle;
+  uint64_t next_slice = 0;
+  int64_t finished_unix_time = 0;  // Zero until one has run to its end.
+  uint64_t damaged_blocks = 0;     // Corrupt or unreadable, and traced to their members.
+  uint64_t healed_blocks = 0;
+  uint64_t undecided_rows = 0;
+  bool operator==(const ScrubRecord&) const = default;
+};
+
+// For each region: `region_bytes` of every member's data.
+struct RegionBits {
+  std::vector<bool> written;   // A member that is away may have missed a write here.
+  std::vector<bool> unsynced;  // Parity may not match the data here, even after the log is redone.
+  bool operator==(const RegionBits&) const = default;
+};
+
+struct Label {
+  Uuid array_uuid;
+  std::string name;
+  int64_t created_unix_time = 0;
+  uint32_t compatible_features = 0;
+  Geometry geometry;
+  uint64_t region_bytes = 0;
+  uint64_t log_bytes = 0;
+
+  uint64_t generation = 0;
+  uint64_t base_generation = 0;  // One that reached every member that this label lists as live.
+  History history;
+  uint64_t log_epoch = 0;  // Random. Only records of this epoch count.
+
+  std::vector<MemberRecord> members;
+  RegionBits regions;
+  RangeSet lost_bytes;  // Of the volume.
+  ScrubRecord scrub;
+
+  uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
+  uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
+  const MemberRecord* find(const Uuid& uuid) const;
+  MemberRecord* find(const Uuid& uuid);
+  // The member of `slot` that is in `state`, if there is one.
+  const MemberRecord* find(int slot, MemberState state) const;
+  int active_slots() const;
+  // The lowest number that no member has. Throws Error if there is none.
+  int unused_number() const;
+
+  bool operator==(const Label&) const = default;
+};
+
+// A label as one member holds it.
+struct LabelCopy {
+  Label label;
+  Uuid member_uuid;
+};
+
+bool is_valid_array_name(std::string_view name);
+
+// A whole number of blocks.
+std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid);
+
+// How many bytes the label has that begins with `first_block`, if one does.
+std::optional<size_t> label_size(std::span<const std::byte> first_block);
+
+// Nothing if the bytes are no label, or a damaged one. Throws Error for a label that is intact but
+// needs a later version of gfraid.
+std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes);
+
+}  // namespace gfraid

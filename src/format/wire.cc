@@ -1,0 +1,12 @@
+#include "format/wire.h"
+
+#include <isa-l/crc.h>
+
+namespace gfraid {
+
+uint32_t crc32c(std::span<const std::byte> bytes) {
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
+  return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,57 @@
+// The seam between the engine and storage. Behind it is a FileDisk, or the simulator's disk.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace gfraid {
+
+struct DiskInfo {
+  std::string path;  // For messages only.
+  uint64_t size_bytes = 0;
+  uint32_t sector_bytes = 0;
+  bool rotational = false;
+  bool zeroes_cheaply = false;  // Whether to expect `zero` to work.
+};
+
+// Offsets, lengths and addresses are multiples of 4 KiB.
+class DiskRequest {
+ public:
+  enum class Operation {
+    read,
+    write,
+    durable_write,
+    flush,  // Makes durable every write and zeroing that has completed.
+    zero,   // Deallocates, so that the range reads as zeros; or fails with EOPNOTSUPP.
+  };
+
+  Operation operation = Operation::read;
+  uint64_t offset = 0;
+  uint64_t length = 0;
+  std::span<const iovec> parts;  // For reads and writes.
+
+  // `result` is a negated errno value, or else the bytes transferred, which may be too few.
+  virtual void completed(int result) = 0;
+
+ protected:
+  ~DiskRequest() = default;
+};
+
+// Any executor may call it.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+
+  virtual const DiskInfo& info() const = 0;
+
+  // The request completes later on the caller's executor, or never.
+  virtual void submit(DiskRequest& request) = 0;
+
+  // False if it has been deleted, unplugged or cut short since it was opened. Does not block.
+  virtual bool is_present() const = 0;
+};
+
+}  // namespace gfraid

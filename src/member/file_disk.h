@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/file_descriptor.h"
+#include "member/disk.h"
+
+namespace gfraid {
+
+// A block device or regular file, driven by the calling Reactor's io_uring. It bypasses the page
+// cache where the file system allows.
+class FileDisk final : public Disk {
+ public:
+  enum class Access {
+    peek,        // Reads, whoever else is using it.
+    read_only,   // Reads, and keeps writers out.
+    read_write,  // Keeps everyone else out.
+  };
+
+  // Writes nothing. Throws Error if the path is of another kind, in use or cannot be opened.
+  static std::shared_ptr<FileDisk> open(const std::string& path, Access access);
+
+  FileDisk(FileDescriptor fd, DiskInfo info) : fd_(std::move(fd)), info_(std::move(info)) {}
+
+  const DiskInfo& info() const override { return info_; }
+  void submit(DiskRequest& request) override;
+  bool is_present() const override;
+
+  int fd() const { return fd_.get(); }
+
+ private:
+  FileDescriptor fd_;
+  DiskInfo info_;
+};
+
+}  // namespace gfraid

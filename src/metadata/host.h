@@ -1,0 +1,54 @@
+// All that the engine needs from the world beside disks, executors and the codec.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "format/label.h"
+
+namespace gfraid {
+
+// Something an admin should hear of. The engine has logged it already.
+struct Event {
+  enum class Kind {
+    member_failed,
+    degraded,
+    array_failed,
+    rebuild_done,
+    scrub_done,
+    corruption_found,  // At most one a second.
+    data_lost,
+  };
+
+  Kind kind;
+  std::string message;
+  int slot = kNoSlot;  // With `path`, the member concerned, if there is one.
+  std::string path;
+};
+
+// Any executor may call it.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual uint64_t random() = 0;
+  virtual int64_t unix_time() = 0;
+
+  // Must not block.
+  virtual void report(const Event& event) = 0;
+
+  // Durably keeps the bytes of a corrupt data block that is about to be healed, and says where.
+  // Throws Error if it cannot, and the block is then left as it is. May block.
+  virtual std::string save_block(int slot, uint64_t volume_offset,
+                                 std::span<const std::byte> bytes) = 0;
+
+  Uuid random_uuid() {
+    const uint64_t high = random();
+    return Uuid::from_random(high, random());
+  }
+};
+
+}  // namespace gfraid
