@@ -32,6 +32,14 @@ Payload& Payload::operator=(Payload other) noexcept {
   return *this;
 }
 
+void Payload::truncate(uint32_t length) {
+  GFRAID_CHECK(length > 0 && length <= length_);
+  length_ = length;
+  const uint64_t end = offset_ + length;
+  while (pieces_.back().volume_offset >= end) pieces_.pop_back();
+  pieces_.back().length = static_cast<uint32_t>(end - pieces_.back().volume_offset);
+}
+
 void Payload::copy_from(std::span<const std::byte> bytes) {
   GFRAID_CHECK(bytes.size() == length_);
   for (const Piece& piece : pieces_) {

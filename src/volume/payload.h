@@ -40,6 +40,9 @@ class Payload {
   std::span<Piece> pieces() { return pieces_; }
   std::span<const Piece> pieces() const { return pieces_; }
 
+  // Keeps only the first `length` bytes.
+  void truncate(uint32_t length);
+
   // `bytes` has the payload's length.
   void copy_from(std::span<const std::byte> bytes);
   void copy_to(std::span<std::byte> bytes) const;
