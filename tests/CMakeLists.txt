@@ -16,3 +16,4 @@ endfunction()
 
 add_subdirectory(codec)
 add_subdirectory(runtime)
+add_subdirectory(frontend)

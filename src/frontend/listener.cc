@@ -1,0 +1,105 @@
+#include "frontend/listener.h"
+
+#include <fcntl.h>
+#include <netdb.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstdint>
+#include <memory>
+
+#include "base/error.h"
+
+namespace gfraid {
+namespace {
+
+FileDescriptor make_socket(int family) {
+  FileDescriptor socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) throw Error("cannot make a socket: {}", describe_errno(errno));
+  return socket;
+}
+
+// An address has room for 107 bytes, so a longer path is reached through its open folder.
+sockaddr_un unix_address(const std::filesystem::path& path, const FileDescriptor& folder) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::string name = path.string();
+  if (name.size() >= sizeof(address.sun_path)) {
+    name = fmt::format("/proc/self/fd/{}/{}", folder.get(), path.filename().string());
+  }
+  if (name.size() >= sizeof(address.sun_path)) {
+    throw Error("cannot listen on {}: its last part is too long for a socket", path.string());
+  }
+  name.copy(address.sun_path, name.size());
+  return address;
+}
+
+void remove_stale_socket(const std::filesystem::path& path, const sockaddr_un& address) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0) return;
+  if (!S_ISSOCK(status.st_mode)) {
+    throw Error("cannot listen on {}: it exists and is not a socket; move it away", path.string());
+  }
+  const FileDescriptor probe = make_socket(AF_UNIX);
+  if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ||
+      errno == EAGAIN) {
+    throw Error("cannot listen on {}: another program does; stop that first", path.string());
+  }
+  if (errno == ECONNREFUSED) unlink(path.c_str());
+}
+
+bool is_port(const std::string& text) {
+  uint16_t port = 0;
+  const char* end = text.data() + text.size();
+  return std::from_chars(text.data(), end, port).ptr == end && port != 0;
+}
+
+}  // namespace
+
+FileDescriptor listen_on_unix_socket(const std::filesystem::path& path) {
+  const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  const FileDescriptor folder(open(parent.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) throw Error("cannot listen in {}: {}", parent.string(), describe_errno(errno));
+  const sockaddr_un address = unix_address(path, folder);
+  remove_stale_socket(path, address);
+
+  // Linux gives the file the mode that the socket has when it is bound.
+  FileDescriptor socket = make_socket(AF_UNIX);
+  if (fchmod(socket.get(), S_IRUSR | S_IWUSR) != 0 ||
+      bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
+      listen(socket.get(), SOMAXCONN) != 0) {
+    throw Error("cannot listen on {}: {}", path.string(), describe_errno(errno));
+  }
+  return socket;
+}
+
+FileDescriptor listen_on_tcp(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  std::string host = address.substr(0, colon);
+  const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty() || !is_port(port)) {
+    throw Error("'{}' is not a TCP address; write it as 127.0.0.1:10809 or [::1]:10809", address);
+  }
+
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &first); error != 0) {
+    throw Error("cannot listen on {}: {}", address, gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> found(first, freeaddrinfo);
+
+  FileDescriptor socket = make_socket(found->ai_family);
+  const int on = 1;
+  if (setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
+      bind(socket.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      listen(socket.get(), SOMAXCONN) != 0) {
+    throw Error("cannot listen on {}: {}; configure another address", address,
+                describe_errno(errno));
+  }
+  return socket;
+}
+
+}  // namespace gfraid

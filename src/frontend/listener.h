@@ -1,0 +1,18 @@
+// Listening sockets, which do not block. Both functions throw Error.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "base/file_descriptor.h"
+
+namespace gfraid {
+
+// The socket is for its owner only from its first moment, and its folder's path may be of any
+// length. A socket that nobody listens on any more is replaced.
+FileDescriptor listen_on_unix_socket(const std::filesystem::path& path);
+
+// `address` is HOST:PORT, with an IPv6 address in brackets.
+FileDescriptor listen_on_tcp(const std::string& address);
+
+}  // namespace gfraid

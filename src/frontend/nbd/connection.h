@@ -1,0 +1,65 @@
+// One client, from its handshake to its last reply. Requests are received one at a time, and run
+// side by side.
+//
+// No client can starve another. It has one place in the line for buffers, its reads hold at most
+// half of them, and buffers wait for it no longer than kPatience. So a slow client costs only
+// itself, and is never dropped for being slow once it has shaken hands.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "frontend/nbd/protocol.h"
+#include "frontend/nbd/reply_queue.h"
+#include "frontend/nbd/stream.h"
+#include "runtime/semaphore.h"
+#include "runtime/signal.h"
+#include "volume/volume.h"
+
+namespace gfraid::nbd {
+
+inline constexpr size_t kMaxRequestsInFlight = 128;
+inline constexpr Duration kHandshakeLimit = std::chrono::seconds(10);
+
+// True if transmission follows.
+Task<bool> shake_hands(Stream& stream, const std::string& export_name, const VolumeInfo& volume);
+
+class Connection {
+ public:
+  Connection(Stream& stream, Volume& volume);
+
+  // Serves requests until the client leaves or the server stops, and then finishes those begun.
+  Task<> transmit();
+
+ private:
+  // A write reaches the volume in one or more parts, and the last to end sends the reply.
+  struct Write {
+    uint64_t cookie;
+    Permit place;
+    bool fua;
+    unsigned unfinished = 1;  // The parts that are running, and 1 while more are to come.
+    Errno error = 0;
+  };
+
+  // These return false when the connection is at an end.
+  Task<bool> receive_command();
+  Task<bool> receive_unwanted(const Command& command, Permit place, Errno answer);
+  Task<bool> receive_write(const Command& command, Permit place);
+
+  size_t window_bytes(const Request& request) const;
+  uint32_t part_bytes(uint64_t offset, uint64_t remaining_bytes) const;
+
+  Task<> read(uint64_t cookie, Permit place, Payload payload);
+  Task<> write_part(std::shared_ptr<Write> write, Payload payload);
+  Task<> execute(Command command, Permit place);
+  void finish_part(Write& write);
+
+  Stream& stream_;
+  Volume& volume_;
+  Semaphore window_;  // Bounds the requests in flight, and the bytes of the reads among them.
+  ReplyQueue replies_;
+  TaskGroup requests_;
+};
+
+}  // namespace gfraid::nbd

@@ -1,0 +1,284 @@
+#include "frontend/nbd/protocol.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <concepts>
+#include <iterator>
+#include <string_view>
+
+#include "base/check.h"
+
+namespace gfraid::nbd {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr uint64_t kGreetingMagic = 0x4e42444d41474943;
+constexpr uint64_t kOptionMagic = 0x49484156454f5054;
+constexpr uint64_t kOptionReplyMagic = 0x3e889045565a9;
+constexpr uint32_t kRequestMagic = 0x25609513;
+constexpr uint32_t kReplyMagic = 0x67446698;
+
+constexpr size_t kClientFlagsBytes = 4;
+constexpr size_t kOptionHeaderBytes = 16;
+constexpr size_t kExportPaddingBytes = 124;
+
+constexpr uint16_t kFixedNewstyle = 1 << 0;
+constexpr uint16_t kNoZeroes = 1 << 1;
+constexpr uint16_t kHandshakeFlags = kFixedNewstyle | kNoZeroes;
+
+constexpr uint32_t kOptionExportName = 1;
+constexpr uint32_t kOptionAbort = 2;
+constexpr uint32_t kOptionList = 3;
+constexpr uint32_t kOptionInfo = 6;
+constexpr uint32_t kOptionGo = 7;
+
+constexpr uint32_t kReplyAck = 1;
+constexpr uint32_t kReplyServer = 2;
+constexpr uint32_t kReplyInfo = 3;
+constexpr uint32_t kReplyUnsupported = (1U << 31) + 1;
+constexpr uint32_t kReplyInvalid = (1U << 31) + 3;
+constexpr uint32_t kReplyUnknownExport = (1U << 31) + 6;
+constexpr uint32_t kReplyTooBig = (1U << 31) + 9;
+
+constexpr uint16_t kInfoExport = 0;
+constexpr uint16_t kInfoName = 1;
+constexpr uint16_t kInfoBlockSize = 3;
+
+constexpr uint16_t kHasFlags = 1 << 0;
+constexpr uint16_t kReadOnly = 1 << 1;
+constexpr uint16_t kSendFlush = 1 << 2;
+constexpr uint16_t kSendFua = 1 << 3;
+constexpr uint16_t kRotational = 1 << 4;
+constexpr uint16_t kSendTrim = 1 << 5;
+constexpr uint16_t kSendWriteZeroes = 1 << 6;
+constexpr uint16_t kCanMultiConn = 1 << 8;
+
+constexpr uint16_t kCommandRead = 0;
+constexpr uint16_t kCommandWrite = 1;
+constexpr uint16_t kCommandDisconnect = 2;
+constexpr uint16_t kCommandFlush = 3;
+constexpr uint16_t kCommandTrim = 4;
+constexpr uint16_t kCommandWriteZeroes = 6;
+
+constexpr uint16_t kFlagFua = 1 << 0;
+constexpr uint16_t kFlagNoHole = 1 << 1;
+
+// Removes a big-endian number from the front of `bytes`.
+template <std::unsigned_integral T>
+T take(std::span<const std::byte>& bytes) {
+  GFRAID_CHECK(bytes.size() >= sizeof(T));
+  T value = 0;
+  for (const std::byte byte : bytes.first(sizeof(T))) {
+    value = static_cast<T>(value << 8 | std::to_integer<T>(byte));
+  }
+  bytes = bytes.subspan(sizeof(T));
+  return value;
+}
+
+template <class Output, std::unsigned_integral T>
+void put_field(Output& output, T value) {
+  for (size_t i = sizeof(T); i-- > 0;) *output++ = static_cast<std::byte>(value >> (8 * i));
+}
+
+template <class Output>
+void put_field(Output& output, std::string_view text) {
+  for (const char letter : text) *output++ = static_cast<std::byte>(letter);
+}
+
+// Writes numbers, big-endian and as wide as their types, and unterminated strings.
+template <class Output, class... Fields>
+void put([[maybe_unused]] Output output, const Fields&... fields) {
+  (put_field(output, fields), ...);
+}
+
+// The name in an INFO or GO option. The list of wishes after it is only checked, because every
+// client is told everything.
+std::optional<std::span<const std::byte>> parse_info_name(std::span<const std::byte> data) {
+  constexpr size_t kFixedBytes = sizeof(uint32_t) + sizeof(uint16_t);
+  if (data.size() < kFixedBytes) return std::nullopt;
+  const size_t room = data.size() - kFixedBytes;
+  const auto name_bytes = take<uint32_t>(data);
+  if (name_bytes > room) return std::nullopt;
+  std::span<const std::byte> wishes = data.subspan(name_bytes);
+  const size_t count = take<uint16_t>(wishes);
+  if (wishes.size() != count * sizeof(uint16_t)) return std::nullopt;
+  return data.first(name_bytes);
+}
+
+Operation operation_of(uint16_t type, uint16_t flags) {
+  const unsigned allowed = type == kCommandWriteZeroes ? kFlagFua | kFlagNoHole : kFlagFua;
+  if ((flags & ~allowed) != 0) return Operation::unsupported;
+  switch (type) {
+    case kCommandRead:
+      return Operation::read;
+    case kCommandWrite:
+      return Operation::write;
+    case kCommandFlush:
+      return Operation::flush;
+    case kCommandTrim:
+      return Operation::discard;
+    case kCommandWriteZeroes:
+      return Operation::write_zeroes;
+    default:
+      return Operation::unsupported;
+  }
+}
+
+// The protocol has its own numbers, which match errno's only on some machines.
+uint32_t wire_error(Errno error) {
+  switch (error) {
+    case 0:
+      return 0;
+    case EPERM:
+    case EROFS:
+      return 1;
+    case EINVAL:
+      return 22;
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+      return 28;
+    case ESHUTDOWN:
+      return 108;
+    default:
+      return 5;
+  }
+}
+
+}  // namespace
+
+Handshake::Handshake(std::string export_name, const VolumeInfo& volume)
+    : export_name_(std::move(export_name)), volume_(volume) {
+  put(std::back_inserter(output_), kGreetingMagic, kOptionMagic, kHandshakeFlags);
+}
+
+size_t Handshake::wanted_bytes() const {
+  if (state_ == State::client_flags) return kClientFlagsBytes;
+  if (state_ == State::option_header) return kOptionHeaderBytes;
+  return state_ == State::option_data ? option_bytes_ : 0;
+}
+
+void Handshake::receive(std::span<const std::byte> input) {
+  GFRAID_CHECK(!input.empty() && input.size() == wanted_bytes());
+  output_.clear();
+  if (state_ == State::client_flags) {
+    receive_client_flags(input);
+  } else if (state_ == State::option_header) {
+    receive_option_header(input);
+  } else {
+    answer_option(input);
+  }
+}
+
+template <class... Fields>
+void Handshake::reply(uint32_t type, const Fields&... fields) {
+  std::vector<std::byte> data;
+  put(std::back_inserter(data), fields...);
+  put(std::back_inserter(output_), kOptionReplyMagic, option_, type,
+      static_cast<uint32_t>(data.size()), fields...);
+}
+
+void Handshake::receive_client_flags(std::span<const std::byte> input) {
+  const auto flags = take<uint32_t>(input);
+  pad_export_info_ = (flags & kNoZeroes) == 0;
+  state_ = (flags & ~uint32_t{kHandshakeFlags}) == 0 ? State::option_header : State::failed;
+}
+
+void Handshake::receive_option_header(std::span<const std::byte> input) {
+  const auto magic = take<uint64_t>(input);
+  option_ = take<uint32_t>(input);
+  option_bytes_ = take<uint32_t>(input);
+  if (magic != kOptionMagic) {
+    state_ = State::failed;
+  } else if (option_bytes_ > kMaxOptionBytes) {
+    if (option_ != kOptionExportName) {
+      reply(kReplyTooBig, fmt::format("an option may be {} bytes long at most", kMaxOptionBytes));
+    }
+    state_ = State::failed;
+  } else if (option_bytes_ == 0) {
+    answer_option({});
+  } else {
+    state_ = State::option_data;
+  }
+}
+
+void Handshake::answer_option(std::span<const std::byte> data) {
+  state_ = State::option_header;
+  if (option_ == kOptionExportName) {
+    answer_export_name(data);
+  } else if (option_ == kOptionAbort) {
+    reply(kReplyAck);
+    state_ = State::failed;
+  } else if (option_ == kOptionList) {
+    answer_list(data);
+  } else if (option_ == kOptionInfo || option_ == kOptionGo) {
+    answer_info(data);
+  } else {
+    reply(kReplyUnsupported, "this server does not have that option"sv);
+  }
+}
+
+void Handshake::answer_export_name(std::span<const std::byte> name) {
+  state_ = is_export(name) ? State::succeeded : State::failed;
+  if (!succeeded()) return;
+  put(std::back_inserter(output_), volume_.size_bytes, transmission_flags(volume_));
+  if (pad_export_info_) output_.resize(output_.size() + kExportPaddingBytes);
+}
+
+void Handshake::answer_list(std::span<const std::byte> data) {
+  if (!data.empty()) return reply(kReplyInvalid, "the list option takes no data"sv);
+  reply(kReplyServer, static_cast<uint32_t>(export_name_.size()), export_name_);
+  reply(kReplyAck);
+}
+
+void Handshake::answer_info(std::span<const std::byte> data) {
+  const std::optional<std::span<const std::byte>> name = parse_info_name(data);
+  if (!name) return reply(kReplyInvalid, "the lengths in this option do not add up"sv);
+  if (!is_export(*name)) {
+    return reply(kReplyUnknownExport, fmt::format("the only export here is '{}'", export_name_));
+  }
+  reply(kReplyInfo, kInfoExport, volume_.size_bytes, transmission_flags(volume_));
+  reply(kReplyInfo, kInfoName, export_name_);
+  reply(kReplyInfo, kInfoBlockSize, volume_.sector_bytes, volume_.chunk_bytes,
+        volume_.max_payload_bytes);
+  reply(kReplyAck);
+  if (option_ == kOptionGo) state_ = State::succeeded;
+}
+
+bool Handshake::is_export(std::span<const std::byte> name) const {
+  return name.empty() || std::ranges::equal(name, std::as_bytes(std::span(export_name_)));
+}
+
+uint16_t transmission_flags(const VolumeInfo& volume) {
+  uint16_t flags = kHasFlags | kSendFlush | kSendFua | kCanMultiConn;
+  flags |= volume.read_only ? kReadOnly : kSendTrim | kSendWriteZeroes;
+  if (volume.rotational) flags |= kRotational;
+  return flags;
+}
+
+std::optional<Command> parse_command(std::span<const std::byte, kRequestBytes> header) {
+  std::span<const std::byte> bytes = header;
+  if (take<uint32_t>(bytes) != kRequestMagic) return std::nullopt;
+  const auto flags = take<uint16_t>(bytes);
+  const auto type = take<uint16_t>(bytes);
+  const auto cookie = take<uint64_t>(bytes);
+  const auto offset = take<uint64_t>(bytes);
+  const auto length = take<uint32_t>(bytes);
+  return Command{.cookie = cookie,
+                 .request = {.operation = operation_of(type, flags),
+                             .offset = offset,
+                             .length = length,
+                             .fua = (flags & kFlagFua) != 0,
+                             .may_deallocate = (flags & kFlagNoHole) == 0},
+                 .data_bytes = type == kCommandWrite ? length : 0,
+                 .disconnect = type == kCommandDisconnect};
+}
+
+std::array<std::byte, kReplyBytes> encode_reply(uint64_t cookie, Errno error) {
+  std::array<std::byte, kReplyBytes> header{};
+  put(header.begin(), kReplyMagic, wire_error(error), cookie);
+  return header;
+}
+
+}  // namespace gfraid::nbd

@@ -1,0 +1,73 @@
+// The NBD protocol's messages, as doc/proto.md of the NetworkBlockDevice project defines them: the
+// fixed newstyle handshake, and simple replies. Nothing here does I/O or trusts its input.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "frontend/request.h"
+#include "volume/volume.h"
+
+namespace gfraid::nbd {
+
+inline constexpr uint32_t kMaxOptionBytes = 64 * kKiB;
+inline constexpr size_t kRequestBytes = 28;
+inline constexpr size_t kReplyBytes = 16;
+
+// The server's side of the handshake. Send output(), give receive() the next wanted_bytes() from
+// the client, and repeat for as long as that is not zero.
+class Handshake {
+ public:
+  Handshake(std::string export_name, const VolumeInfo& volume);
+
+  std::span<const std::byte> output() const { return output_; }
+  // At most kMaxOptionBytes.
+  size_t wanted_bytes() const;
+  void receive(std::span<const std::byte> input);
+  // Whether transmission follows the last output. If not, the connection is to be closed.
+  bool succeeded() const { return state_ == State::succeeded; }
+
+ private:
+  enum class State { client_flags, option_header, option_data, succeeded, failed };
+
+  void receive_client_flags(std::span<const std::byte> input);
+  void receive_option_header(std::span<const std::byte> input);
+  void answer_option(std::span<const std::byte> data);
+  void answer_export_name(std::span<const std::byte> name);
+  void answer_list(std::span<const std::byte> data);
+  void answer_info(std::span<const std::byte> data);
+  bool is_export(std::span<const std::byte> name) const;
+  template <class... Fields>
+  void reply(uint32_t type, const Fields&... fields);
+
+  std::string export_name_;
+  VolumeInfo volume_;
+  State state_ = State::client_flags;
+  bool pad_export_info_ = true;
+  uint32_t option_ = 0;
+  uint32_t option_bytes_ = 0;
+  std::vector<std::byte> output_;
+};
+
+uint16_t transmission_flags(const VolumeInfo& volume);
+
+struct Command {
+  uint64_t cookie = 0;
+  Request request;
+  uint32_t data_bytes = 0;  // What follows the header, whether or not the request is valid.
+  bool disconnect = false;
+};
+
+// Nothing if the client is not speaking NBD.
+std::optional<Command> parse_command(std::span<const std::byte, kRequestBytes> header);
+
+std::array<std::byte, kReplyBytes> encode_reply(uint64_t cookie, Errno error);
+
+}  // namespace gfraid::nbd

@@ -1,0 +1,113 @@
+#include "frontend/nbd/reply_queue.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/log.h"
+#include "base/units.h"
+
+namespace gfraid::nbd {
+namespace {
+
+constexpr uint32_t kSlowStepBytes = 128 * kKiB;
+
+}  // namespace
+
+void ReplyQueue::push(uint64_t cookie, Permit place, Errno error, Payload data) {
+  if (client_gone_) return;
+  replies_.push_back({.header = encode_reply(cookie, error),
+                      .place = std::move(place),
+                      .deadline = Executor::current().now() + kPatience,
+                      .data_offset = data.offset(),
+                      .data_bytes = error == 0 ? data.length() : 0});
+  if (error == 0 && !client_slow_) replies_.back().data = std::move(data);
+  changed_.notify_all();
+}
+
+void ReplyQueue::close() {
+  closed_ = true;
+  changed_.notify_all();
+}
+
+Task<> ReplyQueue::run() {
+  while (!closed_ || !replies_.empty()) {
+    if (replies_.empty()) {
+      co_await changed_.wait();
+      continue;
+    }
+    Task<bool> send = client_slow_ ? send_slowly() : send_promptly();
+    const bool sent = co_await send;
+    if (sent) continue;
+    client_gone_ = true;
+    replies_.clear();
+    stream_.hang_up();
+  }
+}
+
+// One system call.
+Task<bool> ReplyQueue::send_promptly() {
+  outgoing_.clear();
+  for (const Reply& reply : replies_) {
+    outgoing_.append(reply.header);
+    outgoing_.append(reply.data);
+    if (outgoing_.next().size() == IOV_MAX) break;
+  }
+  outgoing_.advance(front_sent_bytes_);
+  const std::optional<size_t> sent =
+      co_await stream_.send_some(outgoing_, replies_.front().deadline);
+  if (!sent) co_return false;
+
+  client_slow_ = *sent == 0;
+  front_sent_bytes_ += *sent;
+  while (!replies_.empty() && front_sent_bytes_ >= kReplyBytes + replies_.front().data_bytes) {
+    front_sent_bytes_ -= kReplyBytes + replies_.front().data_bytes;
+    replies_.pop_front();
+  }
+  co_return true;
+}
+
+// Empties the queue, at whatever pace the client sets.
+Task<bool> ReplyQueue::send_slowly() {
+  // The rest of a sector that is partly sent is kept, so that no sector mixes two reads.
+  const size_t data_sent_bytes = std::max(front_sent_bytes_, kReplyBytes) - kReplyBytes;
+  auto done_bytes = static_cast<uint32_t>(round_up(data_sent_bytes, volume_.info().sector_bytes));
+  std::vector<std::byte> lead(kReplyBytes + done_bytes - std::exchange(front_sent_bytes_, 0));
+  outgoing_.drain_into(lead);
+  for (Reply& reply : replies_) reply.data = {};
+
+  while (true) {
+    bool sent = co_await stream_.send_all(lead);
+    if (sent) sent = co_await send_data_again(replies_.front(), done_bytes);
+    if (!sent) co_return false;
+    replies_.pop_front();
+    if (replies_.empty()) break;
+    lead.assign(replies_.front().header.begin(), replies_.front().header.end());
+    done_bytes = 0;
+  }
+  client_slow_ = false;
+  co_return true;
+}
+
+Task<bool> ReplyQueue::send_data_again(const Reply& reply, uint32_t done_bytes) {
+  std::vector<std::byte> bytes;
+  while (done_bytes < reply.data_bytes) {
+    const uint32_t length = std::min(reply.data_bytes - done_bytes, kSlowStepBytes);
+    Payload payload = co_await volume_.allocate(reply.data_offset + done_bytes, length);
+    const Errno error = co_await volume_.read(payload);
+    if (error != 0) {
+      // The header has promised success, and the protocol has no other way to take that back.
+      log::warning("dropping an NBD client, whose read failed in mid-reply: {}",
+                   describe_errno(error));
+      co_return false;
+    }
+    bytes.resize(length);
+    payload.copy_to(bytes);
+    payload = {};
+    const bool sent = co_await stream_.send_all(bytes);
+    if (!sent) co_return false;
+    done_bytes += length;
+  }
+  co_return true;
+}
+
+}  // namespace gfraid::nbd

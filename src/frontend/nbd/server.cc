@@ -1,0 +1,153 @@
+#include "frontend/nbd/server.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <numeric>
+
+#include "base/log.h"
+#include "frontend/frontend.h"
+#include "frontend/listener.h"
+#include "frontend/nbd/connection.h"
+
+namespace gfraid {
+namespace nbd {
+namespace {
+
+constexpr Duration kAcceptRetryDelay = std::chrono::milliseconds(100);
+
+void tune(int socket) {
+  int family = 0;
+  socklen_t size = sizeof(family);
+  getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size);
+  if (family == AF_UNIX) return enlarge_send_buffer(socket);
+  const int on = 1;
+  setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+}
+
+}  // namespace
+
+void enlarge_send_buffer(int socket) {
+  // The first needs privilege, and the second is capped by the sysctl net.core.wmem_max.
+  const int bytes = kMiB;
+  if (setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof(bytes)) == 0) return;
+  setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes));
+}
+
+Server::Server(Volume& volume, std::span<Reactor* const> reactors, std::string export_name)
+    : volume_(volume),
+      reactors_(reactors.begin(), reactors.end()),
+      export_name_(std::move(export_name)),
+      connections_(reactors.size()) {
+  GFRAID_CHECK(!reactors.empty());
+}
+
+void Server::accept_from(FileDescriptor listener) {
+  reactors_.front()->run(start(accept_clients(std::move(listener))));
+}
+
+void Server::serve_without_handshake(FileDescriptor socket) {
+  reactors_.front()->run(start(host(std::move(socket), false)));
+}
+
+void Server::stop() {
+  if (!stopping_.exchange(true)) reactors_.front()->run(drain());
+}
+
+Task<> Server::start(Task<> task) {
+  tasks_.spawn(std::move(task));
+  co_return;
+}
+
+Task<> Server::accept_clients(FileDescriptor listener) {
+  const auto entry = sockets_.insert(sockets_.end(), listener.get());
+  bool refusing = false;  // A run of refusals is logged once.
+  while (!stopping_) {
+    // Unlike io_uring's accept, a poll ends when the listener is shut down.
+    Reactor::Request poll;
+    io_uring_prep_poll_add(poll.sqe(), listener.get(), POLLIN);
+    co_await poll;
+    if (stopping_) break;
+    FileDescriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    const Errno error = socket ? 0 : errno;
+    if (error == EAGAIN || error == ECONNABORTED) continue;
+    if (socket && std::reduce(connections_.begin(), connections_.end()) < kMaxConnections) {
+      refusing = false;
+      tasks_.spawn(host(std::move(socket), true));
+      continue;
+    }
+    if (!std::exchange(refusing, true)) {
+      log::warning("refusing NBD clients: {}",
+                   socket ? fmt::format("the limit of {} connections is reached", kMaxConnections)
+                          : describe_errno(error));
+    }
+    if (!socket) co_await sleep_for(kAcceptRetryDelay);
+  }
+  sockets_.erase(entry);
+}
+
+Task<> Server::host(FileDescriptor socket, bool handshake) {
+  tune(socket.get());
+  const auto entry = sockets_.insert(sockets_.end(), socket.get());
+  const size_t index = std::ranges::min_element(connections_) - connections_.begin();
+  ++connections_[index];
+  co_await on(*reactors_[index], converse(socket.get(), handshake));
+  --connections_[index];
+  sockets_.erase(entry);
+}
+
+Task<> Server::converse(int socket, bool handshake) {
+  Stream stream(socket, stopping_);
+  if (handshake) {
+    const bool agreed = co_await shake_hands(stream, export_name_, volume_.info());
+    if (!agreed) co_return;
+  }
+  Connection connection(stream, volume_);
+  co_await connection.transmit();
+}
+
+Task<> Server::drain() {
+  for (const int socket : sockets_) ::shutdown(socket, SHUT_RD);
+  co_await tasks_.join();
+}
+
+}  // namespace nbd
+
+namespace {
+
+class NbdFrontend final : public Frontend {
+ public:
+  NbdFrontend(Volume& volume, std::span<Reactor* const> reactors, const NbdOptions& options)
+      : server_(volume, reactors, options.export_name) {
+    FileDescriptor tcp =
+        options.tcp_address ? listen_on_tcp(*options.tcp_address) : FileDescriptor();
+    server_.accept_from(listen_on_unix_socket(options.socket_path));
+    socket_path_ = options.socket_path;
+    if (tcp) server_.accept_from(std::move(tcp));
+  }
+  ~NbdFrontend() override { stop(); }
+
+  void stop() override {
+    if (!socket_path_.empty()) ::unlink(std::exchange(socket_path_, {}).c_str());
+    server_.stop();
+  }
+  bool in_use() const override { return false; }
+
+ private:
+  nbd::Server server_;
+  std::filesystem::path socket_path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Frontend> serve_nbd(Volume& volume, std::span<Reactor* const> reactors,
+                                    const NbdOptions& options) {
+  return std::make_unique<NbdFrontend>(volume, reactors, options);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <list>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file_descriptor.h"
+#include "runtime/reactor.h"
+#include "runtime/signal.h"
+#include "volume/volume.h"
+
+namespace gfraid::nbd {
+
+inline constexpr size_t kMaxConnections = 128;
+
+// For a unix socket, whose default is a fraction of one large request.
+void enlarge_send_buffer(int socket);
+
+// Gives each connection to the reactor that has the fewest. Its methods are called from a thread
+// that is not a reactor, and its lists belong to the first reactor.
+class Server {
+ public:
+  Server(Volume& volume, std::span<Reactor* const> reactors, std::string export_name);
+  ~Server() { stop(); }
+
+  void accept_from(FileDescriptor listener);
+  // For a client that starts with transmission, as the kernel's driver does.
+  void serve_without_handshake(FileDescriptor socket);
+  // Blocks until the requests in flight are answered and every socket is closed.
+  void stop();
+
+ private:
+  Task<> start(Task<> task);
+  Task<> accept_clients(FileDescriptor listener);
+  Task<> host(FileDescriptor socket, bool handshake);
+  Task<> converse(int socket, bool handshake);
+  Task<> drain();
+
+  Volume& volume_;
+  std::vector<Reactor*> reactors_;
+  std::string export_name_;
+  std::atomic<bool> stopping_ = false;
+  std::list<int> sockets_;           // Listeners too.
+  std::vector<size_t> connections_;  // For each reactor.
+  TaskGroup tasks_;
+};
+
+}  // namespace gfraid::nbd
