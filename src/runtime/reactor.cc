@@ -117,7 +117,10 @@ int Reactor::open_ring(std::span<std::byte> memory) {
     io_uring_params params{.cq_entries = kCompletionEntries, .flags = flags | IORING_SETUP_CQSIZE};
     if (result == -EINVAL) result = io_uring_queue_init_params(kSubmissionEntries, &ring_, &params);
   }
-  if (result != 0 || memory.empty()) return result;
+  if (result != 0) return result;
+  // A child's copy would keep the ring's requests, and so their files, open after our death.
+  io_uring_ring_dontfork(&ring_);
+  if (memory.empty()) return 0;
 
   std::vector<iovec> parts;
   for (size_t at = 0; at < memory.size(); at += kFixedBufferLimitBytes) {
