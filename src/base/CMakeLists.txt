@@ -1,3 +1,3 @@
-gfraid_library(base SOURCES check.cc error.cc log.cc range_set.cc uuid.cc
+gfraid_library(base SOURCES check.cc error.cc files.cc log.cc process.cc range_set.cc text.cc uuid.cc
                USES fmt::fmt Threads::Threads)
 target_link_libraries(gfraid_base PRIVATE spdlog::spdlog PkgConfig::uuid)

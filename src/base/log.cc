@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/text.h"
+
 namespace gfraid::log {
 namespace {
 
@@ -35,7 +37,7 @@ void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
 void write(Level level, fmt::string_view format, fmt::format_args args) {
   if (!logger().should_log(to_spdlog(level))) return;
-  logger().log(to_spdlog(level), spdlog::string_view_t(fmt::vformat(format, args)));
+  logger().log(to_spdlog(level), spdlog::string_view_t(printable(fmt::vformat(format, args))));
 }
 
 }  // namespace gfraid::log

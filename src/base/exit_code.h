@@ -1,0 +1,14 @@
+#pragma once
+
+namespace gfraid {
+
+// What every program exits with.
+enum ExitCode : int {
+  kExitDone = 0,
+  kExitDegraded = 1,  // Or damage was found.
+  kExitFailed = 2,    // Or refused.
+  kExitStopped = 3,
+  kExitUsage = 64,
+};
+
+}  // namespace gfraid

@@ -1,0 +1,35 @@
+// Small files, read and written whole. Everything here blocks, and throws Error.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace gfraid {
+
+// Refuses what is not a regular file, or is longer than `limit_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t limit_bytes);
+
+enum class IfExists { refuse, replace };
+
+// After a power cut the file is whole, or as it was. One that is replaced keeps its permissions,
+// and a symbolic link stays one.
+void write_file_durably(const std::filesystem::path& path, std::string_view contents, mode_t mode,
+                        IfExists if_exists);
+
+// Makes those of the folder and its parents that do not exist, durably.
+void make_directories(const std::filesystem::path& path, mode_t mode);
+
+// In order of name. Empty if the folder cannot be read.
+std::vector<std::filesystem::path> list_directory(const std::filesystem::path& path);
+
+[[nodiscard]] Errno write_all(int fd, std::span<const std::byte> bytes);
+
+}  // namespace gfraid

@@ -1,0 +1,126 @@
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+#include <string_view>
+#include <thread>
+
+#include "base/error.h"
+
+namespace gfraid {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::vector<std::string> merged_environment(const std::map<std::string, std::string>& added) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (!added.contains(std::string(text.substr(0, text.find('='))))) entries.emplace_back(text);
+  }
+  for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
+  return pointers;
+}
+
+bool becomes_readable(int fd, std::chrono::milliseconds timeout) {
+  pollfd watched{.fd = fd, .events = POLLIN};
+  return ::poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
+}
+
+}  // namespace
+
+ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_session) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, command.output_fd, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, command.error_fd, STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  constexpr short kFlags = POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF;
+  posix_spawnattr_setflags(&attributes, own_session_ ? kFlags | POSIX_SPAWN_SETSID : kFlags);
+
+  std::vector<std::string> arguments = command.arguments;
+  std::vector<std::string> environment = merged_environment(command.environment);
+  const Errno error = posix_spawnp(&pid_, arguments.at(0).c_str(), &files, &attributes,
+                                   pointers_to(arguments).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) throw Error("cannot run {}: {}", arguments[0], describe_errno(error));
+}
+
+void ChildProcess::signal(int number) const {
+  if (!status_) ::kill(own_session_ ? -pid_ : pid_, number);
+}
+
+std::optional<int> ChildProcess::wait_for(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (!reap(WNOHANG) && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(2ms);
+  }
+  return status_;
+}
+
+int ChildProcess::wait() {
+  while (!reap(0)) {
+  }
+  return *status_;
+}
+
+bool ChildProcess::reap(int options) {
+  if (status_) return true;
+  int status = 0;
+  const pid_t reaped = ::waitpid(pid_, &status, options);
+  if (reaped == pid_) status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  // With SIGCHLD ignored, the kernel has thrown the status away.
+  if (reaped < 0 && errno == ECHILD) status_ = 0;
+  return status_.has_value();
+}
+
+void await_exit(pid_t pid, std::chrono::milliseconds timeout) {
+  const FileDescriptor process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  if (process) becomes_readable(process.get(), timeout);
+}
+
+StopSignal::StopSignal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  struct sigaction hangup {};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Unless under nohup.
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  fd_ = FileDescriptor(::signalfd(-1, &signals, SFD_CLOEXEC));
+  if (!fd_) throw Error("cannot make a signalfd: {}; raise ulimit -n", describe_errno(errno));
+}
+
+// The signal is never read, and so stays pending.
+bool StopSignal::wait_for(std::chrono::milliseconds timeout) const {
+  return becomes_readable(fd_.get(), timeout);
+}
+
+void StopSignal::raise() { ::kill(::getpid(), SIGTERM); }
+
+}  // namespace gfraid

@@ -1,0 +1,64 @@
+// Other programs, run without a shell, and the signals that ask this one to stop.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file_descriptor.h"
+
+namespace gfraid {
+
+struct Command {
+  std::vector<std::string> arguments;              // The first is looked up in PATH.
+  std::map<std::string, std::string> environment;  // Added to the caller's.
+  int output_fd = STDOUT_FILENO;
+  int error_fd = STDERR_FILENO;
+  bool own_session = false;  // Away from the terminal; signal() then reaches its children too.
+};
+
+// It has no input, no other descriptor of the caller's, and default signal handling. If it is not
+// waited for, it runs on.
+class ChildProcess {
+ public:
+  // Throws Error if the program cannot be run.
+  explicit ChildProcess(const Command& command);
+  ChildProcess(const ChildProcess&) = delete;
+
+  pid_t pid() const { return pid_; }
+  // Does nothing once it has been seen to end.
+  void signal(int number) const;
+  // Its exit status, or 128 plus the signal that ended it. Nothing if it still runs.
+  std::optional<int> wait_for(std::chrono::milliseconds timeout);
+  int wait();
+
+ private:
+  bool reap(int options);
+
+  pid_t pid_ = 0;
+  bool own_session_;
+  std::optional<int> status_;
+};
+
+// Returns once any process with that id has ended, or the time is up.
+void await_exit(pid_t pid, std::chrono::milliseconds timeout);
+
+// Turns SIGTERM, SIGINT and SIGHUP into something to wait for. Make it before any thread.
+class StopSignal {
+ public:
+  StopSignal();
+
+  // Whether a signal has come, now or earlier.
+  bool wait_for(std::chrono::milliseconds timeout) const;
+  // As if one had come. Any thread may call it.
+  static void raise();
+
+ private:
+  FileDescriptor fd_;
+};
+
+}  // namespace gfraid
