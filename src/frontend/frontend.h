@@ -42,8 +42,6 @@ enum class BlockDriver { automatic, ublk, nbd };
 
 struct BlockDeviceOptions {
   std::string array_name;
-  // The array's own folder, which must exist, outlive a crash, and have no other daemon using it.
-  std::filesystem::path run_directory;
   std::filesystem::path link_directory = "/dev/gfraid";
   BlockDriver driver = BlockDriver::automatic;  // ublk where the kernel has it, else nbd.
 };

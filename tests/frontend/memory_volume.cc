@@ -73,6 +73,8 @@ Task<Errno> MemoryVolume::admit(Request request) {
     const std::lock_guard lock(mutex_);
     last_ = request;
   }
+  if (operation == Operation::flush) ++flushes;
+  if (request.fua) ++fua_requests;
   while (held_offset - offset < length) {
     ++held_requests;
     co_await sleep_for(std::chrono::milliseconds(5));

@@ -42,6 +42,8 @@ class MemoryVolume final : public Volume {
   std::atomic<uint64_t> held_offset = kNowhere;  // Requests wait for as long as they cover it.
   std::atomic<unsigned> held_requests = 0;
   std::atomic<unsigned> allocations = 0;
+  std::atomic<unsigned> flushes = 0;
+  std::atomic<unsigned> fua_requests = 0;
 
  private:
   Task<Errno> admit(Request request);

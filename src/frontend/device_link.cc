@@ -1,0 +1,96 @@
+#include "frontend/device_link.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <fstream>
+#include <vector>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace gfraid {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kClaimExtension = ".claim";
+
+std::vector<fs::path> list(const fs::path& directory) {
+  std::error_code ignored;
+  return {fs::directory_iterator(directory, ignored), {}};
+}
+
+std::string first_line(const fs::path& path) {
+  std::ifstream file(path);
+  std::string line;
+  std::getline(file, line);
+  return line;
+}
+
+}  // namespace
+
+DeviceLink::DeviceLink(fs::path directory, std::string name)
+    : directory_(std::move(directory)), name_(std::move(name)) {
+  mkdir(directory_.c_str(), 0755);
+  const fs::path lock_path = directory_ / fmt::format(".{}.lock", name_);
+  lock_ = FileDescriptor(open(lock_path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock_) throw Error("cannot write in {}: {}", directory_.string(), describe_errno(errno));
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+    throw Error("another daemon serves {}; stop it first", link_path().string());
+  }
+  withdraw();
+}
+
+// FNV-1a. The file system's number tells one container's /dev from another's.
+uint64_t DeviceLink::identity() const {
+  struct stat status{};
+  fstat(lock_.get(), &status);
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char letter : fmt::format("gfraid {} {}", status.st_dev, link_path().string())) {
+    hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
+  }
+  return hash;
+}
+
+void DeviceLink::claim(const std::string& kernel_name) {
+  device_ = fs::path("/dev") / kernel_name;
+  // The link of an array whose daemon was killed must not come to lead to this one.
+  for (const fs::path& path : list(directory_)) {
+    std::error_code ignored;
+    if (fs::read_symlink(path, ignored).filename() == kernel_name) unlink(path.c_str());
+  }
+  const fs::path path = directory_ / fmt::format(".{}{}", kernel_name, kClaimExtension);
+  std::ofstream file(path);
+  file << fmt::format("{}\nGFRAID_PID={}\n", claim_heading(), getpid()) << std::flush;
+  if (!file) throw Error("cannot write {}: {}", path.string(), describe_errno(errno));
+}
+
+void DeviceLink::publish() {
+  // Where udev runs, it may have been quicker.
+  if (symlink(device_.c_str(), link_path().c_str()) != 0 && !fs::is_symlink(link_path())) {
+    throw Error("cannot make the link {}: {}", link_path().string(), describe_errno(errno));
+  }
+  log::info("{} is {}", link_path().string(), device_.string());
+}
+
+void DeviceLink::withdraw() {
+  std::error_code ignored;
+  for (const fs::path& path : list(directory_)) {
+    if (path.extension() == kClaimExtension && first_line(path) == claim_heading()) {
+      unlink(path.c_str());
+    }
+  }
+  if (fs::is_symlink(link_path(), ignored)) unlink(link_path().c_str());
+}
+
+bool DeviceLink::device_in_use() const {
+  const FileDescriptor device(open(device_.c_str(), O_RDONLY | O_EXCL | O_CLOEXEC));
+  return !device && errno == EBUSY;
+}
+
+std::string DeviceLink::claim_heading() const { return "GFRAID_NAME=" + name_; }
+
+}  // namespace gfraid

@@ -1,0 +1,46 @@
+// The name of an array's block device: a link such as /dev/gfraid/NAME.
+//
+// The daemon makes the link itself, but systemd sees only links that udev knows. So beside it lies
+// a claim, a file named after the kernel's device, from which the udev rule learns the array's
+// name and the daemon's process id. A claim whose process is gone is void.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "base/file_descriptor.h"
+
+namespace gfraid {
+
+class DeviceLink {
+ public:
+  // Reserves the name, and removes what a killed daemon left under it. Throws Error if a running
+  // daemon has it.
+  DeviceLink(std::filesystem::path directory, std::string name);
+  DeviceLink(const DeviceLink&) = delete;
+  ~DeviceLink() { withdraw(); }
+
+  // The same for every daemon that has had this link, and for no other.
+  uint64_t identity() const;
+
+  // Call it before the device, such as "ublkb0", comes to life, which is when udev looks.
+  void claim(const std::string& kernel_name);
+  // Makes the link to the claimed device.
+  void publish();
+  void withdraw();
+
+  // Whether the claimed device, or a partition of it, is mounted or otherwise held exclusively.
+  bool device_in_use() const;
+
+ private:
+  std::filesystem::path link_path() const { return directory_ / name_; }
+  std::string claim_heading() const;
+
+  std::filesystem::path directory_;
+  std::string name_;
+  FileDescriptor lock_;
+  std::filesystem::path device_;
+};
+
+}  // namespace gfraid

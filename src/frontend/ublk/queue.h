@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "frontend/request.h"
+#include "frontend/segments.h"
+#include "frontend/ublk/abi.h"
+#include "runtime/signal.h"
+#include "volume/volume.h"
+
+namespace gfraid::ublk {
+
+inline constexpr uint16_t kQueueDepth = 128;
+
+// One of a device's queues: a coroutine for each tag, which fetches a request, carries it out and
+// commits the result. The kernel ties a queue to one thread, so it runs on one reactor.
+class Queue {
+ public:
+  // `device` is the character device. Throws Error.
+  Queue(Volume& volume, int device, uint16_t index);
+  Queue(const Queue&) = delete;
+  ~Queue();
+
+  // Returns once the kernel has every fetch, with the error of any that it refused.
+  Task<Errno> start();
+  // Returns once the device is stopped.
+  Task<> join() { return tags_.join(); }
+
+ private:
+  Task<> serve(uint16_t tag);
+  Task<Errno> execute(Request request, uint16_t tag);
+  Errno copy_payload(const Payload& payload, Operation operation, uint16_t tag);
+
+  Volume& volume_;
+  int device_;
+  uint16_t index_;
+  std::span<const ublksrv_io_desc> descriptors_;  // Written by the kernel, one for each tag.
+  Segments segments_;
+  Errno refusal_ = 0;
+  TaskGroup tags_;
+};
+
+}  // namespace gfraid::ublk
