@@ -1,8 +1,11 @@
 // The driver is set up by ioctl, because a device set up by netlink keeps its requests waiting when
 // the server dies. With ioctl somebody must sit in NBD_DO_IT for the life of the device. That is a
 // child process, the keeper, which fails the requests and frees the device once the daemon's
-// sockets close, for whatever reason. A thread would not do: when killed, it can wait for ever on
+// socket closes, for whatever reason. A thread would not do: when killed, it can wait for ever on
 // a sender that is blocked on a full socket, whose other end its own process still holds.
+//
+// There is one socket and no timeout. With more of either, the driver answers a slow request by
+// sending it again, and the first copy of a write could then land after a later one.
 
 #include "frontend/nbd/device.h"
 
@@ -14,7 +17,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -30,10 +32,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr unsigned kMaxDevices = 1024;
-constexpr size_t kMaxSockets = 4;
-// In effect never. On a timeout the driver would drop the socket and send the request again, and
-// the first copy of a write could then land after a later one.
-constexpr unsigned long kTimeoutSeconds = 14UL * 24 * 3600;
 
 // Runs after fork(), so it makes only system calls.
 [[noreturn]] void keep_device(int device) {
@@ -74,14 +72,13 @@ class Device final : public KernelDevice {
     while (keeper_ > 0 && waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
   }
 
-  void start(const VolumeInfo& info, size_t sockets, DeviceLink& link) {
+  void start(const VolumeInfo& info, DeviceLink& link) {
     const FileDescriptor device = take_free_device();
     link.claim(path_.filename());
-    for (size_t i = 1; i < sockets; ++i) control(device, NBD_SET_SOCK, connect().get());
     control(device, NBD_SET_BLKSIZE, info.sector_bytes);
     control(device, NBD_SET_SIZE_BLOCKS, info.size_bytes / info.sector_bytes);
     control(device, NBD_SET_FLAGS, transmission_flags(info));
-    control(device, NBD_SET_TIMEOUT, kTimeoutSeconds);
+    control(device, NBD_SET_TIMEOUT, 0);
     keeper_ = start_keeper(device.get());
     wait_until_live(device);
   }
@@ -98,7 +95,7 @@ class Device final : public KernelDevice {
     return FileDescriptor(ends[0]);
   }
 
-  // Giving a device its first socket reserves it. One that has run keeps its `pid` file until its
+  // Giving a device its socket reserves it. One that has run keeps its `pid` file until its
   // last user is gone, so a file system on a dead device never finds it alive again.
   FileDescriptor take_free_device() {
     const FileDescriptor socket = connect();
@@ -142,7 +139,7 @@ std::optional<std::string> obstacle() {
 std::unique_ptr<KernelDevice> start_device(Volume& volume, std::span<Reactor* const> reactors,
                                            DeviceLink& link) {
   auto device = std::make_unique<Device>(volume, reactors);
-  device->start(volume.info(), std::min(reactors.size(), kMaxSockets), link);
+  device->start(volume.info(), link);
   return device;
 }
 

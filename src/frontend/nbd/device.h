@@ -1,5 +1,5 @@
 // A block device from the kernel's nbd driver, for kernels without ublk. The driver is a client of
-// a private Server, over socket pairs.
+// a private Server, over a socket pair.
 #pragma once
 
 #include <memory>
