@@ -11,8 +11,12 @@ set(GFRAID_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,un
 include(GNUInstallDirs)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
+if(GFRAID_PROGRAMS)
+  add_subdirectory(tools/bench)
+endif()
 if(GFRAID_PROGRAMS AND GFRAID_TESTS)
   enable_testing()
   add_subdirectory(tests)

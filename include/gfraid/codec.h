@@ -70,6 +70,8 @@ struct CodecOptions {
   std::chrono::milliseconds deadline{2000};
   // Called at most once, on a thread of the codec's, if a working GPU is lost.
   std::function<void(const std::string& reason)> on_gpu_lost;
+  // How long open_codec waits for the GPU to start, and again for it to pin the memory.
+  std::chrono::milliseconds startup_deadline{20000};
 };
 
 struct CodecStatus {
@@ -82,7 +84,8 @@ struct CodecStatus {
 
 class Codec {
  public:
-  // Every batch must have finished. Does not wait for a GPU that hangs.
+  // Every batch must have finished. Does not wait for a GPU that hangs. Not to be called on a
+  // thread of the codec's.
   virtual ~Codec() = default;
 
   // Starts a batch, which cannot fail. Returns true if it ran at once on the calling thread, in
@@ -94,6 +97,6 @@ class Codec {
 
 // Each backend must first agree with a plain reference. Throws std::runtime_error, with the cause,
 // if ISA-L does not, or if Backend::gpu was asked for and no GPU does.
-std::unique_ptr<Codec> open_codec(CodecOptions options);
+std::unique_ptr<Codec> open_codec(const CodecOptions& options);
 
 }  // namespace gfraid

@@ -1,27 +1,19 @@
 #include "gfraid/codec.h"
 
-#include <array>
 #include <atomic>
 #include <stdexcept>
+#include <utility>
 
-#include "codec/self_test.h"
+#include "codec/batcher.h"
+#include "codec/device.h"
+#include "codec/planner.h"
+#include "codec/router.h"
+#include "codec/startup.h"
+#include "codec/threads.h"
 #include "codec/transform.h"
 
-namespace gfraid {
-namespace codec {
+namespace gfraid::codec {
 namespace {
-
-constexpr const char* kNoCuda = "this build of gfraid has no CUDA backend";
-
-bool isal_agrees_with_reference() {
-  struct alignas(kJobAlignmentBytes) Memory {
-    std::array<std::byte, SelfTest::kMemoryBytes> bytes;
-  };
-  const auto memory = std::make_unique<Memory>();
-  const SelfTest test(memory->bytes);
-  run_with_isal(test.jobs());
-  return test.passed();
-}
 
 class CpuCodec final : public Codec {
  public:
@@ -31,7 +23,7 @@ class CpuCodec final : public Codec {
     const std::span<const Job> jobs = batch.jobs();
     check_jobs(jobs);
     run_with_isal(jobs);
-    cpu_bytes_.fetch_add(input_bytes(jobs), std::memory_order_relaxed);
+    cpu_bytes_.fetch_add(load_of(jobs).bytes, std::memory_order_relaxed);
     return true;
   }
 
@@ -44,14 +36,86 @@ class CpuCodec final : public Codec {
   std::atomic<uint64_t> cpu_bytes_ = 0;
 };
 
-}  // namespace
-}  // namespace codec
+class GpuCodec final : public Codec {
+ public:
+  GpuCodec(StartedDevice started, const CodecOptions& options)
+      : device_(std::move(started.device)),
+        memory_(options.memory),
+        deadline_(options.deadline),
+        routed_(options.backend == Backend::automatic),
+        router_(started.round_trip),
+        batcher_(std::make_shared<Batcher>(device_, options, [this](Load load, auto launched) {
+          if (routed_) router_.gpu_coded(load, launched, Clock::now());
+        })) {}
 
-std::unique_ptr<Codec> open_codec(CodecOptions options) {
-  static const bool isal_works = codec::isal_agrees_with_reference();
-  if (!isal_works) throw std::runtime_error("ISA-L computes wrong parity; reinstall libisal");
-  if (options.backend == Backend::gpu) throw std::runtime_error(codec::kNoCuda);
-  return std::make_unique<codec::CpuCodec>(options.backend == Backend::cpu ? "" : codec::kNoCuda);
+  // Apart from the constructor, so that the destructor runs if it throws.
+  void start() { batcher_->start(); }
+
+  ~GpuCodec() override {
+    batcher_->stop();
+    if (!batcher_->status().gpu_active) return;
+    try {
+      call_with_deadline("closing the GPU", deadline_, [device = device_] { device->close(); });
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // Nothing is in flight, so all that is lost is what the driver holds until the process ends.
+    }
+  }
+
+  bool submit(Batch& batch, Urgency urgency) override {
+    const std::span<const Job> jobs = batch.jobs();
+    check_jobs(jobs);
+    const Load load = load_of(jobs);
+    if (load.bytes < (routed_ ? Router::kSmallBytes : 1) || !lie_within(jobs, memory_)) {
+      run_on_cpu(jobs, load);
+      return true;
+    }
+    const Clock::time_point start = Clock::now();
+    const bool to_gpu = !routed_ || router_.choose_gpu(load, urgency, start);
+    if (to_gpu && batcher_->submit(batch, jobs, load)) return false;
+    run_on_cpu(jobs, load);
+    if (!to_gpu) router_.cpu_coded(load, Clock::now() - start);
+    return true;
+  }
+
+  CodecStatus status() const override {
+    CodecStatus status = batcher_->status();
+    status.cpu_bytes += cpu_bytes_.load();
+    return status;
+  }
+
+ private:
+  void run_on_cpu(std::span<const Job> jobs, Load load) {
+    run_with_isal(jobs);
+    cpu_bytes_.fetch_add(load.bytes, std::memory_order_relaxed);
+  }
+
+  const std::shared_ptr<Device> device_;
+  const std::span<std::byte> memory_;
+  const std::chrono::milliseconds deadline_;
+  const bool routed_;
+  Router router_;
+  const std::shared_ptr<Batcher> batcher_;
+  std::atomic<uint64_t> cpu_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Codec> open_codec_on(const DeviceOpener& open_device, const CodecOptions& options) {
+  test_isal();
+  if (options.backend == Backend::cpu) return std::make_unique<CpuCodec>("");
+  try {
+    StartedDevice started = start_device(open_device, options);
+    auto codec = std::make_unique<GpuCodec>(std::move(started), options);
+    codec->start();
+    return codec;
+  } catch (const std::runtime_error& error) {
+    if (options.backend == Backend::gpu) throw;
+    return std::make_unique<CpuCodec>(error.what());
+  }
 }
 
-}  // namespace gfraid
+}  // namespace gfraid::codec
+
+std::unique_ptr<gfraid::Codec> gfraid::open_codec(const CodecOptions& options) {
+  return codec::open_codec_on(codec::open_cuda_device, options);
+}

@@ -96,11 +96,5 @@ void check_jobs(std::span<const Job> jobs) {
   }
 }
 
-uint64_t input_bytes(std::span<const Job> jobs) {
-  uint64_t bytes = 0;
-  for (const Job& job : jobs) bytes += job.inputs.size() * job.length_bytes;
-  return bytes;
-}
-
 }  // namespace codec
 }  // namespace gfraid

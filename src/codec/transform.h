@@ -32,7 +32,5 @@ void run_reference(const Job& job);
 // Aborts if a job breaks the rules of <gfraid/codec.h> on its shape and alignment.
 void check_jobs(std::span<const Job> jobs);
 
-uint64_t input_bytes(std::span<const Job> jobs);
-
 }  // namespace codec
 }  // namespace gfraid

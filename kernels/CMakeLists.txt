@@ -1,0 +1,2 @@
+add_library(gfraid_kernels OBJECT apply.cu)
+set_target_properties(gfraid_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)

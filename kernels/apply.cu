@@ -1,0 +1,162 @@
+// One kernel for any matrix.
+//
+// Multiplying by a constant is linear, so a byte's product is the XOR of the products of its low
+// three, middle three and top two bits. Each of those is a look-up in a table of at most 8 bytes,
+// which is what PRMT does, for four bytes at once. That is many times faster than PCIe, so the rest
+// of the kernel is about keeping the link full: each input byte crosses it once, in whole 128-byte
+// requests, and a warp asks for several inputs before it waits for any.
+#include "apply.h"
+
+namespace gfraid::kernels {
+namespace {
+
+constexpr int kWarpThreads = 32;
+constexpr int kBlockThreads = 256;  // One for each coefficient, while the tables are made.
+constexpr int kBlockWarps = kBlockThreads / kWarpThreads;
+constexpr int kLoadsInFlight = 8;
+constexpr int kLineVectors = kLineBytes / sizeof(uint4);
+static_assert(kTileLines * kLineVectors == kWarpThreads);
+
+// For each coefficient, its products with all values of a byte's three fields.
+struct Tables {
+  uint4 low_and_middle[256];
+  uint32_t top[256];
+};
+
+__device__ uint32_t permute(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t result;  // __byte_perm would spend an instruction on masking the selector.
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
+__device__ void make_tables(Tables& tables, uint32_t coefficient) {
+  uint32_t bit[8] = {coefficient};  // The product with each single bit.
+  for (int i = 1; i < 8; ++i) bit[i] = (bit[i - 1] << 1) ^ (bit[i - 1] >= 0x80 ? 0x11d : 0);
+  const auto four_sums = [&](int i) { return (bit[i] * 0x01000100) ^ (bit[i + 1] * 0x01010000); };
+  tables.low_and_middle[coefficient] = {four_sums(0), four_sums(0) ^ (bit[2] * 0x01010101),
+                                        four_sums(3), four_sums(3) ^ (bit[5] * 0x01010101)};
+  tables.top[coefficient] = four_sums(6);
+}
+
+// PRMT's selectors for 16 bytes. A selector has four bits for each byte, so the fields of two words
+// share one, and the products come out with the bytes of those two words interleaved.
+struct Selectors {
+  uint32_t low[4], middle[4], top[4];
+
+  __device__ explicit Selectors(uint4 input) {
+    split(0, input.x, input.y);
+    split(2, input.z, input.w);
+  }
+
+  __device__ void split(int at, uint32_t a, uint32_t b) {
+    low[at] = (a & 0x07070707) | (b << 4 & 0x70707070);
+    middle[at] = (a >> 3 & 0x07070707) | (b << 1 & 0x70707070);
+    top[at] = (a >> 6 & 0x03030303) | (b >> 2 & 0x30303030);
+    low[at + 1] = low[at] >> 16;
+    middle[at + 1] = middle[at] >> 16;
+    top[at + 1] = top[at] >> 16;
+  }
+};
+
+// 16 bytes of one output, interleaved until they are finished.
+struct Sum {
+  uint32_t words[4] = {};
+
+  __device__ void add_product(const Tables& tables, uint8_t coefficient, const Selectors& input) {
+    const uint4 table = tables.low_and_middle[coefficient];
+    const uint32_t top = tables.top[coefficient];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      words[i] ^= permute(table.x, table.y, input.low[i]) ^
+                  permute(table.z, table.w, input.middle[i]) ^ permute(top, 0, input.top[i]);
+    }
+  }
+
+  __device__ uint4 finish() const {
+    return {permute(words[0], words[1], 0x6420), permute(words[0], words[1], 0x7531),
+            permute(words[2], words[3], 0x6420), permute(words[2], words[3], 0x7531)};
+  }
+};
+
+// One thread's 16 bytes of every buffer of a job.
+struct Slice {
+  const LaunchPlan& plan;
+  PlannedJob job;
+  uint4* origin;
+
+  __device__ uint4& buffer(int index) const {
+    return origin[size_t{plan.buffers[job.first_buffer + index]} * kLineVectors];
+  }
+  __device__ uint8_t cell(int row, int column) const {
+    return plan.cells[job.first_cell + row * job.columns + column];
+  }
+};
+
+// Loads the first `single_loads` inputs one at a time, and the others in groups.
+template <int kRows>
+__device__ void apply_rows(const Slice& slice, const Tables& tables, int single_loads) {
+  Sum sums[kRows];
+  for (int column = 0; column < slice.job.columns;) {
+    const int count = column < single_loads ? 1 : min(kLoadsInFlight, slice.job.columns - column);
+    uint4 inputs[kLoadsInFlight];
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) {
+      if (i < count) inputs[i] = slice.buffer(column + i);
+    }
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) {
+      if (i >= count) break;
+      const Selectors selectors(inputs[i]);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        sums[row].add_product(tables, slice.cell(row, column + i), selectors);
+      }
+    }
+    column += count;
+  }
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) slice.buffer(slice.job.columns + row) = sums[row].finish();
+}
+
+// The sums stay in registers only if their number is known when compiling.
+template <int kRows = kMaxRows>
+__device__ void apply_slice(const Slice& slice, const Tables& tables, int single_loads) {
+  if (slice.job.rows == kRows) {
+    apply_rows<kRows>(slice, tables, single_loads);
+  } else if constexpr (kRows > 1) {
+    apply_slice<kRows - 1>(slice, tables, single_loads);
+  }
+}
+
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    apply(const __grid_constant__ LaunchPlan plan, uint4* memory) {
+  __shared__ Tables tables;
+  make_tables(tables, threadIdx.x);
+  __syncthreads();
+
+  const uint32_t warp = blockIdx.x * kBlockWarps + threadIdx.x / kWarpThreads;
+  uint32_t tile = warp;
+  uint32_t first_tile = 0;
+  for (uint32_t index = 0; index < plan.job_count; ++index) {
+    const PlannedJob job = plan.jobs[index];
+    for (; tile < job.end_tile; tile += gridDim.x * kBlockWarps) {
+      const size_t vector = size_t{tile - first_tile} * kWarpThreads + threadIdx.x % kWarpThreads;
+      if (vector / kLineVectors >= job.length_lines) continue;
+      // Warps in step would all store at once, and their stores would hold up the read requests,
+      // which cross the link in the same direction. So each starts with a different handicap.
+      const int groups = (job.columns + kLoadsInFlight - 1) / kLoadsInFlight;
+      const int single_loads = tile == warp ? warp % groups : 0;
+      apply_slice({plan, job, memory + vector}, tables, single_loads);
+    }
+    first_tile = job.end_tile;
+  }
+}
+
+}  // namespace
+
+cudaError_t launch_apply(const LaunchPlan& plan, void* memory, int blocks, cudaStream_t stream) {
+  void* arguments[] = {const_cast<LaunchPlan*>(&plan), &memory};
+  return cudaLaunchKernel(apply, blocks, kBlockThreads, arguments, 0, stream);
+}
+
+}  // namespace gfraid::kernels

@@ -1,0 +1,47 @@
+// The description of one kernel launch: jobs of any mix of matrix and length.
+//
+// A plan is the kernel's argument, and so is copied when the kernel is launched. The GPU therefore
+// spends no trip across PCIe on descriptors, and one that wakes from a hang cannot find them
+// reused.
+//
+// This header is C++17, and needs no CUDA.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gfraid::kernels {
+
+// Offsets and lengths are counted in lines, so that 32 bits reach 256 GiB.
+inline constexpr size_t kLineBytes = 64;
+inline constexpr uint64_t kMaxMemoryBytes = uint64_t{UINT32_MAX} * kLineBytes;
+
+inline constexpr int kMaxRows = 8;
+
+// A warp's unit of work: this many lines of each buffer of one job.
+inline constexpr uint32_t kTileLines = 8;
+
+struct PlannedJob {
+  uint32_t end_tile;  // Tiles are numbered through the whole plan.
+  uint32_t length_lines;
+  uint16_t first_buffer;  // In `buffers`: the inputs, then the outputs.
+  uint16_t first_cell;    // In `cells`: the matrix, row after row.
+  uint16_t rows;
+  uint16_t columns;
+};
+
+struct LaunchPlan {
+  static constexpr size_t kMaxJobs = 64;
+  static constexpr size_t kMaxBuffers = 480;
+  static constexpr size_t kMaxCells = 1120;
+
+  uint32_t job_count;
+  PlannedJob jobs[kMaxJobs];
+  uint32_t buffers[kMaxBuffers];  // Lines from the start of the memory.
+  uint8_t cells[kMaxCells];
+};
+
+// Before CUDA 12.1, a kernel's arguments may take 4 KiB in all.
+static_assert(sizeof(LaunchPlan) + 2 * sizeof(void*) <= 4096);
+
+}  // namespace gfraid::kernels

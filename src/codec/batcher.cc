@@ -1,0 +1,192 @@
+#include "codec/batcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codec/threads.h"
+#include "codec/transform.h"
+
+namespace gfraid::codec {
+namespace {
+
+// Sleeping and waking for a launch can cost the host 100 us or more, so launches are large when
+// there is a choice.
+constexpr uint64_t kFullLaunchBytes = uint64_t{64} << 20;
+// Less than this is not worth a launch of its own while another is in flight.
+constexpr uint64_t kWorthwhileLaunchBytes = uint64_t{2} << 20;
+
+// The watchdog counts its own wake-ups rather than time, so that a process that was stopped or
+// suspended for a while does not blame the GPU.
+constexpr int kTicksPerDeadline = 4;
+
+}  // namespace
+
+Batcher::Batcher(std::shared_ptr<Device> device, CodecOptions options, Listener listener)
+    : device_(std::move(device)),
+      name_(device_->name()),
+      options_(std::move(options)),
+      listener_(std::move(listener)) {}
+
+void Batcher::start() {
+  watchdog_ = start_thread("gfraid-gpu-dog", [this] { run_watchdog(); });
+  for (int index = 0; index < Device::kLanes; ++index) {
+    lanes_[index].thread = start_thread(
+        "gfraid-gpu-lane", [self = shared_from_this(), index] { self->run_lane(index); });
+  }
+}
+
+void Batcher::stop() {
+  Lock lock(mutex_);
+  stopping_ = true;
+  for (Lane& lane : lanes_) {
+    if (lane.in_device) lane.thread.detach();
+  }
+  lock.unlock();
+  wake_lane_.notify_all();
+  wake_watchdog_.notify_one();
+  for (Lane& lane : lanes_) {
+    if (lane.thread.joinable()) lane.thread.join();
+  }
+  if (watchdog_.joinable()) watchdog_.join();
+}
+
+bool Batcher::submit(Batch& batch, std::span<const Job> jobs, Load load) {
+  Lock lock(mutex_);
+  if (failure_) return false;
+  const bool was_due = launch_is_due();
+  queue_.push_back({&batch, jobs, load});
+  queued_bytes_ += load.bytes;
+  const bool became_due = !was_due && launch_is_due();
+  lock.unlock();
+  if (became_due) wake_lane_.notify_one();
+  return true;
+}
+
+CodecStatus Batcher::status() const {
+  const Lock lock(mutex_);
+  return {.gpu_active = !failure_,
+          .gpu_name = name_,
+          .fallback_reason = failure_.value_or(""),
+          .gpu_bytes = gpu_bytes_,
+          .cpu_bytes = redone_bytes_};
+}
+
+// The more there is in flight, the less hurry there is.
+bool Batcher::launch_is_due() const {
+  if (flying_bytes_ == 0) return !queue_.empty();
+  return queued_bytes_ >= std::clamp(flying_bytes_ / 2, kWorthwhileLaunchBytes, kFullLaunchBytes);
+}
+
+void Batcher::fail(std::string reason) {
+  failure_ = std::move(reason);
+  wake_lane_.notify_all();
+  wake_watchdog_.notify_one();
+}
+
+void Batcher::run_lane(int index) {
+  Lane& lane = lanes_[index];
+  Planner planner(options_.memory.data());
+  Lock lock(mutex_);
+  while (true) {
+    wake_lane_.wait(lock, [this] { return closed() || launch_is_due(); });
+    if (closed()) return;
+    const Load load = take_batches(lane, planner);
+    const Clock::time_point launched = Clock::now();
+    if (!run_on_device(lock, index, planner)) return;
+    finish_batches(lock, lane, load, launched);
+  }
+}
+
+Load Batcher::take_batches(Lane& lane, Planner& planner) {
+  planner.clear();
+  Load load;
+  for (; !queue_.empty() && load.bytes < kFullLaunchBytes; queue_.pop_front()) {
+    const Entry& entry = queue_.front();
+    planner.add(entry.jobs);
+    lane.batches.push_back(entry.batch);
+    load += entry.load;
+  }
+  queued_bytes_ -= load.bytes;
+  flying_bytes_ += load.bytes;
+  if (launch_is_due()) wake_lane_.notify_one();
+  return load;
+}
+
+// False if the lane's batches are now the watchdog's.
+bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
+  Lane& lane = lanes_[index];
+  lane.in_device = true;
+  lane.age_ticks = 0;
+  if (std::exchange(watchdog_parked_, false)) wake_watchdog_.notify_one();
+
+  lock.unlock();
+  std::optional<std::string> error;
+  try {
+    device_->run(index, planner.plans());
+  } catch (const std::exception& exception) {
+    error = exception.what();
+  }
+  lock.lock();
+
+  lane.in_device = false;
+  if (error && !failure_) fail(std::move(*error));
+  return !failure_;
+}
+
+void Batcher::finish_batches(Lock& lock, Lane& lane, Load load, Clock::time_point launched) {
+  const std::vector<Batch*> batches = std::exchange(lane.batches, {});
+  flying_bytes_ -= load.bytes;
+  gpu_bytes_ += load.bytes;
+  if (launch_is_due()) wake_lane_.notify_one();
+
+  lock.unlock();
+  listener_(load, launched);
+  for (Batch* batch : batches) batch->finished();
+  lock.lock();
+}
+
+void Batcher::run_watchdog() {
+  const auto tick = std::chrono::microseconds(options_.deadline) / kTicksPerDeadline;
+  Lock lock(mutex_);
+  while (true) {
+    watchdog_parked_ = flying_bytes_ == 0;
+    wake_watchdog_.wait(lock, [this] { return closed() || !watchdog_parked_; });
+    if (wake_watchdog_.wait_for(lock, tick, [this] { return closed(); })) break;
+    for (Lane& lane : lanes_) {
+      if (lane.in_device && ++lane.age_ticks > kTicksPerDeadline) {
+        fail("the GPU did not answer within " + std::to_string(options_.deadline.count()) + " ms");
+      }
+    }
+  }
+  if (failure_) take_over(lock);
+}
+
+void Batcher::take_over(Lock& lock) {
+  std::vector<Batch*> launched;
+  for (Lane& lane : lanes_) {
+    launched.insert(launched.end(), lane.batches.begin(), lane.batches.end());
+  }
+  const std::deque<Entry> queued = std::exchange(queue_, {});
+  const std::string reason = *failure_;
+  lock.unlock();
+
+  if (options_.on_gpu_lost) options_.on_gpu_lost(reason);
+  for (Batch* batch : launched) {
+    batch->replace_outputs();
+    redo_on_cpu(*batch);
+  }
+  for (const Entry& entry : queued) redo_on_cpu(*entry.batch);
+}
+
+void Batcher::redo_on_cpu(Batch& batch) {
+  const std::span<const Job> jobs = batch.jobs();
+  check_jobs(jobs);
+  run_with_isal(jobs);
+  {
+    const Lock lock(mutex_);
+    redone_bytes_ += load_of(jobs).bytes;
+  }
+  batch.finished();
+}
+
+}  // namespace gfraid::codec

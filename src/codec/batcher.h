@@ -1,0 +1,97 @@
+// Merges batches into launches, and takes them back if the GPU fails.
+//
+// Each lane is a thread that takes batches from one queue, runs them on the device, and finishes
+// them. A watchdog thread, which never calls the device, redoes them on the CPU if that goes wrong.
+//
+// - A batch has one owner at a time: the queue, a lane, or, once there is a failure, the watchdog.
+//   A lane that comes back from the device to find a failure touches nothing.
+// - The device sees only plans, which live as long as the lane's thread, however long it is stuck.
+// - An idle GPU gets a batch at once. Batches gather only behind a launch in flight.
+// - With nothing in flight, no thread wakes.
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "codec/device.h"
+#include "codec/load.h"
+#include "codec/planner.h"
+
+namespace gfraid::codec {
+
+class Batcher : public std::enable_shared_from_this<Batcher> {
+ public:
+  // Told of each launch, before its batches finish.
+  using Listener = std::function<void(Load load, Clock::time_point launched)>;
+
+  // `device` works on `options.memory`.
+  Batcher(std::shared_ptr<Device> device, CodecOptions options, Listener listener);
+
+  void start();
+  // Every batch must have finished. Calls nothing of the owner's afterwards.
+  void stop();
+
+  // `jobs` are the batch's, lie within the memory, and are not empty. False if the GPU is lost.
+  bool submit(Batch& batch, std::span<const Job> jobs, Load load);
+
+  // Its `cpu_bytes` are those taken back from the GPU.
+  CodecStatus status() const;
+
+ private:
+  struct Entry {
+    Batch* batch;
+    std::span<const Job> jobs;
+    Load load;
+  };
+
+  struct Lane {
+    std::thread thread;
+    std::vector<Batch*> batches;
+    bool in_device = false;
+    int age_ticks = 0;
+  };
+
+  using Lock = std::unique_lock<std::mutex>;
+
+  bool closed() const { return stopping_ || failure_; }
+  bool launch_is_due() const;
+  void fail(std::string reason);
+
+  void run_lane(int index);
+  Load take_batches(Lane& lane, Planner& planner);
+  bool run_on_device(Lock& lock, int index, const Planner& planner);
+  void finish_batches(Lock& lock, Lane& lane, Load load, Clock::time_point launched);
+
+  void run_watchdog();
+  void take_over(Lock& lock);
+  void redo_on_cpu(Batch& batch);
+
+  const std::shared_ptr<Device> device_;
+  const std::string name_;
+  const CodecOptions options_;
+  const Listener listener_;
+  std::thread watchdog_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable wake_lane_;
+  std::condition_variable wake_watchdog_;
+  std::array<Lane, Device::kLanes> lanes_;
+  std::deque<Entry> queue_;
+  uint64_t queued_bytes_ = 0;
+  uint64_t flying_bytes_ = 0;
+  uint64_t gpu_bytes_ = 0;
+  uint64_t redone_bytes_ = 0;
+  bool watchdog_parked_ = false;
+  bool stopping_ = false;
+  std::optional<std::string> failure_;
+};
+
+}  // namespace gfraid::codec

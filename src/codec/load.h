@@ -1,0 +1,35 @@
+// How much work some jobs are, for each backend.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+
+#include "gfraid/codec.h"
+
+namespace gfraid::codec {
+
+using Clock = std::chrono::steady_clock;
+
+struct Load {
+  uint64_t bytes = 0;  // Of input. The GPU's time is in proportion to this,
+  uint64_t steps = 0;  // and the CPU's roughly to this.
+
+  Load& operator+=(const Load& other) {
+    bytes += other.bytes;
+    steps += other.steps;
+    return *this;
+  }
+};
+
+inline Load load_of(std::span<const Job> jobs) {
+  constexpr uint64_t kStepsToFetchAByte = 2;
+  Load load;
+  for (const Job& job : jobs) {
+    const uint64_t bytes = job.inputs.size() * job.length_bytes;
+    load += {bytes, bytes * (kStepsToFetchAByte + job.outputs.size())};
+  }
+  return load;
+}
+
+}  // namespace gfraid::codec

@@ -1,0 +1,71 @@
+#include "codec/planner.h"
+
+#include <algorithm>
+
+#include "codec/transform.h"
+
+namespace gfraid::codec {
+
+using kernels::kLineBytes;
+using kernels::kTileLines;
+using kernels::LaunchPlan;
+
+// An empty plan takes any job.
+static_assert(kJobAlignmentBytes % kLineBytes == 0);
+static_assert(kernels::kMaxRows == Matrix::kMaxRows);
+static_assert(LaunchPlan::kMaxBuffers >= Matrix::kMaxRows + Matrix::kMaxColumns);
+static_assert(LaunchPlan::kMaxCells >= size_t{Matrix::kMaxRows} * Matrix::kMaxColumns);
+
+bool lie_within(std::span<const Job> jobs, std::span<const std::byte> memory) {
+  return std::ranges::all_of(jobs, [&](const Job& job) {
+    const auto fits = [&](const std::byte* buffer) {
+      const uintptr_t offset =
+          reinterpret_cast<uintptr_t>(buffer) - reinterpret_cast<uintptr_t>(memory.data());
+      return offset <= memory.size() && job.length_bytes <= memory.size() - offset;
+    };
+    return std::ranges::all_of(job.inputs, fits) && std::ranges::all_of(job.outputs, fits);
+  });
+}
+
+void Planner::add(std::span<const Job> jobs) {
+  for (const Job& job : jobs) add(job);
+}
+
+bool Planner::has_room_for(const Job& job) const {
+  return !plans_.empty() && plans_.back().job_count < LaunchPlan::kMaxJobs &&
+         fill_.buffers + job.inputs.size() + job.outputs.size() <= LaunchPlan::kMaxBuffers &&
+         (job.transform == fill_.last_transform ||
+          fill_.cells + job.inputs.size() * job.outputs.size() <= LaunchPlan::kMaxCells);
+}
+
+void Planner::add(const Job& job) {
+  if (!has_room_for(job)) {
+    plans_.emplace_back();
+    fill_ = {};
+  }
+  LaunchPlan& plan = plans_.back();
+
+  const std::span<const uint8_t> cells = job.transform->matrix().cells();
+  if (job.transform != fill_.last_transform) {
+    std::ranges::copy(cells, &plan.cells[fill_.cells]);
+    fill_.cells += cells.size();
+    fill_.last_transform = job.transform;
+  }
+
+  const size_t lines = job.length_bytes / kLineBytes;
+  fill_.tiles += static_cast<uint32_t>((lines + kTileLines - 1) / kTileLines);
+  plan.jobs[plan.job_count++] = {.end_tile = fill_.tiles,
+                                 .length_lines = static_cast<uint32_t>(lines),
+                                 .first_buffer = static_cast<uint16_t>(fill_.buffers),
+                                 .first_cell = static_cast<uint16_t>(fill_.cells - cells.size()),
+                                 .rows = static_cast<uint16_t>(job.outputs.size()),
+                                 .columns = static_cast<uint16_t>(job.inputs.size())};
+
+  const auto add_buffer = [&](const std::byte* buffer) {
+    plan.buffers[fill_.buffers++] = static_cast<uint32_t>((buffer - memory_) / kLineBytes);
+  };
+  std::ranges::for_each(job.inputs, add_buffer);
+  std::ranges::for_each(job.outputs, add_buffer);
+}
+
+}  // namespace gfraid::codec

@@ -1,0 +1,42 @@
+// Turns jobs into launch plans. Plans are copies: they refer to no job, list or transform.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "gfraid/codec.h"
+#include "kernels/launch_plan.h"
+
+namespace gfraid::codec {
+
+// Whether every buffer of every job lies within `memory`.
+bool lie_within(std::span<const Job> jobs, std::span<const std::byte> memory);
+
+class Planner {
+ public:
+  explicit Planner(const std::byte* memory) : memory_(memory) {}
+
+  void add(std::span<const Job> jobs);
+  void clear() { plans_.clear(); }
+
+  std::span<const kernels::LaunchPlan> plans() const { return plans_; }
+
+ private:
+  // How much of the last plan is taken.
+  struct Fill {
+    size_t buffers = 0;
+    size_t cells = 0;
+    uint32_t tiles = 0;
+    const Transform* last_transform = nullptr;  // Its cells are the last, and can be shared.
+  };
+
+  void add(const Job& job);
+  bool has_room_for(const Job& job) const;
+
+  const std::byte* memory_;
+  std::vector<kernels::LaunchPlan> plans_;
+  Fill fill_;
+};
+
+}  // namespace gfraid::codec

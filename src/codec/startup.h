@@ -1,0 +1,22 @@
+// Starts each backend, and trusts it only once it has agreed with the reference.
+#pragma once
+
+#include <memory>
+
+#include "codec/device.h"
+#include "codec/load.h"
+
+namespace gfraid::codec {
+
+// Throws std::runtime_error if ISA-L is wrong. Only the first call does any work.
+void test_isal();
+
+struct StartedDevice {
+  std::shared_ptr<Device> device;  // Works on the options' memory.
+  Clock::duration round_trip{};    // Of a launch that does nothing.
+};
+
+// Throws std::runtime_error, with the cause, if the device is absent, wrong or too late.
+StartedDevice start_device(const DeviceOpener& open_device, const CodecOptions& options);
+
+}  // namespace gfraid::codec

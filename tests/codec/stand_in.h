@@ -1,0 +1,69 @@
+// A device that carries out plans on the CPU, and fails on cue.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "codec/device.h"
+#include "codec/transform.h"
+
+namespace gfraid::codec {
+
+class StandIn final : public Device {
+ public:
+  // Each may block or throw. Set them while no call is in progress.
+  std::function<void()> before_pinning = [] {};
+  std::function<void()> before_running = [] {};
+  std::function<void()> after_running = [] {};
+  std::function<void()> before_closing = [] {};
+  bool writes_outputs = true;
+
+  std::atomic<int> runs = 0;
+  std::atomic<bool> closed = false;
+
+  std::string name() const override { return "stand-in"; }
+
+  void work_on(std::span<std::byte> memory) override {
+    before_pinning();
+    memory_ = memory.data();
+  }
+
+  void run(int, std::span<const kernels::LaunchPlan> plans) override {
+    ++runs;
+    before_running();
+    for (const kernels::LaunchPlan& plan : plans) {
+      for (uint32_t i = 0; writes_outputs && i < plan.job_count; ++i) run_job(plan, plan.jobs[i]);
+    }
+    after_running();
+  }
+
+  void close() override {
+    before_closing();
+    closed = true;
+  }
+
+ private:
+  void run_job(const kernels::LaunchPlan& plan, const kernels::PlannedJob& planned) const {
+    Matrix matrix(planned.rows, planned.columns);
+    std::copy_n(&plan.cells[planned.first_cell], matrix.cells().size(), &matrix.at(0, 0));
+    std::vector<std::byte*> buffers(planned.columns + planned.rows);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      buffers[i] = memory_ + plan.buffers[planned.first_buffer + i] * kernels::kLineBytes;
+    }
+    const Transform transform(matrix);
+    const Job job{&transform, std::span(buffers).first(planned.columns),
+                  std::span(buffers).last(planned.rows),
+                  planned.length_lines * kernels::kLineBytes};
+    run_with_isal({&job, 1});
+  }
+
+  std::byte* memory_ = nullptr;
+};
+
+inline DeviceOpener opener_of(const std::shared_ptr<StandIn>& device) {
+  return [device](const std::string&) { return device; };
+}
+
+}  // namespace gfraid::codec
