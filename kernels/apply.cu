@@ -156,7 +156,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
 cudaError_t launch_apply(const LaunchPlan& plan, void* memory, int blocks, cudaStream_t stream) {
   void* arguments[] = {const_cast<LaunchPlan*>(&plan), &memory};
-  return cudaLaunchKernel(apply, blocks, kBlockThreads, arguments, 0, stream);
+  return cudaLaunchKernel(reinterpret_cast<const void*>(apply), blocks, kBlockThreads, arguments, 0,
+                          stream);
 }
 
 }  // namespace gfraid::kernels
