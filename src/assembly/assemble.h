@@ -17,14 +17,14 @@ namespace gfraid {
 // Throws Error if there is no such label or if using the array would be unsafe. `force` overrides
 // two refusals: members that have gone separate ways, and an array that md left both dirty and
 // degraded. Too few members is not an error here: see Assembly::usable_slots().
-Assembly assemble(std::vector<Examined> devices, std::optional<Uuid> array_uuid, bool force,
+Assembly assemble(const std::vector<Examined>& devices, std::optional<Uuid> array_uuid, bool force,
                   Host& host);
 
 enum class MdPurpose { adopt, read };
 
 // Treats `devices` as a Linux md RAID 5 or 6, whatever labels they have. Throws Error, with the
 // mdadm command that would help if there is one, for an array that gfraid cannot take.
-Assembly assemble_from_md(std::vector<Examined> devices, const std::string& name, MdPurpose purpose,
-                          Host& host);
+Assembly assemble_from_md(const std::vector<Examined>& devices, const std::string& name,
+                          MdPurpose purpose, Host& host);
 
 }  // namespace gfraid

@@ -22,6 +22,10 @@ struct NewArray {
   Layout layout = Layout::md;
 };
 
+// A label with a new UUID and nothing dirty, whose log and regions suit the members.
+Label new_label(const std::string& name, const Geometry& geometry,
+                std::vector<MemberRecord> members, Host& host);
+
 // Decides everything and writes nothing. The disks get their slots in order. Throws Error if the
 // array is outside the limits or a disk is too small.
 Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Disk>>& disks,

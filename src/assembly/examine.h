@@ -8,6 +8,7 @@
 #include "format/label.h"
 #include "format/md_superblock.h"
 #include "member/disk.h"
+#include "metadata/assembly.h"
 #include "runtime/task.h"
 
 namespace gfraid {
@@ -24,9 +25,18 @@ struct Examined {
 
   // By its label, or else by its md superblock.
   std::optional<Uuid> array_uuid() const;
+  const std::string& path() const { return disk->info().path; }
+  // As the device of the member `uuid`.
+  Assembly::Seat seat(const Uuid& uuid) const {
+    return {uuid, disk, copy ? 1 - copy_index : 0, md};
+  }
 };
 
 // Reads all the devices at once, writes nothing, and throws nothing.
 Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks);
+
+// Whether a device with the label `own` is `member` as the array last knew it: not an older copy,
+// and not one that has been part of another history since.
+bool is_unchanged_since_it_left(const MemberRecord& member, const Label& own);
 
 }  // namespace gfraid

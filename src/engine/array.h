@@ -8,23 +8,10 @@
 #include "assembly/examine.h"
 #include "engine/options.h"
 #include "engine/status.h"
-#include "gfraid/codec.h"
-#include "memory/buffer_pool.h"
 #include "metadata/assembly.h"
-#include "metadata/host.h"
-#include "runtime/executor.h"
 #include "volume/volume.h"
 
 namespace gfraid {
-
-// What an array runs on. All of it must outlive the array.
-struct Platform {
-  MemoryPlan plan;
-  std::vector<Executor*> shards;  // plan.shards of them. The first is the array's *home*.
-  BufferPool* pool = nullptr;     // plan.total_buffers() buffers of plan.buffer_bytes.
-  Codec* codec = nullptr;
-  Host* host = nullptr;
-};
 
 // volume() may be used from any executor, and every other method on the home executor only. The
 // admin's commands throw Error if they are refused or fail, and are durable when they return.

@@ -3,8 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "format/geometry.h"
+#include "gfraid/codec.h"
+#include "member/disk_io.h"
+#include "memory/buffer_pool.h"
+#include "metadata/host.h"
 #include "runtime/executor.h"
 
 namespace gfraid {
@@ -18,7 +23,7 @@ struct ArrayOptions {
   bool read_only = false;  // Nothing is written to any member. The log is redone in memory.
   Consistency consistency = Consistency::fast;
   bool verify = false;  // Check each row against its parities as it is read or updated.
-  Duration io_deadline = std::chrono::seconds(60);
+  Duration io_deadline = kDefaultIoDeadline;
   // For rebuild, resync and scrub, on each member. Zero for no limit.
   uint64_t task_bytes_per_second = 0;
   // Idle cached writes go to the members, and the log is checkpointed, after one or two ticks.
@@ -42,6 +47,15 @@ struct MemoryPlan {
   size_t total_buffers() const {
     return payload_buffers + shards * (cache_buffers + scratch_buffers);
   }
+};
+
+// What an array runs on. All of it must outlive the array.
+struct Platform {
+  MemoryPlan plan;
+  std::vector<Executor*> shards;  // plan.shards of them. The first is the array's *home*.
+  BufferPool* pool = nullptr;     // plan.total_buffers() buffers of plan.buffer_bytes.
+  Codec* codec = nullptr;
+  Host* host = nullptr;
 };
 
 }  // namespace gfraid

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/label.h"
+#include "stripe/findings.h"
 
 namespace gfraid {
 
@@ -26,17 +27,13 @@ struct TaskStatus {
   bool paused = false;
 };
 
-// A 4 KiB row whose parities show damage, but not whose it is.
-struct UndecidedRow {
-  std::vector<uint64_t> volume_offsets;  // Of its data blocks.
-};
-
 struct ArrayStatus {
   std::string name;
   Uuid array_uuid;
   Geometry geometry;
   ArrayState state = ArrayState::healthy;
   int can_lose = 0;
+  bool parity_is_in_sync = true;  // False until the resync of a new or crashed array is done.
   bool read_only = false;
   bool md_has_written = false;        // Between the last two starts.
   std::vector<MemberStatus> members;  // By slot, then the spares. A slot may have several.
@@ -49,5 +46,8 @@ struct ArrayStatus {
   uint64_t client_bytes_written = 0;         // Since the start, as is the next.
   uint64_t member_bytes_written = 0;
 };
+
+// As much as the label alone can tell.
+ArrayStatus status_of(const Label& label, bool parity_is_in_sync);
 
 }  // namespace gfraid

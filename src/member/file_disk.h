@@ -3,10 +3,16 @@
 #include <memory>
 #include <string>
 
+#include "base/error.h"
 #include "base/file_descriptor.h"
 #include "member/disk.h"
 
 namespace gfraid {
+
+// Someone else holds the device.
+class DiskBusy : public Error {
+  using Error::Error;
+};
 
 // A block device or regular file, driven by the calling Reactor's io_uring. It bypasses the page
 // cache where the file system allows.

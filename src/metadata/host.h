@@ -45,10 +45,9 @@ class Host {
   virtual std::string save_block(int slot, uint64_t volume_offset,
                                  std::span<const std::byte> bytes) = 0;
 
-  Uuid random_uuid() {
-    const uint64_t high = random();
-    return Uuid::from_random(high, random());
-  }
+  Uuid random_uuid();
+  // Logs the event, then reports it.
+  void announce(const Event& event);
 };
 
 }  // namespace gfraid

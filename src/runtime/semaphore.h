@@ -24,7 +24,10 @@ class [[nodiscard]] Permit {
     std::swap(units_, other.units_);
     return *this;
   }
-  ~Permit();
+  ~Permit() { shrink_to(0); }
+
+  // Gives back all but `units`.
+  void shrink_to(size_t units);
 
  private:
   Semaphore* semaphore_ = nullptr;
@@ -66,8 +69,8 @@ class Semaphore {
   std::deque<Waiter*> waiters_;
 };
 
-inline Permit::~Permit() {
-  if (units_ > 0) semaphore_->release(units_);
+inline void Permit::shrink_to(size_t units) {
+  if (units_ > units) semaphore_->release(std::exchange(units_, units) - units);
 }
 
 }  // namespace gfraid

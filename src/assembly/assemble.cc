@@ -1,0 +1,157 @@
+#include "assembly/assemble.h"
+
+#include <algorithm>
+#include <set>
+
+#include "assembly/from_md.h"
+
+namespace gfraid {
+namespace {
+
+Uuid only_array(const std::vector<Examined>& devices) {
+  const Examined* first = nullptr;
+  for (const Examined& device : devices) {
+    if (!device.copy) continue;
+    if (first == nullptr) first = &device;
+    if (device.array_uuid() != first->array_uuid()) {
+      throw Error("{} and {} belong to different arrays; name the members of one", first->path(),
+                  device.path());
+    }
+  }
+  return first != nullptr ? *first->array_uuid() : Uuid();
+}
+
+class Assembler {
+ public:
+  Assembler(const std::vector<Examined>& devices, const Uuid& uuid) : devices_(devices) {
+    for (const Examined& device : devices) {
+      if (device.is_too_new) throw Error("{}: {}", device.path(), device.problem);
+      // Where md has made the disk part of another array, the label is a leftover.
+      const bool taken = device.md && device.md->array_uuid() != uuid;
+      if (device.copy && device.array_uuid() == uuid && !taken) labelled_.push_back(&device);
+    }
+    if (labelled_.empty()) {
+      throw Error(
+          "no device has a label of this array; see what each holds with: gfraid examine "
+          "DEVICE...");
+    }
+  }
+
+  Assembly run(bool force, Host& host) {
+    choose_label();
+    follow_md(assembly_, devices_, force, host);
+    std::erase_if(labelled_, [&](const Examined* device) { return is_seated(*device); });
+    for (MemberRecord& member : assembly_.label.members) {
+      if (assembly_.seat_of(member.uuid) != nullptr) continue;
+      if (const Examined* device = device_of(member)) place(member, *device);
+    }
+    if (!force) require_one_history();
+    for (const Examined& device : devices_) {
+      if (!is_seated(device) && !explained_.contains(&device))
+        leave_out(device, why_unknown(device));
+    }
+    return std::move(assembly_);
+  }
+
+ private:
+  static const Label& label_of(const Examined* device) { return device->copy->label; }
+
+  void choose_label() {
+    const Examined* newest = std::ranges::max(labelled_, {}, [](const Examined* device) {
+      return std::pair(label_of(device).base_generation, label_of(device).generation);
+    });
+    Label& label = assembly_.label = label_of(newest);
+    for (const Examined* device : labelled_) {
+      label.generation = std::max(label.generation, label_of(device).generation);
+    }
+  }
+
+  // Among clones, the one that was written last.
+  const Examined* device_of(const MemberRecord& member) {
+    std::vector<const Examined*> found;
+    for (const Examined* device : labelled_) {
+      if (device->copy->member_uuid == member.uuid) found.push_back(device);
+    }
+    if (found.empty()) return nullptr;
+    std::ranges::stable_sort(found, std::greater(),
+                             [](const Examined* device) { return label_of(device).generation; });
+    if (found.size() > 1 && member.is_live() &&
+        label_of(found[0]).generation == label_of(found[1]).generation) {
+      throw Error(
+          "{} and {} are both the member in slot {}, and neither is older; unplug or move "
+          "away the copy",
+          found[0]->path(), found[1]->path(), member.slot);
+    }
+    for (size_t i = 1; i < found.size(); ++i)
+      leave_out(*found[i], "it is a copy of " + found[0]->path());
+    return found.front();
+  }
+
+  void place(MemberRecord& member, const Examined& device) {
+    const Label& own = label_of(&device);
+    const uint64_t needed_bytes = member.data_offset + assembly_.label.geometry.member_data_bytes;
+    const bool is_current = own.generation >= assembly_.label.base_generation;
+    if (device.disk->info().size_bytes < needed_bytes) {
+      refuse(member, device, FailureCause::truncated);
+    } else if (member.state == MemberState::spare || (member.is_live() && is_current)) {
+      assembly_.seats.push_back(device.seat(member.uuid));
+    } else if (member.state != MemberState::active && is_unchanged_since_it_left(member, own)) {
+      // Listed as rebuilding, it was cut off as it came back.
+      if (member.is_live()) member.state = MemberState::failed;
+      assembly_.returning.push_back(device.seat(member.uuid));
+      explained_.insert(&device);
+    } else if (!member.is_live() && own.generation > member.left_generation) {
+      strays_.push_back(&device);
+      leave_out(device, "it has been used apart from the others since it left");
+    } else {
+      refuse(member, device, FailureCause::outdated);
+    }
+  }
+
+  // With as many parities as data members, two halves of an array can each run alone.
+  void require_one_history() const {
+    if (std::ssize(strays_) < assembly_.label.geometry.data_members) return;
+    std::string paths;
+    for (const Examined* device : strays_) paths += " " + device->path();
+    throw Error(
+        "{} has been run in two halves, which now hold different data. Start it with only "
+        "the half to keep, or use --force to leave out these:{}",
+        assembly_.label.name, paths);
+  }
+
+  void refuse(const MemberRecord& member, const Examined& device, FailureCause cause) {
+    if (member.is_live()) assembly_.refusals.push_back({member.uuid, cause});
+    leave_out(device, Failure{cause}.describe());
+  }
+
+  void leave_out(const Examined& device, const std::string& why) {
+    explained_.insert(&device);
+    assembly_.notes.push_back(fmt::format("{} is left out, because {}", device.path(), why));
+  }
+
+  std::string why_unknown(const Examined& device) const {
+    if (!device.problem.empty()) return device.problem;
+    if (!device.copy) return "it has no gfraid label";
+    const bool ours = std::ranges::count(labelled_, &device) > 0;
+    return ours ? "it is no longer a member" : "it belongs to another array";
+  }
+
+  bool is_seated(const Examined& device) const {
+    return std::ranges::count(assembly_.seats, device.disk, &Assembly::Seat::disk) > 0;
+  }
+
+  const std::vector<Examined>& devices_;
+  std::vector<const Examined*> labelled_;
+  std::vector<const Examined*> strays_;
+  std::set<const Examined*> explained_;
+  Assembly assembly_;
+};
+
+}  // namespace
+
+Assembly assemble(const std::vector<Examined>& devices, std::optional<Uuid> array_uuid, bool force,
+                  Host& host) {
+  return Assembler(devices, array_uuid ? *array_uuid : only_array(devices)).run(force, host);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,158 @@
+#include "assembly/create.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "metadata/ledger.h"
+#include "runtime/signal.h"
+
+namespace gfraid {
+namespace {
+
+using Operation = DiskIo::Operation;
+
+uint64_t data_offset_for(uint64_t disk_bytes) {
+  return std::clamp(round_down(disk_bytes / 16, kMiB), 4 * kMiB, 128 * kMiB);
+}
+
+// 256 regions on a small member, so that it can still catch up in part; on a large one, as few
+// bytes as keep the map within half its limit, but enough that a stream seldom enters a new one.
+uint64_t region_bytes_for(const Geometry& geometry) {
+  const uint64_t bytes = geometry.member_data_bytes;
+  return std::max(std::clamp(std::bit_floor(bytes / 256), kMiB, 64 * kMiB),
+                  std::bit_ceil(divide_up(bytes, kMaxRegions / 2)));
+}
+
+Task<Errno> erase(std::shared_ptr<Disk> disk) {
+  // The superblock goes first: without the labels, it would make the disk md's.
+  const Blocks zeros(kBlockBytes);
+  for (const uint64_t offset :
+       std::vector{kMdSuperblockOffset, kLabelOffsets[0], kLabelOffsets[1]}) {
+    if (offset + kBlockBytes > disk->info().size_bytes) break;
+    const Errno error = co_await perform(disk, DiskIo(Operation::durable_write, offset, zeros));
+    if (error != 0) co_return error;
+  }
+  co_return 0;
+}
+
+// Fails with EOPNOTSUPP if that would be slow.
+Task<Errno> zero_cheaply(std::shared_ptr<Disk> disk, uint64_t bytes) {
+  if (!disk->info().zeroes_cheaply) co_return EOPNOTSUPP;
+  // In steps, so that each has the whole deadline.
+  constexpr uint64_t kStepBytes = 64 * kGiB;
+  for (uint64_t at = 0; at < bytes; at += kStepBytes) {
+    const uint64_t length = std::min(kStepBytes, bytes - at);
+    const Errno error = co_await perform(disk, DiskIo(Operation::zero, at, length));
+    if (error != 0) co_return error;
+  }
+  co_return co_await perform(disk, DiskIo(Operation::flush));
+}
+
+Task<Errno> wipe(std::shared_ptr<Disk> disk, uint64_t bytes) {
+  const Errno error = co_await erase(disk);
+  if (error != 0) co_return error;
+  co_return co_await zero_cheaply(disk, bytes);
+}
+
+void throw_if_failed(const Disk& disk, Errno error) {
+  if (error == 0) return;
+  throw Error("cannot write to {}: {}; check the device, or use another", disk.info().path,
+              describe_errno(error));
+}
+
+Task<> write_labels(const Assembly& assembly, Host& host) {
+  Ledger ledger(assembly, host, kDefaultIoDeadline, false);
+  const std::shared_ptr<const Roster> roster = ledger.roster();
+  co_await ledger.commit();
+  for (const auto& member : roster->members()) {
+    if (member->has_failed()) throw_if_failed(*member->disk(), member->failure().error);
+  }
+}
+
+}  // namespace
+
+Label new_label(const std::string& name, const Geometry& geometry,
+                std::vector<MemberRecord> members, Host& host) {
+  uint64_t log_end = kLogOffset + kMaxLogBytes;
+  for (const MemberRecord& member : members) log_end = std::min(log_end, member.data_offset);
+  Label label{.array_uuid = host.random_uuid(),
+              .name = name,
+              .created_unix_time = host.unix_time(),
+              .geometry = geometry,
+              .region_bytes = region_bytes_for(geometry),
+              .log_bytes = std::max(log_end, kLogOffset) - kLogOffset,
+              .history = {host.random(), host.random()},
+              .log_epoch = host.random(),
+              .members = std::move(members)};
+  label.regions.written.resize(label.region_count());
+  label.regions.unsynced.resize(label.region_count());
+  return label;
+}
+
+Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Disk>>& disks,
+                    Host& host) {
+  if (!is_valid_array_name(array.name)) {
+    throw Error(
+        "an array's name is 1 to 24 letters, digits, '_' or '-', and cannot begin with '-'");
+  }
+  const int parities = array.parity_members;
+  Geometry geometry{
+      .data_members = static_cast<int>(disks.size()) - parities,
+      .parity_members = parities,
+      .rotating_parities = array.layout == Layout::md ? std::min(parities, 2) : parities,
+      .chunk_bytes = array.chunk_bytes,
+      .sector_bytes = kSectorBytes,
+      .member_data_bytes = array.chunk_bytes};
+  for (const auto& disk : disks) {
+    geometry.sector_bytes = std::max(geometry.sector_bytes, disk->info().sector_bytes);
+  }
+  if (const std::optional<std::string> problem = geometry.problem()) throw Error("{}", *problem);
+
+  const DiskInfo smallest =
+      std::ranges::min(disks, {}, [](const auto& disk) { return disk->info().size_bytes; })->info();
+  const uint64_t data_offset = data_offset_for(smallest.size_bytes);
+  if (smallest.size_bytes < data_offset + array.chunk_bytes) {
+    throw Error("{} is too small, at {} bytes; a member needs at least {}", smallest.path,
+                smallest.size_bytes, data_offset + array.chunk_bytes);
+  }
+  geometry.member_data_bytes = round_down(smallest.size_bytes - data_offset, array.chunk_bytes);
+  if (const std::optional<std::string> problem = geometry.problem()) throw Error("{}", *problem);
+
+  Assembly plan;
+  std::vector<MemberRecord> members;
+  for (int slot = 0; slot < geometry.slots(); ++slot) {
+    members.push_back(
+        {.uuid = host.random_uuid(), .number = slot, .slot = slot, .data_offset = data_offset});
+    plan.seats.push_back({members.back().uuid, disks[slot]});
+  }
+  plan.label = new_label(array.name, geometry, std::move(members), host);
+  return plan;
+}
+
+Task<bool> create_array(Assembly plan, Host& host) {
+  Label& label = plan.label;
+  std::vector<Errno> errors(plan.seats.size());
+  TaskGroup wipes;
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const uint64_t end = label.members[i].data_offset + label.geometry.member_data_bytes;
+    wipes.spawn(wipe(plan.seats[i].disk, end), errors[i]);
+  }
+  co_await wipes.join();
+  for (size_t i = 0; i < errors.size(); ++i) {
+    if (errors[i] != EOPNOTSUPP) throw_if_failed(*plan.seats[i].disk, errors[i]);
+  }
+
+  const bool zeroed = std::ranges::count(errors, EOPNOTSUPP) == 0;
+  label.regions.unsynced.assign(label.region_count(), !zeroed);
+  co_await write_labels(plan, host);
+  co_return zeroed;
+}
+
+Task<> adopt_array(Assembly assembly, Host& host) { co_await write_labels(assembly, host); }
+
+Task<> erase_member(std::shared_ptr<Disk> disk) {
+  const Errno error = co_await erase(disk);
+  throw_if_failed(*disk, error);
+}
+
+}  // namespace gfraid

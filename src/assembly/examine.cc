@@ -1,0 +1,79 @@
+#include "assembly/examine.h"
+
+#include "member/disk_io.h"
+#include "runtime/signal.h"
+
+namespace gfraid {
+namespace {
+
+// Notes the error, and returns no bytes, if they cannot be read.
+Task<Blocks> read(Examined& device, uint64_t offset, size_t size) {
+  if (offset + size > device.disk->info().size_bytes) co_return Blocks();
+  const Blocks blocks(size);
+  const Errno error =
+      co_await perform(device.disk, DiskIo(DiskIo::Operation::read, offset, blocks));
+  if (error == 0) co_return blocks;
+  device.problem = "it cannot be read: " + describe_errno(error);
+  co_return Blocks();
+}
+
+Task<> read_superblock(Examined& device) {
+  const Blocks block = co_await read(device, kMdSuperblockOffset, kBlockBytes);
+  if (!block.bytes().empty()) device.md = MdSuperblock::decode(block.bytes());
+}
+
+Task<> read_label(Examined& device, int index) {
+  Blocks blocks = co_await read(device, kLabelOffsets[index], kBlockBytes);
+  const std::optional<size_t> size = label_size(blocks.bytes());
+  if (!size) co_return;
+  if (*size > kBlockBytes) blocks = co_await read(device, kLabelOffsets[index], *size);
+
+  std::optional<LabelCopy> copy;
+  try {
+    copy = decode_label(blocks.bytes());
+  } catch (const Error& error) {
+    device.problem = error.what();
+    device.is_too_new = true;
+  }
+  if (!copy) {
+    if (device.problem.empty()) device.problem = "its label is damaged";
+    co_return;
+  }
+  ++device.intact_copies;
+  if (device.copy && device.copy->label.generation > copy->label.generation) co_return;
+  device.copy = std::move(copy);
+  device.copy_index = index;
+}
+
+}  // namespace
+
+std::optional<Uuid> Examined::array_uuid() const {
+  if (copy) return copy->label.array_uuid;
+  if (md) return md->array_uuid();
+  return std::nullopt;
+}
+
+Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks) {
+  std::vector<Examined> devices(disks.size());
+  TaskGroup reads;
+  for (size_t i = 0; i < disks.size(); ++i) {
+    devices[i].disk = std::move(disks[i]);
+    reads.spawn(read_superblock(devices[i]));
+    reads.spawn(read_label(devices[i], 0));
+    reads.spawn(read_label(devices[i], 1));
+  }
+  co_await reads.join();
+  for (Examined& device : devices) {
+    if (device.is_too_new) device.copy.reset();
+    if (device.copy) device.problem.clear();
+  }
+  co_return devices;
+}
+
+bool is_unchanged_since_it_left(const MemberRecord& member, const Label& own) {
+  const History& left = member.left_history;
+  return member.left_generation != 0 && own.generation >= member.left_generation &&
+         (own.history.current == left.current || own.history.current == left.previous);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,178 @@
+#include "assembly/from_md.h"
+
+#include <algorithm>
+
+#include "assembly/assemble.h"
+#include "assembly/create.h"
+#include "assembly/md_view.h"
+
+namespace gfraid {
+namespace {
+
+// gfraid raises the event count at every start, so an unsigned superblock that it has dealt with
+// is behind the signed ones.
+bool md_has_written(const std::vector<Examined>& devices, const Uuid& uuid) {
+  std::optional<uint64_t> by_md;
+  uint64_t by_gfraid = 0;
+  for (const Examined& device : devices) {
+    if (!device.md || device.md->array_uuid() != uuid) continue;
+    if (device.md->is_signed()) {
+      by_gfraid = std::max(by_gfraid, device.md->events());
+    } else {
+      by_md = std::max(by_md.value_or(0), device.md->events());
+    }
+  }
+  return by_md && *by_md >= by_gfraid;
+}
+
+void require_same_shape(const Label& label, const MdView& view) {
+  const Geometry& ours = label.geometry;
+  const Geometry theirs = view.geometry();
+  const bool same = theirs.data_members == ours.data_members &&
+                    theirs.rotating_parities == ours.rotating_parities &&
+                    theirs.chunk_bytes == ours.chunk_bytes &&
+                    theirs.member_data_bytes == ours.member_data_bytes;
+  const bool log_fits = std::ranges::all_of(view.in_sync, [&](const Examined* device) {
+    return device == nullptr || device->md->data_offset() >= kLogOffset + label.log_bytes;
+  });
+  if (same && log_fits) return;
+  throw Error(
+      "md has reshaped {0} since gfraid last ran it. Adopt it afresh, naming md's members "
+      "only: gfraid adopt --force {0} DEVICE...",
+      label.name);
+}
+
+// What becomes of a member that md did not keep in sync. False if it is to be forgotten.
+bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_t unix_time) {
+  if (member.state == MemberState::spare) return true;
+  const bool is_md_slot = member.slot < label.geometry.md_slots();
+  if (is_md_slot && view.in_sync[member.slot] != nullptr) return false;
+  member.synced_slices = 0;
+  if (member.backlog == Backlog::written_regions) member.backlog = Backlog::everything;
+  if (member.state != MemberState::active) return true;
+  if (label.find(member.slot, MemberState::rebuilding) != nullptr) return false;
+
+  member.state = is_md_slot ? MemberState::failed : MemberState::rebuilding;
+  if (is_md_slot) {
+    member.failure = {FailureCause::dropped_by_md, 0, unix_time};
+    member.left_generation = label.base_generation;
+    member.left_history = label.history;
+  }
+  return true;
+}
+
+void distrust_all_parity(Label& label) {
+  label.regions.written.assign(label.region_count(), true);
+  label.regions.unsynced.assign(label.region_count(), true);
+}
+
+Uuid only_md_array(const std::vector<Examined>& devices) {
+  for (const Examined& device : devices) {
+    if (!device.md) {
+      throw Error(
+          "{} has no md superblock of version 1.2{}; see what it is with: mdadm --examine {}",
+          device.path(), device.problem.empty() ? "" : " (" + device.problem + ")", device.path());
+    }
+    if (device.md->array_uuid() != devices.front().md->array_uuid()) {
+      throw Error("{} and {} belong to different md arrays; name the members of one",
+                  devices.front().path(), device.path());
+    }
+  }
+  return devices.at(0).md->array_uuid();
+}
+
+void require_adoptable(const MdView& view, const std::vector<Examined>& devices) {
+  if (view.dirty) {
+    throw Error(
+        "the md array on {} is not clean. Assemble it, let it resync and stop it: mdadm "
+        "--wait /dev/mdX; mdadm --stop /dev/mdX",
+        view.newest->path());
+  }
+  for (const Examined& device : devices) {
+    if (std::ranges::count(view.in_sync, &device) == 0) {
+      throw Error(
+          "{} is not an in-sync member of the md array; leave it out, and give it to "
+          "`gfraid add` afterwards",
+          device.path());
+    }
+    if (device.md->data_offset() < kMiB) {
+      throw Error(
+          "{} has less than 1 MiB before its data, which gfraid needs for its label and log. "
+          "Assemble the array and run: mdadm --grow /dev/mdX --data-offset=1M",
+          device.path());
+    }
+  }
+  if (view.is_degraded()) {
+    throw Error(
+        "the md array has {} members, but {} were named. Name them all; if one has failed, "
+        "let md rebuild first: mdadm /dev/mdX --add NEW",
+        view.in_sync.size(), devices.size());
+  }
+}
+
+}  // namespace
+
+void follow_md(Assembly& assembly, const std::vector<Examined>& devices, bool force, Host& host) {
+  Label& label = assembly.label;
+  if (!md_has_written(devices, label.array_uuid)) return;
+  const MdView view = MdView::of(devices, label.array_uuid);
+  require_same_shape(label, view);
+  if (view.dirty && view.is_degraded() && !force) {
+    throw Error(
+        "md left {} dirty, and members are missing, so some data may read wrong. Bring them "
+        "back, or accept that with --force",
+        label.name);
+  }
+
+  const Label before = label;
+  label.members.clear();
+  for (int slot = 0; slot < label.geometry.md_slots(); ++slot) {
+    if (view.in_sync[slot] == nullptr) continue;
+    MemberRecord& member = label.members.emplace_back(view.record(slot));
+    if (const MemberRecord* known = before.find(member.uuid)) member.errors = known->errors;
+    assembly.seats.push_back(view.in_sync[slot]->seat(member.uuid));
+  }
+  for (MemberRecord member : before.members) {
+    if (label.find(member.uuid) != nullptr || !demote(member, before, view, host.unix_time()))
+      continue;
+    member.number = label.unused_number();
+    label.members.push_back(member);
+  }
+
+  label.log_epoch = host.random();
+  if (view.dirty) distrust_all_parity(label);
+  assembly.md_has_written = true;
+}
+
+Assembly assemble_from_md(const std::vector<Examined>& devices, const std::string& name,
+                          MdPurpose purpose, Host& host) {
+  const Uuid uuid = only_md_array(devices);
+  const MdView view = MdView::of(devices, uuid);
+  if (purpose == MdPurpose::adopt) require_adoptable(view, devices);
+  if (view.dirty && view.is_degraded()) {
+    throw Error(
+        "the md array on {} is dirty and degraded, so some data may read wrong. Name the "
+        "missing members, or accept that with: mdadm --assemble --force",
+        view.newest->path());
+  }
+
+  Assembly assembly;
+  std::vector<MemberRecord> members;
+  for (size_t slot = 0; slot < view.in_sync.size(); ++slot) {
+    if (view.in_sync[slot] == nullptr) continue;
+    members.push_back(view.record(static_cast<int>(slot)));
+    assembly.seats.push_back(view.in_sync[slot]->seat(members.back().uuid));
+  }
+  Label& label = assembly.label = new_label(name, view.geometry(), std::move(members), host);
+  label.array_uuid = uuid;
+  label.created_unix_time = view.newest->md->created_unix_time();
+  if (view.dirty) distrust_all_parity(label);
+  // Outrank the labels of any earlier adoption.
+  for (const Examined& device : devices) {
+    if (device.copy) label.generation = std::max(label.generation, device.copy->label.generation);
+  }
+  label.base_generation = label.generation;
+  return assembly;
+}
+
+}  // namespace gfraid

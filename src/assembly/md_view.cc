@@ -1,0 +1,146 @@
+#include "assembly/md_view.h"
+
+#include <algorithm>
+
+namespace gfraid {
+namespace {
+
+void require_plain_features(const Examined& device) {
+  struct Obstacle {
+    uint32_t feature;
+    const char* text;
+  };
+  constexpr std::array kObstacles = {
+      Obstacle{MdSuperblock::kReshaping,
+               "is being reshaped; assemble it and let that finish: mdadm --wait /dev/mdX"},
+      Obstacle{MdSuperblock::kJournal,
+               "has a write journal; assemble it, fail and remove the journal device, then run: "
+               "mdadm --grow /dev/mdX --consistency-policy=resync"},
+      Obstacle{MdSuperblock::kPpl,
+               "has a partial parity log; assemble it and run: mdadm --grow /dev/mdX "
+               "--consistency-policy=resync"},
+      Obstacle{MdSuperblock::kBadBlocks,
+               "has bad blocks on record; assemble it and replace this member: mdadm /dev/mdX "
+               "--add NEW --replace MEMBER"},
+      Obstacle{MdSuperblock::kClustered,
+               "is clustered; assemble it and run: mdadm --grow /dev/mdX --bitmap=none"},
+  };
+  constexpr uint32_t kHarmless = MdSuperblock::kBitmap | MdSuperblock::kRecovering |
+                                 MdSuperblock::kReplacement | MdSuperblock::kRecoveryBitmap;
+  const uint32_t features = device.md->features();
+  for (const Obstacle& obstacle : kObstacles) {
+    if ((features & obstacle.feature) != 0) {
+      throw Error("the md array on {} {}", device.path(), obstacle.text);
+    }
+  }
+  if ((features & ~kHarmless) != 0) {
+    throw Error("the md array on {} uses features ({:#x}) that gfraid does not know; keep using md",
+                device.path(), features & ~kHarmless);
+  }
+}
+
+void require_known_shape(const Examined& device) {
+  const MdSuperblock& md = *device.md;
+  if (md.own_offset() != kMdSuperblockOffset) {
+    throw Error("the md metadata on {} is not version 1.2; copy the data to a new array",
+                device.path());
+  }
+  if (md.level() != 5 && md.level() != 6) {
+    throw Error(
+        "the md array on {} is RAID {}, not 5 or 6; if md can convert it, assemble it and "
+        "run: mdadm --grow /dev/mdX --level=5",
+        device.path(), md.level());
+  }
+  if (md.layout() != MdSuperblock::kLeftSymmetric) {
+    throw Error(
+        "the md array on {} is not left-symmetric; assemble it and run: mdadm --grow "
+        "/dev/mdX --layout=left-symmetric",
+        device.path());
+  }
+  if (md.chunk_bytes() > kMaxChunkBytes) {
+    throw Error(
+        "the md array on {} has chunks above 1 MiB; assemble it and run: mdadm --grow "
+        "/dev/mdX --chunk=1024",
+        device.path());
+  }
+  if (md.raid_disks() > kMaxSlots) {
+    throw Error("the md array on {} has {} members, more than gfraid can take; keep using md",
+                device.path(), md.raid_disks());
+  }
+}
+
+}  // namespace
+
+MdView MdView::of(const std::vector<Examined>& devices, const Uuid& uuid) {
+  std::vector<const Examined*> own;
+  for (const Examined& device : devices) {
+    if (device.md && device.md->array_uuid() == uuid) own.push_back(&device);
+  }
+  MdView view;
+  view.newest = std::ranges::max(own, {}, [](const Examined* device) {
+    return std::pair(device->md->events(), !device->md->is_signed());
+  });
+  const MdSuperblock& newest = *view.newest->md;
+  require_known_shape(*view.newest);
+  view.in_sync.resize(newest.raid_disks());
+
+  for (const Examined* device : own) {
+    const MdSuperblock& md = *device->md;
+    if (newest.events() - md.events() > 1) continue;
+    require_plain_features(*device);
+    const int slot = newest.slot_of(md.member_number());
+    const uint64_t size = device->disk->info().size_bytes;
+    if (slot == kNoSlot ||
+        (md.features() & (MdSuperblock::kRecovering | MdSuperblock::kReplacement)) != 0 ||
+        size < md.data_offset() || size - md.data_offset() < newest.member_data_bytes()) {
+      continue;
+    }
+    if (view.in_sync[slot] != nullptr) {
+      throw Error("{} and {} are both slot {} of the md array; leave out the one that is a copy",
+                  view.in_sync[slot]->path(), device->path(), slot);
+    }
+    view.in_sync[slot] = device;
+    view.dirty |= md.is_dirty();
+  }
+  if (const std::optional<std::string> problem = view.geometry().problem()) {
+    throw Error("gfraid cannot use the md array on {}: {}; keep using md", view.newest->path(),
+                *problem);
+  }
+  return view;
+}
+
+Geometry MdView::geometry() const {
+  const MdSuperblock& md = *newest->md;
+  const int parities = md.level() - 4;
+  Geometry result{.data_members = static_cast<int>(md.raid_disks()) - parities,
+                  .parity_members = parities,
+                  .rotating_parities = parities,
+                  .chunk_bytes = static_cast<uint32_t>(md.chunk_bytes()),
+                  .sector_bytes = std::max(kSectorBytes, md.logical_block_bytes()),
+                  .member_data_bytes =
+                      round_down(md.member_data_bytes(), std::max<uint64_t>(md.chunk_bytes(), 1))};
+  for (const Examined* device : in_sync) {
+    if (device == nullptr) continue;
+    result.sector_bytes = std::max(result.sector_bytes, device->disk->info().sector_bytes);
+  }
+  return result;
+}
+
+bool MdView::is_degraded() const { return std::ranges::count(in_sync, nullptr) > 0; }
+
+MemberRecord MdView::record(int slot) const {
+  const Examined& device = *in_sync[slot];
+  const MdSuperblock& md = *device.md;
+  if (md.member_number() >= kMaxMembers || md.data_offset() % kBlockBytes != 0) {
+    throw Error(
+        "{} has md's device number {} and data offset {}, but gfraid needs a number below {} "
+        "and a multiple of 4 KiB; assemble the array and replace this member",
+        device.path(), md.member_number(), md.data_offset(), kMaxMembers);
+  }
+  return {.uuid = md.member_uuid(),
+          .number = static_cast<int>(md.member_number()),
+          .slot = slot,
+          .data_offset = md.data_offset()};
+}
+
+}  // namespace gfraid

@@ -1,0 +1,22 @@
+// The read path: from the cache and the members to a payload.
+#pragma once
+
+#include <span>
+
+#include "cache/slice_locks.h"
+#include "cache/stripe_cache.h"
+#include "stripe/workbench.h"
+
+namespace gfraid {
+
+// A piece of a payload, and where it lies in the array.
+struct PlacedPiece {
+  Geometry::Place place;
+  Payload::Piece* piece;
+};
+
+// Fills pieces that all lie in one slice. Fails rather than return a byte that it is not sure of.
+Task<Errno> read_slice(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
+                       std::span<const PlacedPiece> pieces);
+
+}  // namespace gfraid

@@ -1,0 +1,89 @@
+#include "cache/shard.h"
+
+#include <algorithm>
+
+namespace gfraid {
+
+Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
+  const auto slice_of = [](const PlacedPiece& placed) { return placed.place.slice; };
+  if (pieces.size() == 1) co_return co_await read_slice(*bench_, cache_, locks_, pieces);
+
+  std::ranges::sort(pieces, {}, slice_of);
+  std::vector<Errno> errors(pieces.size());
+  TaskGroup reads;
+  for (auto first = pieces.begin(); first != pieces.end();) {
+    const auto last = std::ranges::upper_bound(first, pieces.end(), slice_of(*first), {}, slice_of);
+    reads.spawn(read_slice(*bench_, cache_, locks_, std::span(first, last)),
+                errors[first - pieces.begin()]);
+    first = last;
+  }
+  co_await reads.join();
+  co_return std::ranges::max(errors);
+}
+
+Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
+  std::set<uint64_t> slices;
+  for (const PlacedPiece& placed : pieces) {
+    co_await cache_.insert(placed.place, *placed.piece);
+    start(cache_.schedule_if_whole(placed.place.slice));
+    start(cache_.schedule_overflow());
+    if (write_through) slices.insert(placed.place.slice);
+  }
+  if (write_through) co_await write_back_all(slices);
+}
+
+Task<MendResult> Shard::mend(uint64_t slice, MendMode mode) {
+  const SliceLocks::Lock lock = co_await locks_.acquire(slice);
+  co_return co_await mend_slice(*bench_, slice, mode);
+}
+
+Task<> Shard::write_back(Range slices) {
+  std::set<uint64_t> pending = being_written_;
+  for (const uint64_t slice : cache_.slices()) pending.insert(slice);
+  std::erase_if(pending, [slices](uint64_t slice) { return !slices.contains(slice); });
+  co_await write_back_all(pending);
+}
+
+Task<> Shard::write_back_idle() {
+  start(cache_.schedule_idle());
+  co_return;
+}
+
+Task<> Shard::hold(Range slices) {
+  co_await write_back(slices);
+  co_await locks_.fence(slices);
+}
+
+Task<> Shard::release(Range slices) {
+  bench_->history.mark_logged(slices, bench_->journal.lap());
+  locks_.lift_fence();
+  co_return;
+}
+
+void Shard::start(const std::vector<uint64_t>& scheduled) {
+  for (const uint64_t slice : scheduled) background_.spawn(write_back_slice(slice, false));
+}
+
+Task<> Shard::write_back_all(const std::set<uint64_t>& slices) {
+  TaskGroup group;
+  for (const uint64_t slice : slices) group.spawn(write_back_slice(slice, true));
+  co_await group.join();
+}
+
+Task<> Shard::write_back_slice(uint64_t slice, bool urgent) {
+  const SliceLocks::Lock lock = co_await locks_.acquire(slice);
+  std::optional<StripeCache::Contents> contents = cache_.take(slice);
+  if (!contents) co_return;
+  contents->update.urgent = urgent;
+  being_written_.insert(slice);
+  const Errno error = co_await update_slice(*bench_, contents->update);
+  being_written_.erase(slice);
+  if (error != ENOSPC) co_return;
+  bench_->ledger.halt(
+      fmt::format("{} has stopped writing: it has more unreadable ranges than its label can list. "
+                  "Copy off what "
+                  "is left with: gfraid dump",
+                  bench_->ledger.name()));
+}
+
+}  // namespace gfraid

@@ -1,0 +1,56 @@
+// A share of the volume's stripes, with their cache and locks. Every method runs on the shard's own
+// executor, so none of that is shared.
+//
+// Every write that has completed is in the cache, or being written back under its slice's lock, or
+// on the members. If a write-back fails, the array has halted, so the next flush fails too.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "cache/read.h"
+#include "cache/slice_locks.h"
+#include "cache/stripe_cache.h"
+#include "stripe/mend.h"
+#include "stripe/workbench.h"
+
+namespace gfraid {
+
+class Shard {
+ public:
+  Shard(Executor& executor, std::unique_ptr<Workbench> bench, const Geometry& geometry,
+        size_t cache_buffers)
+      : executor_(executor), bench_(std::move(bench)), cache_(geometry, cache_buffers) {}
+
+  Executor& executor() const { return executor_; }
+
+  Task<Errno> read(std::vector<PlacedPiece> pieces);
+  // With `write_through`, returns only when the members have the pieces, if only in their caches.
+  Task<> write(std::vector<PlacedPiece> pieces, bool write_through);
+  Task<MendResult> mend(uint64_t slice, MendMode mode);
+
+  // Hands the members every completed write to those slices.
+  Task<> write_back(Range slices);
+  // Starts to write back what has not been written to since the last call.
+  Task<> write_back_idle();
+  // Waits for all that runs in the background.
+  Task<> drain() { return background_.join(); }
+
+  // Between these two, the caller may change `slices` through the journal, behind the shard's back.
+  Task<> hold(Range slices);
+  Task<> release(Range slices);
+
+ private:
+  void start(const std::vector<uint64_t>& scheduled);
+  Task<> write_back_all(const std::set<uint64_t>& slices);
+  Task<> write_back_slice(uint64_t slice, bool urgent);
+
+  Executor& executor_;
+  std::unique_ptr<Workbench> bench_;
+  StripeCache cache_;
+  SliceLocks locks_;
+  std::set<uint64_t> being_written_;
+  TaskGroup background_;
+};
+
+}  // namespace gfraid

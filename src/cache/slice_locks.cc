@@ -1,0 +1,34 @@
+#include "cache/slice_locks.h"
+
+#include <algorithm>
+
+namespace gfraid {
+
+Task<SliceLocks::Lock> SliceLocks::acquire(uint64_t slice) {
+  while (fenced_.contains(slice)) co_await fence_changed_.wait();
+  Queue& queue = queues_[slice];
+  const uint64_t ticket = queue.next_ticket++;
+  while (queue.serving != ticket) co_await queue.moved.wait();
+  co_return Lock(*this, slice);
+}
+
+void SliceLocks::release(uint64_t slice) {
+  const auto found = queues_.find(slice);
+  Queue& queue = found->second;
+  queue.moved.notify_all();
+  if (++queue.serving == queue.next_ticket) queues_.erase(found);
+  if (fenced_.contains(slice)) fence_changed_.notify_all();
+}
+
+Task<> SliceLocks::fence(Range slices) {
+  fenced_ = slices;
+  const auto is_fenced = [slices](const auto& entry) { return slices.contains(entry.first); };
+  while (std::ranges::any_of(queues_, is_fenced)) co_await fence_changed_.wait();
+}
+
+void SliceLocks::lift_fence() {
+  fenced_ = {};
+  fence_changed_.notify_all();
+}
+
+}  // namespace gfraid

@@ -1,0 +1,214 @@
+#include "engine/array.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "engine/array_volume.h"
+#include "engine/membership.h"
+#include "engine/tasks.h"
+#include "journal/recovery.h"
+
+namespace gfraid {
+namespace {
+
+constexpr int kTicksBetweenSweeps = 2;
+
+class Engine final : public Array {
+ public:
+  Engine(const Assembly& assembly, const Platform& platform, const ArrayOptions& options)
+      : options_(options),
+        md_has_written_(assembly.md_has_written),
+        notes_(assembly.notes),
+        ledger_(assembly, *platform.host, options.io_deadline, options.read_only),
+        findings_(*platform.host, assembly.label.name),
+        volume_(platform, options, ledger_, flusher_, journal_, findings_),
+        membership_(ledger_, journal_, assembly),
+        tasks_(ledger_, flusher_, volume_, membership_, platform, options) {}
+
+  Task<> start(std::vector<Assembly::Seat> returning) {
+    for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
+    if (md_has_written_)
+      log::warning("{}: md has written to it since gfraid last did", ledger_.name());
+    const Errno error = co_await recover(ledger_, flusher_);
+    if (error != 0) {
+      throw Error("too many members of {} failed as it started; check their cables and try again",
+                  ledger_.name());
+    }
+    if (!options_.read_only) {
+      co_await membership_.readmit(std::move(returning));
+      co_await membership_.use_spares();
+    }
+    background_.spawn(keep_house());
+    background_.spawn(tasks_.run());
+  }
+
+  Task<Errno> stop() override {
+    stopping_ = true;
+    stop_requested_.notify_all();
+    tasks_.stop();
+    co_await background_.join();
+    const Errno error = co_await volume_.flush();
+    co_await volume_.drain();
+    if (error != 0 || options_.read_only) co_return error;
+    co_await sweep(false);
+    // One round more, so that a copy of a member made while the array ran shows as old.
+    co_return co_await ledger_.commit();
+  }
+
+  Volume& volume() override { return volume_; }
+
+  // Good news counts once it is durable, and bad news at once.
+  ArrayStatus status() const override {
+    Label label = ledger_.committed();
+    for (MemberRecord& record : label.members) {
+      if (record.is_live()) update_health(record);
+    }
+    label.lost_bytes = ledger_.lost().snapshot();
+
+    ArrayStatus status = status_of(label, ledger_.regions().suspect_regions() == 0);
+    if (ledger_.has_halted()) status.state = ArrayState::failed;
+    for (MemberStatus& member : status.members)
+      member.path = membership_.path_of(member.record.uuid);
+    status.read_only = options_.read_only;
+    status.md_has_written = md_has_written_;
+    status.task = tasks_.status();
+    status.undecided_rows = findings_.undecided_rows();
+    status.last_saved_block = findings_.last_saved_block();
+    status.notes = notes_;
+    if (!tasks_.trouble().empty()) status.notes.push_back(tasks_.trouble());
+    status.client_bytes_written = volume_.bytes_written();
+    status.member_bytes_written = ledger_.member_bytes_written();
+    return status;
+  }
+
+  Task<> fail(Uuid member, bool force) override {
+    return then_wake(membership_.fail(member, force));
+  }
+  Task<> remove(Uuid member) override { return membership_.remove(member); }
+  Task<Uuid> add(Examined device) override { return then_wake(membership_.add(std::move(device))); }
+
+  Task<Uuid> replace(Uuid member, Examined device) override {
+    return then_wake(membership_.replace(member, std::move(device)));
+  }
+
+  Task<Uuid> add_parity(Examined device) override {
+    return then_wake(membership_.add_parity(std::move(device)));
+  }
+
+  Task<> scrub(bool check_only) override {
+    ScrubRecord& scrub = ledger_.label().scrub;
+    if (options_.read_only)
+      throw Error("{} is read-only; start it without --read-only", ledger_.name());
+    if (scrub.state != ScrubState::idle) {
+      throw Error("{} is being scrubbed already; wait for that, or cancel it", ledger_.name());
+    }
+    scrub = {.state = check_only ? ScrubState::checking : ScrubState::healing};
+    findings_.forget_undecided_rows();
+    tasks_.wake();
+    const Errno error = co_await ledger_.commit();
+    if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", ledger_.name());
+  }
+
+  void pause_tasks(bool paused) override { tasks_.pause(paused); }
+  void limit_tasks(uint64_t bytes_per_second) override { tasks_.limit(bytes_per_second); }
+
+  Task<> cancel_task() override {
+    const Permit idle = co_await tasks_.interrupt();
+    const std::optional<TaskStatus> task = tasks_.status();
+    if (!task) throw Error("{} has no task to cancel", ledger_.name());
+    if (task->kind == TaskStatus::Kind::resync) {
+      throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
+                  ledger_.name());
+    }
+    if (task->kind < TaskStatus::Kind::resync) {
+      co_await membership_.cancel_rebuilds();
+    } else {
+      ledger_.label().scrub.state = ScrubState::idle;
+      co_await ledger_.commit();
+    }
+  }
+
+ private:
+  void update_health(MemberRecord& record) const {
+    const std::shared_ptr<Member> member = ledger_.member(record.uuid);
+    if (!member) {
+      record.state = MemberState::failed;
+      if (const MemberRecord* dropped = ledger_.label().find(record.uuid)) record = *dropped;
+      return;
+    }
+    record.errors = member->errors();
+    if (!member->has_failed()) return;
+    record.state = MemberState::failed;
+    record.failure = member->failure();
+    record.failure.unix_time = ledger_.host().unix_time();
+  }
+
+  // The task loop waits for work, and the command may have made some, even if it throws.
+  template <class T>
+  Task<T> then_wake(Task<T> command) {
+    const std::unique_ptr<Tasks, void (*)(Tasks*)> waker(&tasks_,
+                                                         [](Tasks* tasks) { tasks->wake(); });
+    co_return co_await command;
+  }
+
+  Task<> keep_house() {
+    for (int tick = 1; !stopping_; ++tick) {
+      co_await stop_requested_.wait_for(options_.tick);
+      notice_vanished_members();
+      const Errno error = co_await ledger_.settle();
+      if (error != 0 || stopping_ || options_.read_only) continue;
+      co_await membership_.use_spares();
+      tasks_.wake();
+      co_await volume_.write_back_idle();
+      if (tick % kTicksBetweenSweeps == 0) co_await sweep(true);
+    }
+  }
+
+  void notice_vanished_members() const {
+    const std::shared_ptr<const Roster> roster = ledger_.roster();
+    for (const auto& member : roster->members()) {
+      if (!member->disk()->is_present()) member->fail(FailureCause::vanished);
+    }
+  }
+
+  // Empties the log, and clears the bits of the regions that have gone quiet.
+  Task<> sweep(bool lazy) {
+    const auto someone_is_away = [this] {
+      return ledger_.label().active_slots() < ledger_.label().geometry.slots();
+    };
+    DirtyMap& regions = ledger_.regions();
+    if (!regions.needs_sweep(someone_is_away())) co_return;
+    regions.begin_sweep();
+    const Errno error = co_await journal_.checkpoint();
+    if (error == 0 && regions.finish_sweep(someone_is_away(), lazy)) co_await ledger_.commit();
+  }
+
+  const ArrayOptions options_;
+  const bool md_has_written_;
+  const std::vector<std::string> notes_;
+  Ledger ledger_;
+  Flusher flusher_{ledger_};
+  Journal journal_{ledger_, flusher_};
+  Findings findings_;
+  ArrayVolume volume_;
+  Membership membership_;
+  Tasks tasks_;
+
+  TaskGroup background_;
+  Signal stop_requested_;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+Task<std::unique_ptr<Array>> Array::open(Assembly assembly, Platform platform,
+                                         ArrayOptions options) {
+  assembly.require_enough_members();
+  auto engine = std::make_unique<Engine>(assembly, platform, options);
+  std::vector<Assembly::Seat> returning = std::move(assembly.returning);
+  assembly = {};
+  co_await engine->start(std::move(returning));
+  co_return engine;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,327 @@
+#include "engine/membership.h"
+
+#include <algorithm>
+
+#include "assembly/create.h"
+#include "base/log.h"
+#include "runtime/signal.h"
+
+namespace gfraid {
+namespace {
+
+Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks) {
+  const Errno error =
+      co_await perform(disk, DiskIo(DiskIo::Operation::durable_write, offset, std::move(blocks)));
+  if (error == 0) co_return;
+  throw Error("cannot write to {}: {}; use another device", disk->info().path,
+              describe_errno(error));
+}
+
+void erase_record(Label& label, Uuid member) {
+  std::erase_if(label.members, [&](const MemberRecord& record) { return record.uuid == member; });
+}
+
+}  // namespace
+
+Membership::Membership(Ledger& ledger, Journal& journal, const Assembly& assembly)
+    : ledger_(ledger), journal_(journal), label_(ledger.label()) {
+  for (const Assembly::Seat& seat : assembly.seats) {
+    if (label_.find(seat.uuid)->state == MemberState::spare) spares_.emplace(seat.uuid, seat);
+  }
+}
+
+Task<> Membership::readmit(std::vector<Assembly::Seat> returning) {
+  const Permit turn = co_await changing_.acquire();
+  for (const Assembly::Seat& seat : returning) {
+    const MemberRecord& member = known(seat.uuid);
+    const bool put_out =
+        member.state == MemberState::removed || member.failure.cause == FailureCause::admin;
+    if (put_out || !may_return(member)) continue;
+    try {
+      co_await rejoin(seat, true);
+    } catch (const Error& error) {
+      log::warning("{}: {}", label_.name, error.what());
+    }
+  }
+}
+
+Task<> Membership::use_spares() {
+  if (spares_.empty()) co_return;
+  const Permit turn = co_await changing_.acquire();
+  co_await fill_vacancies();
+}
+
+Task<> Membership::fill_vacancies() {
+  for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
+    while (is_vacant(slot) && !spares_.empty() && !ledger_.has_halted()) {
+      const Assembly::Seat seat = spares_.extract(spares_.begin()).mapped();
+      MemberRecord record = known(seat.uuid);
+      record.slot = slot;
+      record.backlog = backlog_of_newcomer(slot);
+      try {
+        co_await join(record, seat);
+      } catch (const Error& error) {
+        log::warning("{}: {}", label_.name, error.what());
+      }
+    }
+  }
+}
+
+Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
+  const Permit turn = co_await changing_.acquire();
+  if (member->has_failed()) co_return 0;
+  const MemberRecord* predecessor = label_.find(member->slot(), MemberState::active);
+  const std::shared_ptr<Member> replaced =
+      predecessor ? ledger_.member(predecessor->uuid) : nullptr;
+  std::erase_if(label_.members, [&](const MemberRecord& other) {
+    return other.slot == member->slot() && other.uuid != member->uuid();
+  });
+  MemberRecord& record = known(member->uuid());
+  record = {.uuid = record.uuid,
+            .number = record.number,
+            .slot = record.slot,
+            .data_offset = record.data_offset,
+            .errors = record.errors};
+  member->activate();
+
+  Task<Errno> committing = replaced ? ledger_.discharge(replaced) : ledger_.commit();
+  const Errno error = co_await committing;
+  if (error != 0) co_return error;
+  try {
+    if (replaced) co_await erase_member(replaced->disk());
+  } catch (const Error& problem) {
+    log::warning("{}: the replaced member keeps its old label: {}", label_.name, problem.what());
+  }
+  ledger_.host().announce({Event::Kind::rebuild_done,
+                           fmt::format("{}: {} is now in sync, in slot {}", label_.name,
+                                       member->path(), member->slot()),
+                           member->slot(), member->path()});
+  co_return 0;
+}
+
+Task<> Membership::fail(Uuid member, bool force) {
+  const Permit turn = co_await begin_command();
+  const MemberRecord record = known(member);
+  if (record.state == MemberState::spare) {
+    throw Error("that member is a spare, which cannot be failed; remove it instead");
+  }
+  if (!record.is_live()) co_return;
+  if (record.state == MemberState::active &&
+      label_.active_slots() == label_.geometry.data_members && !force) {
+    throw Error(
+        "{} has no redundancy left, and would stop without slot {}. Rebuild first, or use --force",
+        label_.name, record.slot);
+  }
+  co_await put_out(ledger_.member(member));
+  co_await fill_vacancies();
+}
+
+// Also waits a little for its last I/O to end, so that the device is free to be added again.
+Task<> Membership::put_out(std::shared_ptr<Member> member) {
+  using namespace std::chrono_literals;
+  member->fail(FailureCause::admin);
+  const std::weak_ptr<Disk> disk = member->disk();
+  member.reset();
+  co_await ledger_.settle();
+  for (auto waited = 0ms; waited < 2s && !disk.expired() && !ledger_.has_halted(); waited += 10ms) {
+    co_await sleep_for(10ms);
+  }
+}
+
+Task<> Membership::remove(Uuid member) {
+  const Permit turn = co_await begin_command();
+  if (const MemberRecord& record = known(member); record.is_live()) {
+    throw Error("the member in slot {1} is in use. Replace it, or first run: gfraid fail {0} {1}",
+                label_.name, record.slot);
+  }
+  spares_.erase(member);
+  retire(member);
+  co_await commit();
+}
+
+// The record stays, to say why its slot is empty, unless there is no such slot.
+void Membership::retire(const Uuid& member) {
+  const MemberRecord record = known(member);
+  known(member).state = MemberState::removed;
+  if (record.slot == kNoSlot || label_.find(record.slot, MemberState::active) != nullptr) {
+    erase_record(label_, member);
+  } else if (record.backlog == Backlog::new_parity && is_vacant(record.slot)) {
+    std::erase_if(label_.members,
+                  [&](const MemberRecord& other) { return other.slot == record.slot; });
+    ledger_.set_parity_members(label_.geometry.parity_members - 1);
+  }
+}
+
+Task<> Membership::cancel_rebuilds() {
+  const Permit turn = co_await begin_command();
+  for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
+    const MemberRecord* record = label_.find(slot, MemberState::rebuilding);
+    if (record == nullptr) continue;
+    const Uuid uuid = record->uuid;
+    co_await put_out(ledger_.member(uuid));
+    if (!ledger_.has_halted()) retire(uuid);
+  }
+  co_await commit();
+}
+
+Task<Uuid> Membership::add(Examined device) {
+  const Permit turn = co_await begin_command();
+  const bool is_ours = device.copy && device.array_uuid() == label_.array_uuid;
+  const MemberRecord* former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
+  if (former != nullptr && may_return(*former) &&
+      device.disk->info().size_bytes >= former->data_offset + label_.geometry.member_data_bytes) {
+    const Assembly::Seat seat = device.seat(former->uuid);
+    co_await rejoin(seat, is_unchanged_since_it_left(*former, device.copy->label));
+    co_return seat.uuid;
+  }
+
+  const MemberRecord spare = co_await prepare_newcomer(device);
+  // Its record as a spare that went missing would now describe nothing.
+  former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
+  if (former != nullptr && former->slot == kNoSlot && !spares_.contains(former->uuid)) {
+    erase_record(label_, former->uuid);
+  }
+  label_.members.push_back(spare);
+  co_await commit();
+  // A spare gets this one label, and is then left to spin down.
+  spares_[spare.uuid] = {spare.uuid, device.disk, 1};
+  co_await write_or_throw(device.disk, kLabelOffsets[0],
+                          Blocks(encode_label(ledger_.committed(), spare.uuid)));
+  co_await fill_vacancies();
+  co_return spare.uuid;
+}
+
+Task<Uuid> Membership::replace(Uuid member, Examined device) {
+  const Permit turn = co_await begin_command();
+  const int slot = known(member).slot;
+  if (slot == kNoSlot) throw Error("that member is a spare; remove it, and add the new device");
+  if (label_.find(slot, MemberState::rebuilding) != nullptr) {
+    throw Error("slot {} is being rebuilt already; wait for that, or cancel it", slot);
+  }
+  MemberRecord record = co_await prepare_newcomer(device);
+  record.slot = slot;
+  record.backlog = backlog_of_newcomer(slot);
+  const Assembly::Seat seat{record.uuid, device.disk};
+  co_await join(record, seat);
+  co_return record.uuid;
+}
+
+Task<Uuid> Membership::add_parity(Examined device) {
+  const Permit turn = co_await begin_command();
+  if (label_.geometry.parity_members == kMaxParityChunks) {
+    throw Error("{} has {} parities, which is the most; add the device as a spare instead",
+                label_.name, kMaxParityChunks);
+  }
+  if (std::ranges::count(label_.members, Backlog::new_parity, &MemberRecord::backlog) > 0) {
+    throw Error("the last parity that was added is not complete; see: gfraid status {}",
+                label_.name);
+  }
+  MemberRecord record = co_await prepare_newcomer(device);
+  record.slot = label_.geometry.slots();
+  record.backlog = Backlog::new_parity;
+  const Assembly::Seat seat{record.uuid, device.disk};
+  co_await join(record, seat);
+  co_return record.uuid;
+}
+
+// Erases the device, and returns its record as a spare.
+Task<MemberRecord> Membership::prepare_newcomer(const Examined& device) {
+  const MemberRecord record{
+      .uuid = ledger_.host().random_uuid(),
+      .number = label_.unused_number(),
+      .state = MemberState::spare,
+      .backlog = Backlog::everything,
+      .data_offset = std::ranges::min(label_.members, {}, &MemberRecord::data_offset).data_offset};
+  const DiskInfo& disk = device.disk->info();
+  const uint64_t needed_bytes = record.data_offset + label_.geometry.member_data_bytes;
+  if (disk.size_bytes < needed_bytes) {
+    throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", disk.path,
+                disk.size_bytes, label_.name, needed_bytes);
+  }
+  if (disk.sector_bytes > kBlockBytes) {
+    throw Error("{} has sectors of {} bytes; use a device with at most 4096", disk.path,
+                disk.sector_bytes);
+  }
+  co_await erase_member(device.disk);
+  co_return record;
+}
+
+Task<> Membership::rejoin(Assembly::Seat seat, bool unchanged) {
+  // md would take it for a member that it may overwrite.
+  co_await write_or_throw(seat.disk, kMdSuperblockOffset, Blocks(kBlockBytes));
+  MemberRecord record = known(seat.uuid);
+  if (!unchanged) {
+    // Its own labels may outrank the array's.
+    co_await erase_member(seat.disk);
+    record.backlog = backlog_of_newcomer(record.slot);
+  }
+  co_await join(record, seat);
+}
+
+// `record` names the slot, which may be one past the last.
+Task<> Membership::join(MemberRecord record, Assembly::Seat seat) {
+  // The log may name its number in commits that it does not have.
+  Errno error = co_await journal_.checkpoint();
+  if (error == 0) {
+    record.state = MemberState::rebuilding;
+    record.synced_slices = 0;
+    erase_record(label_, record.uuid);
+    label_.members.push_back(record);
+    if (record.slot == label_.geometry.slots())
+      ledger_.set_parity_members(label_.geometry.parity_members + 1);
+    error = co_await ledger_.enlist(seat);
+  }
+  const std::string& path = seat.disk->info().path;
+  if (error != 0) throw Error("{} failed while {} was joining it", label_.name, path);
+  if (const MemberRecord& now = known(record.uuid); !now.is_live()) {
+    throw Error("{} could not join, because {}; use another device", path, now.failure.describe());
+  }
+  log::info("{}: rebuilding slot {} onto {}", label_.name, record.slot, path);
+}
+
+Task<Permit> Membership::begin_command() {
+  Permit turn = co_await changing_.acquire();
+  if (ledger_.is_read_only())
+    throw Error("{} is read-only; start it without --read-only", label_.name);
+  co_await commit();
+  co_return turn;
+}
+
+Task<> Membership::commit() {
+  const Errno error = co_await ledger_.commit();
+  if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", label_.name);
+}
+
+MemberRecord& Membership::known(const Uuid& member) {
+  MemberRecord* record = label_.find(member);
+  if (record != nullptr) return *record;
+  throw Error("{1} is not a member of {0}; see: gfraid status {0}", label_.name,
+              member.to_string());
+}
+
+bool Membership::is_vacant(int slot) const {
+  return std::ranges::none_of(label_.members, [slot](const MemberRecord& member) {
+    return member.slot == slot && member.is_live();
+  });
+}
+
+bool Membership::may_return(const MemberRecord& member) const {
+  if (member.is_live() || member.slot == kNoSlot) return false;
+  return label_.find(member.slot, MemberState::rebuilding) == nullptr;
+}
+
+Backlog Membership::backlog_of_newcomer(int slot) const {
+  const bool is_new_slot = std::ranges::any_of(label_.members, [slot](const MemberRecord& member) {
+    return member.slot == slot && member.backlog == Backlog::new_parity;
+  });
+  return is_new_slot ? Backlog::new_parity : Backlog::everything;
+}
+
+std::string Membership::path_of(const Uuid& member) const {
+  if (const auto spare = spares_.find(member); spare != spares_.end())
+    return spare->second.disk->info().path;
+  const std::shared_ptr<Member> serving = ledger_.member(member);
+  return serving ? serving->path() : "";
+}
+
+}  // namespace gfraid

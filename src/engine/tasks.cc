@@ -1,0 +1,238 @@
+#include "engine/tasks.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace gfraid {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = TaskStatus::Kind;
+
+// While clients are active, so that each of their requests queues behind little.
+constexpr size_t kSlicesAtOnceBesideClients = 4;
+constexpr Duration kClientsActiveFor = 100ms;
+// Saving progress costs a flush and a label write.
+constexpr int kTicksBetweenSaves = 2;
+
+bool is_scrub(Kind kind) { return kind == Kind::scrub || kind == Kind::check; }
+
+MendMode mode_of(Kind kind) {
+  if (!is_scrub(kind)) return MendMode::rebuild;
+  return kind == Kind::scrub ? MendMode::heal : MendMode::check;
+}
+
+Kind kind_of(const MemberRecord& member, const Label& label) {
+  if (member.backlog == Backlog::new_parity) return Kind::add_parity;
+  if (label.find(member.slot, MemberState::active) != nullptr) return Kind::replace;
+  return member.backlog == Backlog::everything ? Kind::rebuild : Kind::catch_up;
+}
+
+Instant now() { return Executor::current().now(); }
+
+}  // namespace
+
+Tasks::Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& membership,
+             const Platform& platform, const ArrayOptions& options)
+    : ledger_(ledger),
+      flusher_(flusher),
+      volume_(volume),
+      membership_(membership),
+      geometry_(ledger.label().geometry),
+      most_slices_at_once_(std::clamp<size_t>(
+          platform.plan.shards * platform.plan.scratch_buffers / most_scratch_buffers(geometry_), 2,
+          128)),
+      tick_(options.tick),
+      limit_bytes_per_second_(options.task_bytes_per_second) {}
+
+void Tasks::stop() {
+  stopping_ = true;
+  wake();
+}
+
+void Tasks::wake() { changed_.notify_all(); }
+
+void Tasks::pause(bool paused) {
+  paused_ = paused;
+  trouble_.clear();
+  wake();
+}
+
+void Tasks::limit(uint64_t bytes_per_second) {
+  limit_bytes_per_second_ = bytes_per_second;
+  wake();
+}
+
+Task<Permit> Tasks::interrupt() {
+  ++interruptions_;
+  wake();
+  Permit permit = co_await passing_.acquire();
+  --interruptions_;
+  co_return permit;
+}
+
+Task<> Tasks::run() {
+  while (!stopping_) {
+    if (paused_ || !plan()) {
+      co_await changed_.wait();
+      continue;
+    }
+    const Permit turn = co_await passing_.acquire();
+    std::optional<Pass> pass = plan();
+    if (!pass) continue;
+    pass_ = &*pass;
+    co_await work_through(*pass);
+    if (pass->saved_slice == geometry_.slices()) co_await finish(*pass);
+    pass_ = nullptr;
+  }
+}
+
+std::optional<Tasks::Pass> Tasks::plan() const {
+  if (ledger_.has_halted() || ledger_.is_read_only()) return std::nullopt;
+  const Label& label = ledger_.label();
+  Pass pass{.kind = Kind::resync, .next_slice = geometry_.slices(), .roster = ledger_.roster()};
+  for (const auto& member : pass.roster->members()) {
+    const MemberRecord* record = label.find(member->uuid());
+    if (record == nullptr || record->state != MemberState::rebuilding) continue;
+    pass.targets.push_back(member);
+    pass.kind = std::min(pass.kind, kind_of(*record, label));
+    pass.next_slice = std::min(pass.next_slice, record->synced_slices);
+  }
+  if (!pass.targets.empty()) return pass;
+
+  pass.next_slice = 0;
+  if (ledger_.regions().suspect_regions() > 0) return pass;
+  if (label.scrub.state == ScrubState::idle) return std::nullopt;
+  pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
+  pass.next_slice = label.scrub.next_slice;
+  return pass;
+}
+
+Task<> Tasks::work_through(Pass& pass) {
+  const uint64_t width = geometry_.slice_width_bytes();
+  const uint64_t slices_per_region = ledger_.regions().slices_per_region();
+  TaskGroup mending;
+  Instant last_start;
+  Instant last_save = now();
+  pass.saved_slice = pass.next_slice;
+  bytes_per_second_ = 0;
+
+  while (pass.next_slice < geometry_.slices() && !must_end(pass)) {
+    const Duration spacing(
+        limit_bytes_per_second_ == 0 ? 0 : width * std::nano::den / limit_bytes_per_second_);
+    if (now() - last_save >= kTicksBetweenSaves * tick_) {
+      const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
+      const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
+      bytes_per_second_ = static_cast<uint64_t>(bytes / elapsed.count());
+      co_await save_progress(pass);
+    } else if (!needs_mending(pass, pass.next_slice)) {
+      pass.next_slice =
+          std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
+    } else if (pass.unfinished.size() >= slices_at_once()) {
+      co_await changed_.wait();
+    } else if (now() < last_start + spacing) {
+      co_await changed_.wait_for(last_start + spacing - now());
+    } else {
+      // A timer that fires late must not lower the rate, nor a long stall bring on a burst.
+      last_start = std::max(last_start + spacing, now() - 10ms);
+      mending.spawn(mend(pass, pass.next_slice++));
+    }
+  }
+  co_await mending.join();
+  co_await save_progress(pass);
+}
+
+bool Tasks::must_end(const Pass& pass) const {
+  return stopping_ || paused_ || interruptions_ > 0 || ledger_.has_halted() ||
+         pass.roster != ledger_.roster();
+}
+
+// If not, neither does the rest of its region. A rebuilding member takes every new write, so it
+// lacks only what was marked when it joined.
+bool Tasks::needs_mending(const Pass& pass, uint64_t slice) const {
+  if (pass.kind == Kind::resync) return ledger_.regions().is_suspect(slice);
+  return pass.kind != Kind::catch_up || ledger_.regions().is_written(slice) ||
+         std::ranges::any_of(pass.targets, [&](const auto& member) {
+           const MemberRecord* record = ledger_.label().find(member->uuid());
+           return record != nullptr && record->backlog != Backlog::written_regions;
+         });
+}
+
+size_t Tasks::slices_at_once() {
+  const uint64_t requests = volume_.requests();
+  if (std::exchange(client_requests_, requests) != requests)
+    clients_busy_until_ = now() + kClientsActiveFor;
+  if (now() >= clients_busy_until_) return most_slices_at_once_;
+  return std::min(kSlicesAtOnceBesideClients, most_slices_at_once_);
+}
+
+Task<> Tasks::mend(Pass& pass, uint64_t slice) {
+  pass.unfinished.insert(slice);
+  const MendResult result = co_await volume_.mend(slice, mode_of(pass.kind));
+  pass.totals.damaged_blocks += result.damaged_blocks;
+  pass.totals.healed_blocks += result.healed_blocks;
+  pass.totals.undecided_rows += result.undecided_rows;
+  if (result.error == 0) pass.unfinished.erase(slice);
+  if (result.error == ENOSPC) {
+    paused_ = true;
+    trouble_ =
+        "the task has paused: more ranges are unreadable than the label can list. Rewrite or "
+        "discard the lost ranges, then resume it";
+    log::error("{}: {}", ledger_.name(), trouble_);
+  }
+  wake();
+}
+
+Task<> Tasks::save_progress(Pass& pass) {
+  const uint64_t frontier = pass.frontier();
+  const Errno error = co_await flusher_.flush();
+  if (error != 0) co_return;
+
+  Label& label = ledger_.label();
+  for (const auto& member : pass.targets) {
+    if (member->has_failed() || member->synced_slices() >= frontier) continue;
+    member->set_synced_slices(frontier);
+    label.find(member->uuid())->synced_slices = frontier;
+  }
+  if (pass.kind == Kind::resync) ledger_.regions().trust_below(frontier);
+  if (is_scrub(pass.kind)) {
+    const MendResult found = std::exchange(pass.totals, {});
+    label.scrub.next_slice = frontier;
+    label.scrub.damaged_blocks += found.damaged_blocks;
+    label.scrub.healed_blocks += found.healed_blocks;
+    label.scrub.undecided_rows += found.undecided_rows;
+  }
+  pass.saved_slice = frontier;
+  co_await ledger_.commit();
+}
+
+Task<> Tasks::finish(Pass& pass) {
+  for (const auto& member : pass.targets) co_await membership_.activate(member);
+  if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
+  if (!is_scrub(pass.kind)) co_return;
+
+  ScrubRecord& scrub = ledger_.label().scrub;
+  scrub.state = ScrubState::idle;
+  scrub.finished_unix_time = ledger_.host().unix_time();
+  const Errno error = co_await ledger_.commit();
+  if (error != 0) co_return;
+  ledger_.host().announce(
+      {Event::Kind::scrub_done,
+       fmt::format("{}: the scrub is done: {} blocks damaged, {} healed, {} rows undecided",
+                   ledger_.name(), scrub.damaged_blocks, scrub.healed_blocks,
+                   scrub.undecided_rows)});
+}
+
+std::optional<TaskStatus> Tasks::status() const {
+  const std::optional<Pass> next = pass_ == nullptr ? plan() : std::nullopt;
+  if (pass_ == nullptr && !next) return std::nullopt;
+  const Pass& pass = pass_ != nullptr ? *pass_ : *next;
+  return TaskStatus{.kind = pass.kind,
+                    .done_bytes = pass.frontier() * geometry_.slice_width_bytes(),
+                    .total_bytes = geometry_.member_data_bytes,
+                    .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
+                    .paused = paused_};
+}
+
+}  // namespace gfraid

@@ -1,0 +1,83 @@
+// Work in the background: rebuild, then resync, then scrub. Each is a pass over the slices, many at
+// a time, whose progress goes into the label so that it resumes after a restart. Runs on the home
+// executor.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/array_volume.h"
+#include "engine/membership.h"
+#include "engine/status.h"
+
+namespace gfraid {
+
+class Tasks {
+ public:
+  Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& membership,
+        const Platform& platform, const ArrayOptions& options);
+
+  // Works until stop().
+  Task<> run();
+  void stop();
+  // There may be new work.
+  void wake();
+
+  void pause(bool paused);
+  void limit(uint64_t bytes_per_second);
+  // Ends the pass in progress, and keeps another from starting while the permit is held.
+  Task<Permit> interrupt();
+
+  std::optional<TaskStatus> status() const;
+  // Why the tasks have paused themselves, if they have.
+  const std::string& trouble() const { return trouble_; }
+
+ private:
+  struct Pass {
+    TaskStatus::Kind kind;
+    uint64_t next_slice = 0;
+    std::shared_ptr<const Roster> roster;
+    std::vector<std::shared_ptr<Member>> targets;  // Those being rebuilt.
+    std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
+    MendResult totals;                             // Since the progress was last saved.
+    uint64_t saved_slice = 0;
+
+    // Every slice below this is done.
+    uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
+  };
+
+  std::optional<Pass> plan() const;
+  Task<> work_through(Pass& pass);
+  bool must_end(const Pass& pass) const;
+  bool needs_mending(const Pass& pass, uint64_t slice) const;
+  size_t slices_at_once();
+  Task<> mend(Pass& pass, uint64_t slice);
+  Task<> save_progress(Pass& pass);
+  Task<> finish(Pass& pass);
+
+  Ledger& ledger_;
+  Flusher& flusher_;
+  ArrayVolume& volume_;
+  Membership& membership_;
+  const Geometry& geometry_;
+  const size_t most_slices_at_once_;
+  const Duration tick_;
+
+  uint64_t limit_bytes_per_second_;
+  bool paused_ = false;
+  bool stopping_ = false;
+  int interruptions_ = 0;
+  std::string trouble_;
+  Semaphore passing_;
+  Signal changed_;
+  const Pass* pass_ = nullptr;
+  uint64_t bytes_per_second_ = 0;
+
+  uint64_t client_requests_ = 0;
+  Instant clients_busy_until_;
+};
+
+}  // namespace gfraid

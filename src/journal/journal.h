@@ -1,0 +1,67 @@
+// The write-ahead log that closes the write hole. It has no device of its own: each member logs
+// the blocks that it is about to receive.
+//
+//   - No update is written in place before it is durable in the log of every member it touches.
+//   - Commits are written one at a time, so only the last can be torn.
+//   - The logs fill from their start. A checkpoint empties them all: it waits until every logged
+//     update is durable in place, then puts a new epoch into the label.
+//
+// Any executor may use it.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <span>
+
+#include "journal/group_commit.h"
+#include "metadata/flusher.h"
+#include "metadata/ledger.h"
+
+namespace gfraid {
+
+class Journal {
+ public:
+  // The log must be empty.
+  Journal(Ledger& ledger, Flusher& flusher) : ledger_(ledger), flusher_(flusher) {}
+
+  // Logs the writes as one update, then does them in place. Unless it is `urgent`, the update may
+  // wait a moment for others to share its commit.
+  Task<Errno> apply(std::span<MemberWrite> writes, bool urgent);
+
+  // Makes every completed write durable, and empties the log.
+  Task<Errno> checkpoint() { return on(ledger_.home(), checkpoint_in_turn()); }
+
+  // Counts the checkpoints, from 1. An update that was applied in an earlier lap than the present
+  // one is no longer in the log.
+  uint64_t lap() const { return lap_; }
+
+ private:
+  struct Update {
+    std::span<const MemberWrite> writes;
+    bool urgent = false;
+    std::optional<Errno> logged;
+    Permit unapplied;
+  };
+
+  Task<> log(Update& update);
+  Task<> gather();
+  Task<> commit_group();
+  Task<Errno> checkpoint_in_turn();
+  Task<Errno> empty_log();
+
+  Ledger& ledger_;
+  Flusher& flusher_;
+  // Each update holds a unit from its commit until it is in place.
+  Semaphore unapplied_{size_t{1} << 30};
+  std::atomic<uint64_t> lap_ = 1;
+
+  // The rest belongs to the home executor. Whoever finds the log idle writes the next commit.
+  std::deque<Update*> waiting_;
+  bool busy_ = false;
+  Signal idle_;
+  Signal group_is_ready_;
+  uint64_t sequence_ = 0;  // Of the epoch's last commit.
+  LogFill fill_{};
+};
+
+}  // namespace gfraid

@@ -1,0 +1,176 @@
+#include "journal/recovery.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "format/log_record.h"
+#include "format/wire.h"
+#include "runtime/signal.h"
+
+namespace gfraid {
+namespace {
+
+struct FoundRecord {
+  LogRecord record;
+  uint64_t data_offset;  // Where its blocks lie on the disk.
+};
+
+// The intact records of this epoch in one member's log, up to the first that is not.
+struct MemberLog {
+  Member* member = nullptr;
+  std::vector<FoundRecord> records;
+  bool unreadable = false;  // It ended in a read error, so there may have been more.
+
+  uint64_t last_sequence() const { return records.empty() ? 0 : records.back().record.sequence; }
+};
+
+// Whether every block of the record reached the log.
+Task<bool> is_intact(MemberLog& log, const FoundRecord& found, uint64_t log_end) {
+  uint64_t at = found.data_offset;
+  for (const LogExtent& extent : found.record.extents) {
+    if (extent.kind != LogExtent::Kind::data) continue;
+    if (at + extent.length > log_end) co_return false;
+    const Blocks blocks(extent.length);
+    const Errno error = co_await log.member->read_metadata(blocks, at);
+    log.unreadable = error != 0;
+    if (log.unreadable || crc32c(blocks.bytes()) != extent.crc) co_return false;
+    at += extent.length;
+  }
+  co_return true;
+}
+
+Task<> scan(MemberLog& log, const Label& label) {
+  const uint64_t log_end = kLogOffset + label.log_bytes;
+  for (uint64_t at = kLogOffset; at < log_end;) {
+    const Blocks header(kBlockBytes);
+    const Errno error = co_await log.member->read_metadata(header, at);
+    log.unreadable = error != 0;
+    if (log.unreadable) co_return;
+    std::optional<LogRecord> record =
+        decode_log_header(header.bytes(), label.geometry.member_data_bytes);
+    if (!record || record->epoch != label.log_epoch || record->sequence <= log.last_sequence() ||
+        record->member_number != log.member->number()) {
+      co_return;
+    }
+    at += kBlockBytes;
+    FoundRecord found{std::move(*record), at};
+    const bool intact = co_await is_intact(log, found, log_end);
+    if (!intact) co_return;
+    for (const LogExtent& extent : found.record.extents) at += extent.logged_bytes();
+    log.records.push_back(std::move(found));
+  }
+}
+
+struct Verdict {
+  uint64_t last_to_redo = 0;
+  std::vector<Member*> damaged;  // They lack a commit that may have been written in place.
+};
+
+// A commit that a member lacks was torn by the cut, and none of it was written in place: unless a
+// later commit exists, or the members that lack it could not be read.
+Verdict judge(const std::vector<MemberLog>& logs) {
+  std::map<uint64_t, std::bitset<kMaxMembers>> commits;
+  for (const MemberLog& log : logs) {
+    for (const FoundRecord& found : log.records) {
+      commits[found.record.sequence] = found.record.members;
+    }
+  }
+  const auto lacks = [&](const MemberLog& log, uint64_t up_to) {
+    return std::any_of(commits.upper_bound(log.last_sequence()), commits.end(), [&](auto& commit) {
+      return commit.first <= up_to && commit.second[log.member->number()];
+    });
+  };
+  if (commits.empty()) return {};
+  const uint64_t last = commits.rbegin()->first;
+  const bool last_is_torn = std::ranges::any_of(logs, [&](const MemberLog& log) {
+    return !log.unreadable && lacks(log, last) && !lacks(log, last - 1);
+  });
+
+  Verdict verdict{last_is_torn ? last - 1 : last};
+  for (const MemberLog& log : logs) {
+    if (lacks(log, verdict.last_to_redo)) verdict.damaged.push_back(log.member);
+  }
+  return verdict;
+}
+
+// Drops the members with damaged logs. If the array cannot do without them, they stay, and parity
+// is made anew wherever they may have missed an update.
+Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger) {
+  if (damaged.empty()) co_return co_await ledger.settle();
+  const Label& label = ledger.label();
+  const auto needed = std::ranges::count_if(damaged, &Member::is_active);
+  if (label.active_slots() - needed >= label.geometry.data_members) {
+    for (Member* member : damaged) member->fail(FailureCause::damaged_log);
+  } else {
+    log::error(
+        "{}: the log on {} is damaged, and there is no redundancy to make up for it; the "
+        "last writes before the crash may be incomplete, so check the file system",
+        label.name, damaged.front()->path());
+    ledger.regions().suspect_written_regions();
+  }
+  co_return co_await ledger.commit();
+}
+
+Task<> redo(Member& member, const LogExtent& extent, uint64_t logged_at, bool in_memory) {
+  const Range range{extent.offset, extent.offset + extent.length};
+  const bool has_data = extent.kind == LogExtent::Kind::data;
+  if (in_memory) {
+    member.redirect(range, has_data ? std::optional(logged_at) : std::nullopt);
+  } else if (has_data) {
+    const Blocks blocks(extent.length);
+    const Errno error = co_await member.read_metadata(blocks, logged_at);
+    if (error != 0) member.fail(FailureCause::damaged_log, error);
+    co_await member.write(blocks, extent.offset);
+  } else {
+    co_await member.zero(range);
+  }
+}
+
+Task<> redo(const MemberLog& log, uint64_t last, bool in_memory) {
+  for (const FoundRecord& found : log.records) {
+    if (found.record.sequence > last) break;
+    uint64_t at = found.data_offset;
+    for (const LogExtent& extent : found.record.extents) {
+      co_await redo(*log.member, extent, at, in_memory);
+      at += extent.logged_bytes();
+    }
+  }
+}
+
+}  // namespace
+
+Task<Errno> recover(Ledger& ledger, Flusher& flusher) {
+  const bool in_memory = ledger.is_read_only();
+  // What a killed daemon left in the disks' caches is about to be relied on.
+  Errno error = 0;
+  if (!in_memory) error = co_await flusher.flush();
+  if (error == 0) error = co_await ledger.commit();
+  if (error != 0) co_return error;
+
+  const std::shared_ptr<const Roster> roster = ledger.roster();
+  std::vector<MemberLog> logs;
+  for (const auto& member : roster->members()) logs.push_back({member.get()});
+  TaskGroup group;
+  for (MemberLog& log : logs) group.spawn(scan(log, ledger.label()));
+  co_await group.join();
+  error = co_await ledger.settle();
+  if (error != 0) co_return error;
+  std::erase_if(logs, [](const MemberLog& log) { return log.member->has_failed(); });
+
+  const Verdict verdict = judge(logs);
+  error = co_await work_around(verdict.damaged, ledger);
+  if (error != 0) co_return error;
+  if (verdict.last_to_redo > 0) {
+    log::info("{}: redoing {} commits from the log", ledger.label().name, verdict.last_to_redo);
+  }
+  for (const MemberLog& log : logs) group.spawn(redo(log, verdict.last_to_redo, in_memory));
+  co_await group.join();
+  if (in_memory) co_return 0;
+
+  error = co_await flusher.flush();
+  if (error != 0) co_return error;
+  ledger.label().log_epoch = ledger.host().random();
+  co_return co_await ledger.commit();
+}
+
+}  // namespace gfraid

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "metadata/flusher.h"
+#include "metadata/ledger.h"
+
+namespace gfraid {
+
+// The first thing that every start does, crash or no crash: drops the absent members, redoes the
+// log and empties it. On a read-only array it does so in memory. It may be cut short at any point.
+// Runs on the home executor, and fails only if the array halts. docs/promises.md has its decisions.
+Task<Errno> recover(Ledger& ledger, Flusher& flusher);
+
+}  // namespace gfraid

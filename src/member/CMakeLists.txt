@@ -1,0 +1,2 @@
+gfraid_library(member SOURCES disk_io.cc file_disk.cc member.cc roster.cc
+               USES gfraid_format gfraid_memory gfraid_runtime)

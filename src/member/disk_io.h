@@ -1,0 +1,70 @@
+// Disk I/O with a deadline.
+#pragma once
+
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/error.h"
+#include "member/disk.h"
+#include "runtime/executor.h"
+#include "runtime/task.h"
+
+namespace gfraid {
+
+// The deadline passed. The disk may still read or write the request's memory, at any time.
+inline constexpr Errno kOverdue = ETIME;
+// A read began past the end of the disk.
+inline constexpr Errno kPastTheEnd = ENODATA;
+
+inline constexpr Duration kDefaultIoDeadline = std::chrono::seconds(60);
+
+// Whole blocks for metadata, zeroed at first. Copies share the memory, so an overdue request can
+// keep it alive.
+class Blocks {
+ public:
+  Blocks() = default;
+  explicit Blocks(size_t bytes);
+  explicit Blocks(std::span<const std::byte> contents);
+
+  std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  size_t size_ = 0;
+};
+
+class DiskIo {
+ public:
+  using Operation = DiskRequest::Operation;
+
+  // A flush or a zeroing.
+  explicit DiskIo(Operation operation, uint64_t offset = 0, uint64_t length = 0)
+      : operation_(operation), offset_(offset), length_(length) {}
+  DiskIo(Operation operation, uint64_t offset, std::span<std::byte> memory);
+  DiskIo(Operation operation, uint64_t offset, Blocks blocks);
+
+  // Extends a read or write.
+  void append(std::span<std::byte> memory);
+  uint64_t length() const { return length_; }
+
+ private:
+  friend class DiskAttempt;
+  void skip(size_t bytes);
+
+  Operation operation_;
+  uint64_t offset_;
+  uint64_t length_ = 0;
+  std::vector<iovec> parts_;
+  Blocks blocks_;
+};
+
+// Transfers every byte, or fails. An overdue request keeps the disk open until it ends, so nobody
+// can put that disk to new use while an old write may still land on it.
+Task<Errno> perform(const std::shared_ptr<Disk>& disk, DiskIo io,
+                    Duration deadline = kDefaultIoDeadline);
+
+}  // namespace gfraid

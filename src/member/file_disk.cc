@@ -1,0 +1,160 @@
+#include "member/file_disk.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cerrno>
+#include <chrono>
+#include <fstream>
+#include <thread>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "runtime/reactor.h"
+
+namespace gfraid {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kDeallocate = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+
+// Passes io_uring's answer on to the request.
+class Relay final : public Reactor::Completion {
+ public:
+  explicit Relay(DiskRequest& request) : request_(request) {}
+
+  void completed(int result) override {
+    DiskRequest& request = request_;
+    delete this;
+    request.completed(result);
+  }
+
+ private:
+  DiskRequest& request_;
+};
+
+// A number from the device's queue in sysfs; a partition shares its disk's.
+uint64_t queue_attribute(dev_t device, const char* name) {
+  uint64_t value = 0;
+  for (const char* up : {"", "../"}) {
+    std::ifstream file(
+        fmt::format("/sys/dev/block/{}:{}/{}queue/{}", major(device), minor(device), up, name));
+    if (file >> value) break;
+  }
+  return value;
+}
+
+uint64_t size_of(int fd, const struct stat& status) {
+  uint64_t bytes = status.st_size;
+  if (S_ISBLK(status.st_mode) && ioctl(fd, BLKGETSIZE64, &bytes) != 0) return 0;
+  return bytes;
+}
+
+DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
+  DiskInfo info{.path = path,
+                .size_bytes = size_of(fd, status),
+                .sector_bytes = kSectorBytes,
+                .zeroes_cheaply = true};
+  if (S_ISBLK(status.st_mode)) {
+    int sector_bytes = 0;
+    if (ioctl(fd, BLKSSZGET, &sector_bytes) == 0) info.sector_bytes = sector_bytes;
+    info.rotational = queue_attribute(status.st_rdev, "rotational") != 0;
+    info.zeroes_cheaply = queue_attribute(status.st_rdev, "write_zeroes_max_bytes") != 0 &&
+                          queue_attribute(status.st_rdev, "discard_max_bytes") != 0;
+  }
+  return info;
+}
+
+// Fails with EBUSY if someone else has it.
+Errno claim(const std::string& path, bool is_block_device, FileDisk::Access access,
+            FileDescriptor& fd) {
+  const bool writes = access == FileDisk::Access::read_write;
+  const bool exclusive = access != FileDisk::Access::peek;
+  const int flags =
+      O_CLOEXEC | (writes ? O_RDWR : O_RDONLY) | (exclusive && is_block_device ? O_EXCL : 0);
+  int opened = ::open(path.c_str(), flags | O_DIRECT);
+  if (opened < 0 && errno == EINVAL) opened = ::open(path.c_str(), flags);
+  if (opened < 0) return errno;
+  fd = FileDescriptor(opened);
+  // O_EXCL guards a block device. A lock on it would only keep udev from naming it.
+  if (!exclusive || is_block_device) return 0;
+  if (flock(opened, (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0) return 0;
+  return errno == EWOULDBLOCK ? EBUSY : errno;
+}
+
+void prepare_transfer(Reactor& reactor, io_uring_sqe* sqe, int fd, const DiskRequest& request) {
+  const bool reads = request.operation == DiskRequest::Operation::read;
+  const iovec& first = request.parts.front();
+  const std::span bytes(static_cast<const std::byte*>(first.iov_base), first.iov_len);
+  const std::optional<int> fixed =
+      request.parts.size() == 1 ? reactor.fixed_buffer_index(bytes) : std::nullopt;
+  if (fixed) {
+    io_uring_prep_rw(reads ? IORING_OP_READ_FIXED : IORING_OP_WRITE_FIXED, sqe, fd, first.iov_base,
+                     static_cast<unsigned>(first.iov_len), request.offset);
+    sqe->buf_index = static_cast<uint16_t>(*fixed);
+  } else {
+    io_uring_prep_rw(reads ? IORING_OP_READV : IORING_OP_WRITEV, sqe, fd, request.parts.data(),
+                     static_cast<unsigned>(request.parts.size()), request.offset);
+  }
+  if (request.operation == DiskRequest::Operation::durable_write) sqe->rw_flags = RWF_DSYNC;
+}
+
+}  // namespace
+
+std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) {
+    throw Error("cannot open {}: {}; check the path", path, describe_errno(errno));
+  }
+  if (!S_ISBLK(status.st_mode) && !S_ISREG(status.st_mode)) {
+    throw Error("{} is neither a block device nor a regular file; name one of those", path);
+  }
+
+  // The kernel closes a killed process's files only once its last I/O has ended, so wait a moment.
+  FileDescriptor fd;
+  Errno error = claim(path, S_ISBLK(status.st_mode), access, fd);
+  for (auto waited = 0ms; error == EBUSY && waited < 1s; waited += 20ms) {
+    std::this_thread::sleep_for(20ms);
+    error = claim(path, S_ISBLK(status.st_mode), access, fd);
+  }
+  if (error == EBUSY) {
+    throw DiskBusy(
+        "{} is in use: it is mounted, or held by gfraid, md, device-mapper or another program; "
+        "stop whatever holds it",
+        path);
+  }
+  if (error != 0) {
+    throw Error("cannot open {}: {}; check the device and its permissions", path,
+                describe_errno(error));
+  }
+  DiskInfo info = describe(path, fd.get(), status);
+  return std::make_shared<FileDisk>(std::move(fd), std::move(info));
+}
+
+void FileDisk::submit(DiskRequest& request) {
+  Reactor& reactor = Reactor::current();
+  io_uring_sqe* sqe = reactor.next_sqe();
+  if (request.operation == DiskRequest::Operation::flush) {
+    io_uring_prep_fsync(sqe, fd_.get(), IORING_FSYNC_DATASYNC);
+  } else if (request.operation == DiskRequest::Operation::zero) {
+    io_uring_prep_fallocate(sqe, fd_.get(), kDeallocate, static_cast<off_t>(request.offset),
+                            static_cast<off_t>(request.length));
+  } else {
+    prepare_transfer(reactor, sqe, fd_.get(), request);
+  }
+  io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
+}
+
+bool FileDisk::is_present() const {
+  struct stat status{};
+  if (fstat(fd_.get(), &status) != 0) return false;
+  const bool deleted = S_ISREG(status.st_mode) && status.st_nlink == 0;
+  return !deleted && size_of(fd_.get(), status) >= info_.size_bytes;
+}
+
+}  // namespace gfraid

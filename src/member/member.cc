@@ -1,0 +1,171 @@
+#include "member/member.h"
+
+#include <algorithm>
+
+namespace gfraid {
+namespace {
+
+using Operation = DiskIo::Operation;
+
+// So that each request has the whole deadline to itself.
+constexpr uint64_t kMaxZeroingBytes = kGiB;
+constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
+
+bool means_disk_is_gone(Errno error) {
+  return error == kOverdue || error == kPastTheEnd || error == ENODEV || error == ENXIO;
+}
+
+std::span<std::byte> part_of(const Buffer& buffer, Range range) {
+  return {buffer.data() + range.begin, range.size()};
+}
+
+}  // namespace
+
+Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, MemberCommons& commons)
+    : uuid_(record.uuid),
+      number_(record.number),
+      slot_(record.slot),
+      data_offset_(record.data_offset),
+      disk_(std::move(disk)),
+      commons_(commons),
+      synced_slices_(record.state == MemberState::active ? kAllSlices : record.synced_slices),
+      read_errors_(record.errors.read_errors),
+      write_errors_(record.errors.write_errors),
+      corrupt_blocks_(record.errors.corrupt_blocks) {}
+
+void Member::fail(FailureCause cause, Errno error) {
+  const std::lock_guard lock(failure_mutex_);
+  if (failed_) return;
+  failure_ = {cause, error};
+  unsettled_ = true;
+  ++commons_.unsettled_failures;
+  failed_ = true;
+}
+
+void Member::fail_if(Errno error, FailureCause cause) {
+  if (error != 0) fail(error == kOverdue ? FailureCause::timeout : cause, error);
+}
+
+Failure Member::failure() const {
+  const std::lock_guard lock(failure_mutex_);
+  return failure_;
+}
+
+void Member::settle() {
+  const std::lock_guard lock(failure_mutex_);
+  failed_ = true;
+  if (std::exchange(unsettled_, false)) --commons_.unsettled_failures;
+}
+
+Task<Errno> Member::read(DiskIo io) {
+  if (failed_) co_return EIO;
+  const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
+  // Linux also says ENODATA for a bad sector, so ask before blaming the disk's size.
+  const bool bad_sector = error == kPastTheEnd && disk_->is_present();
+  if (means_disk_is_gone(error) && !bad_sector) {
+    ++read_errors_;
+    fail_if(error, error == kPastTheEnd ? FailureCause::vanished : FailureCause::read_error);
+  }
+  co_return error;
+}
+
+Task<Errno> Member::read(Buffer& buffer, uint64_t offset, Range range) {
+  const std::span<std::byte> bytes = part_of(buffer, range);
+  const bool plain = redirected_blocks_.empty() && redirected_to_zeros_.empty();
+  Task<Errno> reading =
+      plain ? read(DiskIo(Operation::read, data_offset_ + offset + range.begin, bytes))
+            : read_redirected(bytes, offset + range.begin);
+  const Errno error = co_await reading;
+  if (error == kOverdue) buffer.quarantine();
+  co_return error;
+}
+
+Task<Errno> Member::read_redirected(std::span<std::byte> bytes, uint64_t offset) {
+  while (!bytes.empty()) {
+    const auto logged = redirected_blocks_.lower_bound(offset);
+    const bool has_logged =
+        logged != redirected_blocks_.end() && logged->first < offset + bytes.size();
+    const bool has_zeros = redirected_to_zeros_.intersects({offset, offset + bytes.size()});
+    const std::span<std::byte> part = has_logged || has_zeros ? bytes.first(kBlockBytes) : bytes;
+    const bool is_logged = has_logged && logged->first == offset;
+    if (!is_logged && redirected_to_zeros_.intersects({offset, offset + kBlockBytes})) {
+      std::ranges::fill(part, std::byte{0});
+    } else {
+      const uint64_t source = is_logged ? logged->second : data_offset_ + offset;
+      const Errno error = co_await read(DiskIo(Operation::read, source, part));
+      if (error != 0) co_return error;
+    }
+    offset += part.size();
+    bytes = bytes.subspan(part.size());
+  }
+  co_return 0;
+}
+
+void Member::redirect(Range range, std::optional<uint64_t> disk_offset) {
+  if (!disk_offset) {
+    redirected_blocks_.erase(redirected_blocks_.lower_bound(range.begin),
+                             redirected_blocks_.lower_bound(range.end));
+    redirected_to_zeros_.insert(range);
+    return;
+  }
+  for (uint64_t at = 0; at < range.size(); at += kBlockBytes) {
+    redirected_blocks_[range.begin + at] = *disk_offset + at;
+  }
+}
+
+Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {
+  return read(DiskIo(Operation::read, disk_offset, std::move(blocks)));
+}
+
+Task<Errno> Member::write(DiskIo io) {
+  if (failed_) co_return EIO;
+  commons_.bytes_written.fetch_add(io.length(), std::memory_order_relaxed);
+  const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
+  if (error != 0) ++write_errors_;
+  fail_if(error, FailureCause::write_error);
+  co_return error;
+}
+
+Task<> Member::write(Buffer& buffer, uint64_t offset, Range range) {
+  const uint64_t at = data_offset_ + offset + range.begin;
+  const Errno error = co_await write(DiskIo(Operation::write, at, part_of(buffer, range)));
+  if (error == kOverdue) buffer.quarantine();
+  needs_flush_ = true;
+}
+
+Task<> Member::write(Blocks blocks, uint64_t offset) {
+  co_await write(DiskIo(Operation::write, data_offset_ + offset, std::move(blocks)));
+  needs_flush_ = true;
+}
+
+Task<> Member::write_metadata(DiskIo io) { co_await write(std::move(io)); }
+
+Task<> Member::zero(Range range) {
+  Errno error = 0;
+  while (range.size() > 0 && !failed_) {
+    const bool by_writing = error == EOPNOTSUPP;
+    const uint64_t length = std::min(range.size(), by_writing ? kZeroWriteBytes : kMaxZeroingBytes);
+    if (by_writing) {
+      co_await write(Blocks(length), range.begin);
+    } else {
+      error = co_await perform(disk_, DiskIo(Operation::zero, data_offset_ + range.begin, length),
+                               commons_.deadline);
+      if (error == EOPNOTSUPP) continue;
+      if (error != 0) ++write_errors_;
+      fail_if(error, FailureCause::write_error);
+    }
+    range.begin += length;
+  }
+  needs_flush_ = true;
+}
+
+Task<> Member::flush() {
+  if (failed_ || !needs_flush_.exchange(false)) co_return;
+  Errno error = co_await perform(disk_, DiskIo(Operation::flush), commons_.deadline);
+  if (error != 0) ++write_errors_;
+  fail_if(error, FailureCause::flush_error);
+  // A deleted file takes writes and flushes, and loses them when it is closed.
+  if (!disk_->is_present()) fail(FailureCause::vanished);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,107 @@
+// A disk in service. Any executor may use it.
+//
+// Once a write or flush has failed, the member has failed for good and gets no more I/O. So writes
+// return nothing: their callers go on, and then wait in Ledger::settle() until the failure is on
+// record. A disk that comes back is a new Member.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "base/range_set.h"
+#include "format/label.h"
+#include "member/disk_io.h"
+#include "memory/buffer_pool.h"
+
+namespace gfraid {
+
+// What the members of one array share.
+struct MemberCommons {
+  Duration deadline = kDefaultIoDeadline;
+  std::atomic<int> unsettled_failures = 0;  // Raised before the member shows as failed.
+  std::atomic<uint64_t> bytes_written = 0;
+};
+
+// Offsets count from the start of the member's data, except where a method says "metadata".
+class Member {
+ public:
+  Member(const MemberRecord& record, std::shared_ptr<Disk> disk, MemberCommons& commons);
+
+  const Uuid& uuid() const { return uuid_; }
+  int number() const { return number_; }
+  int slot() const { return slot_; }
+  const std::shared_ptr<Disk>& disk() const { return disk_; }
+  const std::string& path() const { return disk_->info().path; }
+
+  // Whether its contents can be trusted in that slice.
+  bool holds(uint64_t slice) const { return !has_failed() && slice < synced_slices_; }
+  bool is_active() const { return holds(kAllSlices - 1); }
+  uint64_t synced_slices() const { return synced_slices_; }
+  void set_synced_slices(uint64_t slices) { synced_slices_ = slices; }
+  void activate() { synced_slices_ = kAllSlices; }
+
+  bool has_failed() const { return failed_; }
+  // The first cause stands.
+  void fail(FailureCause cause, Errno error = 0);
+  Failure failure() const;
+  // The ledger has durably stopped relying on it, whether or not it had failed.
+  void settle();
+
+  ErrorCounts errors() const { return {read_errors_, write_errors_, corrupt_blocks_}; }
+  void count_read_error() { ++read_errors_; }
+  void count_corrupt_block() { ++corrupt_blocks_; }
+
+  // These move the bytes `range` of `buffer`, which mirrors the member from `offset` on. They
+  // quarantine the buffer if the disk does not answer, so no other read into it may be in flight.
+  // A read fails the member only if the whole disk seems gone, not for a bad sector.
+  Task<Errno> read(Buffer& buffer, uint64_t offset, Range range);
+  Task<> write(Buffer& buffer, uint64_t offset, Range range);
+  Task<> write(Blocks blocks, uint64_t offset);
+  Task<> zero(Range range);
+  Task<> flush();
+
+  Task<Errno> read_metadata(Blocks blocks, uint64_t disk_offset);
+  // `io` is a durable write.
+  Task<> write_metadata(DiskIo io);
+
+  // For redoing the log in memory, before the member is shared: reads of `range` are to return
+  // zeros, or else what lies at `disk_offset`.
+  void redirect(Range range, std::optional<uint64_t> disk_offset);
+
+ private:
+  static constexpr uint64_t kAllSlices = std::numeric_limits<uint64_t>::max();
+
+  Task<Errno> read(DiskIo io);
+  Task<Errno> read_redirected(std::span<std::byte> bytes, uint64_t offset);
+  Task<Errno> write(DiskIo io);
+  void fail_if(Errno error, FailureCause cause);
+
+  const Uuid uuid_;
+  const int number_;
+  const int slot_;
+  const uint64_t data_offset_;
+  const std::shared_ptr<Disk> disk_;
+  MemberCommons& commons_;
+
+  std::atomic<uint64_t> synced_slices_;
+  // At first, for what a killed daemon may have left in the disk's cache.
+  std::atomic<bool> needs_flush_ = true;
+  std::atomic<uint64_t> read_errors_;
+  std::atomic<uint64_t> write_errors_;
+  std::atomic<uint64_t> corrupt_blocks_;
+
+  std::atomic<bool> failed_ = false;
+  mutable std::mutex failure_mutex_;
+  Failure failure_;
+  bool unsettled_ = false;
+
+  std::map<uint64_t, uint64_t> redirected_blocks_;
+  RangeSet redirected_to_zeros_;  // Except for the blocks above.
+};
+
+}  // namespace gfraid

@@ -1,0 +1,3 @@
+gfraid_library(metadata
+               SOURCES assembly.cc dirty_map.cc flusher.cc host.cc ledger.cc lost_bytes.cc md_mirror.cc
+               USES gfraid_member)

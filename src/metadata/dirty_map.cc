@@ -1,0 +1,135 @@
+#include "metadata/dirty_map.h"
+
+#include <algorithm>
+
+namespace gfraid {
+namespace {
+
+// Setting a bit costs a label write and keeping it costs nothing until a member drops out, so on a
+// busy array `written` bits stay this many sweeps.
+constexpr uint64_t kWrittenSweeps = 15;
+
+}  // namespace
+
+DirtyMap::Visit::Visit(DirtyMap& map, Range slices)
+    : map_(map),
+      regions_{slices.begin / map.slices_per_region_,
+               divide_up(slices.end, map.slices_per_region_)} {
+  const std::lock_guard lock(map_.mutex_);
+  for (uint64_t i = regions_.begin; i < regions_.end; ++i) ++map_.regions_[i].visitors;
+}
+
+DirtyMap::Visit::~Visit() {
+  const std::lock_guard lock(map_.mutex_);
+  for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
+    --map_.regions_[i].visitors;
+    map_.regions_[i].last_sweep = map_.sweep_;
+  }
+}
+
+bool DirtyMap::Visit::mark(bool unlogged) {
+  const std::lock_guard lock(map_.mutex_);
+  map_.in_use_.wanted = true;
+  bool durable = map_.in_use_.durable;
+  for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
+    Region& region = map_.regions_[i];
+    region.written.wanted = true;
+    region.unsynced.wanted |= unlogged;
+    durable = durable && region.written.durable && (region.unsynced.durable || !unlogged);
+  }
+  return durable;
+}
+
+DirtyMap::DirtyMap(const Label& label, bool in_use)
+    : slices_(label.geometry.slices()),
+      slices_per_region_(label.slices_per_region()),
+      regions_(label.region_count()),
+      in_use_{in_use} {
+  for (size_t i = 0; i < regions_.size(); ++i) {
+    const bool unsynced = label.regions.unsynced[i];
+    regions_[i] = {.written = {label.regions.written[i] || unsynced},
+                   .unsynced = {unsynced},
+                   .suspect = unsynced};
+    in_use_.wanted |= unsynced;
+  }
+}
+
+bool DirtyMap::is_written(uint64_t slice) const {
+  const std::lock_guard lock(mutex_);
+  return regions_[slice / slices_per_region_].written.wanted;
+}
+
+bool DirtyMap::is_suspect(uint64_t slice) const {
+  const std::lock_guard lock(mutex_);
+  return regions_[slice / slices_per_region_].suspect;
+}
+
+uint64_t DirtyMap::suspect_regions() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count(regions_, true, &Region::suspect);
+}
+
+void DirtyMap::suspect_written_regions() {
+  const std::lock_guard lock(mutex_);
+  in_use_.wanted = true;
+  for (Region& region : regions_) region.suspect = region.unsynced.wanted = region.written.wanted;
+}
+
+void DirtyMap::trust_below(uint64_t slice) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t end = slice >= slices_ ? regions_.size() : slice / slices_per_region_;
+  for (uint64_t i = 0; i < end; ++i) regions_[i].suspect = false;
+}
+
+DirtyMap::Snapshot DirtyMap::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  Snapshot result{.in_use = in_use_.wanted};
+  for (const Region& region : regions_) {
+    result.bits.written.push_back(region.written.wanted);
+    result.bits.unsynced.push_back(region.unsynced.wanted);
+  }
+  return result;
+}
+
+void DirtyMap::mark_durable(const Snapshot& snapshot) {
+  const std::lock_guard lock(mutex_);
+  in_use_.durable = in_use_.wanted && snapshot.in_use;
+  for (size_t i = 0; i < regions_.size(); ++i) {
+    Region& region = regions_[i];
+    region.written.durable = region.written.wanted && snapshot.bits.written[i];
+    region.unsynced.durable = region.unsynced.wanted && snapshot.bits.unsynced[i];
+  }
+}
+
+bool DirtyMap::needs_sweep(bool keep_written) const {
+  const std::lock_guard lock(mutex_);
+  if (in_use_.wanted) return true;
+  return !keep_written &&
+         std::ranges::any_of(regions_, [](const Region& region) { return region.written.wanted; });
+}
+
+void DirtyMap::begin_sweep() {
+  const std::lock_guard lock(mutex_);
+  ++sweep_;
+}
+
+bool DirtyMap::finish_sweep(bool keep_written, bool lazy) {
+  const std::lock_guard lock(mutex_);
+  const auto is_quiet = [&](const Region& region, uint64_t sweeps) {
+    return region.visitors == 0 && !region.suspect &&
+           region.last_sweep + (lazy ? sweeps : 0) < sweep_;
+  };
+  const bool all_quiet =
+      std::ranges::all_of(regions_, [&](const Region& region) { return is_quiet(region, 1); });
+
+  bool changed = all_quiet && in_use_.clear();
+  for (Region& region : regions_) {
+    if (is_quiet(region, 1)) changed |= region.unsynced.clear();
+    if (!keep_written && (all_quiet || is_quiet(region, kWrittenSweeps))) {
+      changed |= region.written.clear();
+    }
+  }
+  return changed;
+}
+
+}  // namespace gfraid

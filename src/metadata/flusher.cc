@@ -1,0 +1,22 @@
+#include "metadata/flusher.h"
+
+#include "runtime/signal.h"
+
+namespace gfraid {
+
+Task<Errno> Flusher::flush(uint64_t ticket) {
+  if (done_ < ticket) {
+    const Permit lock = co_await flushing_.acquire();
+    if (done_ < ticket) {
+      const uint64_t round = ++begun_;
+      const std::shared_ptr<const Roster> roster = ledger_.roster();
+      TaskGroup flushes;
+      for (const auto& member : roster->members()) flushes.spawn(member->flush());
+      co_await flushes.join();
+      done_ = round;
+    }
+  }
+  co_return co_await ledger_.settle();
+}
+
+}  // namespace gfraid

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "metadata/ledger.h"
+#include "runtime/semaphore.h"
+
+namespace gfraid {
+
+// Flushes the members' caches, once for all who ask at about the same time. Any executor may use
+// it.
+class Flusher {
+ public:
+  explicit Flusher(Ledger& ledger) : ledger_(ledger) {}
+
+  // Stands for every member write that has completed so far. Never zero.
+  uint64_t ticket() const { return begun_ + 1; }
+
+  // Makes those writes durable, or else the failure of their member.
+  Task<Errno> flush(uint64_t ticket);
+  Task<Errno> flush() { return flush(ticket()); }
+
+ private:
+  Ledger& ledger_;
+  Semaphore flushing_;
+  std::atomic<uint64_t> begun_ = 0;
+  std::atomic<uint64_t> done_ = 0;
+};
+
+}  // namespace gfraid

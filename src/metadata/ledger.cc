@@ -1,0 +1,215 @@
+#include "metadata/ledger.h"
+
+#include <algorithm>
+
+#include "runtime/signal.h"
+
+namespace gfraid {
+
+Ledger::Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool read_only)
+    : host_(host),
+      read_only_(read_only),
+      label_(assembly.label),
+      commons_{.deadline = io_deadline},
+      md_(assembly),
+      regions_(label_, md_.was_dirty()),
+      lost_(label_.lost_bytes) {
+  for (const MemberRecord& record : label_.members) {
+    if (!record.is_live()) continue;
+    if (const Assembly::Seat* seat = assembly.seat_of(record.uuid)) {
+      posts_.push_back(
+          {std::make_shared<Member>(record, seat->disk, commons_), seat->next_label_copy});
+      continue;
+    }
+    const auto refusal =
+        std::ranges::find(assembly.refusals, record.uuid, &Assembly::Refusal::uuid);
+    const bool absent = refusal == assembly.refusals.end();
+    absentees_.push_back({record.uuid, {absent ? FailureCause::absent : refusal->cause}});
+  }
+  publish_roster();
+}
+
+std::shared_ptr<const Roster> Ledger::roster() const {
+  const std::lock_guard lock(roster_mutex_);
+  return roster_;
+}
+
+std::shared_ptr<Member> Ledger::member(const Uuid& uuid) const {
+  for (const Post& post : posts_) {
+    if (post.member->uuid() == uuid) return post.member;
+  }
+  return nullptr;
+}
+
+Task<Errno> Ledger::commit() { return on(home_, commit_at_home()); }
+
+Task<Errno> Ledger::settle() {
+  if (commons_.unsettled_failures > 0) co_return co_await commit();
+  co_return halted_ ? EIO : 0;
+}
+
+void Ledger::halt(const std::string& reason) {
+  if (!halted_.exchange(true)) host_.announce({Event::Kind::array_failed, reason});
+}
+
+void Ledger::set_parity_members(int count) {
+  label_.geometry.parity_members = count;
+  publish_roster();
+}
+
+Task<Errno> Ledger::enlist(const Assembly::Seat& seat) {
+  const MemberRecord& record = *label_.find(seat.uuid);
+  posts_.push_back({std::make_shared<Member>(record, seat.disk, commons_), seat.next_label_copy});
+  const Errno error = co_await commit_at_home();
+  publish_roster();
+  co_return error;
+}
+
+// It takes writes until the commit is done: before that, a power cut would bring it back.
+Task<Errno> Ledger::discharge(std::shared_ptr<Member> member) {
+  const Errno error = co_await commit_at_home();
+  if (error != 0) co_return error;
+  std::erase_if(posts_, [&](const Post& post) { return post.member == member; });
+  publish_roster();
+  member->settle();
+  co_return 0;
+}
+
+// All who ask during one commit share the next.
+Task<Errno> Ledger::commit_at_home() {
+  const uint64_t request = ++commits_requested_;
+  const Permit lock = co_await committing_.acquire();
+  if (halted_) co_return EIO;
+  if (commits_done_ >= request) co_return 0;
+
+  const uint64_t covered = commits_requested_;
+  const DirtyMap::Snapshot snapshot = regions_.snapshot();
+  const Errno error = co_await write_until_all_agree(snapshot);
+  if (error != 0) co_return error;
+  regions_.mark_durable(snapshot);
+  commits_done_ = covered;
+  co_return 0;
+}
+
+Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
+  label_.regions = snapshot.bits;
+  label_.lost_bytes = lost_.snapshot();
+  std::vector<Departure> dropped;
+  Label round;
+  for (bool agreed = false; !agreed;) {
+    if (!has_enough_members()) co_return EIO;
+    const std::vector<Member*> members = listed_members();
+    for (const Member* member : members) label_.find(member->uuid())->errors = member->errors();
+    ++label_.generation;
+    round = label_;
+    if (!read_only_) co_await write_round(round, members);
+    if (!has_enough_members()) co_return EIO;
+
+    std::vector<Departure> missed = std::exchange(absentees_, {});
+    for (const Member* gone : members) {
+      if (gone->has_failed())
+        missed.push_back({gone->uuid(), gone->failure(), member(gone->uuid())});
+    }
+    drop(missed, round);
+    dropped.insert(dropped.end(), missed.begin(), missed.end());
+    label_.base_generation = label_.generation;
+
+    // The first round after a start still has an old base, which an absent member may share.
+    agreed = std::exchange(has_own_base_, true) && missed.empty();
+    if (agreed && !read_only_) {
+      co_await md_.update(round, members, snapshot.in_use, host_.unix_time());
+      agreed = std::ranges::none_of(members, &Member::has_failed);
+    }
+  }
+
+  committed_ = std::move(round);
+  if (!dropped.empty()) publish_roster();
+  for (const Departure& departure : dropped) {
+    if (departure.member) departure.member->settle();
+    announce(departure);
+  }
+  co_return 0;
+}
+
+Task<> Ledger::write_round(const Label& round, const std::vector<Member*>& members) {
+  TaskGroup writes;
+  for (Post& post : posts_) {
+    if (std::ranges::count(members, post.member.get()) == 0) continue;
+    const Blocks bytes(encode_label(round, post.member->uuid()));
+    writes.spawn(post.member->write_metadata(
+        DiskIo(DiskIo::Operation::durable_write, kLabelOffsets[post.next_label_copy], bytes)));
+    post.next_label_copy ^= 1;
+  }
+  co_await writes.join();
+}
+
+std::vector<Member*> Ledger::listed_members() const {
+  std::vector<Member*> members;
+  for (const Post& post : posts_) {
+    if (label_.find(post.member->uuid()) != nullptr) members.push_back(post.member.get());
+  }
+  return members;
+}
+
+bool Ledger::has_enough_members() {
+  int working = 0;
+  std::string failures;
+  for (const Member* member : listed_members()) {
+    if (member->has_failed()) {
+      failures += fmt::format("; {}: {}", member->path(), member->failure().describe());
+    } else if (label_.find(member->uuid())->state == MemberState::active) {
+      ++working;
+    }
+  }
+  if (working < label_.geometry.data_members) {
+    halt(fmt::format(
+        "{0} has failed: it needs {1} members and has {2}{3}. It has stopped writing, so nothing "
+        "is destroyed. Bring the members back, then run: gfraid stop {0}; gfraid start {0}",
+        label_.name, label_.geometry.data_members, working, failures));
+  }
+  return !halted_;
+}
+
+// `missed` is the round that did not reach them.
+void Ledger::drop(const std::vector<Departure>& departures, const Label& missed) {
+  for (const Departure& departure : departures) {
+    MemberRecord* record = label_.find(departure.uuid);
+    if (record == nullptr) continue;
+    record->state = MemberState::failed;
+    record->synced_slices = 0;
+    record->failure = departure.failure;
+    record->failure.unix_time = host_.unix_time();
+    record->left_generation = missed.base_generation;
+    record->left_history = missed.history;
+    if (departure.member) record->errors = departure.member->errors();
+    std::erase_if(posts_, [&](const Post& post) { return post.member == departure.member; });
+  }
+  if (!departures.empty()) label_.history = {host_.random(), label_.history.current};
+}
+
+void Ledger::announce(const Departure& departure) {
+  const MemberRecord* record = label_.find(departure.uuid);
+  if (record == nullptr) return;
+  const std::string path = departure.member ? departure.member->path() : "";
+  host_.announce(
+      {Event::Kind::member_failed,
+       fmt::format("{}: the member in slot {}{} is out, because {}", label_.name, record->slot,
+                   path.empty() ? "" : " (" + path + ")", departure.failure.describe()),
+       record->slot, path});
+  if (label_.find(record->slot, MemberState::active) != nullptr) return;
+  host_.announce({Event::Kind::degraded,
+                  fmt::format("{0} is degraded, with {1} of {2} members; see: gfraid status {0}",
+                              label_.name, label_.active_slots(), label_.geometry.slots()),
+                  record->slot, path});
+}
+
+void Ledger::publish_roster() {
+  std::vector<std::shared_ptr<Member>> members;
+  members.reserve(posts_.size());
+  for (const Post& post : posts_) members.push_back(post.member);
+  auto roster = std::make_shared<const Roster>(label_.geometry, std::move(members));
+  const std::lock_guard lock(roster_mutex_);
+  roster_.swap(roster);
+}
+
+}  // namespace gfraid

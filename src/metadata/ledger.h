@@ -1,0 +1,121 @@
+// The array's label, kept durable on all its members, and with it the record of who they are.
+//
+// A commit writes the label in *rounds*, until one reaches every member that it lists as live.
+// Two rules make the label with the highest (base generation, generation) always the one to trust,
+// whichever members a power cut leaves:
+//
+//   - A label's base is the generation of the round before it, if that round was completed.
+//   - A member is dropped only after it has missed a round. So the label that drops it has a
+//     higher base than any that the member holds.
+//
+// The second rule also means that members which fail together are found out together. If that is
+// too many, the array *halts* before any of them is dropped, and they all count when they return.
+//
+// The ledger lives on the home executor. Only the methods that say so may be called elsewhere.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "member/roster.h"
+#include "metadata/assembly.h"
+#include "metadata/dirty_map.h"
+#include "metadata/host.h"
+#include "metadata/lost_bytes.h"
+#include "metadata/md_mirror.h"
+#include "runtime/semaphore.h"
+
+namespace gfraid {
+
+class Ledger {
+ public:
+  // Live members that have no seat are dropped by the first commit. If `read_only`, commits change
+  // only what is in memory.
+  Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool read_only);
+
+  // From any executor:
+
+  Executor& home() const { return home_; }
+  const std::string& name() const { return label_.name; }
+  Host& host() const { return host_; }
+  bool is_read_only() const { return read_only_; }
+  bool has_halted() const { return halted_; }
+  std::shared_ptr<const Roster> roster() const;
+  DirtyMap& regions() { return regions_; }
+  const DirtyMap& regions() const { return regions_; }
+  LostBytes& lost() { return lost_; }
+  const LostBytes& lost() const { return lost_; }
+  uint64_t member_bytes_written() const { return commons_.bytes_written; }
+
+  // Makes durable the label, the regions and the lost bytes as they are now, and every failure so
+  // far. Fails only if the array has halted.
+  Task<Errno> commit();
+  // The same for failures alone, and so usually free. Nothing may rely on a write that skipped or
+  // failed on a member until this has returned.
+  Task<Errno> settle();
+  // Refuses all further commits, and so all further writes.
+  void halt(const std::string& reason);
+
+  // At home:
+
+  // Any commit from now on may write a change to it.
+  Label& label() { return label_; }
+  const Label& label() const { return label_; }
+  // The label as of the last commit.
+  const Label& committed() const { return committed_; }
+  // Null unless it is in service.
+  std::shared_ptr<Member> member(const Uuid& uuid) const;
+
+  // Adds or removes the last slot, which has no member in service.
+  void set_parity_members(int count);
+  // Puts a member into service that the label now lists as rebuilding.
+  Task<Errno> enlist(const Assembly::Seat& seat);
+  // Takes out of service a member that the label no longer lists.
+  Task<Errno> discharge(std::shared_ptr<Member> member);
+
+ private:
+  struct Post {
+    std::shared_ptr<Member> member;
+    int next_label_copy = 0;
+  };
+  struct Departure {
+    Uuid uuid;
+    Failure failure;
+    std::shared_ptr<Member> member;  // Null if it was never in service.
+  };
+
+  Task<Errno> commit_at_home();
+  Task<Errno> write_until_all_agree(const DirtyMap::Snapshot& snapshot);
+  Task<> write_round(const Label& round, const std::vector<Member*>& members);
+  std::vector<Member*> listed_members() const;
+  bool has_enough_members();
+  void drop(const std::vector<Departure>& departures, const Label& missed);
+  void announce(const Departure& departure);
+  void publish_roster();
+
+  Executor& home_ = Executor::current();
+  Host& host_;
+  const bool read_only_;
+  Label label_;
+  Label committed_;
+  MemberCommons commons_;
+  MdMirror md_;
+  DirtyMap regions_;
+  LostBytes lost_;
+  std::vector<Post> posts_;
+  std::vector<Departure> absentees_;
+  bool has_own_base_ = false;
+
+  Semaphore committing_;
+  uint64_t commits_requested_ = 0;
+  uint64_t commits_done_ = 0;
+  std::atomic<bool> halted_ = false;
+
+  mutable std::mutex roster_mutex_;
+  std::shared_ptr<const Roster> roster_;
+};
+
+}  // namespace gfraid

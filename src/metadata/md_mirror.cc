@@ -1,0 +1,50 @@
+#include "metadata/md_mirror.h"
+
+#include "runtime/signal.h"
+
+namespace gfraid {
+
+MdMirror::MdMirror(const Assembly& assembly)
+    : template_(MdSuperblock::for_new_array(assembly.label)) {
+  for (const Assembly::Seat& seat : assembly.seats) {
+    if (!seat.md || seat.md->array_uuid() != assembly.label.array_uuid) continue;
+    found_.emplace(seat.uuid, *seat.md);
+    was_dirty_ |= seat.md->is_dirty();
+    if (seat.md->events() < events_) continue;
+    events_ = seat.md->events();
+    template_ = *seat.md;
+  }
+}
+
+Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, bool dirty,
+                        int64_t unix_time) {
+  MdState state{.dirty = dirty};
+  state.slots.fill(kNoSlot);
+  std::vector<Member*> in_sync;
+  for (Member* member : members) {
+    const bool active = label.find(member->uuid())->state == MemberState::active;
+    if (!active || member->slot() >= label.geometry.md_slots()) continue;
+    state.slots[member->number()] = member->slot();
+    in_sync.push_back(member);
+  }
+  if (state == written_) co_return;
+
+  // md takes a member for stale if it is two events behind, and for current if it is one. So those
+  // left out must fall two behind, in single steps lest a power cut split the rest.
+  const uint64_t last = events_ + (written_ && written_->slots == state.slots ? 0 : 2);
+  for (uint64_t events = events_; events <= last; ++events) {
+    TaskGroup writes;
+    for (Member* member : in_sync) {
+      MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
+      superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
+                          state, events, unix_time);
+      writes.spawn(member->write_metadata(DiskIo(DiskIo::Operation::durable_write,
+                                                 kMdSuperblockOffset, Blocks(superblock.bytes()))));
+    }
+    co_await writes.join();
+  }
+  events_ = last;
+  written_ = state;
+}
+
+}  // namespace gfraid

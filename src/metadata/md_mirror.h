@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "format/md_superblock.h"
+#include "member/member.h"
+#include "metadata/assembly.h"
+
+namespace gfraid {
+
+// Keeps md's superblocks saying what the label says, on the active members of md's slots.
+class MdMirror {
+ public:
+  explicit MdMirror(const Assembly& assembly);
+
+  // Whether any superblock was marked dirty at the start.
+  bool was_dirty() const { return was_dirty_; }
+
+  // Does nothing if they already say it. `label` is durable on `members`.
+  Task<> update(const Label& label, const std::vector<Member*>& members, bool dirty,
+                int64_t unix_time);
+
+ private:
+  std::map<Uuid, MdSuperblock> found_;
+  MdSuperblock template_;  // For members that had none.
+  bool was_dirty_ = false;
+  uint64_t events_ = 0;
+  std::optional<MdState> written_;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,109 @@
+#include "stripe/coder.h"
+
+#include <set>
+
+#include "runtime/executor.h"
+
+namespace gfraid {
+namespace {
+
+// The largest is about 100 KiB, and a steady workload needs about one for each slot.
+constexpr size_t kMaxCachedTransforms = 256;
+
+class AwaitedBatch final : public std::suspend_always, private Batch {
+ public:
+  AwaitedBatch(Codec& codec, const std::vector<Coding>& codings, Urgency urgency)
+      : codec_(codec), codings_(codings), urgency_(urgency) {
+    build_jobs();
+  }
+  AwaitedBatch(const AwaitedBatch&) = delete;
+
+  bool await_suspend(std::coroutine_handle<> self) {
+    coroutine_ = self;
+    return !codec_.submit(*this, urgency_);
+  }
+
+ private:
+  std::span<const Job> jobs() override { return jobs_; }
+  void finished() override { executor_.post(coroutine_); }
+
+  void replace_outputs() override {
+    std::set<Buffer*> outputs;
+    for (const Coding& coding : codings_)
+      outputs.insert(coding.outputs.begin(), coding.outputs.end());
+    for (Buffer* output : outputs) output->quarantine();
+    build_jobs();
+  }
+
+  // One job for each run of rows.
+  void build_jobs() {
+    size_t pointer_count = 0;
+    for (const Coding& coding : codings_) {
+      const int runs = std::popcount(coding.rows & ~(coding.rows << 1));
+      pointer_count += runs * (coding.inputs.size() + coding.outputs.size());
+    }
+    jobs_.clear();
+    pointers_.clear();
+    pointers_.reserve(pointer_count);
+    for (const Coding& coding : codings_) {
+      for (Rows rows = coding.rows; rows != 0;) {
+        const Range run = take_run(rows);
+        const size_t first = pointers_.size();
+        for (const Buffer* input : coding.inputs) pointers_.push_back(input->data() + run.begin);
+        for (const Buffer* output : coding.outputs) pointers_.push_back(output->data() + run.begin);
+        const std::span<std::byte* const> all = std::span(pointers_).subspan(first);
+        jobs_.push_back({coding.transform.get(), all.first(coding.inputs.size()),
+                         all.last(coding.outputs.size()), run.size()});
+      }
+    }
+  }
+
+  Codec& codec_;
+  const std::vector<Coding>& codings_;
+  const Urgency urgency_;
+  Executor& executor_ = Executor::current();
+  std::coroutine_handle<> coroutine_;
+  std::vector<std::byte*> pointers_;
+  std::vector<Job> jobs_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Transform> Coder::decoder(std::span<const int> known,
+                                                std::span<const int> wanted) {
+  return transform(Kind::decode, known, wanted);
+}
+
+std::shared_ptr<const Transform> Coder::updater(std::span<const int> changed,
+                                                std::span<const int> parities) {
+  return transform(Kind::update, changed, parities);
+}
+
+std::shared_ptr<const Transform> Coder::verifier(std::span<const int> present) {
+  return transform(Kind::verify, present, {});
+}
+
+std::shared_ptr<const Transform> Coder::transform(Kind kind, std::span<const int> first,
+                                                  std::span<const int> second) {
+  std::vector<int> key;
+  key.reserve(first.size() + second.size() + 2);
+  key.push_back(static_cast<int>(kind));
+  key.push_back(static_cast<int>(first.size()));
+  key.insert(key.end(), first.begin(), first.end());
+  key.insert(key.end(), second.begin(), second.end());
+  if (const auto found = transforms_.find(key); found != transforms_.end()) return found->second;
+
+  if (transforms_.size() == kMaxCachedTransforms) transforms_.clear();
+  const Matrix matrix = kind == Kind::decode   ? decode_matrix(k_, first, second)
+                        : kind == Kind::update ? update_matrix(k_, first, second)
+                                               : verify_matrix(k_, first);
+  return transforms_[std::move(key)] = make_transform(matrix);
+}
+
+Task<> Coder::run(const std::vector<Coding>& codings, Urgency urgency) {
+  if (codings.empty()) co_return;
+  AwaitedBatch batch(codec_, codings, urgency);
+  co_await batch;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,47 @@
+// The engine's side of the codec: jobs on pool buffers, which a coroutine can await.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gfraid/codec.h"
+#include "memory/buffer_pool.h"
+#include "runtime/task.h"
+#include "stripe/rows.h"
+
+namespace gfraid {
+
+// A matrix applied to some rows of some buffers.
+struct Coding {
+  std::shared_ptr<const Transform> transform;
+  std::vector<const Buffer*> inputs;
+  std::vector<Buffer*> outputs;
+  Rows rows = 0;
+};
+
+// One for each shard. See <gfraid/matrix.h> for what the transforms take and give.
+class Coder {
+ public:
+  Coder(Codec& codec, int data_members) : codec_(codec), k_(data_members) {}
+
+  std::shared_ptr<const Transform> decoder(std::span<const int> known, std::span<const int> wanted);
+  std::shared_ptr<const Transform> updater(std::span<const int> changed,
+                                           std::span<const int> parities);
+  std::shared_ptr<const Transform> verifier(std::span<const int> present);
+
+  // If the GPU fails meanwhile, the outputs are quarantined: look up their addresses afresh.
+  Task<> run(const std::vector<Coding>& codings, Urgency urgency);
+
+ private:
+  enum class Kind { decode, update, verify };
+  std::shared_ptr<const Transform> transform(Kind kind, std::span<const int> first,
+                                             std::span<const int> second);
+
+  Codec& codec_;
+  const int k_;
+  std::map<std::vector<int>, std::shared_ptr<const Transform>> transforms_;
+};
+
+}  // namespace gfraid

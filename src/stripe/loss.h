@@ -1,0 +1,17 @@
+// Keeping the label's list of lost bytes true. Ranges are bytes of the volume.
+#pragma once
+
+#include <vector>
+
+#include "metadata/flusher.h"
+#include "metadata/ledger.h"
+
+namespace gfraid {
+
+// Comes before anything is written in their place. Fails with ENOSPC if the list is full.
+Task<Errno> record_loss(Ledger& ledger, const std::vector<Range>& ranges);
+
+// Comes after they have been rewritten. Does nothing if none of them was lost.
+Task<Errno> forget_loss(Ledger& ledger, Flusher& flusher, const std::vector<Range>& ranges);
+
+}  // namespace gfraid

@@ -1,0 +1,85 @@
+#include "stripe/mend.h"
+
+#include "stripe/loss.h"
+#include "stripe/slice_image.h"
+#include "stripe/update.h"
+
+namespace gfraid {
+namespace {
+
+// Data that had to be reconstructed from a row that does not add up may be wrong, and must not pass
+// for good on its new member.
+std::vector<Range> doubtful_bytes(const SliceImage& image, const Roster& roster, uint64_t slice,
+                                  Rows undecided) {
+  std::vector<Range> ranges;
+  for (int position = 0; position < roster.geometry().data_members; ++position) {
+    if (roster.targets(slice, position).empty()) continue;
+    const uint64_t base = roster.geometry().volume_offset(slice, position);
+    for (Rows rows = undecided & ~image.verbatim(position); rows != 0;) {
+      const Range run = take_run(rows);
+      ranges.push_back({base + run.begin, base + run.end});
+    }
+  }
+  return ranges;
+}
+
+Task<> write_lagging_members(SliceImage& image, const Roster& roster, uint64_t slice) {
+  std::vector<MemberWrite> writes;
+  const uint64_t offset = slice * roster.geometry().slice_width_bytes();
+  for (int position = 0; position < roster.geometry().slots(); ++position) {
+    for (Member* member : roster.targets(slice, position)) {
+      for (Rows rows = member->holds(slice) ? 0 : image.valid(position); rows != 0;) {
+        writes.push_back({member, &image.buffer(position), offset, take_run(rows)});
+      }
+    }
+  }
+  co_await write_in_place(writes);
+}
+
+// Returns the rows in which too few blocks could be read.
+Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t slice, MendMode mode,
+                             MendResult& result) {
+  const Geometry& geometry = roster.geometry();
+  const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(geometry));
+  SliceImage image(bench, roster, slice, Urgency::bulk, mode != MendMode::check);
+  const Rows all_rows = rows_of({0, geometry.slice_width_bytes()});
+  const Rows undecided = co_await image.check(all_rows);
+
+  RowsByPosition wanted{};
+  for (int position = 0; position < geometry.slots(); ++position) {
+    if (!roster.targets(slice, position).empty()) wanted[position] = all_rows;
+  }
+  const Rows beyond_repair = co_await image.load(wanted);
+  result = {0, image.damage().found_blocks, image.damage().healed_blocks,
+            static_cast<uint64_t>(std::popcount(undecided))};
+  if (mode != MendMode::rebuild) co_return beyond_repair;
+
+  const std::vector<Range> doubtful = doubtful_bytes(image, roster, slice, undecided);
+  result.error = co_await record_loss(bench.ledger, doubtful);
+  if (result.error == 0) co_await write_lagging_members(image, roster, slice);
+  co_return beyond_repair;
+}
+
+}  // namespace
+
+Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode) {
+  const std::shared_ptr<const Roster> roster = bench.ledger.roster();
+  MendResult result;
+  Rows beyond_repair = co_await mend_what_is_left(bench, *roster, slice, mode, result);
+  if (result.error == 0) result.error = co_await bench.ledger.settle();
+  if (result.error != 0 || beyond_repair == 0) co_return result;
+
+  if (mode == MendMode::rebuild) {
+    SliceUpdate salvage{.slice = slice, .urgent = true, .rows_to_salvage = beyond_repair};
+    salvage.changes.resize(roster->geometry().data_members);
+    result.error = co_await update_slice(bench, salvage);
+    co_return result;
+  }
+  // A scrub leaves such rows alone: a member that is away may yet bring them back.
+  for (; beyond_repair != 0; ++result.undecided_rows) {
+    bench.findings.leave_undecided(roster->geometry(), slice, take_row(beyond_repair));
+  }
+  co_return result;
+}
+
+}  // namespace gfraid

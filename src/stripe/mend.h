@@ -1,0 +1,24 @@
+// The one step that rebuild, resync and scrub repeat for each slice.
+#pragma once
+
+#include "stripe/workbench.h"
+
+namespace gfraid {
+
+enum class MendMode {
+  check,    // Only look.
+  heal,     // Also rewrite the blocks that are unreadable or provably wrong.
+  rebuild,  // Also write the members that lack the slice, and give up what nothing can bring back.
+};
+
+struct MendResult {
+  Errno error = 0;  // As from update_slice().
+  uint64_t damaged_blocks = 0;
+  uint64_t healed_blocks = 0;
+  uint64_t undecided_rows = 0;
+};
+
+// Reads the whole slice from every member that has it, and checks it with any parity to spare.
+Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode);
+
+}  // namespace gfraid

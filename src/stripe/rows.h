@@ -1,0 +1,114 @@
+// Parts of a slice: sets of its rows, and of one position's sectors.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <bitset>
+#include <cstdint>
+#include <vector>
+
+#include "base/range_set.h"
+#include "format/geometry.h"
+
+namespace gfraid {
+
+inline constexpr int kMaxRows = kMaxSliceWidthBytes / kBlockBytes;
+
+// Bit i stands for row i.
+using Rows = uint32_t;
+// Some rows of each position.
+using RowsByPosition = std::array<Rows, kMaxSlots>;
+
+constexpr Rows row_bit(int row) { return Rows{1} << row; }
+
+// The rows that those bytes of a position touch.
+constexpr Rows rows_of(Range bytes) {
+  return row_bit(static_cast<int>(divide_up(bytes.end, kBlockBytes))) -
+         row_bit(static_cast<int>(bytes.begin / kBlockBytes));
+}
+
+constexpr Range bytes_of_row(int row) {
+  return {uint64_t{kBlockBytes} * row, uint64_t{kBlockBytes} * (row + 1)};
+}
+
+// Removes the first run of adjacent rows, and returns its bytes.
+constexpr Range take_run(Rows& rows) {
+  const int first = std::countr_zero(rows);
+  const Range bytes{bytes_of_row(first).begin,
+                    bytes_of_row(first + std::countr_one(rows >> first)).begin};
+  rows &= ~rows_of(bytes);
+  return bytes;
+}
+
+// Removes the first row, and returns it.
+constexpr int take_row(Rows& rows) {
+  const int row = std::countr_zero(rows);
+  rows &= rows - 1;
+  return row;
+}
+
+// The positions, below `count`, that have `row`.
+inline std::vector<int> positions_with(const RowsByPosition& rows, int count, int row) {
+  std::vector<int> positions;
+  for (int position = 0; position < count; ++position) {
+    if ((rows[position] & row_bit(row)) != 0) positions.push_back(position);
+  }
+  return positions;
+}
+
+// The rows that belong to exactly the same positions as `row` does. One matrix serves them all.
+constexpr Rows rows_like(const RowsByPosition& rows, int count, int row) {
+  Rows alike = ~Rows{0};
+  for (int position = 0; position < count; ++position) {
+    alike &= (rows[position] & row_bit(row)) != 0 ? rows[position] : ~rows[position];
+  }
+  return alike;
+}
+
+class SectorSet {
+ public:
+  // Whole sectors.
+  void insert(Range bytes) { sectors_ |= mask(bytes); }
+  bool contains(Range bytes) const { return (mask(bytes) & ~sectors_).none(); }
+  bool intersects(Range bytes) const { return (mask(bytes) & sectors_).any(); }
+
+  Rows touched_rows() const {
+    return rows_where([&](Range row) { return intersects(row); });
+  }
+  Rows whole_rows() const {
+    return rows_where([&](Range row) { return contains(row); });
+  }
+
+  // The longest runs within `bytes` that are in the set, or that are not.
+  std::vector<Range> runs(Range bytes, bool inside) const {
+    if (inside ? !intersects(bytes) : contains(bytes)) return {};
+    if (inside ? contains(bytes) : !intersects(bytes)) return {bytes};
+    std::vector<Range> result;
+    for (uint64_t at = bytes.begin; at < bytes.end; at += kSectorBytes) {
+      if (sectors_[at / kSectorBytes] != inside) continue;
+      if (result.empty() || result.back().end != at) result.push_back({at, at});
+      result.back().end += kSectorBytes;
+    }
+    return result;
+  }
+
+ private:
+  using Bits = std::bitset<kMaxSliceWidthBytes / kSectorBytes>;
+
+  static Bits mask(Range bytes) {
+    return ~Bits() >> (Bits().size() - bytes.size() / kSectorBytes) << bytes.begin / kSectorBytes;
+  }
+
+  template <class Test>
+  Rows rows_where(Test test) const {
+    Rows rows = 0;
+    for (int row = 0; row < kMaxRows && sectors_.any(); ++row) {
+      if (test(bytes_of_row(row))) rows |= row_bit(row);
+    }
+    return rows;
+  }
+
+  Bits sectors_;
+};
+
+}  // namespace gfraid

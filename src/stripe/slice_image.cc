@@ -1,0 +1,256 @@
+#include "stripe/slice_image.h"
+
+#include <cstring>
+
+#include "runtime/signal.h"
+#include "stripe/locate.h"
+
+namespace gfraid {
+namespace {
+
+std::span<const std::byte> block_of(const Buffer& buffer, int row) {
+  return {buffer.data() + bytes_of_row(row).begin, kBlockBytes};
+}
+
+bool is_zero(std::span<const std::byte> block) {
+  static constexpr std::array<std::byte, kBlockBytes> kZeros{};
+  return std::memcmp(block.data(), kZeros.data(), kBlockBytes) == 0;
+}
+
+}  // namespace
+
+SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Urgency urgency,
+                       bool heal)
+    : bench_(bench),
+      geometry_(roster.geometry()),
+      slice_(slice),
+      offset_(slice * geometry_.slice_width_bytes()),
+      urgency_(urgency),
+      heal_(heal && !bench.ledger.is_read_only()),
+      cells_(geometry_.slots()) {
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    cells_[position].source = roster.source(slice, position);
+  }
+}
+
+Buffer& SliceImage::buffer(int position) {
+  Buffer& buffer = cells_[position].buffer;
+  if (!buffer) buffer = bench_.pool.take();
+  return buffer;
+}
+
+Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
+  // Healing a block takes its right contents, wanted or not.
+  const auto with_damage = [&] {
+    RowsByPosition needed = wanted;
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      needed[position] |= cells_[position].to_heal;
+    }
+    return needed;
+  };
+  RowsByPosition needed = with_damage();
+  for (RowsByPosition reads{}; plan_reads(needed, reads); needed = with_damage())
+    co_await read(reads);
+  co_await decode(needed);
+  co_await heal();
+
+  Rows missing = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    missing |= wanted[position] & ~valid_[position];
+  }
+  co_return missing;
+}
+
+int SliceImage::cost(const RowsByPosition& wanted) const {
+  RowsByPosition reads{};
+  plan_reads(wanted, reads);
+  int blocks = 0;
+  for (int position = 0; position < geometry_.slots(); ++position)
+    blocks += std::popcount(reads[position]);
+  return blocks;
+}
+
+Rows SliceImage::readable(int position) const {
+  const Cell& cell = cells_[position];
+  if (cell.source == nullptr || cell.source->has_failed()) return 0;
+  return ~(cell.rejected | valid_[position]);
+}
+
+// What is wanted, and in rows where some of that cannot be read, enough more to make k blocks.
+// Returns whether there is anything to read.
+bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) const {
+  Rows any = 0;
+  Rows to_decode = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    any |= reads[position] = wanted[position] & readable(position);
+    to_decode |= wanted[position] & ~(valid_[position] | reads[position]);
+  }
+  while (to_decode != 0) {
+    const Rows row = row_bit(take_row(to_decode));
+    int lacking = geometry_.data_members;
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      if (((valid_[position] | reads[position]) & row) != 0) --lacking;
+    }
+    for (int position = 0; position < geometry_.slots() && lacking > 0; ++position) {
+      if ((readable(position) & ~reads[position] & row) == 0) continue;
+      any |= reads[position] |= row;
+      --lacking;
+    }
+  }
+  return any != 0;
+}
+
+Task<> SliceImage::read(const RowsByPosition& reads) {
+  TaskGroup group;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    if (reads[position] != 0) group.spawn(read(position, reads[position]));
+  }
+  co_await group.join();
+}
+
+Task<> SliceImage::read(int position, Rows rows) {
+  Member& member = *cells_[position].source;
+  Rows failed = 0;
+  while (rows != 0) {
+    const Range run = take_run(rows);
+    const Errno error = co_await member.read(buffer(position), offset_, run);
+    (error == 0 ? valid_[position] : failed) |= rows_of(run);
+  }
+  // Try those again block by block, so that a bad sector costs one row.
+  while (failed != 0) {
+    const int row = take_row(failed);
+    const Errno error = co_await member.read(buffer(position), offset_, bytes_of_row(row));
+    if (error == 0) {
+      valid_[position] |= row_bit(row);
+    } else if (!member.has_failed()) {
+      member.count_read_error();
+      reject(position, row, true, true);
+    }
+  }
+}
+
+Task<> SliceImage::decode(const RowsByPosition& wanted) {
+  const int slots = geometry_.slots();
+  RowsByPosition missing{};
+  Rows rows = 0;
+  for (int position = 0; position < slots; ++position) {
+    rows |= missing[position] = wanted[position] & ~valid_[position];
+  }
+
+  std::vector<Coding> codings;
+  while (rows != 0) {
+    const int row = std::countr_zero(rows);
+    const Rows alike = rows & rows_like(valid_, slots, row) & rows_like(missing, slots, row);
+    rows &= ~alike;
+    std::vector<int> known = positions_with(valid_, slots, row);
+    if (std::ssize(known) < geometry_.data_members) continue;
+    known.resize(geometry_.data_members);
+
+    const std::vector<int> outputs = positions_with(missing, slots, row);
+    Coding& coding = codings.emplace_back();
+    coding = {.transform = bench_.coder.decoder(known, outputs), .rows = alike};
+    for (const int position : known) coding.inputs.push_back(&buffer(position));
+    for (const int position : outputs) {
+      coding.outputs.push_back(&buffer(position));
+      valid_[position] |= alike;
+      decoded_[position] |= alike;
+    }
+  }
+  co_await bench_.coder.run(codings, urgency_);
+}
+
+// These writes need no log: they put back what the rest of the row already implies.
+Task<> SliceImage::heal() {
+  std::vector<MemberWrite> writes;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    Cell& cell = cells_[position];
+    Rows rows = cell.to_heal & valid_[position];
+    cell.to_heal &= ~rows;
+    damage_.healed_blocks += std::popcount(rows & cell.damaged);
+    while (rows != 0) writes.push_back({cell.source, &cell.buffer, offset_, take_run(rows)});
+  }
+  if (!writes.empty()) co_await write_in_place(writes);
+}
+
+Task<Rows> SliceImage::check(Rows rows) {
+  const int slots = geometry_.slots();
+  RowsByPosition reads{};
+  for (int position = 0; position < slots; ++position) reads[position] = rows & readable(position);
+  co_await read(reads);
+
+  std::vector<Buffer> syndromes(geometry_.parity_members);
+  std::vector<Coding> codings;
+  while (rows != 0) {
+    const int row = std::countr_zero(rows);
+    const Rows alike = rows & rows_like(valid_, slots, row);
+    rows &= ~alike;
+    const std::vector<int> present = positions_with(valid_, slots, row);
+    if (std::ssize(present) <= geometry_.data_members) continue;
+
+    Coding& coding = codings.emplace_back();
+    coding = {.transform = bench_.coder.verifier(present), .rows = alike};
+    for (const int position : present) coding.inputs.push_back(&buffer(position));
+    for (Buffer& syndrome : std::span(syndromes).first(present.size() - geometry_.data_members)) {
+      if (!syndrome) syndrome = bench_.pool.take();
+      coding.outputs.push_back(&syndrome);
+    }
+  }
+  co_await bench_.coder.run(codings, urgency_);
+
+  Rows undecided = 0;
+  for (const Coding& coding : codings) {
+    for (Rows checked = coding.rows; checked != 0;) {
+      const int row = take_row(checked);
+      const auto agrees = [&](const Buffer* syndrome) { return is_zero(block_of(*syndrome, row)); };
+      if (std::ranges::all_of(coding.outputs, agrees)) continue;
+      if (!judge(row, positions_with(valid_, slots, row), syndromes)) undecided |= row_bit(row);
+    }
+  }
+  const RowsByPosition nothing_more{};
+  co_await load(nothing_more);
+  co_return undecided;
+}
+
+// Rejects the wrong blocks of a row that does not add up. Returns false if it cannot tell which.
+bool SliceImage::judge(int row, const std::vector<int>& present,
+                       const std::vector<Buffer>& syndromes) {
+  const int k = geometry_.data_members;
+  std::vector<std::span<const std::byte>> blocks(present.size() - k);
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = block_of(syndromes[i], row);
+
+  if (bench_.ledger.regions().is_suspect(slice_)) {
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (!is_zero(blocks[i])) reject(present[k + i], row, false, true);
+    }
+    return true;
+  }
+
+  const std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
+  if (!culprits) {
+    bench_.findings.leave_undecided(geometry_, slice_, row);
+    return false;
+  }
+  const uint64_t at = bytes_of_row(row).begin;
+  for (const int position : *culprits) {
+    Member& member = *cells_[position].source;
+    bench_.findings.blame(member, offset_ + at);
+    const bool may_heal =
+        position >= k ||
+        (heal_ && bench_.findings.save(member, geometry_.volume_offset(slice_, position) + at,
+                                       block_of(buffer(position), row)));
+    reject(position, row, true, may_heal);
+  }
+  return true;
+}
+
+void SliceImage::reject(int position, int row, bool is_damage, bool may_heal) {
+  Cell& cell = cells_[position];
+  valid_[position] &= ~row_bit(row);
+  cell.rejected |= row_bit(row);
+  if (heal_ && may_heal) cell.to_heal |= row_bit(row);
+  if (!is_damage) return;
+  cell.damaged |= row_bit(row);
+  ++damage_.found_blocks;
+}
+
+}  // namespace gfraid

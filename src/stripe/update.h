@@ -1,0 +1,30 @@
+// The write path: from new data for one slice to the members.
+#pragma once
+
+#include <vector>
+
+#include "stripe/rows.h"
+#include "stripe/workbench.h"
+
+namespace gfraid {
+
+// New data for one position.
+struct Change {
+  Buffer buffer;  // None if there are no sectors.
+  SectorSet sectors;
+};
+
+struct SliceUpdate {
+  uint64_t slice = 0;
+  std::vector<Change> changes;   // One for each data position.
+  bool is_whole_stripe = false;  // Clients have newly written all of the slice's stripe.
+  bool urgent = false;
+  // Rows to write anew on every member, at the price of any block that cannot be reconstructed.
+  Rows rows_to_salvage = 0;
+};
+
+// Returns when the members have the data and its parity, if only in their caches. Fails with EIO
+// if the array has halted, and with ENOSPC if blocks are lost and the label cannot list them.
+Task<Errno> update_slice(Workbench& bench, SliceUpdate& update);
+
+}  // namespace gfraid

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "journal/journal.h"
+#include "memory/buffer_pool.h"
+#include "metadata/flusher.h"
+#include "metadata/ledger.h"
+#include "runtime/semaphore.h"
+#include "stripe/coder.h"
+#include "stripe/findings.h"
+
+namespace gfraid {
+
+// How each slice was last written. Slices share entries, which errs on the safe side: it can only
+// cause a needless flush or log record.
+class SliceHistory {
+ public:
+  struct Entry {
+    uint64_t logged_lap = 0;       // The journal's, after the last logged update.
+    uint64_t unlogged_ticket = 0;  // The flusher's, after the last unlogged one.
+  };
+
+  explicit SliceHistory(uint64_t slices) : entries_(std::min(slices, kMaxEntries)) {}
+
+  Entry& operator[](uint64_t slice) { return entries_[slice % entries_.size()]; }
+
+  void mark_logged(Range slices, uint64_t lap) {
+    for (uint64_t i = 0; i < std::min<uint64_t>(slices.size(), entries_.size()); ++i) {
+      (*this)[slices.begin + i].logged_lap = lap;
+    }
+  }
+
+ private:
+  static constexpr uint64_t kMaxEntries = 65521;  // A prime, so no stride of slices crowds a few.
+  std::vector<Entry> entries_;
+};
+
+// What operations on slices work with. Each shard has one, and holds a slice's lock for as long as
+// an operation on it runs.
+struct Workbench {
+  // The array's:
+  Ledger& ledger;
+  Flusher& flusher;
+  Journal& journal;
+  Findings& findings;
+  BufferPool& pool;
+  bool verify;
+  bool log_everything;
+
+  // The shard's own:
+  Coder coder;
+  SliceHistory history;
+  // An operation takes all that it may need at once, so none waits while holding some.
+  Semaphore scratch;
+};
+
+// A buffer for each position, and one more for each parity.
+inline size_t most_scratch_buffers(const Geometry& geometry) {
+  return geometry.slots() + geometry.parity_members;
+}
+
+}  // namespace gfraid
