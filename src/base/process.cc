@@ -9,6 +9,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <string_view>
 #include <thread>
 
@@ -18,6 +19,8 @@ namespace gfraid {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr unsigned kExitDeadlineSeconds = 5;
 
 std::vector<std::string> merged_environment(const std::map<std::string, std::string>& added) {
   std::vector<std::string> entries;
@@ -102,12 +105,20 @@ void await_exit(pid_t pid, std::chrono::milliseconds timeout) {
   if (process) becomes_readable(process.get(), timeout);
 }
 
+int exit_promptly(int code) {
+  static volatile std::sig_atomic_t exit_code = 0;
+  exit_code = code;
+  std::signal(SIGALRM, [](int) { std::_Exit(exit_code); });
+  ::alarm(kExitDeadlineSeconds);
+  return code;
+}
+
 StopSignal::StopSignal() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
-  struct sigaction hangup {};
+  struct sigaction hangup{};
   ::sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Unless under nohup.
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

@@ -47,6 +47,10 @@ class ChildProcess {
 // Returns once any process with that id has ended, or the time is up.
 void await_exit(pid_t pid, std::chrono::milliseconds timeout);
 
+// For `return exit_promptly(code);` in main. It bounds the time that exit handlers take, since
+// CUDA's wait for a GPU that hangs.
+int exit_promptly(int code);
+
 // Turns SIGTERM, SIGINT and SIGHUP into something to wait for. Make it before any thread.
 class StopSignal {
  public:

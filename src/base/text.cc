@@ -189,7 +189,8 @@ std::optional<std::string_view> closest_word(std::string_view word,
   for (const std::string_view candidate : candidates) {
     const std::string known = upper_case(candidate);
     const bool is_part = typed.size() >= 4 && known.find(typed) != std::string::npos;
-    const size_t distance = std::min(edit_distance(typed, known), is_part ? 2 : least);
+    size_t distance = std::min(edit_distance(typed, known), is_part ? 2 : least);
+    if (distance == 2 && std::ranges::is_permutation(typed, known)) distance = 1;  // Two swapped.
     if (distance < least) {
       least = distance;
       closest = candidate;

@@ -75,6 +75,20 @@ FileDescriptor listen_on_unix_socket(const std::filesystem::path& path) {
   return socket;
 }
 
+FileDescriptor connect_to_unix_socket(const std::filesystem::path& path) {
+  const FileDescriptor folder(open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (folder) {
+    const sockaddr_un address = unix_address(path, folder);
+    FileDescriptor socket = make_socket(AF_UNIX);
+    if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 &&
+        fcntl(socket.get(), F_SETFL, 0) == 0) {
+      return socket;
+    }
+  }
+  if (errno == ENOENT || errno == ECONNREFUSED) return {};
+  throw Error("cannot connect to {}: {}", path.string(), describe_errno(errno));
+}
+
 FileDescriptor listen_on_tcp(const std::string& address) {
   const size_t colon = address.rfind(':');
   std::string host = address.substr(0, colon);

@@ -1,4 +1,4 @@
-// Listening sockets, which do not block. Both functions throw Error.
+// Listening sockets, which do not block, and a way to reach one. These functions throw Error.
 #pragma once
 
 #include <filesystem>
@@ -11,6 +11,9 @@ namespace gfraid {
 // The socket is for its owner only from its first moment, and its folder's path may be of any
 // length. A socket that nobody listens on any more is replaced.
 FileDescriptor listen_on_unix_socket(const std::filesystem::path& path);
+
+// A blocking socket, or none if nobody listens there.
+FileDescriptor connect_to_unix_socket(const std::filesystem::path& path);
 
 // `address` is HOST:PORT, with an IPv6 address in brackets.
 FileDescriptor listen_on_tcp(const std::string& address);
