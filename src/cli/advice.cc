@@ -1,0 +1,133 @@
+#include "cli/advice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.h"
+#include "devices/access.h"
+
+namespace gfraid::cli {
+namespace {
+
+std::string command(const char* verb, const Report& report, const std::string& rest = "") {
+  return fmt::format("gfraid {} {}{}", verb, report.name, rest);
+}
+
+std::vector<const MemberReport*> vacant_slots(const Report& report) {
+  std::vector<const MemberReport*> vacant;
+  for (const MemberReport& member : std::span(report.members).first(report.slots())) {
+    if (member.is_gone()) vacant.push_back(&member);
+  }
+  return vacant;
+}
+
+std::string slots_named(const std::vector<const MemberReport*>& members) {
+  std::vector<int> slots;
+  slots.reserve(members.size());
+  for (const MemberReport* member : members) slots.push_back(*member->slot);
+  return fmt::format("slot{} {}", slots.size() == 1 ? "" : "s", fmt::join(slots, ", "));
+}
+
+bool is_back(const MemberReport& member) {
+  if (member.state != "failed" || member.failure->is_disk_suspect) return false;
+  std::vector<std::string> ignored;
+  const std::vector<Examined> found =
+      open_available({&member.path, 1}, FileDisk::Access::peek, ignored);
+  return !found.empty() && found[0].copy && found[0].copy->member_uuid.to_string() == member.uuid;
+}
+
+std::vector<std::string> restart(const Report& report) {
+  return {command("stop", report), command("start", report)};
+}
+
+Advice for_stopped(const Report& report) {
+  const auto vacant = vacant_slots(report);
+  if (report.slots() > 0 && std::ssize(vacant) <= report.parity_members) {
+    return {"The array is stopped.", {command("start", report)}};
+  }
+  return {
+      "Too few members can be used. Connect the others, and start it. If they have moved, first "
+      "name them to `gfraid import`.",
+      {command("start", report)}};
+}
+
+Advice for_failed(const Report& report) {
+  return {
+      "More members have dropped out than there are parities, so nothing more is written. "
+      "Unmount the volume, connect the members again, and restart it.",
+      restart(report)};
+}
+
+void advise_on_slots(const Report& report, std::vector<Advice>& advice) {
+  std::vector<const MemberReport*> back;
+  std::vector<const MemberReport*> lost;
+  for (const MemberReport* member : vacant_slots(report)) {
+    (is_back(*member) ? back : lost).push_back(member);
+  }
+  if (!back.empty()) {
+    std::string paths;
+    for (const MemberReport* member : back) paths += " " + shell_word(member->path);
+    advice.push_back({fmt::format("The old device of {} can be read. Take it back, unless you "
+                                  "distrust it.",
+                                  slots_named(back)),
+                      {command("add", report, paths)}});
+  }
+  if (!lost.empty()) {
+    std::string placeholders;
+    for (size_t i = 0; i < lost.size(); ++i) placeholders += " NEW-DEVICE";
+    advice.push_back({fmt::format("There is no member for {}. Connect {} as large as the others, "
+                                  "and rebuild.",
+                                  slots_named(lost), count_of(lost.size(), "device")),
+                      {command("rebuild", report, placeholders)}});
+  }
+}
+
+void advise_on_task(const Report& report, std::vector<Advice>& advice) {
+  if (report.task && report.task->paused) {
+    advice.push_back(
+        {fmt::format("The {} is paused.", report.task->kind), {command("resume", report)}});
+  } else if (report.task) {
+    advice.push_back({fmt::format("The {} is under way, and needs nothing.", report.task->kind),
+                      {command("wait", report)}});
+  } else if (report.state == "degraded" && vacant_slots(report).empty()) {
+    advice.push_back(
+        {"Work that the array needs has stopped. A restart takes it up again.", restart(report)});
+  }
+}
+
+void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
+  if (!report.lost_ranges.empty()) {
+    advice.push_back(
+        {"The lost ranges read as errors until they are written again. Restore the "
+         "files that lie there from a backup."});
+  }
+  if (report.scrub.state != "idle") return;
+  if (report.scrub.undecided_rows > 0) {
+    advice.push_back(
+        {"Damage was found that the parities cannot trace to a member, and was left "
+         "alone. Restore the files at those offsets from a backup, and scrub again.",
+         {command("scrub", report, " --wait")}});
+  } else if (report.scrub.damaged_blocks > report.scrub.healed_blocks) {
+    advice.push_back(
+        {"Damage was found that has not been healed.", {command("scrub", report, " --wait")}});
+  }
+}
+
+}  // namespace
+
+std::vector<Advice> advise(const Report& report) {
+  if (report.state == "stopped") return {for_stopped(report)};
+  if (report.state == "failed") return {for_failed(report)};
+  if (report.read_only && (report.state == "degraded" || report.has_damage())) {
+    return {{"Nothing is repaired while the array is read-only.", restart(report)}};
+  }
+  std::vector<Advice> advice;
+  advise_on_slots(report, advice);
+  advise_on_task(report, advice);
+  advise_on_damage(report, advice);
+  return advice;
+}
+
+}  // namespace gfraid::cli

@@ -1,0 +1,160 @@
+#include "cli/display.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "cli/output.h"
+
+namespace gfraid::cli {
+namespace {
+
+// The JSON has the rest.
+constexpr size_t kMaxListedPlaces = 20;
+
+std::string shape(int k, int m, uint32_t chunk_bytes, uint64_t size_bytes) {
+  return fmt::format("{}, {}+{}, {} chunks", format_size(size_bytes), k, m,
+                     format_size(chunk_bytes));
+}
+
+void field(const char* name, const std::string& value) { say("  {:9} {}", name, value); }
+
+std::string describe_backend(const Report& report) {
+  std::string text = report.backend;
+  if (report.backend == "gpu") text += fmt::format(" ({})", report.gpu_name);
+  if (!report.fallback_reason.empty()) text += fmt::format(" ({})", report.fallback_reason);
+  return fmt::format("{}; coded {} on the GPU, {} on the CPU", text, format_size(report.gpu_bytes),
+                     format_size(report.cpu_bytes));
+}
+
+std::string describe_findings(const ScrubReport& scrub) {
+  if (scrub.damaged_blocks == 0 && scrub.undecided_rows == 0) return "no damage";
+  return fmt::format("{}, {} healed; {}", count_of(scrub.damaged_blocks, "damaged block"),
+                     scrub.healed_blocks, count_of(scrub.undecided_rows, "undecided row"));
+}
+
+std::string describe_scrub(const ScrubReport& scrub) {
+  if (scrub.state != "idle") return "not finished; so far " + describe_findings(scrub);
+  if (scrub.finished_unix_time == 0)
+    return "none has finished; " + describe_findings(scrub) + " seen";
+  return fmt::format("finished {}: {}", format_time(scrub.finished_unix_time),
+                     describe_findings(scrub));
+}
+
+std::string device_of(const MemberReport& member) {
+  return !member.path.empty() ? member.path : !member.uuid.empty() ? member.uuid : "-";
+}
+
+void show_members(const Report& report) {
+  std::vector<std::vector<std::string>> rows = {
+      {"slot", "state", "read errors", "write errors", "corrupt blocks", "device"}};
+  for (const MemberReport& member : report.members) {
+    rows.push_back({member.slot ? std::to_string(*member.slot) : "-", member.state,
+                    std::to_string(member.read_errors), std::to_string(member.write_errors),
+                    std::to_string(member.corrupt_blocks), device_of(member)});
+  }
+  say("");
+  say_table(rows);
+}
+
+void show_remarks(const Report& report) {
+  std::vector<std::string> lines;
+  for (const MemberReport& member : report.all_members()) {
+    if (!member.failure || member.failure->cause.empty()) continue;
+    lines.push_back(fmt::format("Slot {} lost {} at {}: {}.", member.slot.value_or(kNoSlot),
+                                device_of(member), format_time(member.failure->unix_time),
+                                member.failure->cause));
+  }
+  if (report.md_has_written) {
+    lines.emplace_back(
+        "Linux md has written to this array since gfraid last ran it. The old log is void, and "
+        "any dedicated parity counts only once it has been recomputed.");
+  }
+  for (const std::string& note : report.notes) lines.push_back("Note: " + note);
+  if (!lines.empty()) say("");
+  for (const std::string& line : lines) say("  {}", line);
+}
+
+void show_scrub_fields(const ScrubReport& scrub) {
+  field("scrub", describe_scrub(scrub));
+  if (!scrub.last_saved_block.empty()) {
+    field("saved", "the old bytes of the last healed block are in " + scrub.last_saved_block);
+  }
+  const auto& rows = scrub.undecided_volume_offsets;
+  for (const auto& offsets : std::span(rows).first(std::min(rows.size(), kMaxListedPlaces))) {
+    field("undecided",
+          fmt::format("the 4 KiB blocks at volume offsets {}", fmt::join(offsets, ", ")));
+  }
+  if (rows.size() > kMaxListedPlaces) field("undecided", "and more, which --json lists");
+}
+
+}  // namespace
+
+void show_status(const Report& report) {
+  say("{}: {}", report.name, report.summary());
+  if (report.slots() > 0) {
+    const int dedicated = report.parity_members - report.rotating_parities;
+    field("volume",
+          shape(report.data_members, report.parity_members, report.chunk_bytes, report.size_bytes) +
+              (dedicated > 0 ? ", " + count_of(dedicated, "dedicated parity member") : "") +
+              (report.read_only ? ", read-only" : ""));
+    if (!report.block_device.empty()) field("device", report.block_device);
+    if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
+    if (report.state != "stopped") field("backend", describe_backend(report));
+    if (report.task) field("task", describe(*report.task));
+    show_scrub_fields(report.scrub);
+    show_members(report);
+  }
+  show_remarks(report);
+  show_outlook(report);
+}
+
+void show_scrub(const Report& report) {
+  say("{}: {}", report.name, report.summary());
+  show_scrub_fields(report.scrub);
+  for (const MemberReport& member : report.members) {
+    if (member.corrupt_blocks == 0 || !member.slot) continue;
+    field("corrupt", fmt::format("slot {}, {}: {} in its lifetime", *member.slot, device_of(member),
+                                 count_of(member.corrupt_blocks, "block")));
+  }
+  show_outlook(report);
+}
+
+void show_outlook(const Report& report) {
+  const auto& lost = report.lost_ranges;
+  if (!lost.empty()) say("");
+  for (const ByteRange& range : std::span(lost).first(std::min(lost.size(), kMaxListedPlaces))) {
+    field("lost", fmt::format("{} bytes at volume offset {}", range.length, range.offset));
+  }
+  if (lost.size() > kMaxListedPlaces) field("lost", "and more, which --json lists");
+  for (const Advice& advice : report.advice) {
+    say("");
+    say("  {}", advice.text);
+    for (const std::string& command : advice.commands) say("      {}", command);
+  }
+}
+
+std::string describe(const TaskReport& task) {
+  std::string done = fmt::format("{} {:.1f}%, {} of {} on each member", task.kind, task.percent(),
+                                 format_size(task.done_bytes), format_size(task.total_bytes));
+  if (task.paused) return done + ", paused";
+  if (task.bytes_per_second == 0) return done;
+  const std::chrono::seconds left(
+      divide_up(task.total_bytes - task.done_bytes, task.bytes_per_second));
+  return fmt::format("{}, {}/s, {} left", done, format_size(task.bytes_per_second),
+                     format_duration(left));
+}
+
+std::string describe(const Geometry& geometry) {
+  return shape(geometry.data_members, geometry.parity_members, geometry.chunk_bytes,
+               geometry.size_bytes());
+}
+
+ExitCode exit_code_of(const Report& report) {
+  if (report.state == "stopped") return kExitStopped;
+  if (report.state == "failed") return kExitFailed;
+  return report.state == "degraded" || report.has_damage() ? kExitDegraded : kExitDone;
+}
+
+}  // namespace gfraid::cli

@@ -1,0 +1,174 @@
+// `dump`: the volume's bytes, from the members alone. The array is opened read-only, on descriptors
+// that cannot write, and the output is checked not to be a member of any array.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <deque>
+#include <future>
+
+#include "assembly/assemble.h"
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "devices/access.h"
+#include "devices/claim.h"
+#include "devices/identity.h"
+#include "devices/sysfs.h"
+#include "service/running_array.h"
+#include "service/system_host.h"
+
+namespace gfraid::cli {
+namespace {
+
+constexpr size_t kReadsInFlight = 8;
+constexpr uint64_t kPieceBytes = 4 * kMiB;
+constexpr const char* kStandardOutput = "/proc/self/fd/1";
+
+bool writes_to_standard_output(const Arguments& arguments) {
+  return arguments.output.empty() || arguments.output == "-";
+}
+
+void require_safe_output(const Arguments& arguments) {
+  const bool is_standard = writes_to_standard_output(arguments);
+  if (is_standard && ::isatty(STDOUT_FILENO) != 0) {
+    throw Error("the volume's bytes are not for a terminal; give --output FILE, or a pipe");
+  }
+  const std::string path = is_standard ? kStandardOutput : arguments.output;
+  std::vector<std::string> ignored;
+  const std::vector<Examined> found = open_available({&path, 1}, FileDisk::Access::peek, ignored);
+  const auto is_output = [&](const std::string& device) { return share_storage(device, path); };
+  if (std::ranges::any_of(arguments.devices, is_output) ||
+      (!found.empty() && (found[0].array_uuid() || found[0].is_too_new))) {
+    throw Error("{} is a member of an array, and dump writes to none; name another output",
+                is_standard ? "standard output" : path);
+  }
+}
+
+// A file that it made itself is left sparse.
+class Output {
+ public:
+  Output(const Arguments& arguments, uint64_t size_bytes) : name_(arguments.output) {
+    if (writes_to_standard_output(arguments)) {
+      name_ = "standard output";
+      fd_ = FileDescriptor(::dup(STDOUT_FILENO));
+      return;
+    }
+    if (const std::optional<BlockDevice> device = BlockDevice::at(name_)) {
+      if (device->size_bytes() < size_bytes) {
+        throw Error("{} is smaller than the volume's {}", name_, format_size(size_bytes));
+      }
+      held_ = Claim({&name_, 1}, arguments.force).take();
+    }
+    fd_ = FileDescriptor(::open(name_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    struct stat status{};
+    if (!fd_ || ::fstat(fd_.get(), &status) != 0) fail(errno);
+    is_sparse_ = S_ISREG(status.st_mode);
+  }
+
+  void append(std::span<const std::byte> bytes) {
+    const bool is_zero =
+        bytes[0] == std::byte{0} && std::memcmp(&bytes[0], &bytes[1], bytes.size() - 1) == 0;
+    if (is_sparse_ && is_zero) {
+      if (::lseek(fd_.get(), std::ssize(bytes), SEEK_CUR) < 0) fail(errno);
+    } else if (const Errno error = write_all(fd_.get(), bytes)) {
+      fail(error);
+    }
+  }
+
+  void finish() {
+    if (is_sparse_ && ::ftruncate(fd_.get(), ::lseek(fd_.get(), 0, SEEK_CUR)) != 0) fail(errno);
+    if (::fsync(fd_.get()) != 0 && errno != EINVAL && errno != EROFS) fail(errno);
+  }
+
+ private:
+  [[noreturn]] void fail(Errno error) const {
+    throw Error("cannot write {}: {}", name_, describe_errno(error));
+  }
+
+  std::string name_;
+  std::vector<Examined> held_;
+  FileDescriptor fd_;
+  bool is_sparse_ = false;
+};
+
+Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
+  require_distinct(arguments.devices);
+  std::vector<std::string> notes;
+  const std::vector<Examined> devices =
+      open_available(arguments.devices, FileDisk::Access::read_only, notes);
+  for (const std::string& note : notes) warn("{}", note);
+  const auto any = [&](auto has) { return std::ranges::any_of(devices, has); };
+  const bool has_label = any([](const Examined& d) { return d.copy || d.is_too_new; });
+  const bool has_superblock = any([](const Examined& d) { return d.md.has_value(); });
+  if (arguments.as_md || (has_superblock && !has_label)) {
+    return assemble_from_md(devices, "md", MdPurpose::read, host);
+  }
+  return assemble(devices, std::nullopt, arguments.force, host);
+}
+
+struct Piece {
+  std::vector<std::byte> bytes;
+  std::vector<Range> unreadable;  // Of the volume. They are zeros in `bytes`.
+};
+
+// Halves a range that fails, down to the sectors that do.
+void salvage(RunningArray& array, uint64_t offset, std::span<std::byte> bytes, Piece& piece) {
+  if (array.read(offset, bytes) == 0) return;
+  if (array.status().state == ArrayState::failed) {
+    throw Error("too many members have failed, so the dump is cut short at or before offset {}",
+                offset);
+  }
+  const size_t half = round_down(bytes.size() / 2, array.volume().info().sector_bytes);
+  if (half == 0) return piece.unreadable.push_back({offset, offset + bytes.size()});
+  salvage(array, offset, bytes.first(half), piece);
+  salvage(array, offset + half, bytes.subspan(half), piece);
+}
+
+Piece read_piece(RunningArray& array, uint64_t offset, uint64_t length) {
+  Piece piece{.bytes = std::vector<std::byte>(length)};
+  salvage(array, offset, piece.bytes, piece);
+  return piece;
+}
+
+RangeSet copy_volume(RunningArray& array, Output& output) {
+  const VolumeInfo& volume = array.volume().info();
+  const uint64_t step = std::min<uint64_t>(kPieceBytes, volume.max_payload_bytes);
+  RangeSet unreadable;
+  std::deque<std::future<Piece>> reads;
+  for (uint64_t next = 0; next < volume.size_bytes || !reads.empty(); reads.pop_front()) {
+    for (; next < volume.size_bytes && reads.size() < kReadsInFlight; next += step) {
+      reads.push_back(std::async(std::launch::async, read_piece, std::ref(array), next,
+                                 std::min(step, volume.size_bytes - next)));
+    }
+    const Piece piece = reads.front().get();
+    output.append(piece.bytes);
+    for (const Range& range : piece.unreadable) unreadable.insert(range);
+  }
+  output.finish();
+  return unreadable;
+}
+
+}  // namespace
+
+ExitCode dump(const Arguments& arguments) {
+  require_safe_output(arguments);
+  SystemHost host;
+  RunningArray array(
+      assemble_for_reading(arguments, host),
+      {.array = {.read_only = true, .verify = arguments.verify}, .backend = Backend::cpu}, host);
+  Output output(arguments, array.volume().info().size_bytes);
+  const RangeSet unreadable = copy_volume(array, output);
+  for (const Range& range : unreadable.ranges()) {
+    warn("cannot read {} bytes at offset {}", range.size(), range.begin);
+  }
+  if (unreadable.empty()) return kExitDone;
+  warn("the output has zeros in place of {}",
+       count_of(unreadable.range_count(), "unreadable range"));
+  return kExitDegraded;
+}
+
+}  // namespace gfraid::cli

@@ -1,0 +1,145 @@
+// `start` and `stop`: through systemd where it runs the unit, and else directly.
+
+#include <fcntl.h>
+#include <systemd/sd-daemon.h>
+
+#include <cerrno>
+#include <fstream>
+
+#include "cli/advice.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/output.h"
+#include "cli/session.h"
+#include "config/config_file.h"
+#include "control/run_lock.h"
+#include "control/socket.h"
+
+namespace gfraid::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+std::string unit_of(const Arguments& arguments) { return "gfraid@" + arguments.name + ".service"; }
+
+bool systemctl_agrees(const char* question, const Arguments& arguments) {
+  const FileDescriptor null(::open("/dev/null", O_WRONLY | O_CLOEXEC));
+  return ChildProcess({{"systemctl", question, unit_of(arguments)}, {}, null.get(), null.get()})
+             .wait() == 0;
+}
+
+bool has_unit(const Arguments& arguments) {
+  return arguments.directories.are_system_defaults && sd_booted() > 0 &&
+         systemctl_agrees("cat", arguments);
+}
+
+void systemctl(const char* verb, const Arguments& arguments) {
+  if (ChildProcess({{"systemctl", verb, unit_of(arguments)}}).wait() != 0) {
+    throw Error("{} did not {}; to see why, run: journalctl -e -u {}", arguments.name, verb,
+                unit_of(arguments));
+  }
+}
+
+// The one that was built or installed with this program, else the one in PATH.
+std::string daemon_program() {
+  std::error_code ignored;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  for (const fs::path& path : {folder / "gfraidd", folder.parent_path() / "sbin/gfraidd"}) {
+    if (fs::exists(path, ignored)) return path;
+  }
+  return "gfraidd";
+}
+
+void relay_log(const fs::path& path, off_t from) {
+  std::ifstream log(path);
+  log.seekg(from);
+  for (std::string line; std::getline(log, line);) warn("{}", line);
+}
+
+void start_in_background(const Arguments& arguments) {
+  const fs::path log_path = make_run_folder(arguments.directories, arguments.name) / "gfraidd.log";
+  const FileDescriptor log(
+      ::open(log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  if (!log) throw Error("cannot write {}: {}", log_path.string(), describe_errno(errno));
+  const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
+
+  Command command{{daemon_program(), arguments.name}, {}, log.get(), log.get(), true};
+  if (arguments.read_only) command.arguments.emplace_back("--read-only");
+  if (arguments.force) command.arguments.emplace_back("--force");
+  ChildProcess daemon(command);
+  while (!daemon.wait_for(10ms)) {
+    const std::optional<Reply> reply =
+        ask(arguments.directories.control_socket(arguments.name), {.command = "status"}, 30s);
+    if (reply && reply->report) return say("The daemon logs to {}.", log_path.string());
+  }
+  relay_log(log_path, log_start);
+  throw Error("{} did not start", arguments.name);
+}
+
+void stop_through_systemd(const Arguments& arguments) {
+  systemctl("stop", arguments);
+  if (systemctl_agrees("is-failed", arguments)) {
+    throw Error("{} has stopped, but not cleanly; to see why, run: journalctl -e -u {}",
+                arguments.name, unit_of(arguments));
+  }
+}
+
+void stop_directly(const Arguments& arguments, pid_t daemon) {
+  constexpr auto kExitPatience = 30s;
+  try {
+    ask_daemon(arguments.directories, arguments.name, {.command = "stop"});
+  } catch (const Error&) {
+    if (!running_report(arguments.directories, arguments.name)) await_exit(daemon, kExitPatience);
+    throw;
+  }
+  running_report(arguments.directories, arguments.name);  // Outwaits its lock.
+  await_exit(daemon, kExitPatience);
+}
+
+}  // namespace
+
+ExitCode start(const Arguments& arguments) {
+  ConfigFile(arguments.directories, arguments.name).load();
+  const bool has_options = arguments.read_only || arguments.force;  // A unit takes none.
+  std::optional<Report> report = running_report(arguments.directories, arguments.name);
+  if (report &&
+      (has_options || report->read_only || (report->block_device + report->nbd_socket).empty())) {
+    throw Error("{0} is already running in another way; first run: gfraid stop {0}",
+                arguments.name);
+  }
+  if (report) {
+    say("{} is running already.", arguments.name);
+  } else {
+    !has_options&& has_unit(arguments) ? systemctl("start", arguments)
+                                       : start_in_background(arguments);
+    report = running_report(arguments.directories, arguments.name);
+    if (!report) throw Error("{} stopped again at once; see the daemon's log", arguments.name);
+  }
+  say("{}: {}", report->name, report->summary());
+  if (!report->block_device.empty()) say("  device    {}", report->block_device);
+  if (!report->nbd_socket.empty()) say("  socket    {}", report->nbd_socket);
+  report->advice = advise(*report);
+  show_outlook(*report);
+  return kExitDone;
+}
+
+ExitCode stop(const Arguments& arguments) {
+  const std::optional<Report> report = running_report(arguments.directories, arguments.name);
+  if (!report) {
+    const ConfigFile file(arguments.directories, arguments.name);
+    if (!file.exists()) file.load();
+    say("{} is not running.", arguments.name);
+    return kExitDone;
+  }
+  if (has_unit(arguments) && systemctl_agrees("is-active", arguments)) {
+    ask_daemon(arguments.directories, arguments.name, {.command = "may-stop"});
+    stop_through_systemd(arguments);
+  } else {
+    stop_directly(arguments, report->pid);
+  }
+  say("{} has stopped.", arguments.name);
+  return kExitDone;
+}
+
+}  // namespace gfraid::cli

@@ -1,0 +1,253 @@
+// gfraid: the admin's command line. This file has the grammar, and commands.h the meaning.
+
+#include <CLI/CLI.hpp>
+#include <bit>
+#include <map>
+
+#include "base/log.h"
+#include "base/process.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace gfraid::cli {
+namespace {
+
+using Action = ExitCode (*)(const Arguments&);
+using Actions = std::map<std::string, Action>;
+
+// Declares the arguments of one command.
+class Syntax {
+ public:
+  Syntax(CLI::App& app, Arguments& arguments) : app_(app), arguments_(arguments) {}
+
+  Syntax& name(bool required = true, const char* spelling = "NAME") {
+    parsed(spelling, "The array's name",
+           [&name = arguments_.name](const std::string& text) {
+             require_valid_name(text);
+             name = text;
+           })
+        ->required(required)
+        ->type_name(spelling[0] == '-' ? "NAME" : "");
+    return *this;
+  }
+  Syntax& member() {
+    app_.add_option("MEMBER", arguments_.member, "A path, a slot or a UUID")
+        ->required()
+        ->type_name("");
+    return *this;
+  }
+  Syntax& devices(int least, int most = CLI::detail::expected_max_vector_size) {
+    app_.add_option("DEVICE", arguments_.devices, "A block device or a regular file")
+        ->required(least > 0)
+        ->expected(1, most)
+        ->type_name("");
+    return *this;
+  }
+  Syntax& flag(const char* spelling, bool Arguments::* field, const char* help) {
+    app_.add_flag(spelling, arguments_.*field, help);
+    return *this;
+  }
+  Syntax& overwrite() {
+    return flag("--force", &Arguments::force,
+                "Overwrite a device that holds data, unless it is in use");
+  }
+  Syntax& wait() {
+    return flag("--wait", &Arguments::wait, "Show the progress, and return when it is done");
+  }
+  Syntax& json() { return flag("--json", &Arguments::json, "Print JSON"); }
+
+  // An Error from `parse` is wrong usage.
+  template <class Parse>
+  CLI::Option* parsed(const char* spelling, const char* help, Parse parse) {
+    return app_.add_option_function<std::string>(spelling, parse, help);
+  }
+  CLI::App& app() { return app_; }
+
+ private:
+  CLI::App& app_;
+  Arguments& arguments_;
+};
+
+// Last first, as CLI11 takes them. It would read the path [a,b] as a list of two.
+std::vector<std::string> words_of(int argc, char** argv) {
+  std::vector<std::string> words;
+  while (--argc > 0) words.push_back((argv[argc][0] == '[' ? "./" : "") + std::string(argv[argc]));
+  return words;
+}
+
+class Grammar {
+ public:
+  Grammar() {
+    app_.set_version_flag("--version", "gfraid " GFRAID_VERSION);
+    app_.require_subcommand(1);
+    app_.footer(
+        "Exit codes: 0 done or healthy, 1 degraded or damage found, 2 failed or refused, "
+        "3 stopped, 64 wrong usage.");
+    declare_provisioning();
+    declare_running();
+    declare_repairs();
+    declare_tasks();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      if (argc > 1 && argv[1][0] != '-') require_command(argv[1]);
+      app_.parse(words_of(argc, argv));
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const std::runtime_error& error) {
+      const bool is_known = argc > 1 && actions_.contains(argv[1]);
+      warn("{}", error.what());
+      warn("for help, run: gfraid {}--help", is_known ? argv[1] + std::string(" ") : "");
+      return kExitUsage;
+    }
+    arguments_.command = app_.get_subcommands().front()->get_name();
+    arguments_.directories = Directories::from_environment();
+    return actions_.at(arguments_.command)(arguments_);
+  }
+
+ private:
+  Syntax command(const char* word, Action action, const char* help) {
+    actions_[word] = action;
+    return {*app_.add_subcommand(word, help)->group(group_), arguments_};
+  }
+
+  void require_command(const std::string& word) const {
+    if (actions_.contains(word)) return;
+    std::vector<std::string_view> words;
+    for (const auto& action : actions_) words.emplace_back(action.first);
+    const auto meant = closest_word(word, words);
+    throw Error("there is no command \"{}\"{}", word,
+                meant ? fmt::format("; did you mean \"{}\"?", *meant) : "");
+  }
+
+  void set_chunk(const std::string& text) {
+    const uint64_t bytes = parse_size(text);
+    if (!std::has_single_bit(bytes) || bytes < kBlockBytes || bytes > kMaxChunkBytes) {
+      throw Error("the chunk size is a power of two from 4 KiB to 1 MiB, not {}",
+                  format_size(bytes));
+    }
+    arguments_.chunk_bytes = static_cast<uint32_t>(bytes);
+  }
+
+  void declare_provisioning() {
+    group_ = "Making and finding arrays";
+    Syntax creating =
+        command("create", create, "Make an array; the devices get their slots in order");
+    creating.name().devices(1).overwrite();
+    creating.app()
+        .add_option("--parity", arguments_.parity_members, "How many members may be lost")
+        ->required()
+        ->check(CLI::Range(1, kMaxParityChunks));
+    creating
+        .parsed("--chunk", "A power of two from 4K to 1M; 64K by default",
+                [this](const std::string& text) { set_chunk(text); })
+        ->type_name("SIZE");
+    creating.app()
+        .add_option("--layout", arguments_.layout,
+                    "md, the default, is one that Linux md can read; rotating spreads every parity")
+        ->check(CLI::IsMember({"md", "rotating"}));
+
+    command("adopt", adopt, "Take over a Linux md RAID 5 or 6 in place")
+        .name()
+        .devices(1)
+        .flag("--dry-run", &Arguments::dry_run, "Check everything, and write nothing")
+        .flag("--force", &Arguments::force, "Adopt afresh what is a gfraid array already");
+    command("import", import, "Find arrays on disks from another machine, and write their configs")
+        .devices(0)
+        .name(false, "--name");
+    command("examine", examine, "Show what each device says about itself").devices(1).json();
+    Syntax dumping =
+        command("dump", dump, "Copy out the volume's bytes, with no daemon, config or GPU");
+    dumping.devices(1)
+        .flag("--md", &Arguments::as_md, "Read it as Linux md would, whatever labels there are")
+        .flag("--verify", &Arguments::verify, "Check each row against its parities")
+        .flag("--force", &Arguments::force,
+              "Read members that have diverged; overwrite a block device that holds data");
+    dumping.app()
+        .add_option("-o,--output", arguments_.output, "Where to; else standard output")
+        ->type_name("FILE");
+    command("destroy", destroy, "Erase an array's labels and its config")
+        .name()
+        .flag("--force", &Arguments::force, "Do it; else it only lists the devices");
+  }
+
+  void declare_running() {
+    group_ = "Running them";
+    command("start", start, "Start an array, and wait until it serves")
+        .name()
+        .flag("--read-only", &Arguments::read_only, "Write nothing to any member")
+        .flag("--force", &Arguments::force, "As for gfraidd");
+    command("stop", stop, "Stop an array cleanly, unless it is mounted").name();
+    Syntax reporting = command("status", status, "Show one array or all, and what to do next");
+    reporting.name(false).json();
+    reporting.app()
+        .add_flag("--prometheus", arguments_.prometheus, "Print metrics")
+        ->excludes("--json");
+    command("test-alert", test_alert, "Run the array's alert program").name();
+  }
+
+  void declare_repairs() {
+    group_ = "Changing members";
+    command("fail", fail_or_remove, "Stop using a member")
+        .name()
+        .member()
+        .flag("--force", &Arguments::force, "Even if the array cannot do without it");
+    command("remove", fail_or_remove, "Retire a failed member, or a spare").name().member();
+    command("add", bring_in, "Add a spare, or take back a member that was away")
+        .name()
+        .devices(1)
+        .overwrite()
+        .wait();
+    command("rebuild", rebuild, "Rebuild the missing members onto devices")
+        .name()
+        .devices(0)
+        .overwrite()
+        .wait();
+    command("replace", bring_in, "Move a member to another device, while it still serves")
+        .name()
+        .member()
+        .devices(1, 1)
+        .overwrite()
+        .wait();
+    command("add-parity", bring_in, "Add a parity member").name().devices(1, 1).overwrite().wait();
+  }
+
+  void declare_tasks() {
+    group_ = "Background tasks";
+    command("scrub", scrub, "Find silent corruption, name its member, and heal it")
+        .name()
+        .wait()
+        .json()
+        .flag("--check-only", &Arguments::check_only, "Heal nothing");
+    command("wait", wait, "Show the progress, and return when no task is left").name();
+    command("pause", steer_task, "Pause the rebuild, resync or scrub").name();
+    command("resume", steer_task, "Let it go on").name();
+    command("cancel", steer_task, "End the scrub, or drop the members being rebuilt").name();
+    command("limit", steer_task, "Limit the rate of tasks on each member, until the next start")
+        .name()
+        .parsed("RATE", "Such as 50M, or unlimited",
+                [this](const std::string& text) { arguments_.bytes_per_second = parse_rate(text); })
+        ->required()
+        ->type_name("");
+  }
+
+  CLI::App app_{"Software RAID with up to 8 parity disks.", "gfraid"};
+  Arguments arguments_;
+  Actions actions_;
+  const char* group_ = "";
+};
+
+}  // namespace
+}  // namespace gfraid::cli
+
+int main(int argc, char** argv) {
+  int code = gfraid::kExitFailed;
+  try {
+    gfraid::log::set_level(gfraid::log::Level::warning);
+    code = gfraid::cli::Grammar().run(argc, argv);
+  } catch (const std::exception& error) {
+    gfraid::cli::warn("{}", error.what());
+  }
+  return gfraid::exit_promptly(code);
+}

@@ -1,0 +1,184 @@
+// The commands that change a running array. Where no daemon runs it they run it themselves, and
+// then see their work through, since nobody else would.
+
+#include <algorithm>
+
+#include "cli/advice.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/session.h"
+#include "config/config_file.h"
+#include "devices/claim.h"
+#include "devices/identity.h"
+#include "service/alerts.h"
+
+namespace gfraid::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A slot or a UUID is passed as it is. The daemon does not know our working directory.
+std::string member_word(const std::string& typed) {
+  const bool is_slot = typed.find_first_not_of("0123456789") == std::string::npos;
+  return is_slot || Uuid::parse(typed) ? typed : absolute_path(typed);
+}
+
+Request request_for(const Arguments& arguments) {
+  return {.command = arguments.command,
+          .member = member_word(arguments.member),
+          .devices = member_paths(arguments.devices),
+          .force = arguments.force,
+          .check_only = arguments.check_only,
+          .bytes_per_second = arguments.bytes_per_second};
+}
+
+bool is_filling(const Report& report) {
+  return std::ranges::any_of(report.members, &MemberReport::is_being_filled);
+}
+
+bool is_repairing(const Report& report) { return !report.task->is_scrub(); }
+
+bool is_rebuilding(const Report& report) {
+  return is_repairing(report) && report.task->kind != "resync";
+}
+
+bool is_working(const Report& /*report*/) { return true; }
+
+// Waits while there is a task, and `goes_on` says that it is still of interest.
+Report follow(Session& session, bool (*goes_on)(const Report&)) {
+  Progress progress;
+  for (auto pause = 10ms;; pause = std::min(2 * pause, 250ms)) {
+    Report report = session.report();
+    if (!report.task || report.state == "failed" || report.read_only || !goes_on(report))
+      return report;
+    progress.show(*report.task);
+    session.pause(pause);
+  }
+}
+
+void conclude(Session& session, Report report) {
+  session.close();
+  say("{}: {}", report.name, report.summary());
+  if (session.is_local() && (report.task || report.state == "failed")) report.state = "stopped";
+  report.advice = advise(report);
+  show_outlook(report);
+}
+
+// Returns false if the device did not end up in the array.
+bool announce(const Report& report, const std::string& uuid) {
+  const std::vector<MemberReport> members = report.all_members();
+  const auto member = std::ranges::find(members, uuid, &MemberReport::uuid);
+  if (member == members.end() || member->is_gone()) {
+    warn("a new member was dropped before it was filled: {}",
+         member != members.end() && member->failure ? member->failure->cause
+                                                    : "the task was cancelled");
+    return false;
+  }
+  if (!member->slot) {
+    say("{} is a spare.", member->path);
+  } else {
+    say("{} is {} slot {}.", member->path, member->is_being_filled() ? "being filled for" : "in",
+        *member->slot);
+  }
+  return true;
+}
+
+ExitCode see_through(Session& session, const Reply& reply, bool wait,
+                     bool (*goes_on)(const Report&)) {
+  wait = wait || session.is_local();
+  const Report report = wait ? follow(session, goes_on) : *reply.report;
+  bool is_done = !(wait && is_filling(report));
+  for (const std::string& uuid : reply.uuids) is_done = announce(report, uuid) && is_done;
+  conclude(session, report);
+  if (!is_done) return kExitFailed;
+  return wait || report.state == "failed" ? exit_code_of(report) : kExitDone;
+}
+
+void require_running(const Arguments& arguments) {
+  if (running_report(arguments.directories, arguments.name)) return;
+  ConfigFile(arguments.directories, arguments.name).load();
+  throw Error("{0} is not running; to start it, run: gfraid start {0}", arguments.name);
+}
+
+}  // namespace
+
+ExitCode fail_or_remove(const Arguments& arguments) {
+  const Request request = request_for(arguments);
+  Session session(arguments.directories, arguments.name);
+  const Reply reply = session.call(request);
+  say("Member {} is {}.", arguments.member, arguments.command == "fail" ? "failed" : "removed");
+  conclude(session, *reply.report);
+  return kExitDone;
+}
+
+ExitCode bring_in(const Arguments& arguments) {
+  const Request request = request_for(arguments);
+  Session session(arguments.directories, arguments.name);
+  const ExitCode code = see_through(session, session.call(request), arguments.wait, is_rebuilding);
+  return code == kExitDegraded ? kExitDone : code;
+}
+
+ExitCode rebuild(const Arguments& arguments) {
+  Request request = request_for(arguments);
+  request.command = request.devices.empty() ? "status" : "add";
+  Session session(arguments.directories, arguments.name);
+  const Reply reply = session.call(request);
+  const Report& report = *reply.report;
+  if (report.task && report.task->paused && is_repairing(report))
+    session.call({.command = "resume"});
+  const bool is_idle = !report.task || !is_repairing(report);
+  return see_through(session, reply, arguments.wait || is_idle, is_repairing);
+}
+
+ExitCode scrub(const Arguments& arguments) {
+  Session session(arguments.directories, arguments.name);
+  Report report = session.report();
+  // One of the same kind, perhaps resumed just now, is joined.
+  if (report.read_only || report.scrub.state != (arguments.check_only ? "checking" : "healing")) {
+    report = *session.call(request_for(arguments)).report;
+  }
+  const bool wait = arguments.wait || session.is_local();
+  if (wait) report = follow(session, [](const Report& now) { return now.scrub.state != "idle"; });
+  session.close();
+
+  report.advice = advise(report);
+  arguments.json ? emit(json_of(report)) : show_scrub(report);
+  if (!wait) return kExitDone;
+  const ScrubReport& result = report.scrub;
+  if (result.state != "idle" || result.finished_unix_time == 0) {
+    throw Error("the scrub did not finish; see: gfraid status {}", arguments.name);
+  }
+  return result.damaged_blocks > 0 || report.has_damage() ? kExitDegraded : kExitDone;
+}
+
+ExitCode wait(const Arguments& arguments) {
+  require_running(arguments);
+  Session session(arguments.directories, arguments.name);
+  return see_through(session, {}, true, is_working);
+}
+
+ExitCode steer_task(const Arguments& arguments) {
+  // The other three last only while the array runs.
+  if (arguments.command != "cancel") require_running(arguments);
+  Session session(arguments.directories, arguments.name);
+  const Report report = *session.call(request_for(arguments)).report;
+  say("{}", report.task ? describe(*report.task) : "No task is running.");
+  conclude(session, report);
+  return kExitDone;
+}
+
+ExitCode test_alert(const Arguments& arguments) {
+  // Where there is a daemon it sends the alert, with the rights that real ones will have.
+  if (running_report(arguments.directories, arguments.name)) {
+    ask_daemon(arguments.directories, arguments.name, request_for(arguments));
+  } else {
+    const ConfigFile file(arguments.directories, arguments.name);
+    Alerts(arguments.name, [&file] { return file.load().alert_program; }).send_test();
+  }
+  say("The alert program ran, and reported success.");
+  return kExitDone;
+}
+
+}  // namespace gfraid::cli

@@ -1,0 +1,106 @@
+#include "cli/metrics.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <string_view>
+
+#include "base/text.h"
+
+namespace gfraid::cli {
+namespace {
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string escaped;
+  for (const char c : printable(value)) {
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return fmt::format("{}=\"{}\"", name, escaped);
+}
+
+// The format wants all the samples of a metric together, under one heading.
+class Metrics {
+ public:
+  void add(std::string_view name, std::string_view help, const std::string& labels,
+           uint64_t value) {
+    std::string& family = families_[name];
+    if (family.empty()) {
+      family = fmt::format("# HELP gfraid_{0} {1}\n# TYPE gfraid_{0} {2}\n", name, help,
+                           name.ends_with("_total") ? "counter" : "gauge");
+    }
+    family += fmt::format("gfraid_{}{{{}}} {}\n", name, labels, value);
+  }
+
+  std::string text() const {
+    std::string all;
+    for (const auto& family : families_) all += family.second;
+    return all;
+  }
+
+ private:
+  std::map<std::string_view, std::string> families_;
+};
+
+void add_health(Metrics& metrics, const Report& report, const std::string& array) {
+  for (const char* state : {"healthy", "degraded", "failed", "stopped"}) {
+    metrics.add("state", "1 for the state that the array is in.", array + label(",state", state),
+                report.state == state ? 1 : 0);
+  }
+  uint64_t lost_bytes = 0;
+  for (const ByteRange& range : report.lost_ranges) lost_bytes += range.length;
+  metrics.add("can_lose_members", "How many more members may be lost.", array, report.can_lose);
+  metrics.add("size_bytes", "The size of the volume.", array, report.size_bytes);
+  metrics.add("lost_bytes", "Bytes that read as errors.", array, lost_bytes);
+
+  const ScrubReport& scrub = report.scrub;
+  metrics.add("scrub_finished_timestamp_seconds", "When the last scrub finished, or 0.", array,
+              scrub.finished_unix_time);
+  metrics.add("scrub_damaged_blocks", "Found by the latest scrub.", array, scrub.damaged_blocks);
+  metrics.add("scrub_healed_blocks", "Healed by the latest scrub.", array, scrub.healed_blocks);
+  metrics.add("scrub_undecided_rows", "Left alone by the latest scrub.", array,
+              scrub.undecided_rows);
+}
+
+void add_work(Metrics& metrics, const Report& report, const std::string& array) {
+  constexpr std::string_view kCoded = "Input bytes coded since the start.";
+  metrics.add("gpu_active", "1 while a GPU is in use.", array, report.backend == "gpu" ? 1 : 0);
+  metrics.add("coded_bytes_total", kCoded, array + label(",backend", "gpu"), report.gpu_bytes);
+  metrics.add("coded_bytes_total", kCoded, array + label(",backend", "cpu"), report.cpu_bytes);
+  metrics.add("client_written_bytes_total", "Written to the volume since the start.", array,
+              report.client_bytes_written);
+  metrics.add("member_written_bytes_total", "Written to the members since the start.", array,
+              report.member_bytes_written);
+  if (!report.task) return;
+  const std::string task = array + label(",kind", report.task->kind);
+  metrics.add("task_done_bytes", "Done on each member.", task, report.task->done_bytes);
+  metrics.add("task_size_bytes", "To do on each member, in all.", task, report.task->total_bytes);
+  metrics.add("task_paused", "1 while the task is paused.", task, report.task->paused ? 1 : 0);
+}
+
+void add_member(Metrics& metrics, const MemberReport& member, const std::string& array) {
+  const std::string labels = array +
+                             label(",slot", member.slot ? std::to_string(*member.slot) : "") +
+                             label(",uuid", member.uuid) + label(",path", member.path);
+  metrics.add("member_state", "1, with the member's state as a label.",
+              labels + label(",state", member.state), 1);
+  metrics.add("member_read_errors_total", "Reads that failed.", labels, member.read_errors);
+  metrics.add("member_write_errors_total", "Writes that failed.", labels, member.write_errors);
+  metrics.add("member_corrupt_blocks_total", "Blocks that were silently wrong.", labels,
+              member.corrupt_blocks);
+}
+
+}  // namespace
+
+std::string metrics_of(std::span<const Report> reports) {
+  Metrics metrics;
+  for (const Report& report : reports) {
+    const std::string array = label("array", report.name);
+    add_health(metrics, report, array);
+    if (report.state != "stopped") add_work(metrics, report, array);
+    for (const MemberReport& member : report.members) add_member(metrics, member, array);
+  }
+  return metrics.text();
+}
+
+}  // namespace gfraid::cli

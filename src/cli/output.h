@@ -1,0 +1,35 @@
+// Whatever a path or a label holds, it reaches the terminal as text.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/text.h"
+
+namespace gfraid::cli {
+
+// To standard output, as it is. Throws Error if that fails.
+void emit(std::string_view text);
+
+// One line on standard output.
+template <class... Args>
+void say(fmt::format_string<Args...> format, Args&&... args) {
+  emit(printable(fmt::format(format, std::forward<Args>(args)...)) + "\n");
+}
+
+// One line on standard error.
+template <class... Args>
+void warn(fmt::format_string<Args...> format, Args&&... args) {
+  const std::string line = printable(fmt::format(format, std::forward<Args>(args)...));
+  std::fprintf(stderr, "gfraid: %s\n", line.c_str());
+}
+
+// Indented, with the columns lined up.
+void say_table(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace gfraid::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "control/report.h"
+
+namespace gfraid::cli {
+
+// A task's progress, on standard error: a bar that is redrawn on a terminal, and else a plain line
+// now and then.
+class Progress {
+ public:
+  Progress();
+  Progress(const Progress&) = delete;
+  // Takes the bar away.
+  ~Progress();
+
+  void show(const TaskReport& task);
+
+ private:
+  const bool on_terminal_;
+  std::string kind_;
+  std::chrono::steady_clock::time_point next_line_;
+};
+
+}  // namespace gfraid::cli

@@ -1,0 +1,249 @@
+// The commands that give an array a name on this machine, and take it away. Each checks everything
+// before it writes to a member; and it writes the config first, so that one that cannot be written
+// costs no data.
+
+#include <algorithm>
+#include <map>
+
+#include "assembly/assemble.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/output.h"
+#include "config/config_file.h"
+#include "control/run_lock.h"
+#include "devices/access.h"
+#include "devices/claim.h"
+#include "devices/finder.h"
+#include "devices/identity.h"
+#include "runtime/reactor.h"
+#include "service/system_host.h"
+
+namespace gfraid::cli {
+namespace {
+
+using enum FileDisk::Access;
+
+std::vector<KnownMember> members_of(const Assembly& assembly) {
+  std::vector<KnownMember> members;
+  for (const MemberRecord& record : assembly.label.members) {
+    if (const Assembly::Seat* seat = assembly.seat_of(record.uuid)) {
+      members.push_back({record.uuid, seat->disk->info().path});
+    }
+  }
+  return members;
+}
+
+// The name under which an array already has a config.
+std::optional<std::string> name_here(const Directories& directories, const Uuid& array_uuid) {
+  for (const std::string& name : directories.array_names()) {
+    try {
+      if (ConfigFile(directories, name).load().array_uuid == array_uuid) return name;
+    } catch (const Error& error) {
+      warn("{}", error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+void say_how_to_start(const std::string& name) { say("To start it, run: gfraid start {}", name); }
+
+void explain_layout(const Geometry& geometry) {
+  if (const int dedicated = geometry.parity_members - geometry.rotating_parities; dedicated > 0) {
+    say("Linux md can read the first {} members as a RAID 6, which leaves {}.", geometry.md_slots(),
+        count_of(dedicated, "dedicated parity member"));
+    say("A dedicated parity takes every partial write, which caps random writes near one disk's "
+        "rate.");
+    say("`--layout rotating` has no such cap, but md cannot read it.");
+  } else if (geometry.md_slots() == 0) {
+    say("Linux md cannot read this layout.");
+  }
+}
+
+// An adoption that was cut short has left some devices without a label, and has added no parity.
+void require_not_adopted(const std::vector<Examined>& devices) {
+  const auto has_label = [](const Examined& device) { return device.copy.has_value(); };
+  const auto labelled = std::ranges::find_if(devices, has_label);
+  if (labelled == devices.end()) return;
+  const Geometry& geometry = labelled->copy->label.geometry;
+  if (geometry.slots() == geometry.md_slots() && !std::ranges::all_of(devices, has_label)) return;
+  throw Error(
+      "these devices are the gfraid array {} already. Start it; or, if it has no config here, run "
+      "`gfraid import` on them. If md has reshaped it, add --force to adopt it afresh",
+      labelled->copy->label.name);
+}
+
+// Keeps what the config knows of the members that were not found.
+std::vector<KnownMember> merged(std::vector<KnownMember> found,
+                                const std::vector<KnownMember>& old) {
+  for (const KnownMember& member : old) {
+    if (std::ranges::count(found, member.uuid, &KnownMember::uuid) == 0) found.push_back(member);
+  }
+  return found;
+}
+
+void import_array(const Arguments& arguments, const Sighting& sighting) {
+  const Label& label = *sighting.label();
+  std::vector<KnownMember> members;
+  for (const MemberRecord& record : label.members) {
+    const Examined* newest = nullptr;
+    for (const Examined& device : sighting.devices) {
+      if (device.copy->member_uuid != record.uuid) continue;
+      if (!newest || device.copy->label.generation > newest->copy->label.generation)
+        newest = &device;
+    }
+    if (newest != nullptr) members.push_back({record.uuid, newest->path()});
+  }
+
+  const std::optional<std::string> known = name_here(arguments.directories, label.array_uuid);
+  const std::string name = known.value_or(arguments.name.empty() ? label.name : arguments.name);
+  const ConfigFile file(arguments.directories, name);
+  if (!known && file.exists()) {
+    throw Error("another array here is named {}; import this one ({}) by itself, with --name", name,
+                label.array_uuid.to_string());
+  }
+  const RunLock lock(arguments.directories, name);
+  known ? file.set_members(merged(members, file.load().members))
+        : file.create(label.array_uuid, members);
+  say("{} {}: {}; found {} for its {} slots.", known ? "Updated" : "Imported", name,
+      describe(label.geometry), count_of(members.size(), "device"), label.geometry.slots());
+  say_how_to_start(name);
+}
+
+std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
+  std::vector<std::string> unreadable;
+  std::vector<Examined> devices = typed.empty()
+                                      ? open_available(block_device_paths(), peek, unreadable)
+                                      : open_all(member_paths(typed), peek);
+  if (!unreadable.empty()) {
+    warn("{} could not be read; the first: {}", count_of(unreadable.size(), "block device"),
+         unreadable[0]);
+  }
+  std::map<Uuid, Sighting> arrays;
+  for (Examined& device : devices) {
+    if (device.copy) {
+      arrays[device.copy->label.array_uuid].devices.push_back(std::move(device));
+    } else if (!device.problem.empty()) {
+      warn("{}: {}", device.path(), device.problem);
+    } else if (!typed.empty()) {
+      warn("{} has no gfraid label{}", device.path(),
+           device.md ? "; `gfraid adopt` takes over md arrays" : "");
+    }
+  }
+  return arrays;
+}
+
+}  // namespace
+
+ExitCode create(const Arguments& arguments) {
+  const ConfigFile file(arguments.directories, arguments.name);
+  file.require_absent();
+  Claim claim(member_paths(arguments.devices), arguments.force);
+  std::vector<std::shared_ptr<Disk>> disks;
+  for (const Examined& device : claim.devices()) disks.push_back(device.disk);
+  SystemHost host;
+  const Assembly plan = plan_array({arguments.name, arguments.parity_members, arguments.chunk_bytes,
+                                    arguments.layout == "md" ? Layout::md : Layout::rotating},
+                                   disks, host);
+  const RunLock lock(arguments.directories, arguments.name);
+  Reactor reactor;
+
+  file.create(plan.label.array_uuid, members_of(plan));
+  bool is_in_sync = false;
+  try {
+    claim.take();
+    is_in_sync = reactor.run(create_array(plan, host));
+  } catch (...) {
+    file.remove();
+    throw;
+  }
+  say("Created {}: {}. Its config is {}.", arguments.name, describe(plan.label.geometry),
+      file.path().string());
+  explain_layout(plan.label.geometry);
+  if (!is_in_sync)
+    say("Once it runs, parity is made in the background. Until then it can lose no member.");
+  say_how_to_start(arguments.name);
+  return kExitDone;
+}
+
+ExitCode adopt(const Arguments& arguments) {
+  const std::vector<Examined> devices =
+      open_all(member_paths(arguments.devices), arguments.dry_run ? read_only : read_write);
+  if (!arguments.force) require_not_adopted(devices);
+  SystemHost host;
+  const Assembly assembly = assemble_from_md(devices, arguments.name, MdPurpose::adopt, host);
+  for (const std::string& note : assembly.notes) warn("{}", note);
+
+  const ConfigFile file(arguments.directories, arguments.name);
+  const std::optional<std::string> known =
+      name_here(arguments.directories, assembly.label.array_uuid);
+  if (!known) file.require_absent();
+  if (known && known != arguments.name)
+    throw Error("this array is named {} here; use that name", *known);
+  if (arguments.dry_run) {
+    say("Would adopt {}: {}. Nothing was written.", arguments.name,
+        describe(assembly.label.geometry));
+    return kExitDone;
+  }
+
+  const RunLock lock(arguments.directories, arguments.name);
+  known ? file.set_members(members_of(assembly))
+        : file.create(assembly.label.array_uuid, members_of(assembly));
+  Reactor().run(adopt_array(assembly, host));
+  say("Adopted {}: {}. Its config is {}.", arguments.name, describe(assembly.label.geometry),
+      file.path().string());
+  say("Remove its ARRAY line from mdadm.conf, if it has one.");
+  say_how_to_start(arguments.name);
+  return kExitDone;
+}
+
+ExitCode import(const Arguments& arguments) {
+  const std::map<Uuid, Sighting> arrays = find_arrays(arguments.devices);
+  if (arrays.empty()) throw Error("found no gfraid array; name the members, if they are files");
+  if (arrays.size() > 1 && !arguments.name.empty()) {
+    throw Error("found {} arrays, and --name is for one; name its devices", arrays.size());
+  }
+  ExitCode code = kExitDone;
+  for (const auto& [uuid, sighting] : arrays) {
+    const std::optional<std::string> known = name_here(arguments.directories, uuid);
+    try {
+      if (known && RunLock::is_held(arguments.directories, *known)) {
+        say("{} is running, and needs no import.", *known);
+      } else {
+        import_array(arguments, sighting);
+      }
+    } catch (const Error& error) {
+      warn("{}", error.what());
+      code = kExitFailed;
+    }
+  }
+  return code;
+}
+
+ExitCode destroy(const Arguments& arguments) {
+  const ConfigFile file(arguments.directories, arguments.name);
+  const Config config = file.load();
+  const RunLock lock(arguments.directories, arguments.name);
+  const Sighting sighting = find_members(config.array_uuid, config.members);
+  for (const std::string& note : sighting.notes) warn("{}", note);
+  std::vector<std::string> paths;
+  paths.reserve(sighting.devices.size());
+  for (const Examined& device : sighting.devices) paths.push_back(device.path());
+  std::vector<Examined> members = open_all(paths, read_write);
+  std::erase_if(members, [&](const Examined& d) { return d.array_uuid() != config.array_uuid; });
+
+  if (!arguments.force) {
+    for (const Examined& member : members) say("Would erase {}", member.path());
+    throw Error("this destroys all the data of {0}; to go ahead, run: gfraid destroy {0} --force",
+                arguments.name);
+  }
+  Reactor reactor;
+  for (const Examined& member : members) {
+    reactor.run(erase_member(member.disk));
+    say("Erased {}", member.path());
+  }
+  file.remove();
+  say("Destroyed {}.", arguments.name);
+  return kExitDone;
+}
+
+}  // namespace gfraid::cli

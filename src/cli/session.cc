@@ -1,0 +1,68 @@
+#include "cli/session.h"
+
+#include <thread>
+
+#include "daemon/daemon.h"
+
+namespace gfraid::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kStatusDeadline = 30s;
+// A command may have to outwait the deadline of a hung disk, several times.
+constexpr auto kCommandDeadline = 15min;
+
+}  // namespace
+
+std::optional<Report> running_report(const Directories& directories, const std::string& name,
+                                     std::chrono::seconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (RunLock::is_held(directories, name)) {
+    std::optional<Reply> reply =
+        ask(directories.control_socket(name), {.command = "status"}, kStatusDeadline);
+    if (reply && reply->report) return std::move(reply->report);
+    if (std::chrono::steady_clock::now() > deadline) {
+      if (reply && !reply->error.empty()) throw Error("{}", reply->error);
+      throw Error("{} is starting or stopping; try again, or see the daemon's log", name);
+    }
+    std::this_thread::sleep_for(20ms);
+  }
+  return std::nullopt;
+}
+
+Reply ask_daemon(const Directories& directories, const std::string& name, const Request& request) {
+  std::optional<Reply> reply = ask(directories.control_socket(name), request, kCommandDeadline);
+  if (!reply) throw Error("the daemon of {0} went away; see: gfraid status {0}", name);
+  if (!reply->error.empty()) throw Error("{}", reply->error);
+  return std::move(*reply);
+}
+
+Session::Session(Directories directories, std::string name)
+    : directories_(std::move(directories)), name_(std::move(name)) {
+  if (running_report(directories_, name_)) return;
+  Config config = ConfigFile(directories_, name_).load();
+  config.frontend = FrontendChoice::none;
+  daemon_ = std::make_unique<Daemon>(directories_, name_, config, false, stop_.emplace());
+}
+
+Session::~Session() = default;
+
+Reply Session::call(const Request& request) {
+  Reply reply = is_local() ? daemon_->handle(request) : ask_daemon(directories_, name_, request);
+  if (!reply.report) throw Error("{} was stopped; its work goes on at the next start", name_);
+  return reply;
+}
+
+void Session::pause(std::chrono::milliseconds duration) {
+  if (!is_local()) return std::this_thread::sleep_for(duration);
+  if (!stop_->wait_for(duration)) return;
+  close();
+  throw Error("interrupted; the work goes on from here at the next start of {}", name_);
+}
+
+void Session::close() {
+  if (is_local()) daemon_->stop();
+}
+
+}  // namespace gfraid::cli

@@ -1,0 +1,50 @@
+// Reaching an array, whether or not a daemon runs it.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/process.h"
+#include "config/directories.h"
+#include "control/messages.h"
+
+namespace gfraid {
+class Daemon;
+}
+
+namespace gfraid::cli {
+
+// Waits up to `patience` for a daemon that is starting or stopping. Nothing if there is none.
+std::optional<Report> running_report(const Directories& directories, const std::string& name,
+                                     std::chrono::seconds patience = std::chrono::minutes(2));
+
+// Throws Error if the daemon refuses, fails or is gone.
+Reply ask_daemon(const Directories& directories, const std::string& name, const Request& request);
+
+// Talks to the array's daemon. If there is none, it runs the array here, without a frontend.
+class Session {
+ public:
+  Session(Directories directories, std::string name);
+  ~Session();
+
+  // Whether work stops when the session does.
+  bool is_local() const { return daemon_ != nullptr; }
+
+  // The reply has a report. Throws Error.
+  Reply call(const Request& request);
+  Report report() { return *call({.command = "status"}).report; }
+  // Throws Error if a local session is told to stop meanwhile.
+  void pause(std::chrono::milliseconds duration);
+  // Stops an array that runs here. Throws Error unless it is left clean.
+  void close();
+
+ private:
+  Directories directories_;
+  std::string name_;
+  std::optional<StopSignal> stop_;
+  std::unique_ptr<Daemon> daemon_;
+};
+
+}  // namespace gfraid::cli

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <array>
+
+#include "assembly/assemble.h"
+#include "cli/advice.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/metrics.h"
+#include "cli/output.h"
+#include "cli/session.h"
+#include "config/config_file.h"
+#include "service/system_host.h"
+
+namespace gfraid::cli {
+namespace {
+
+constexpr std::chrono::seconds kPatience{10};
+
+ArrayStatus status_at_rest(const Assembly& assembly) {
+  const Label& label = assembly.label;
+  ArrayStatus status = status_of(label, std::ranges::count(label.regions.unsynced, true) == 0);
+  const int spare_parities = assembly.usable_slots() - label.geometry.data_members;
+  status.can_lose = std::clamp(spare_parities, 0, status.can_lose);
+  status.md_has_written = assembly.md_has_written;
+  status.notes = assembly.notes;
+  for (MemberStatus& member : status.members) {
+    const Assembly::Seat* seat = assembly.seat_of(member.record.uuid);
+    if (seat != nullptr) member.path = seat->disk->info().path;
+  }
+  return status;
+}
+
+// From the members themselves.
+Report stopped_report(const Directories& directories, const std::string& name) {
+  const Config config = ConfigFile(directories, name).load();
+  const Sighting sighting = find_members(config.array_uuid, config.members);
+  Report report{.name = name, .uuid = config.array_uuid.to_string()};
+  try {
+    SystemHost host;
+    const Assembly assembly = assemble(sighting.devices, config.array_uuid, false, host);
+    report = make_report(name, status_at_rest(assembly), {}, config.members);
+    report.state = "stopped";
+  } catch (const Error& error) {
+    report.notes.emplace_back(error.what());
+  }
+  report.notes.insert(report.notes.end(), sighting.notes.begin(), sighting.notes.end());
+  return report;
+}
+
+Report report_on(const Directories& directories, const std::string& name) {
+  std::optional<Report> report = running_report(directories, name, kPatience);
+  if (!report) report = stopped_report(directories, name);
+  report->advice = advise(*report);
+  return std::move(*report);
+}
+
+ExitCode worse(ExitCode a, ExitCode b) {
+  constexpr std::array kOrder = {kExitDone, kExitStopped, kExitDegraded, kExitFailed};
+  return std::ranges::find(kOrder, a) > std::ranges::find(kOrder, b) ? a : b;
+}
+
+// One array that cannot be read does not hide the others.
+std::vector<Report> all_reports(const Directories& directories, ExitCode& code) {
+  std::vector<Report> reports;
+  for (const std::string& name : directories.array_names()) {
+    try {
+      reports.push_back(report_on(directories, name));
+    } catch (const Error& error) {
+      warn("{}", error.what());
+      code = kExitFailed;
+    }
+  }
+  return reports;
+}
+
+}  // namespace
+
+ExitCode status(const Arguments& arguments) {
+  ExitCode code = kExitDone;
+  const std::vector<Report> reports =
+      arguments.name.empty() ? all_reports(arguments.directories, code)
+                             : std::vector{report_on(arguments.directories, arguments.name)};
+  if (arguments.prometheus) {
+    emit(metrics_of(reports));
+    return code;  // The health is in the metrics, and a script must know that they are whole.
+  }
+  if (arguments.json) {
+    emit(arguments.name.empty() ? json_of(reports) : json_of(reports.front()));
+  } else if (reports.empty() && code == kExitDone) {
+    say("There are no arrays in {}. `gfraid create` makes one, and `gfraid import` finds them.",
+        arguments.directories.config.string());
+  }
+  for (const Report& report : reports) {
+    code = worse(code, exit_code_of(report));
+    if (arguments.json) continue;
+    if (&report != &reports.front()) say("");
+    show_status(report);
+  }
+  return code;
+}
+
+}  // namespace gfraid::cli

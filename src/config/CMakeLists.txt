@@ -1,0 +1,2 @@
+gfraid_library(config SOURCES config.cc config_file.cc directories.cc USES gfraid_format)
+target_link_libraries(gfraid_config PRIVATE tomlplusplus::tomlplusplus)

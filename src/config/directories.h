@@ -1,0 +1,39 @@
+// Where an array's config, sockets and saved blocks are.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace gfraid {
+
+// Every path is absolute.
+struct Directories {
+  std::filesystem::path config;
+  std::filesystem::path run;
+  std::filesystem::path state;
+  bool are_system_defaults = false;  // Those that the systemd unit uses.
+
+  // $GFRAID_CONFIG_DIR and $GFRAID_RUN_DIR; else the system's folders for root, and the XDG
+  // folders for anyone else.
+  static Directories from_environment();
+
+  // These throw Error if the name is not a valid one.
+  std::filesystem::path config_file(const std::string& name) const;
+  std::filesystem::path run_folder(const std::string& name) const;
+
+  std::filesystem::path nbd_socket(const std::string& name) const {
+    return run_folder(name) / "nbd.sock";
+  }
+  std::filesystem::path control_socket(const std::string& name) const {
+    return run_folder(name) / "control.sock";
+  }
+
+  // Of the arrays that have a config, in order.
+  std::vector<std::string> array_names() const;
+};
+
+// Throws Error, with the rule.
+void require_valid_name(const std::string& name);
+
+}  // namespace gfraid

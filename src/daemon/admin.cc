@@ -1,0 +1,157 @@
+#include "daemon/admin.h"
+
+#include <algorithm>
+
+#include "devices/identity.h"
+
+namespace gfraid {
+namespace {
+
+Uuid uuid_of(const MemberReport& member) { return Uuid::parse(member.uuid).value(); }
+
+const MemberReport* member_at(const std::string& path, const Report& report) {
+  const auto member = std::ranges::find_if(report.members, [&](const MemberReport& m) {
+    return !m.is_gone() && (m.path == path || is_same_device(m.path, path));
+  });
+  return member != report.members.end() ? &*member : nullptr;
+}
+
+// A device that is open comes before a departed member that once had the same path.
+Uuid find_member(const std::string& word, const Report& report) {
+  if (const MemberReport* member = member_at(word, report); member && word.starts_with('/')) {
+    return uuid_of(*member);
+  }
+  const std::optional<Uuid> uuid = Uuid::parse(word);
+  for (const MemberReport& member : report.all_members()) {
+    if (member.uuid.empty()) continue;
+    if ((member.slot && std::to_string(*member.slot) == word) || uuid == uuid_of(member) ||
+        (word.starts_with('/') && (member.path == word || is_same_device(member.path, word)))) {
+      return uuid_of(member);
+    }
+  }
+  throw Error("{0} has no member {1}; name one by path, slot or UUID, as in: gfraid status {0}",
+              report.name, word);
+}
+
+void require_one_device(const Request& request) {
+  if (request.devices.size() != 1) throw Error("{} takes one device", request.command);
+}
+
+}  // namespace
+
+std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report) {
+  const std::string& command = request.command;
+  if (report.read_only) {
+    throw Error("{0} runs read-only; first run: gfraid stop {0} && gfraid start {0}", report.name);
+  }
+  if (command == "add") return add(request, report);
+  if (command == "replace") return {replace(request, report)};
+  if (command == "add-parity") return {add_parity(request, report)};
+  if (command == "fail" || command == "remove") {
+    const Uuid member = find_member(request.member, report);
+    if (command == "fail") array_.call(&Array::fail, member, request.force);
+    if (command == "remove") array_.call(&Array::remove, member);
+    return {member};
+  }
+
+  if (command == "scrub") {
+    array_.call(&Array::scrub, request.check_only);
+  } else if (command == "pause" || command == "resume") {
+    pause(command == "pause");
+  } else if (command == "limit") {
+    array_.call(&Array::limit_tasks, request.bytes_per_second);
+  } else if (command == "cancel") {
+    array_.call(&Array::cancel_task);
+  } else {
+    throw Error("the daemon knows no command \"{:.40}\"; it may be older than this gfraid",
+                command);
+  }
+  return {};
+}
+
+std::vector<Uuid> Admin::add(const Request& request, const Report& report) {
+  require_distinct(request.devices);
+  std::vector<Uuid> added;
+  std::vector<std::string> paths;
+  for (const std::string& path : request.devices) {
+    const MemberReport* member = member_at(path, report);
+    if (member && (member->is_being_filled() || just_returned_.contains(uuid_of(*member)))) {
+      added.push_back(uuid_of(*member));
+    } else {
+      paths.push_back(path);
+    }
+  }
+  std::vector<Examined> devices = claim(paths, request.force, report);
+  // Returning members go first, or a new disk could take the slot of one that would catch up.
+  const auto is_returning = [&](const Examined& device) {
+    return device.copy && device.copy->label.array_uuid.to_string() == report.uuid;
+  };
+  for (auto next = devices.begin(), device = next; device != devices.end(); ++device) {
+    if (is_returning(*device)) std::rotate(next++, device, device + 1);
+  }
+
+  // The pause makes them all rebuild in one pass.
+  array_.call(&Array::pause_tasks, true);
+  try {
+    for (Examined& device : devices) added.push_back(array_.call(&Array::add, std::move(device)));
+  } catch (...) {
+    pause(paused_);
+    throw;
+  }
+  pause(paused_);
+  return added;
+}
+
+Uuid Admin::replace(const Request& request, const Report& report) {
+  require_one_device(request);
+  const Uuid member = find_member(request.member, report);
+  std::vector<Examined> devices = claim(request.devices, request.force, report);
+  return array_.call(&Array::replace, member, std::move(devices.front()));
+}
+
+Uuid Admin::add_parity(const Request& request, const Report& report) {
+  require_one_device(request);
+  if (report.parity_members == kMaxParityChunks) {
+    throw Error("{} has {} parity members already, which is the most", report.name,
+                kMaxParityChunks);
+  }
+  std::vector<Examined> devices = claim(request.devices, request.force, report);
+  return array_.call(&Array::add_parity, std::move(devices.front()));
+}
+
+std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool force,
+                                   const Report& report) {
+  if (report.state == "failed") {
+    throw Error("{0} has failed, and takes no device; see: gfraid status {0}", report.name);
+  }
+  for (const std::string& path : paths) {
+    if (share_storage(path, report.block_device)) {
+      throw Error("{} is the volume of {} itself; name a disk", path, report.name);
+    }
+    for (const MemberReport& member : report.members) {
+      if (member.is_gone() || !share_storage(path, member.path)) continue;
+      throw Error("{} is in use as {} of {}; name another device{}", path,
+                  member.slot ? fmt::format("slot {}", *member.slot) : "a spare", report.name,
+                  member.slot ? "" : ", or remove the spare first");
+    }
+  }
+  Claim claim(paths, force, Uuid::parse(report.uuid));
+  // The engine would refuse it too, but only after its signatures were gone.
+  const ArrayStatus status = array_.status();
+  const auto data_offset = [](const MemberStatus& member) { return member.record.data_offset; };
+  const uint64_t least_bytes = status.geometry.member_data_bytes +
+                               data_offset(std::ranges::min(status.members, {}, data_offset));
+  for (const Examined& device : claim.devices()) {
+    if (device.disk->info().size_bytes >= least_bytes) continue;
+    throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", device.path(),
+                device.disk->info().size_bytes, report.name, least_bytes);
+  }
+  return claim.take();
+}
+
+void Admin::pause(bool paused) {
+  paused_ = paused;
+  array_.call(&Array::pause_tasks, paused);
+}
+
+}  // namespace gfraid

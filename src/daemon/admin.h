@@ -1,0 +1,37 @@
+// The admin's commands, carried out on a running array.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "control/messages.h"
+#include "devices/claim.h"
+#include "service/running_array.h"
+
+namespace gfraid {
+
+// One call at a time.
+class Admin {
+ public:
+  // `just_returned` are members that the array took back as it was opened for this very command.
+  Admin(RunningArray& array, std::set<Uuid> just_returned)
+      : array_(array), just_returned_(std::move(just_returned)) {}
+
+  // Returns the members concerned. `report` is of this moment. Throws Error.
+  std::vector<Uuid> carry_out(const Request& request, const Report& report);
+
+ private:
+  std::vector<Uuid> add(const Request& request, const Report& report);
+  Uuid replace(const Request& request, const Report& report);
+  Uuid add_parity(const Request& request, const Report& report);
+  std::vector<Examined> claim(const std::vector<std::string>& paths, bool force,
+                              const Report& report);
+  void pause(bool paused);
+
+  RunningArray& array_;
+  const std::set<Uuid> just_returned_;
+  bool paused_ = false;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,183 @@
+#include "daemon/daemon.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "daemon/gather.h"
+
+namespace gfraid {
+namespace {
+
+std::filesystem::path saved_blocks_directory(const Directories& directories,
+                                             const std::string& name, const Config& config) {
+  if (!config.saved_blocks_directory.empty()) return config.saved_blocks_directory;
+  return directories.state / name / "saved-blocks";
+}
+
+}  // namespace
+
+Daemon::Daemon(const Directories& directories, const std::string& name, const Config& config,
+               bool force, const StopSignal& stop)
+    : name_(name),
+      config_file_(directories, name),
+      lock_(directories, name),
+      alerts_(name, [this, at_start = config.alert_program] { return alert_program(at_start); }),
+      host_(alerts_, saved_blocks_directory(directories, name, config)),
+      known_(config.members) {
+  open_array(config, force, stop);
+  open_frontends(directories, config);
+  control_.emplace(directories.control_socket(name),
+                   [this](const Request& request) { return handle(request); });
+}
+
+void Daemon::open_array(const Config& config, bool force, const StopSignal& stop) {
+  Assembly assembly = gather_members(name_, config, force, stop, host_);
+  const bool was_degraded = status_of(assembly.label, true).state == ArrayState::degraded;
+  std::set<Uuid> just_returned;
+  if (config.frontend == FrontendChoice::none) {
+    for (const Assembly::Seat& seat : assembly.returning) just_returned.insert(seat.uuid);
+  }
+  array_.emplace(std::move(assembly), config.engine, host_, [this](const std::string& reason) {
+    const std::string message = "the GPU was lost, and the CPU has taken over: " + reason;
+    log::error("{}", message);
+    alerts_.post({"gpu_lost", message});
+  });
+  admin_.emplace(*array_, std::move(just_returned));
+
+  // The engine reports only what changes.
+  const ArrayStatus status = array_->status();
+  if (was_degraded && status.state == ArrayState::degraded &&
+      config.frontend != FrontendChoice::none) {
+    alerts_.post(
+        {"degraded",
+         fmt::format("{0} has started, and is still degraded; see: gfraid status {0}", name_)});
+  }
+  remember(status);
+}
+
+void Daemon::open_frontends(const Directories& directories, const Config& config) {
+  if (config.frontend == FrontendChoice::none) return;
+  if (config.frontend != FrontendChoice::nbd) open_block_device(config);
+  if (config.frontend == FrontendChoice::block_device) return;
+
+  NbdOptions options{.export_name = name_, .socket_path = directories.nbd_socket(name_)};
+  if (!config.nbd_tcp_address.empty()) options.tcp_address = config.nbd_tcp_address;
+  nbd_ = serve_nbd(array_->volume(), array_->reactors(), options);
+  nbd_socket_path_ = options.socket_path;
+}
+
+void Daemon::open_block_device(const Config& config) {
+  const BlockDeviceOptions options{.array_name = name_, .driver = config.block_driver};
+  try {
+    if (const auto obstacle = block_device_obstacle(options.driver)) throw Error("{}", *obstacle);
+    block_device_ = serve_block_device(array_->volume(), array_->reactors(), options);
+    block_device_path_ = options.link_directory / name_;
+  } catch (const Error& error) {
+    if (config.frontend != FrontendChoice::automatic) throw;
+    notes_.push_back(fmt::format("there is no block device: {}", error.what()));
+    log::info("{}", notes_.back());
+  }
+}
+
+Reply Daemon::handle(const Request& request) {
+  if (request.command == "status") return {.report = refresh()};
+  if (request.command == "test-alert") {
+    alerts_.send_test();
+    return {};
+  }
+  if (request.command == "may-stop") {
+    require_unused();
+    return {};
+  }
+  if (request.command == "stop") {
+    require_unused();
+    StopSignal::raise();
+    stop();
+    return {};
+  }
+
+  const std::lock_guard turn(command_mutex_);
+  const std::optional<Report> before = refresh();
+  if (!before) throw Error("{} is stopping; try again once it has stopped", name_);
+  Reply reply;
+  for (const Uuid& uuid : admin_->carry_out(request, *before))
+    reply.uuids.push_back(uuid.to_string());
+  reply.report = refresh();
+  return reply;
+}
+
+std::optional<Report> Daemon::refresh() {
+  const std::lock_guard lock(state_mutex_);
+  if (!array_) return std::nullopt;
+  const ArrayStatus status = array_->status();
+  remember(status);
+  Report report = make_report(name_, status, array_->codec_status(), known_);
+  if (!config_problem_.empty()) report.notes.push_back(config_problem_);
+  report.pid = ::getpid();
+  report.block_device = block_device_path_;
+  report.nbd_socket = nbd_socket_path_;
+  report.notes.insert(report.notes.end(), notes_.begin(), notes_.end());
+  return report;
+}
+
+void Daemon::stop() {
+  const std::lock_guard turn(command_mutex_);
+  if (array_) {
+    {
+      const std::lock_guard lock(state_mutex_);
+      nbd_.reset();
+      block_device_.reset();
+    }
+    stop_error_ = array_->stop();
+    refresh();
+    const std::lock_guard lock(state_mutex_);
+    admin_.reset();
+    array_.reset();
+  }
+  if (stop_error_ != 0) {
+    throw Error(
+        "{0} has stopped, but not cleanly: {1}; writes that were not flushed may be lost; see: "
+        "gfraid status {0}",
+        name_, describe_errno(stop_error_));
+  }
+}
+
+std::string Daemon::alert_program(const std::string& at_start) const {
+  try {
+    return config_file_.load().alert_program;
+  } catch (const Error& error) {
+    log::warning("{}", error.what());
+    return at_start;
+  }
+}
+
+// A config that cannot be written is no reason to stop serving: members are found by UUID.
+void Daemon::remember(const ArrayStatus& status) {
+  std::vector<KnownMember> members;
+  for (const MemberStatus& member : status.members) {
+    const auto old = std::ranges::find(known_, member.record.uuid, &KnownMember::uuid);
+    if (!member.path.empty()) {
+      members.push_back({member.record.uuid, member.path});
+    } else if (old != known_.end()) {
+      members.push_back(*old);
+    }
+  }
+  if (std::ranges::is_permutation(members, known_)) return;
+  known_ = std::move(members);
+  try {
+    config_file_.set_members(known_);
+    config_problem_.clear();
+  } catch (const std::runtime_error& error) {
+    config_problem_ = fmt::format("the config's list of members is out of date: {}", error.what());
+    log::warning("{}", config_problem_);
+  }
+}
+
+void Daemon::require_unused() {
+  const std::lock_guard lock(state_mutex_);
+  if (!block_device_ || !block_device_->in_use()) return;
+  throw Error("{0} is mounted or otherwise in use; release it first, as with: umount {0}",
+              block_device_path_);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,76 @@
+// One array at work: its members, its frontends and its control socket. gfraidd is this and a
+// `main`; a command that finds no daemon runs one itself, with no frontend.
+//
+// It starts in the order lock, array, frontends, control socket, and stops in reverse. So a socket
+// that exists leads to an array that serves, and a lock that is free means that the members are.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "config/config_file.h"
+#include "control/run_lock.h"
+#include "control/socket.h"
+#include "daemon/admin.h"
+#include "frontend/frontend.h"
+#include "service/alerts.h"
+#include "service/running_array.h"
+#include "service/system_host.h"
+
+namespace gfraid {
+
+// Thread-safe.
+class Daemon {
+ public:
+  // Returns once the array serves. A stop request on the control socket raises `stop`. `force` is
+  // assemble()'s. Throws std::runtime_error.
+  Daemon(const Directories& directories, const std::string& name, const Config& config, bool force,
+         const StopSignal& stop);
+
+  // Throws Error if the request is refused or fails.
+  Reply handle(const Request& request);
+
+  // Brings the config up to date with the members, which also change by themselves. Returns
+  // nothing once the array has stopped.
+  std::optional<Report> refresh();
+
+  // Lets go of the members. Throws Error, at every call, if the array could not be left clean.
+  void stop();
+
+ private:
+  void open_array(const Config& config, bool force, const StopSignal& stop);
+  void open_frontends(const Directories& directories, const Config& config);
+  void open_block_device(const Config& config);
+  std::string alert_program(const std::string& at_start) const;
+  void require_unused();
+  void remember(const ArrayStatus& status);
+
+  const std::string name_;
+  const ConfigFile config_file_;
+  const RunLock lock_;
+  Alerts alerts_;
+  SystemHost host_;
+
+  // Commands and stop() take turns under the first. Reports need only the second, which guards the
+  // fields below, and so go on while a command waits for a disk.
+  std::mutex command_mutex_;
+  std::mutex state_mutex_;
+  std::vector<KnownMember> known_;
+  std::string config_problem_;
+  std::optional<RunningArray> array_;
+  std::optional<Admin> admin_;
+  std::unique_ptr<Frontend> block_device_;
+  std::unique_ptr<Frontend> nbd_;
+  std::string block_device_path_;
+  std::string nbd_socket_path_;
+  std::vector<std::string> notes_;
+  Errno stop_error_ = 0;
+
+  std::optional<ControlServer> control_;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,16 @@
+// From a config to an array that is ready to be opened.
+#pragma once
+
+#include "base/process.h"
+#include "config/config.h"
+#include "metadata/assembly.h"
+#include "metadata/host.h"
+
+namespace gfraid {
+
+// Finds the members, waits a bounded time for late disks, and takes hold of them. Throws Error if
+// one is in use, if too few are there, or if `stop` comes first.
+Assembly gather_members(const std::string& name, const Config& config, bool force,
+                        const StopSignal& stop, Host& host);
+
+}  // namespace gfraid

@@ -1,0 +1,108 @@
+// gfraidd: runs one array in the foreground until it is told to stop.
+
+#include <systemd/sd-daemon.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/exit_code.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/daemon.h"
+
+namespace gfraid {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kStatusInterval = 2s;
+
+struct Arguments {
+  std::string name;
+  std::string backend;
+  std::string frontend;
+  bool read_only = false;
+  bool force = false;
+};
+
+Config load_config(const Directories& directories, const Arguments& arguments) {
+  Config config = ConfigFile(directories, arguments.name).load();
+  if (!arguments.backend.empty()) config.engine.backend = parse_backend(arguments.backend);
+  if (!arguments.frontend.empty()) config.frontend = parse_frontend(arguments.frontend);
+  config.engine.array.read_only = arguments.read_only;
+  return config;
+}
+
+std::string status_line(const Report& report) {
+  if (!report.task) return report.summary();
+  return fmt::format("{}; {} {:.0f}%", report.summary(), report.task->kind, report.task->percent());
+}
+
+void announce(const Report& report) {
+  log::info("{} is {}; parity on the {}", report.name, report.summary(),
+            report.backend == "gpu" ? "GPU, " + report.gpu_name : "CPU");
+  if (!report.fallback_reason.empty()) log::info("no GPU is used: {}", report.fallback_reason);
+  for (const std::string& path : {report.block_device, report.nbd_socket}) {
+    if (!path.empty()) log::info("serving {}", path);
+  }
+  sd_notifyf(0, "READY=1\nSTATUS=%s", status_line(report).c_str());
+}
+
+void serve(const Arguments& arguments) {
+  const StopSignal stop;
+  const Directories directories = Directories::from_environment();
+  const Config config = load_config(directories, arguments);
+  log::set_level(config.log_level);
+  std::filesystem::current_path("/");  // So as to keep no file system from being unmounted.
+  if (config.frontend != FrontendChoice::nbd && !block_device_obstacle(config.block_driver)) {
+    guard_against_reclaim_deadlock();
+  }
+
+  Daemon daemon(directories, arguments.name, config, arguments.force, stop);
+  if (const std::optional<Report> report = daemon.refresh()) announce(*report);
+  while (!stop.wait_for(kStatusInterval)) {
+    if (const auto report = daemon.refresh())
+      sd_notifyf(0, "STATUS=%s", status_line(*report).c_str());
+  }
+  sd_notify(0, "STOPPING=1\nSTATUS=stopping");
+  daemon.stop();
+  log::info("{} has stopped cleanly", arguments.name);
+}
+
+int run(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Runs one gfraid array in the foreground. SIGTERM stops it cleanly.", "gfraidd");
+  app.set_version_flag("--version", "gfraidd " GFRAID_VERSION);
+  app.add_option("NAME", arguments.name, "The array")->required();
+  app.add_option("--backend", arguments.backend, "Where parity is computed")
+      ->check(CLI::IsMember({"auto", "gpu", "cpu"}));
+  app.add_option("--frontend", arguments.frontend, "The block device, the NBD socket, or both")
+      ->check(CLI::IsMember({"auto", "ublk", "nbd", "both"}));
+  app.add_flag("--read-only", arguments.read_only, "Write nothing to any member");
+  app.add_flag("--force", arguments.force,
+               "Start even if members have diverged, or md left the array dirty and degraded");
+  try {
+    app.parse(argc, argv);
+    require_valid_name(arguments.name);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitDone : kExitUsage;
+  } catch (const Error& error) {
+    log::error("{}", error.what());
+    return kExitUsage;
+  }
+  serve(arguments);
+  return kExitDone;
+}
+
+}  // namespace
+}  // namespace gfraid
+
+int main(int argc, char** argv) {
+  int code = gfraid::kExitFailed;
+  try {
+    code = gfraid::run(argc, argv);
+  } catch (const std::exception& error) {
+    gfraid::log::error("{}", error.what());
+    sd_notifyf(0, "STATUS=%s", gfraid::printable(error.what()).c_str());
+  }
+  return gfraid::exit_promptly(code);
+}

@@ -1,0 +1,60 @@
+#include "devices/claim.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "devices/access.h"
+#include "devices/identity.h"
+#include "devices/signature.h"
+
+namespace gfraid {
+namespace {
+
+int descriptor_of(const Examined& device) { return dynamic_cast<FileDisk&>(*device.disk).fd(); }
+
+std::optional<std::string> contents_of(const Examined& device) {
+  if (device.copy) return fmt::format("a member of the gfraid array {}", device.copy->label.name);
+  if (device.is_too_new) return "a member of an array from a later gfraid";
+  if (device.md) return fmt::format("a member of the md array {}", device.md->name());
+  return find_signature(descriptor_of(device), device.path());
+}
+
+}  // namespace
+
+Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array)
+    : devices_(open_all(paths, FileDisk::Access::read_write)) {
+  std::vector<std::string> findings;
+  for (size_t i = 0; i < devices_.size(); ++i) {
+    if (own_array && devices_[i].array_uuid() == own_array) continue;
+    if (const std::optional<std::string> contents = contents_of(devices_[i])) {
+      findings.push_back(fmt::format("{} holds {}", paths[i], *contents));
+      occupied_.push_back(i);
+    }
+  }
+  if (!force && !findings.empty()) {
+    throw Error("{}; nothing was written; to destroy that, add --force", fmt::join(findings, "; "));
+  }
+}
+
+std::vector<Examined> Claim::take() {
+  for (const size_t i : occupied_) wipe_signatures(descriptor_of(devices_[i]), devices_[i].path());
+  occupied_.clear();
+  return std::move(devices_);
+}
+
+std::string member_path(const std::string& typed) {
+  std::string path = stable_path(typed);
+  if (!is_utf8(path)) {
+    throw Error("the path {} is not UTF-8, so a config cannot hold it; rename it, or link to it",
+                printable(path));
+  }
+  return path;
+}
+
+std::vector<std::string> member_paths(std::span<const std::string> typed) {
+  std::vector<std::string> paths;
+  for (const std::string& path : typed) paths.push_back(member_path(path));
+  return paths;
+}
+
+}  // namespace gfraid

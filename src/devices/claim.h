@@ -1,0 +1,34 @@
+// The one gate through which a device passes before it is overwritten.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "assembly/examine.h"
+
+namespace gfraid {
+
+// Exclusive hold of devices that may be overwritten.
+class Claim {
+ public:
+  // Writes nothing. Throws Error if a device is named twice, cannot be opened or is in use; or,
+  // unless `force`, if it holds anything but a member of `own_array`.
+  Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array = {});
+
+  const std::vector<Examined>& devices() const { return devices_; }
+
+  // Erases the signatures of what the devices held, and hands them over.
+  std::vector<Examined> take();
+
+ private:
+  std::vector<Examined> devices_;
+  std::vector<size_t> occupied_;
+};
+
+// Throws Error unless a config could hold it.
+std::string member_path(const std::string& typed);
+std::vector<std::string> member_paths(std::span<const std::string> typed);
+
+}  // namespace gfraid

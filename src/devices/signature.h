@@ -1,0 +1,16 @@
+// File systems, partition tables and the like, as libblkid recognises them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace gfraid {
+
+// What the open device holds: "ext4 \"backups\"", "a gpt partition table". Throws Error, which
+// names `path`, if it cannot be read.
+std::optional<std::string> find_signature(int fd, const std::string& path);
+
+// Erases every one, so that nothing takes the device for what it was. Throws Error.
+void wipe_signatures(int fd, const std::string& path);
+
+}  // namespace gfraid

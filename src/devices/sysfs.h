@@ -1,0 +1,38 @@
+// What the kernel says about block devices, without opening any.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gfraid {
+
+class BlockDevice {
+ public:
+  explicit BlockDevice(dev_t number);
+  // Nothing if the path leads to something else.
+  static std::optional<BlockDevice> at(const std::string& path);
+  // Partitions too.
+  static std::vector<BlockDevice> all();
+
+  dev_t number() const { return number_; }
+  std::string node() const;  // "/dev/sda1"
+  uint64_t size_bytes() const;
+  // Of a partition or a loop device: where in its disk or file it begins.
+  uint64_t offset_bytes() const;
+  // The disk that a partition is part of.
+  std::optional<BlockDevice> parent() const;
+  // The file or device behind a loop device.
+  std::optional<std::string> backing_path() const;
+  // The devices that are built on it: "md127", "dm-3".
+  std::vector<std::string> holders() const;
+
+ private:
+  dev_t number_;
+  std::filesystem::path folder_;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,67 @@
+#include "service/running_array.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+namespace gfraid {
+namespace {
+
+// The other half is for the clients and the kernel.
+size_t default_shards() {
+  cpu_set_t cores;
+  const size_t usable = sched_getaffinity(0, sizeof cores, &cores) == 0
+                            ? static_cast<size_t>(CPU_COUNT(&cores))
+                            : std::thread::hardware_concurrency();
+  return std::clamp<size_t>(usable / 2, 1, 8);
+}
+
+Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> bytes) {
+  Payload payload = co_await volume.allocate(offset, static_cast<uint32_t>(bytes.size()));
+  const Errno error = co_await volume.read(payload);
+  if (error == 0) payload.copy_to(bytes);
+  co_return error;
+}
+
+}  // namespace
+
+RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Host& host,
+                           std::function<void(const std::string&)> on_gpu_lost) {
+  assembly.require_enough_members();
+  const size_t max_shards = settings.shards != 0 ? settings.shards : default_shards();
+  const MemoryPlan plan =
+      MemoryPlan::make(assembly.label.geometry, settings.cache_bytes, max_shards);
+  pool_ = std::make_unique<BufferPool>(plan.buffer_bytes, plan.total_buffers());
+  while (reactors_.size() < plan.shards) {
+    reactors_.push_back(std::make_unique<Reactor>(pool_->memory()));
+    reactor_pointers_.push_back(reactors_.back().get());
+  }
+  codec_ = open_codec({.backend = settings.backend,
+                       .gpu = settings.gpu,
+                       .memory = pool_->memory(),
+                       .on_gpu_lost = std::move(on_gpu_lost)});
+
+  Platform platform{.plan = plan,
+                    .shards = {reactor_pointers_.begin(), reactor_pointers_.end()},
+                    .pool = pool_.get(),
+                    .codec = codec_.get(),
+                    .host = &host};
+  array_ = home().run(Array::open(std::move(assembly), std::move(platform), settings.array));
+}
+
+RunningArray::~RunningArray() {
+  if (!stopped_) stop();
+}
+
+ArrayStatus RunningArray::status() { return call(&Array::status); }
+
+Errno RunningArray::read(uint64_t offset, std::span<std::byte> bytes) {
+  return home().run(read_volume(volume(), offset, bytes));
+}
+
+Errno RunningArray::stop() {
+  stopped_ = true;
+  return call(&Array::stop);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,60 @@
+#include "service/system_host.h"
+
+#include <sys/random.h>
+
+#include <ctime>
+
+#include "base/check.h"
+#include "base/files.h"
+
+namespace gfraid {
+namespace {
+
+const char* name_of(Event::Kind kind) {
+  switch (kind) {
+    case Event::Kind::member_failed:
+      return "member_failed";
+    case Event::Kind::degraded:
+      return "degraded";
+    case Event::Kind::array_failed:
+      return "array_failed";
+    case Event::Kind::rebuild_done:
+      return "rebuild_done";
+    case Event::Kind::scrub_done:
+      return "scrub_done";
+    case Event::Kind::corruption_found:
+      return "corruption_found";
+    case Event::Kind::data_lost:
+      return "data_lost";
+  }
+  return "unknown";
+}
+
+}  // namespace
+
+uint64_t SystemHost::random() {
+  uint64_t value = 0;
+  GFRAID_CHECK(getentropy(&value, sizeof value) == 0);
+  return value;
+}
+
+int64_t SystemHost::unix_time() { return std::time(nullptr); }
+
+void SystemHost::report(const Event& event) {
+  if (alerts_ != nullptr)
+    alerts_->post({name_of(event.kind), event.message, event.slot, event.path});
+}
+
+std::string SystemHost::save_block(int slot, uint64_t volume_offset,
+                                   std::span<const std::byte> bytes) {
+  if (saved_blocks_directory_.empty()) throw Error("there is no folder for saved blocks");
+  make_directories(saved_blocks_directory_, 0700);
+  const std::filesystem::path path =
+      saved_blocks_directory_ / fmt::format("{}-slot{}-offset{}-{:08x}.bin", unix_time(), slot,
+                                            volume_offset, static_cast<uint32_t>(random()));
+  write_file_durably(path, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, 0600,
+                     IfExists::refuse);
+  return path;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,30 @@
+// The Host of a real machine.
+#pragma once
+
+#include <filesystem>
+
+#include "metadata/host.h"
+#include "service/alerts.h"
+
+namespace gfraid {
+
+class SystemHost final : public Host {
+ public:
+  // For work that heals nothing, and whose events only the log hears of.
+  SystemHost() = default;
+  // `alerts` must outlive it. The folder is made when it is first needed.
+  SystemHost(Alerts& alerts, std::filesystem::path saved_blocks_directory)
+      : alerts_(&alerts), saved_blocks_directory_(std::move(saved_blocks_directory)) {}
+
+  uint64_t random() override;
+  int64_t unix_time() override;
+  void report(const Event& event) override;
+  std::string save_block(int slot, uint64_t volume_offset,
+                         std::span<const std::byte> bytes) override;
+
+ private:
+  Alerts* alerts_ = nullptr;
+  std::filesystem::path saved_blocks_directory_;
+};
+
+}  // namespace gfraid

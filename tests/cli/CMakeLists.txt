@@ -1,0 +1,6 @@
+gfraid_test(cli SOURCES daemon_test.cc md_test.cc provision_test.cc repair_test.cc
+            USES test_support nlohmann_json::nlohmann_json)
+
+add_test(NAME Cli.BlockDevices
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/block_devices_test.sh $<TARGET_FILE_DIR:gfraid>)
+set_tests_properties(Cli.BlockDevices PROPERTIES LABELS vm SKIP_RETURN_CODE 77 TIMEOUT 600)

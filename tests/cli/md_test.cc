@@ -1,0 +1,143 @@
+// Arrays that mdadm made: see tests/fixtures/md.
+
+#include <algorithm>
+#include <random>
+
+#include "cli/fixture.h"
+#include "format/md_superblock.h"
+#include "format/wire.h"
+
+namespace gfraid::test {
+namespace {
+
+struct MdArray {
+  const char* name;
+  int disks;
+  int parity_members;
+};
+
+class Md : public CliTest, public testing::WithParamInterface<MdArray> {
+ protected:
+  void SetUp() override {
+    const std::string fixture =
+        std::string(GFRAID_SOURCE_DIR "/tests/fixtures/md/") + GetParam().name;
+    ASSERT_EQ(run({"tar", "--zstd", "--strip-components=1", "-xf", fixture + ".tar.zst"}).status,
+              0);
+    for (int slot = 0; slot < GetParam().disks; ++slot)
+      disks_.push_back(path(fmt::format("d{}.img", slot)));
+
+    expect(0, Words{"dump", "--output", "volume"} + disks_);
+    const std::string hash = run({"sha256sum", "volume"}).out.substr(0, 64);
+    ASSERT_NE(contents_of(fixture + ".txt").find("/dev/md0: " + hash + "\n"), std::string::npos);
+    data_ = contents_of(path("volume"));
+    fs::remove(path("volume"));
+  }
+
+  void adopt() {
+    expect(0, Words{"adopt", "tank"} + Words(disks_.rbegin(), disks_.rend()));
+    configure("frontend = \"nbd\"\nbackend = \"cpu\"");
+  }
+
+  void add_parities_up_to(int count) {
+    for (int parity = GetParam().parity_members; parity < count; ++parity) {
+      disks_.push_back(make_disk(fmt::format("p{}.img", parity), 24 * kMiB));
+      expect(0, {"add-parity", "tank", disks_.back(), "--wait"});
+    }
+    EXPECT_EQ(status().can_lose, count);
+  }
+
+  void write_at(uint64_t offset, size_t length) {
+    data_.replace(offset, length, random_bytes(length, offset));
+    client().write(offset, data_.substr(offset, length));
+  }
+
+  // What the kernel does to a superblock whenever it writes: the signature in `utime` goes.
+  static void rewrite_superblock_as_md(const std::string& disk) {
+    constexpr size_t kSignatureAt = 197;
+    constexpr size_t kChecksumAt = 216;
+    std::string block = contents_of(disk).substr(kMdSuperblockOffset, kBlockBytes);
+    block.replace(kSignatureAt, 3, 3, '\0').replace(kChecksumAt, 4, 4, '\0');
+    const auto bytes = std::as_writable_bytes(std::span(block));
+    const size_t length = 256 + 2 * load<uint32_t>(bytes, kChecksumAt + 4);
+    uint64_t sum = 0;
+    for (size_t at = 0; at < length; at += 4) sum += load<uint32_t>(bytes, at);
+    store(bytes, kChecksumAt, static_cast<uint32_t>(sum + (sum >> 32)));
+    overwrite(disk, kMdSuperblockOffset, block);
+  }
+};
+
+TEST_P(Md, DumpReadsItDegradedAndADryRunWritesNothing) {
+  const Words before = snapshot(disks_);
+  EXPECT_TRUE(dumps_data(Words(disks_.begin() + GetParam().parity_members, disks_.end())));
+  EXPECT_SAYS(expect(0, {"examine", disks_[1]}), "last written by md");
+  EXPECT_SAYS(expect(2, {"import", disks_[0]}), "gfraid adopt");
+  EXPECT_SAYS(expect(2, Words{"create", "x", "--parity", "1"} + disks_), "md array");
+  EXPECT_SAYS(expect(0, Words{"adopt", "tank", "--dry-run"} + disks_), "Would adopt");
+  EXPECT_FALSE(fs::exists(config_path()));
+  EXPECT_TRUE(snapshot(disks_) == before);
+}
+
+TEST_P(Md, AdoptionCanBeFinishedButIsNotRepeated) {
+  // As if cut off with the first label written, and no superblock.
+  const Words untouched = snapshot(disks_);
+  adopt();
+  overwrite(disks_[0], 0, untouched[0].substr(0, kLabelOffsets[0]));
+  for (size_t slot = 1; slot < disks_.size(); ++slot) put_file(disks_[slot], untouched[slot]);
+  expect(0, Words{"adopt", "tank"} + disks_);
+  EXPECT_SAYS(expect(2, Words{"adopt", "tank"} + disks_), "gfraid import");
+  EXPECT_SAYS(expect(2, Words{"adopt", "other", "--force"} + disks_), "named tank here");
+  expect(0, Words{"adopt", "tank", "--force"} + disks_);
+  start();
+  EXPECT_EQ(status().state, "healthy");
+  EXPECT_TRUE(serves_data());
+}
+
+TEST_P(Md, ItGainsParitiesAndThenSurvivesAnyFourLosses) {
+  adopt();
+  start();
+  EXPECT_TRUE(serves_data());
+  write_at(3 * kMiB + 512, 2 * kMiB);
+  add_parities_up_to(4);
+  write_at(40 * kMiB, 12288);
+  stop();
+
+  std::mt19937 random(GetParam().disks);
+  for (int sample = 0; sample < 6; ++sample) {
+    std::ranges::shuffle(disks_, random);
+    EXPECT_TRUE(dumps_data(Words(disks_.begin() + 4, disks_.end()))) << "sample " << sample;
+  }
+  for (int lost = 0; lost < 4; ++lost) fs::remove(disks_[lost]);
+  start();
+  EXPECT_EQ(status().can_lose, 0);
+  EXPECT_TRUE(serves_data());
+}
+
+TEST_P(Md, StaleParitiesGiveAnErrorUntilTheyAreRecomputed) {
+  adopt();
+  add_parities_up_to(3);
+  for (int slot = 0; slot < GetParam().disks; ++slot) rewrite_superblock_as_md(disks_[slot]);
+
+  const Words without_three(disks_.begin() + 3, disks_.end());
+  EXPECT_EQ(expect(2, Words{"dump"} + without_three).out.size(), 0U);
+  fs::create_directory(path("drawer"));
+  for (int slot = 0; slot < 3; ++slot)
+    fs::rename(disks_[slot], path(fmt::format("drawer/{}", slot)));
+  expect(2, {"start", "tank"});
+  expect(2, {"start", "tank", "--force"});
+  for (int slot = 0; slot < 3; ++slot)
+    fs::rename(path(fmt::format("drawer/{}", slot)), disks_[slot]);
+
+  start();
+  expect(0, {"wait", "tank"});
+  EXPECT_SAYS(expect(0, {"status", "tank"}), "Linux md has written");
+  stop();
+  EXPECT_TRUE(dumps_data(without_three));
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Md,
+                         testing::Values(MdArray{"raid5-4disk-64k", 4, 1},
+                                         MdArray{"raid6-6disk-64k", 6, 2}),
+                         [](const auto& test) { return std::string(test.param.name, 5); });
+
+}  // namespace
+}  // namespace gfraid::test

@@ -1,0 +1,247 @@
+// The life of an array: failures, spares, rebuilds, replacements and scrubs.
+
+#include <sstream>
+
+#include "cli/fixture.h"
+
+namespace gfraid::test {
+namespace {
+
+class Repair : public CliTest {
+ protected:
+  void SetUp() override {
+    create_filled(3, 3);
+    fs::create_directory(path("drawer"));
+  }
+
+  std::string new_disk() {
+    std::string disk = path("new" + std::to_string(++new_disks_));
+    put_file(disk, random_bytes(8 * kMiB, new_disks_));
+    return disk;
+  }
+
+  void unplug(int slot) { fs::rename(disks_[slot], path("drawer/" + std::to_string(slot))); }
+  void plug_in(int slot) { fs::rename(path("drawer/" + std::to_string(slot)), disks_[slot]); }
+  void corrupt(int slot) { overwrite(disks_[slot], 5 * kMiB, "silent corruption"); }
+
+  void write_a_little() {
+    data_.replace(kMiB, 8192, random_bytes(8192, 77));
+    client().write(kMiB, data_.substr(kMiB, 8192), LIBNBD_CMD_FLAG_FUA);
+  }
+
+  // As a new user would: types the first command that `status` shows, until it shows none.
+  void follow_the_advice() {
+    for (int step = 0; step < 8; ++step) {
+      const Outcome shown = gfraid({"status", "tank"});
+      if (shown.status == 0) return expect_whole();
+      const std::vector<Advice> advice = status().advice;
+      if (advice.empty()) continue;  // A task has just finished.
+      for (std::string command : advice[0].commands) {
+        if (!shown.says("  " + command + "\n")) break;  // The state has just moved on.
+        for (size_t at = 0; (at = command.find("NEW-DEVICE")) != std::string::npos;) {
+          command.replace(at, std::string_view("NEW-DEVICE").size(), new_disk());
+        }
+        trail_ << command << ": " << run({"bash", "-c", command});
+      }
+    }
+    FAIL() << trail_.str() << gfraid({"status", "tank"});
+  }
+
+  // Either half of the members gives back every byte.
+  void expect_whole() {
+    const Report report = status();
+    ASSERT_EQ(report.state, "healthy") << trail_.str();
+    EXPECT_EQ(report.can_lose, 3);
+    EXPECT_TRUE(serves_data());
+    expect(0, {"stop", "tank"});
+    for (const int first : {0, 3}) {
+      const auto member = [&](int i) { return report.members[first + i].path; };
+      EXPECT_TRUE(dumps_data({member(0), member(1), member(2)})) << first;
+    }
+  }
+
+  int new_disks_ = 0;
+  std::ostringstream trail_;
+};
+
+TEST_F(Repair, AdviceLeadsBackFromThreeLostMembers) {
+  for (const int slot : {0, 2, 5}) fs::remove(disks_[slot]);
+  follow_the_advice();
+  EXPECT_EQ(new_disks_, 3);
+}
+
+TEST_F(Repair, AdviceLeadsBackFromOneAwayAndOneLost) {
+  unplug(4);
+  unplug(1);
+  start();
+  write_a_little();
+  plug_in(4);
+  follow_the_advice();
+  EXPECT_EQ(new_disks_, 1);
+}
+
+TEST_F(Repair, AdviceLeadsBackFromAFailedMember) {
+  start();
+  expect(0, {"fail", "tank", disks_[2]});
+  write_a_little();
+  follow_the_advice();
+  EXPECT_EQ(new_disks_, 0);
+}
+
+TEST_F(Repair, AdviceLeadsBackFromAMemberThatVanishesWhileServing) {
+  start();
+  fs::remove(disks_[1]);
+  wait_until("it is noticed", [&] { return status().state == "degraded"; });
+  follow_the_advice();
+}
+
+TEST_F(Repair, AdviceLeadsBackFromARemovedMemberThatIsStillRemembered) {
+  start();
+  expect(2, {"remove", "tank", "3"});
+  expect(0, {"fail", "tank", status().members[3].uuid});
+  expect(0, {"remove", "tank", "d3.img"});
+  stop();
+  start();
+  const Outcome shown = expect(1, {"status", "tank"});
+  EXPECT_SAYS(shown, "degraded [UUU_UU], can lose 2 members");
+  EXPECT_SAYS(shown, "Slot 3 lost " + disks_[3] + " at 20");
+  EXPECT_SAYS(shown, "an admin failed it");
+  follow_the_advice();
+}
+
+TEST_F(Repair, AdviceLeadsBackFromAPausedRebuild) {
+  unplug(0);
+  start();
+  expect(0, {"pause", "tank"});
+  expect(0, {"add", "tank", new_disk()});
+  EXPECT_SAYS(expect(1, {"status", "tank"}), "[rUUUUU]");
+  const Report report = status();
+  EXPECT_TRUE(report.task.value().paused);
+  EXPECT_EQ(report.members.size(), 6U);
+  EXPECT_EQ(report.departed.at(0).path, disks_[0]);
+  expect(0, {"remove", "tank", disks_[0]});
+  follow_the_advice();
+}
+
+TEST_F(Repair, AdviceLeadsBackFromACancelledRebuild) {
+  unplug(0);
+  start();
+  expect(0, {"limit", "tank", "1 KiB/s"});
+  expect(0, {"rebuild", "tank", new_disk()});
+  EXPECT_EQ(status().task.value().kind, "rebuild");
+  expect(0, {"cancel", "tank"});
+  expect(0, {"limit", "tank", "unlimited"});
+  EXPECT_EQ(status().map(), "[_UUUUU]");
+  follow_the_advice();
+}
+
+TEST_F(Repair, AdviceLeadsBackFromAFailedArray) {
+  start();
+  for (const char* slot : {"0", "1", "2", "3"}) expect(0, {"fail", "tank", slot, "--force"});
+  EXPECT_EQ(status().state, "failed");
+  follow_the_advice();
+}
+
+TEST_F(Repair, AdviceLeadsBackFromAReadOnlyDegradedArray) {
+  unplug(5);
+  start({"--read-only"});
+  follow_the_advice();
+}
+
+TEST_F(Repair, AdviceLeadsBackFromDamageThatACheckFound) {
+  corrupt(1);
+  start();
+  EXPECT_SAYS(expect(1, {"scrub", "tank", "--check-only", "--wait"}), "1 damaged block, 0 healed");
+  follow_the_advice();
+}
+
+TEST_F(Repair, ASpareTakesOverByItself) {
+  start();
+  const std::string spare = new_disk();
+  EXPECT_SAYS(expect(0, {"add", "tank", spare}), "is a spare");
+  stop();
+  start();
+  expect(0, {"fail", "tank", "4"});
+  expect(0, {"wait", "tank"});
+  EXPECT_EQ(status().members[4].path, spare);
+  expect_whole();
+}
+
+TEST_F(Repair, ReplaceKeepsTheRedundancyAndUpdatesTheConfig) {
+  start();
+  const std::string disk = new_disk();
+  expect(0, {"pause", "tank"});
+  expect(0, {"replace", "tank", "1", disk});
+  const Report during = status();
+  EXPECT_EQ(during.can_lose, 3);
+  EXPECT_EQ(during.members.at(1).path, disks_[1]);
+  EXPECT_EQ(during.members.at(6).state, "replacement");
+  expect(0, {"resume", "tank"});
+  expect(0, {"wait", "tank"});
+  EXPECT_EQ(status().members[1].path, disk);
+  expect_whole();
+  EXPECT_NE(contents_of(config_path()).find(disk), std::string::npos);
+  EXPECT_EQ(contents_of(config_path()).find(disks_[1]), std::string::npos);
+}
+
+TEST_F(Repair, NewMembersPassTheSameChecksAsAtCreation) {
+  start();
+  expect(0, {"fail", "tank", "0"});
+  const std::string used = make_disk("used");
+  const std::string small = make_disk("small", 4 * kMiB);
+  for (const std::string& disk : {used, small}) ASSERT_EQ(run({"mkfs.ext4", "-q", disk}).status, 0);
+  const Words before = snapshot({used, small});
+  for (const Words& command : {Words{"add", "tank"}, Words{"rebuild", "tank"},
+                               Words{"replace", "tank", "1"}, Words{"add-parity", "tank"}}) {
+    EXPECT_SAYS(expect(2, command + Words{used}), "holds ext4");
+    EXPECT_SAYS(expect(2, command + Words{small, "--force"}), "too small");
+    EXPECT_SAYS(expect(2, command + Words{disks_[2], "--force"}), "in use");
+  }
+  EXPECT_SAYS(expect(2, {"fail", "tank", "17"}), "has no member 17");
+  EXPECT_TRUE(snapshot({used, small}) == before);
+
+  expect(0, {"rebuild", "tank", used, "--force", "--wait"});
+  EXPECT_FALSE(run({"wipefs", used}).says("ext4"));
+  expect_whole();
+}
+
+TEST_F(Repair, CommandsRunTheEngineThemselvesWithNoDaemon) {
+  fs::remove(disks_[0]);
+  fs::remove(disks_[4]);
+  EXPECT_SAYS(expect(1, {"rebuild", "tank"}), "NEW-DEVICE");
+  expect(0, {"rebuild", "tank", new_disk(), new_disk()});
+  expect(0, {"fail", "tank", "1"});
+  expect(0, {"add", "tank", disks_[1]});
+  expect(0, {"replace", "tank", "2", new_disk()});
+  EXPECT_SAYS(expect(0, {"scrub", "tank"}), "no damage");
+  EXPECT_SAYS(expect(2, {"pause", "tank"}), "not running");
+  EXPECT_EQ(status().state, "stopped");
+  start();
+  expect_whole();
+}
+
+TEST_F(Repair, ProgressIsPlainInAPipeAndABarOnATerminal) {
+  configure("task_rate_limit = \"8M\"");
+  start();
+  const Outcome piped = expect(0, {"scrub", "tank", "--wait"});
+  EXPECT_SAYS(piped, "of 4 MiB on each member");
+  EXPECT_EQ(piped.err.find_first_of("\r\x1b"), std::string::npos);
+  EXPECT_SAYS(run({"script", "-qec", "gfraid scrub tank --wait", "/dev/null"}), "\r\x1b[K[");
+}
+
+TEST_F(Repair, ScrubNamesTheLyingMemberAndSavesItsBytes) {
+  corrupt(2);
+  start();
+  EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "slot 2, " + disks_[2] + ": 1 block");
+  const Report report = status();
+  EXPECT_EQ(report.members[2].corrupt_blocks, 1U);
+  EXPECT_TRUE(contents_of(report.scrub.last_saved_block).starts_with("silent corruption"));
+  EXPECT_SAYS(
+      expect(0, {"status", "tank", "--prometheus"}),
+      "# TYPE gfraid_scrub_healed_blocks gauge\ngfraid_scrub_healed_blocks{array=\"tank\"} 1\n");
+  EXPECT_SAYS(expect(0, {"scrub", "tank", "--wait", "--json"}), "\"damaged_blocks\": 0");
+  expect_whole();
+}
+
+}  // namespace
+}  // namespace gfraid::test
