@@ -1,0 +1,22 @@
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+add_test(NAME Help.AgreesWithManualsAndCompletion
+         COMMAND ${here}/help_test.sh $<TARGET_FILE_DIR:gfraid>)
+set_tests_properties(Help.AgreesWithManualsAndCompletion PROPERTIES LABELS quick)
+
+if(GFRAID_SANITIZE)
+  return()
+endif()
+
+# The other tests install the package that this one makes.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/gfraid.deb)
+add_test(NAME Package.Builds COMMAND ${here}/make_package.sh ${PROJECT_BINARY_DIR} ${package})
+set_tests_properties(Package.Builds PROPERTIES LABELS slow FIXTURES_SETUP package
+                                               SKIP_RETURN_CODE 77)
+
+function(package_test name label script)
+  add_test(NAME ${name} COMMAND ${here}/${script} ${package} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} FIXTURES_REQUIRED package
+                                          SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endfunction()
+
+package_test(Package.RunsTheDemo slow package_test.sh)
