@@ -38,7 +38,7 @@ Errno move_into_place(const char* from, const char* to, IfExists if_exists) {
 
 std::string read_file(const fs::path& path, size_t limit_bytes) {
   const FileDescriptor fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  struct stat status {};
+  struct stat status{};
   if (!fd || ::fstat(fd.get(), &status) != 0) {
     throw Error("cannot read {}: {}", path.string(), describe_errno(errno));
   }
@@ -59,7 +59,7 @@ std::string read_file(const fs::path& path, size_t limit_bytes) {
 void write_file_durably(const fs::path& path, std::string_view contents, mode_t mode,
                         IfExists if_exists) {
   fs::path target = fs::absolute(path);
-  struct stat old {};
+  struct stat old{};
   if (if_exists == IfExists::replace && ::stat(path.c_str(), &old) == 0) {
     target = fs::canonical(path);
     mode = old.st_mode & ALLPERMS;

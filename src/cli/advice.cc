@@ -88,6 +88,9 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
   if (report.task && report.task->paused) {
     advice.push_back(
         {fmt::format("The {} is paused.", report.task->kind), {command("resume", report)}});
+  } else if (report.task && report.task->kind == "resync") {
+    advice.push_back({"Parity is being brought in sync. No member may be lost until that is done.",
+                      {command("wait", report)}});
   } else if (report.task) {
     advice.push_back({fmt::format("The {} is under way, and needs nothing.", report.task->kind),
                       {command("wait", report)}});
