@@ -1,0 +1,66 @@
+#!/bin/bash
+# The bytes that an 8+2 array writes to its members for each byte of fio's.
+# shellcheck source=tests/interop/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+# expect_cost LIMIT FIO_OPTION... The labels, the log and the final flush all count.
+expect_cost() {
+    local cost
+    start
+    run_fio --end_fsync=1 "${@:2}"
+    cost=$(status '.member_bytes_written / .client_bytes_written')
+    stop
+    printf '%.3f  %s\n' "$cost" "${*:2}"
+    jq -en "$cost >= 1.25 and $cost <= $1" >/dev/null || fail "the limit is $1"
+}
+
+# Members of 64 GiB, since the size of the log and of a region depend on theirs.
+make_array() {
+    need jq
+    need_fio
+    make_files d 10 64G
+}
+
+test_bounds() {
+    local request
+    make_array
+    quietly gfraid create tank --parity 2 "${disks[@]}"
+    serve_by_nbd 'shards = 2'
+    for request in 4k 12k 64k 128k 516k 1M; do
+        expect_cost 1.30 --rw=write --bs=$request --iodepth=1 --size=128M
+    done
+    for request in 4k 1M; do
+        expect_cost 1.30 --rw=write --bs=$request --iodepth=32 --size=128M
+    done
+    expect_cost 6.3 --rw=randwrite --bs=4k --iodepth=32 --size=8G --io_size=64M --norandommap
+}
+
+kernel_count() {
+    local disk fields sectors=0
+    for disk in "${disks[@]}"; do
+        read -ra fields <"/sys/block/${disk#/dev/}/stat"
+        sectors=$((sectors + fields[6]))
+    done
+    echo $((sectors * 512))
+}
+
+counts_agree() { [[ $(status .member_bytes_written) == $(($(kernel_count) - $1)) ]]; }
+
+test_counter() {
+    local slot before
+    need_loop_devices
+    make_array
+    for slot in "${!disks[@]}"; do
+        disks[slot]=$(losetup --find --show "${disks[slot]}") || skip "no loop device is free"
+        at_exit losetup --detach "${disks[slot]}"
+    done
+    create 2
+    before=$(kernel_count)
+    start
+    run_fio --rw=write --bs=128k --size=32M
+    run_fio --rw=randwrite --bs=4k --iodepth=32 --size=64M --io_size=8M --end_fsync=1
+    expect "$(status .client_bytes_written)" $((40 * mib))
+    eventually counts_agree "$before"
+}
+
+main "$@"
