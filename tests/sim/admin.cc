@@ -1,0 +1,216 @@
+#include "sim/admin.h"
+
+#include <algorithm>
+
+namespace gfraid::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMostDisks = 40;
+
+class Meddler {
+ public:
+  explicit Meddler(Stage& stage)
+      : stage_(stage), rig_(stage.rig), dice_(stage.dice), array_(*rig_.array) {}
+
+  // A command may be refused: the checks that follow show whether that did harm.
+  Task<> act() {
+    take_stock(stage_);
+    const int choice = dice_.between(0, 99);
+    try {
+      if (choice < 35) {
+        break_something(choice);
+      } else if (!stage_.cable_is_pulled) {
+        co_await command(choice);
+      }
+    } catch (const Error& error) {
+      log::debug("sim: refused: {}", error.what());
+    }
+  }
+
+  // Any disk that the array is not using, or else a new one.
+  Task<> add_disk() {
+    std::vector<SimDisk*> idle;
+    std::ranges::copy_if(rig_.disks, std::back_inserter(idle),
+                         [&](SimDisk* disk) { return !is_in_use(*disk); });
+    SimDisk& disk = idle.empty() || dice_.one_in(4) ? plug_in_new_disk() : *dice_.pick(idle);
+    disk.set_fault(Fault::none);
+    if (disk.is_open()) co_return;
+    Examined device = co_await Rig::examine(disk);
+    if (stage_.has_crashed) co_return;
+    stage_.count("adds");
+    co_await array_.add(std::move(device));
+  }
+
+ private:
+  void break_something(int choice) {
+    if (stage_.cable_is_pulled) return;
+    if (choice < 2) return pull_cable();
+    if (choice < 8) return break_newcomer();
+    if (stage_.margin() < 1) return;
+    SimDisk& disk = stage_.any_sound_disk();
+    const uint64_t block =
+        rig_.data_offset + round_down(dice_.below(rig_.geometry.member_data_bytes), kBlockBytes);
+    if (choice < 22) {
+      disk.set_fault(any_fault());
+      stage_.lose(disk);
+      stage_.count("member failures");
+    } else if (choice < 28) {
+      disk.make_unreadable(block);
+      stage_.oracle.note_member_loss();
+      stage_.count("bad sectors");
+    } else if (stage_.margin() >= 2 && disk.is_settled(block) && corruption_would_show()) {
+      disk.corrupt(block);
+      stage_.count("corrupt blocks");
+    }
+  }
+
+  // P6 promises nothing for damage that an unchecked write, or a resync, folds into parity.
+  bool corruption_would_show() const {
+    return rig_.options.verify && rig_.options.consistency == Consistency::strict &&
+           array_.status().parity_is_in_sync;
+  }
+
+  Fault any_fault() { return static_cast<Fault>(dice_.between(1, static_cast<int>(Fault::hung))); }
+
+  void break_newcomer() {
+    const ArrayStatus status = array_.status();
+    const MemberStatus member = dice_.pick(status.members);
+    if (member.path.empty() || member.record.state == MemberState::active) return;
+    if (has_sound_predecessor(status, member) && stage_.margin() < 1) return;
+    for (const MemberStatus& other : status.members) {
+      if (other.record.slot == member.record.slot && !other.path.empty())
+        stage_.lose(rig_.disk_at(other.path));
+    }
+    rig_.disk_at(member.path).set_fault(any_fault());
+    stage_.count("failures of spares and rebuilding members");
+  }
+
+  bool has_sound_predecessor(const ArrayStatus& status, const MemberStatus& member) const {
+    return std::ranges::any_of(status.members, [&](const MemberStatus& other) {
+      return other.record.slot == member.record.slot && other.record.state == MemberState::active;
+    });
+  }
+
+  // More members than there are parities. Some may be dropped, which leaves none to spare.
+  void pull_cable() {
+    if (stage_.margin() != std::ssize(stage_.sound) - rig_.geometry.data_members) return;
+    const Fault fault = dice_.pick<Fault>({Fault::vanished, Fault::silent_cable, Fault::hung});
+    const int left = dice_.between(0, rig_.geometry.data_members - 1);
+    while (std::ssize(stage_.sound) > left) {
+      SimDisk& disk = stage_.any_sound_disk();
+      disk.set_fault(fault);
+      stage_.lose(disk);
+    }
+    stage_.cable_is_pulled = true;
+    stage_.count("pulled cables");
+  }
+
+  Task<> command(int choice) {
+    const MemberStatus member = dice_.pick(array_.status().members);
+    const Uuid uuid = member.record.uuid;
+    const bool has_room = rig_.every_disk().size() < kMostDisks;
+    if (choice < 60) {
+      if (has_room && array_.status().state == ArrayState::degraded) co_await add_disk();
+    } else if (choice < 63) {
+      if (has_room) co_await add_disk();
+    } else if (choice < 68) {
+      if (member.path.empty() || member.record.state != MemberState::active || stage_.margin() < 1)
+        co_return;
+      stage_.lose(rig_.disk_at(member.path));
+      co_await array_.fail(uuid, false);
+    } else if (choice < 72) {
+      co_await array_.remove(uuid);
+    } else if (choice < 82) {
+      if (has_room) co_await bring_in_new_disk(choice < 79 ? std::optional(uuid) : std::nullopt);
+    } else if (choice < 92) {
+      co_await array_.scrub(dice_.one_in(3));
+    } else if (choice < 94) {
+      co_await array_.cancel_task();
+    } else {
+      array_.pause_tasks(dice_.one_in(3));
+    }
+  }
+
+  Task<> bring_in_new_disk(std::optional<Uuid> to_replace) {
+    Examined device = co_await Rig::examine(plug_in_new_disk());
+    if (stage_.has_crashed) co_return;
+    if (to_replace) {
+      co_await array_.replace(*to_replace, std::move(device));
+    } else {
+      co_await array_.add_parity(std::move(device));
+    }
+  }
+
+  SimDisk& plug_in_new_disk() { return *rig_.disks.emplace_back(&rig_.new_disk()); }
+
+  bool is_in_use(const SimDisk& disk) const {
+    return std::ranges::count(array_.status().members, disk.info().path, &MemberStatus::path) > 0;
+  }
+
+  Stage& stage_;
+  Rig& rig_;
+  Dice& dice_;
+  Array& array_;
+};
+
+}  // namespace
+
+void take_stock(Stage& stage) {
+  if (stage.has_crashed || stage.cable_is_pulled) return;
+  const ArrayStatus status = stage.rig.array->status();
+  if (status.state == ArrayState::failed) violation("the array failed with enough members");
+  if (!status.lost_bytes.empty()) violation("bytes were given up with enough members");
+  if (!status.undecided_rows.empty()) violation("a row does not match its parity");
+
+  // A slot counts only while none of its disks is faulty: either may be its member by the next
+  // step.
+  std::set<int> shaky_slots;
+  for (const MemberStatus& member : status.members) {
+    if (!member.path.empty() && stage.rig.disk_at(member.path).fault() != Fault::none) {
+      shaky_slots.insert(member.record.slot);
+    }
+  }
+  stage.sound.clear();
+  for (const MemberStatus& member : status.members) {
+    if (member.record.state == MemberState::active && !shaky_slots.contains(member.record.slot)) {
+      stage.sound.insert(&stage.rig.disk_at(member.path));
+    }
+  }
+  const bool is_healthy = stage.margin() == status.geometry.parity_members;
+  if (!is_healthy) stage.oracle.note_member_loss();
+  if (status.parity_is_in_sync) stage.oracle.note_resync_ended(is_healthy);
+}
+
+Task<> meddle(Stage& stage) {
+  Meddler meddler(stage);
+  const uint64_t longest_pause_us = stage.dice.pick<uint64_t>({2000, 10'000, 50'000});
+  while (true) {
+    co_await sleep_for(1us * stage.dice.below(longest_pause_us));
+    if (stage.is_over()) co_return;
+    co_await meddler.act();
+  }
+}
+
+Task<> nurse_to_health(Stage& stage) {
+  Array& array = *stage.rig.array;
+  Meddler meddler(stage);
+  co_await stage.rig.wait_for_tasks();
+  while (array.status().state != ArrayState::healthy) {
+    co_await meddler.add_disk();
+    co_await stage.rig.wait_for_tasks();
+  }
+  for (int pass = 0; pass < 2; ++pass) {
+    co_await array.scrub(false);
+    co_await stage.rig.wait_for_tasks();
+  }
+  const ArrayStatus status = array.status();
+  if (status.scrub.damaged_blocks != 0) violation("a second scrub still finds damage");
+  if (status.can_lose != status.geometry.parity_members)
+    violation("the array does not regain its redundancy");
+  co_await array.volume().flush();
+  take_stock(stage);
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,117 @@
+#include "sim/clients.h"
+
+namespace gfraid::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Whether the client hears of a success. With enough members, nothing else is allowed (P1, P4).
+bool succeeded(const Stage& stage, Errno error, const char* request) {
+  if (stage.has_crashed) return false;
+  if (error != 0 && !stage.cable_is_pulled)
+    violation(fmt::format("a {} failed: {}", request, describe_errno(error)));
+  return error == 0;
+}
+
+Task<> read(Stage& stage, Range range, bool pin) {
+  Bytes bytes(range.size());
+  const Oracle::Moment begun = stage.oracle.begin_read();
+  const Errno error = co_await stage.rig.read(range.begin, bytes);
+  if (!succeeded(stage, error, "read")) co_return;
+  stage.oracle.end_read(begun, range.begin, bytes);
+  if (pin) stage.oracle.pin(range.begin, bytes);
+}
+
+class Client {
+ public:
+  explicit Client(Stage& stage)
+      : stage_(stage),
+        dice_(stage.dice),
+        volume_(stage.rig.array->volume()),
+        info_(volume_.info()) {}
+
+  Task<> act() {
+    const int choice = dice_.between(0, 99);
+    if (choice < 60) return write(somewhere(), fua());
+    if (choice < 80) return read(stage_, somewhere(), false);
+    if (choice < 84) return zero(somewhere(), fua());
+    if (choice < 88) return discard(somewhere(), fua());
+    if (choice < 88 + flush_percent_) return flush();
+    return sleep_for(1us * dice_.skewed(dice_.one_in(4) ? 200'000 : 2000));
+  }
+
+ private:
+  bool fua() { return dice_.one_in(fua_odds_); }
+
+  // Anywhere, in whole stripes, or next to the last range: where requests meet and stripes fill.
+  Range somewhere() {
+    const uint64_t sector = info_.sector_bytes;
+    uint64_t begin =
+        round_down(dice_.below(info_.size_bytes), dice_.one_in(2) ? sector : kBlockBytes);
+    uint64_t length = sector * dice_.skewed(2 * info_.stripe_bytes / sector);
+    const int style = dice_.between(0, 5);
+    if (style == 0) begin = last_.end % info_.size_bytes;
+    if (style == 1) begin = last_.begin;
+    if (style >= 4) {
+      begin = round_down(style == 4 ? begin : last_.begin, info_.stripe_bytes);
+      length = info_.stripe_bytes * dice_.skewed(2);
+    }
+    return last_ = {begin, std::min(begin + length, info_.size_bytes)};
+  }
+
+  Task<> write(Range range, bool fua) {
+    const Bytes bytes = stage_.rig.random_bytes(range.size());
+    const Oracle::Moment change = stage_.oracle.begin_write(range.begin, bytes);
+    log::debug("sim: write {} at {}+{}, fua {}", change, range.begin, range.size(), fua);
+    const Errno error = co_await stage_.rig.write(range.begin, bytes, fua);
+    if (succeeded(stage_, error, "write")) stage_.oracle.end_change(change, range, fua);
+  }
+
+  Task<> zero(Range range, bool fua) {
+    const Oracle::Moment change = stage_.oracle.begin_write(range.begin, Bytes(range.size()));
+    log::debug("sim: zero {} at {}+{}, fua {}", change, range.begin, range.size(), fua);
+    const Errno error =
+        co_await volume_.write_zeroes(range.begin, range.size(), fua, dice_.one_in(2));
+    if (succeeded(stage_, error, "zeroing")) stage_.oracle.end_change(change, range, fua);
+  }
+
+  Task<> discard(Range range, bool fua) {
+    const Oracle::Moment change = stage_.oracle.begin_discard(range);
+    stage_.count("discards");
+    const Errno error = co_await volume_.discard(range.begin, range.size(), fua);
+    if (succeeded(stage_, error, "discard")) stage_.oracle.end_change(change, range, fua);
+  }
+
+  Task<> flush() {
+    const Oracle::Moment begun = stage_.oracle.now();
+    const Errno error = co_await volume_.flush();
+    log::debug("sim: flush {} returned {}", begun, error);
+    if (succeeded(stage_, error, "flush")) stage_.oracle.end_flush(begun);
+  }
+
+  Stage& stage_;
+  Dice& dice_;
+  Volume& volume_;
+  const VolumeInfo& info_;
+  const int flush_percent_ = dice_.between(0, 9);
+  const uint64_t fua_odds_ = 1 + dice_.skewed(64);
+  Range last_;
+};
+
+}  // namespace
+
+Task<> be_a_client(Stage& stage, int requests) {
+  Client client(stage);
+  for (; requests > 0 && !stage.is_over(); --requests) co_await client.act();
+}
+
+Task<> read_everything(Stage& stage, bool pin) {
+  const VolumeInfo& info = stage.rig.array->volume().info();
+  TaskGroup reads;
+  for (uint64_t at = 0; at < info.size_bytes && !stage.has_crashed; at += info.stripe_bytes) {
+    reads.spawn(read(stage, {at, at + info.stripe_bytes}, pin));
+  }
+  co_await reads.join();
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,109 @@
+#include "sim/md_stand_in.h"
+
+#include <algorithm>
+
+#include "format/md_superblock.h"
+#include "format/wire.h"
+
+namespace gfraid::sim {
+namespace {
+
+constexpr size_t kUpdateTimeAt = 192;
+constexpr size_t kResyncOffsetAt = 208;
+constexpr size_t kChecksumAt = 216;
+
+std::optional<MdSuperblock> superblock_of(const SimDisk& disk) {
+  return MdSuperblock::decode(disk.peek(kMdSuperblockOffset));
+}
+
+void stop_cleanly(SimDisk& disk) {
+  Block block = disk.peek(kMdSuperblockOffset);
+  store(block, kUpdateTimeAt, uint64_t{1});
+  store(block, kResyncOffsetAt, ~uint64_t{0});
+  store(block, kChecksumAt, uint32_t{0});
+  uint64_t sum = 0;
+  for (size_t at = 0; at < kSectorBytes; at += 4) sum += load<uint32_t>(block, at);
+  store(block, kChecksumAt, static_cast<uint32_t>(sum + (sum >> 32)));
+  disk.poke(kMdSuperblockOffset, block);
+}
+
+}  // namespace
+
+MdStandIn::MdStandIn(Rig& rig) : rig_(rig), members_(rig.geometry.md_slots()) {
+  std::vector<std::pair<SimDisk*, MdSuperblock>> found;
+  for (SimDisk* disk : rig.disks) {
+    if (const auto superblock = superblock_of(*disk)) found.emplace_back(disk, *superblock);
+  }
+  if (found.empty()) return;
+  if (members_.empty()) violation("an array that md cannot read has an md superblock");
+  const MdSuperblock newest =
+      std::ranges::max(found, {}, [](const auto& entry) { return entry.second.events(); }).second;
+  for (const auto& [disk, superblock] : found) {
+    const int slot = newest.slot_of(superblock.member_number());
+    if (slot == kNoSlot || superblock.events() + 1 < newest.events()) continue;
+    members_[slot] = disk;
+    dirty_ |= superblock.is_dirty();
+  }
+}
+
+bool MdStandIn::is_whole() const {
+  return !members_.empty() && std::ranges::count(members_, nullptr) == 0;
+}
+
+SimDisk* MdStandIn::member_at(uint64_t slice, int position) const {
+  return members_[rig_.geometry.slot_of(slice, position)];
+}
+
+// RAID 6's P and Q by Horner's rule, eight bytes at a time.
+Block MdStandIn::parity_of(uint64_t offset, int parity) const {
+  const uint64_t slice = offset / rig_.geometry.slice_width_bytes();
+  std::array<uint64_t, kBlockBytes / 8> sum{};
+  for (int position = rig_.geometry.data_members; position-- > 0;) {
+    const auto data =
+        std::bit_cast<decltype(sum)>(member_at(slice, position)->peek(rig_.data_offset + offset));
+    for (size_t i = 0; i < sum.size(); ++i) {
+      const uint64_t carries = sum[i] & 0x8080808080808080;
+      const uint64_t doubled = (sum[i] ^ carries) << 1 ^ (carries >> 7) * 0x1d;
+      sum[i] = (parity == 0 ? sum[i] : doubled) ^ data[i];
+    }
+  }
+  return std::bit_cast<Block>(sum);
+}
+
+void MdStandIn::check(const Oracle& oracle) const {
+  if (!is_whole()) return;
+  const Geometry& geometry = rig_.geometry;
+  for (uint64_t offset = 0; offset < geometry.member_data_bytes; offset += kBlockBytes) {
+    const uint64_t at = rig_.data_offset + offset;
+    if (std::ranges::any_of(members_, [at](SimDisk* disk) { return disk->is_damaged(at); }))
+      continue;
+    const uint64_t slice = offset / geometry.slice_width_bytes();
+    for (int position = 0; position < geometry.data_members; ++position) {
+      oracle.check_durable(
+          geometry.volume_offset(slice, position) + offset % geometry.slice_width_bytes(),
+          member_at(slice, position)->peek(at));
+    }
+    for (int parity = 0; parity < geometry.rotating_parities && !dirty_; ++parity) {
+      if (parity_of(offset, parity) == member_at(slice, geometry.data_members + parity)->peek(at))
+        continue;
+      violation(fmt::format("md takes the array for clean, but slice {} has wrong parity", slice));
+    }
+  }
+}
+
+void MdStandIn::write(uint64_t volume_offset, const Block& block) {
+  const Geometry& geometry = rig_.geometry;
+  const uint32_t width = geometry.slice_width_bytes();
+  const Geometry::Place place = geometry.locate(volume_offset);
+  member_at(place.slice, place.position)
+      ->poke(rig_.data_offset + place.slice * width + volume_offset % width, block);
+  for (uint64_t offset = 0; offset < geometry.member_data_bytes; offset += kBlockBytes) {
+    for (int parity = 0; parity < geometry.rotating_parities; ++parity) {
+      member_at(offset / width, geometry.data_members + parity)
+          ->poke(rig_.data_offset + offset, parity_of(offset, parity));
+    }
+  }
+  for (SimDisk* disk : members_) stop_cleanly(*disk);
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,174 @@
+#include "sim/oracle.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "format/wire.h"
+#include "sim/world.h"
+
+namespace gfraid::sim {
+namespace {
+
+uint64_t hash_of(std::span<const std::byte> bytes, size_t offset) {
+  const std::span<const std::byte> sector = bytes.subspan(offset, kSectorBytes);
+  return load<uint64_t>(sector) << 32 | crc32c(sector);
+}
+
+uint64_t hash_of_zeros() {
+  static const uint64_t hash = hash_of(std::array<std::byte, kSectorBytes>{}, 0);
+  return hash;
+}
+
+}  // namespace
+
+Oracle::Oracle(const Geometry& geometry, bool is_strict, bool starts_zeroed)
+    : geometry_(geometry), is_strict_(is_strict), any_exposed_(!starts_zeroed) {
+  const Sector zeroed = {{Kind::value, hash_of_zeros()}};
+  const Sector unknown = {{Kind::anything}, {Kind::exposed}};
+  sectors_.resize(geometry.size_bytes() / kSectorBytes, starts_zeroed ? zeroed : unknown);
+}
+
+std::span<Oracle::Sector> Oracle::sectors_of(Range bytes) {
+  return std::span(sectors_).subspan(bytes.begin / kSectorBytes, bytes.size() / kSectorBytes);
+}
+
+Oracle::Moment Oracle::begin_write(uint64_t offset, std::span<const std::byte> bytes) {
+  const Moment begun = now();
+  for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
+    sectors_[(offset + at) / kSectorBytes].push_back(
+        {Kind::value, hash_of(bytes, at), begun, kNever, true});
+  }
+  return begun;
+}
+
+Oracle::Moment Oracle::begin_discard(Range bytes) {
+  const Moment begun = now();
+  for (Sector& sector : sectors_of(bytes))
+    sector.push_back({Kind::discarded, hash_of_zeros(), begun, kNever});
+  return begun;
+}
+
+void Oracle::end_change(Moment change, Range bytes, bool fua) {
+  const Moment ended = now();
+  for (Sector& sector : sectors_of(bytes)) {
+    Candidate& own = *std::ranges::find(sector, change, &Candidate::begun);
+    own.ended = ended;
+    if (!fua || own.kind != Kind::value) continue;
+    own.is_unflushed = false;
+    for (Candidate& other : sector) other.is_overwritten |= other.ended < change;
+    forget_overwritten(sector);
+  }
+}
+
+void Oracle::end_flush(Moment begun) {
+  for (Sector& sector : sectors_) {
+    const Moment superseded = superseded_before(sector, begun);
+    for (Candidate& candidate : sector) {
+      candidate.is_overwritten |= candidate.ended < superseded;
+      if (candidate.ended < begun) candidate.is_unflushed = false;
+    }
+    forget_overwritten(sector);
+  }
+}
+
+// Whatever ended before the result had been overwritten by `moment`.
+Oracle::Moment Oracle::superseded_before(const Sector& sector, Moment moment) {
+  Moment latest = 0;
+  for (const Candidate& candidate : sector) {
+    if (candidate.kind == Kind::value && candidate.ended < moment)
+      latest = std::max(latest, candidate.begun);
+  }
+  return latest;
+}
+
+void Oracle::forget_overwritten(Sector& sector) const {
+  if (reads_in_flight_ > 0) return;
+  std::erase_if(sector, [](const Candidate& candidate) { return candidate.is_overwritten; });
+}
+
+Oracle::Moment Oracle::begin_read() {
+  ++reads_in_flight_;
+  return now();
+}
+
+void Oracle::end_read(Moment begun, uint64_t offset, std::span<const std::byte> bytes) {
+  --reads_in_flight_;
+  check(begun, offset, bytes);
+}
+
+void Oracle::check_durable(uint64_t offset, std::span<const std::byte> bytes) const {
+  check(0, offset, bytes);
+}
+
+void Oracle::check(Moment moment, uint64_t offset, std::span<const std::byte> bytes) const {
+  for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
+    const Sector& sector = sectors_[(offset + at) / kSectorBytes];
+    const Moment superseded = superseded_before(sector, moment);
+    const uint64_t hash = hash_of(bytes, at);
+    bool matches = false;
+    bool is_excused = false;
+    for (const Candidate& candidate : sector) {
+      if (candidate.ended < superseded) continue;
+      matches |= candidate.kind <= Kind::discarded && candidate.hash == hash;
+      is_excused |=
+          candidate.kind == Kind::anything || (candidate.kind == Kind::exposed && member_lost_);
+    }
+    if (matches || is_excused) continue;
+    std::string allowed;
+    for (const Candidate& candidate : sector) {
+      allowed += fmt::format(" {:x}({}..{})", candidate.hash, candidate.begun, candidate.ended);
+    }
+    const Geometry::Place place = geometry_.locate(offset + at);
+    violation(
+        fmt::format("at {}, volume offset {} (slice {}, position {}) holds {:x}; it has had{}",
+                    moment, offset + at, place.slice, place.position, hash, allowed));
+  }
+}
+
+void Oracle::pin(uint64_t offset, std::span<const std::byte> bytes) {
+  for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
+    Sector& sector = sectors_[(offset + at) / kSectorBytes];
+    std::erase_if(sector,
+                  [](const Candidate& candidate) { return candidate.kind != Kind::exposed; });
+    sector.push_back({Kind::value, hash_of(bytes, at)});
+  }
+}
+
+void Oracle::crash() {
+  reads_in_flight_ = 0;
+  const uint32_t width = geometry_.slice_width_bytes();
+  const auto is_unflushed = [](const Sector& sector) {
+    return std::ranges::any_of(sector, &Candidate::is_unflushed);
+  };
+  for (uint64_t slice = 0; slice < geometry_.slices() && !is_strict_; ++slice) {
+    std::vector<std::span<Sector>> shares;
+    for (int position = 0; position < geometry_.data_members; ++position) {
+      const uint64_t offset = geometry_.volume_offset(slice, position);
+      shares.push_back(sectors_of({offset, offset + width}));
+    }
+    auto all = shares | std::views::join;
+    if (!std::ranges::all_of(all, is_unflushed)) continue;
+    any_exposed_ = true;
+    for (Sector& sector : all) sector.push_back({Kind::exposed});
+  }
+  // Any of the survivors may be what the disks hold, so none supersedes another.
+  for (Sector& sector : sectors_) {
+    forget_overwritten(sector);
+    for (Candidate& candidate : sector) candidate = {candidate.kind, candidate.hash};
+  }
+}
+
+void Oracle::note_resync_ended(bool is_healthy) {
+  if (std::exchange(any_exposed_, false)) {
+    for (Sector& sector : sectors_) {
+      for (Candidate& candidate : sector) {
+        if (candidate.kind == Kind::exposed && member_lost_) candidate.kind = Kind::anything;
+      }
+      std::erase_if(sector,
+                    [](const Candidate& candidate) { return candidate.kind == Kind::exposed; });
+    }
+  }
+  member_lost_ = !is_healthy;
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,133 @@
+#include "sim/rig.h"
+
+#include <cstring>
+
+#include "assembly/assemble.h"
+
+namespace gfraid::sim {
+
+std::string SimHost::save_block(int slot, uint64_t volume_offset,
+                                std::span<const std::byte> bytes) {
+  saved_blocks.push_back({slot, volume_offset, {bytes.begin(), bytes.end()}});
+  return fmt::format("saved block {}", saved_blocks.size());
+}
+
+Rig::Rig(World& the_world, const Shape& shape, size_t shards)
+    : world(the_world),
+      host(world),
+      codec(world),
+      geometry{
+          shape.data_members,
+          shape.parity_members,
+          shape.layout == Layout::md ? std::min(shape.parity_members, 2) : shape.parity_members,
+          shape.chunk_bytes,
+          shape.sector_bytes,
+          shape.stripes * shape.chunk_bytes},
+      data_offset(std::max(kMiB, kLogOffset + shape.log_bytes)),
+      plan(MemoryPlan::make(geometry, 0, shards)),
+      options{.io_deadline = 50 * kTick, .tick = kTick},
+      shape_(shape) {
+  // Not through plan_array(), which would want larger disks and regions.
+  Assembly assembly;
+  std::vector<MemberRecord> members;
+  for (int slot = 0; slot < geometry.slots(); ++slot) {
+    disks.push_back(&make_disk(!shape.zeroes_cheaply));
+    members.push_back(
+        {.uuid = host.random_uuid(), .number = slot, .slot = slot, .data_offset = data_offset});
+    assembly.seats.push_back({members.back().uuid, disks.back()->open()});
+  }
+  Label& label = assembly.label = new_label("sim", geometry, std::move(members), host);
+  label.log_bytes = shape.log_bytes;
+  label.region_bytes = shape.stripes_per_region * shape.chunk_bytes;
+  label.regions = {std::vector<bool>(label.region_count()),
+                   std::vector<bool>(label.region_count())};
+  world.run(create_array(std::move(assembly), host));
+}
+
+Rig::~Rig() {
+  if (array) world.run(stop());
+  for (const auto& disk : every_disk_) disk->kill_process();
+  world.drain();
+  if (pool_) pool_->end_quarantine();
+}
+
+SimDisk& Rig::make_disk(bool has_garbage) {
+  const DiskInfo info{
+      .path = fmt::format("disk{}", every_disk_.size()),
+      .size_bytes = data_offset + geometry.member_data_bytes,
+      .sector_bytes = shape_.sector_bytes,
+      .zeroes_cheaply = shape_.zeroes_cheaply && !(has_garbage && world.dice.one_in(8))};
+  SimDisk& disk = *every_disk_.emplace_back(std::make_unique<SimDisk>(world, info));
+  if (has_garbage) disk.fill_with_garbage(data_offset, info.size_bytes);
+  return disk;
+}
+
+SimDisk& Rig::new_disk() { return make_disk(true); }
+
+SimDisk& Rig::disk_at(const std::string& path) const {
+  return *every_disk_.at(std::stoul(path.substr(std::strlen("disk"))));
+}
+
+Task<std::vector<Examined>> Rig::examine(std::vector<SimDisk*> which) {
+  std::vector<std::shared_ptr<Disk>> handles(which.size());
+  std::ranges::transform(which, handles.begin(), &SimDisk::open);
+  return gfraid::examine(std::move(handles));
+}
+
+Task<Examined> Rig::examine(SimDisk& disk) {
+  std::vector<Examined> devices = co_await examine(std::vector<SimDisk*>(1, &disk));
+  co_return std::move(devices.front());
+}
+
+Task<> Rig::start(bool force) {
+  std::vector<Examined> devices = co_await examine(disks);
+  Assembly assembly = assemble(std::exchange(devices, {}), std::nullopt, force, host);
+  co_await start(std::move(assembly));
+}
+
+Task<> Rig::start(Assembly assembly) {
+  if (!pool_) pool_ = std::make_unique<BufferPool>(plan.buffer_bytes, plan.total_buffers());
+  const Platform platform{plan, world.executors(plan.shards), pool_.get(), &codec, &host};
+  array = co_await Array::open(std::move(assembly), platform, options);
+}
+
+Task<Errno> Rig::stop() {
+  const Errno error = co_await array->stop();
+  array.reset();
+  co_return error;
+}
+
+void Rig::crash(bool loses_power) {
+  for (const auto& disk : every_disk_) {
+    disk->kill_process();
+    if (loses_power) disk->lose_power();
+  }
+}
+
+Task<> Rig::wait_for_tasks() const {
+  while (array->status().task) co_await sleep_for(kTick / 4);
+}
+
+Task<Errno> Rig::write(uint64_t offset, std::span<const std::byte> bytes, bool fua) const {
+  Payload payload = co_await array->volume().allocate(offset, static_cast<uint32_t>(bytes.size()));
+  payload.copy_from(bytes);
+  co_return co_await array->volume().write(std::move(payload), fua);
+}
+
+Task<Errno> Rig::read(uint64_t offset, std::span<std::byte> bytes) const {
+  Payload payload = co_await array->volume().allocate(offset, static_cast<uint32_t>(bytes.size()));
+  const Errno error = co_await array->volume().read(payload);
+  if (error == 0) payload.copy_to(bytes);
+  co_return error;
+}
+
+Bytes Rig::random_bytes(size_t size) const {
+  Bytes bytes(size);
+  const uint64_t step = world.dice.next() | 1;
+  uint64_t word = world.dice.next();
+  for (size_t at = 0; at < size; at += sizeof word, word += step)
+    std::memcpy(&bytes[at], &word, sizeof word);
+  return bytes;
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,96 @@
+// The real engine on simulated disks: what the simulator and the engine's tests both stand on.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "assembly/create.h"
+#include "engine/array.h"
+#include "sim/sim_codec.h"
+#include "sim/sim_disk.h"
+
+namespace gfraid::sim {
+
+using Bytes = std::vector<std::byte>;
+
+class SimHost final : public Host {
+ public:
+  struct SavedBlock {
+    int slot;
+    uint64_t volume_offset;
+    Bytes bytes;
+  };
+
+  explicit SimHost(World& world) : world_(world) {}
+
+  uint64_t random() override { return world_.dice.next(); }
+  int64_t unix_time() override { return world_.now().time_since_epoch() / std::chrono::seconds(1); }
+  void report(const Event& event) override { events.push_back(event); }
+  std::string save_block(int slot, uint64_t volume_offset,
+                         std::span<const std::byte> bytes) override;
+
+  std::vector<Event> events;
+  std::vector<SavedBlock> saved_blocks;
+
+ private:
+  World& world_;
+};
+
+struct Shape {
+  int data_members = 4;
+  int parity_members = 2;
+  uint32_t chunk_bytes = 16 * kKiB;
+  Layout layout = Layout::md;
+  uint64_t stripes = 16;
+  uint64_t stripes_per_region = 2;
+  uint64_t log_bytes = 256 * kKiB;
+  uint32_t sector_bytes = kSectorBytes;
+  bool zeroes_cheaply = true;  // If not, the disks start full of garbage.
+};
+
+class Rig {
+ public:
+  static constexpr Duration kTick = std::chrono::milliseconds(20);
+
+  // Creates the array, on `disks` in the order of their slots.
+  Rig(World& the_world, const Shape& shape, size_t shards = 2);
+  ~Rig();
+
+  World& world;
+  SimHost host;
+  SimCodec codec;
+  Geometry geometry;  // As created.
+  uint64_t data_offset;
+  MemoryPlan plan;  // May be changed until the first start.
+  ArrayOptions options;
+  std::vector<SimDisk*> disks;   // Those that are plugged in.
+  std::unique_ptr<Array> array;  // While it runs.
+
+  // Full of garbage, and not plugged in.
+  SimDisk& new_disk();
+  SimDisk& disk_at(const std::string& path) const;
+  const std::vector<std::unique_ptr<SimDisk>>& every_disk() const { return every_disk_; }
+
+  static Task<std::vector<Examined>> examine(std::vector<SimDisk*> which);
+  static Task<Examined> examine(SimDisk& disk);
+  Task<> start(bool force = false);
+  Task<> start(Assembly assembly);
+  Task<Errno> stop();
+  // The engine lives on, cut off from the disks, until it is stopped.
+  void crash(bool loses_power);
+  Task<> wait_for_tasks() const;
+
+  Task<Errno> write(uint64_t offset, std::span<const std::byte> bytes, bool fua = false) const;
+  Task<Errno> read(uint64_t offset, std::span<std::byte> bytes) const;
+  Bytes random_bytes(size_t size) const;
+
+ private:
+  SimDisk& make_disk(bool has_garbage);
+
+  const Shape shape_;
+  std::vector<std::unique_ptr<SimDisk>> every_disk_;
+  std::unique_ptr<BufferPool> pool_;
+};
+
+}  // namespace gfraid::sim

@@ -1,0 +1,227 @@
+#include "sim/sim_disk.h"
+
+#include <cerrno>
+#include <cstring>
+
+namespace gfraid::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using Operation = DiskRequest::Operation;
+
+const Block& or_zeros(const std::shared_ptr<const Block>& contents) {
+  static constexpr Block kZeros{};
+  return contents ? *contents : kZeros;
+}
+
+// Calls `visit` with the offset and memory of each block among the first `length` bytes.
+template <class Visit>
+void for_each_block(const DiskRequest& request, uint64_t length, Visit visit) {
+  uint64_t done = 0;
+  for (const iovec& part : request.parts) {
+    for (size_t at = 0; at < part.iov_len && done < length;
+         at += kBlockBytes, done += kBlockBytes) {
+      visit(request.offset + done,
+            *reinterpret_cast<Block*>(static_cast<std::byte*>(part.iov_base) + at));
+    }
+  }
+}
+
+}  // namespace
+
+class SimDisk::Handle final : public Disk {
+ public:
+  explicit Handle(SimDisk& disk) : disk_(disk) {}
+
+  const DiskInfo& info() const override { return disk_.info_; }
+  void submit(DiskRequest& request) override { disk_.submit(request, abandoned); }
+  bool is_present() const override { return disk_.fault_ != Fault::vanished; }
+
+  bool abandoned = false;
+
+ private:
+  SimDisk& disk_;
+};
+
+SimDisk::SimDisk(World& world, DiskInfo info)
+    : world_(world), info_(std::move(info)), platter_(info_.size_bytes / kBlockBytes) {}
+
+std::shared_ptr<Disk> SimDisk::open() {
+  if (is_open()) violation(info_.path + " is still open");
+  const auto handle = std::make_shared<Handle>(*this);
+  handle_ = handle;
+  return handle;
+}
+
+void SimDisk::set_fault(Fault fault) { fault_ = fault; }
+
+void SimDisk::submit(DiskRequest& request, bool abandoned) {
+  if ((request.offset | request.length) % kBlockBytes != 0 ||
+      request.offset + request.length > info_.size_bytes) {
+    violation(fmt::format("a request for {}+{} on {}", request.offset, request.length, info_.path));
+  }
+  const auto pending = pending_.insert(pending_.end(), {&request, serial_, abandoned});
+  const Duration longest = world_.dice.one_in(32) ? 10 * latency : latency;
+  world_.after(Duration(world_.dice.below(longest.count())),
+               [this, pending] { complete(pending); });
+}
+
+void SimDisk::complete(std::list<Pending>::iterator pending) {
+  if (fault_ == Fault::hung && !pending->abandoned) {
+    return world_.after(50ms, [this, pending] { complete(pending); });
+  }
+  DiskRequest& request = *pending->request;
+  const int result = execute(*pending);
+  pending_.erase(pending);
+  request.completed(result);
+}
+
+int SimDisk::execute(const Pending& pending) {
+  if (pending.abandoned || fault_ == Fault::silent_cable) return -EIO;
+  if (fault_ == Fault::vanished) return -ENODEV;
+  const DiskRequest& request = *pending.request;
+  Dice& dice = world_.dice;
+  const uint64_t part =
+      (1 + dice.below(std::max<uint64_t>(request.length / kBlockBytes, 1))) * kBlockBytes;
+  const uint64_t length = transfers_short && dice.one_in(8) ? part : request.length;
+
+  switch (request.operation) {
+    case Operation::read:
+      return read(request, length);
+    case Operation::write:
+    case Operation::durable_write:
+      if (fault_ == Fault::full) {
+        write(request, part - kBlockBytes, false);
+        return -ENOSPC;
+      }
+      write(request, length, request.operation == Operation::durable_write);
+      return static_cast<int>(length);
+    case Operation::zero:
+      if (!info_.zeroes_cheaply) return -EOPNOTSUPP;
+      write(request, request.length, false);
+      return 0;
+    case Operation::flush:
+      if (fault_ == Fault::failed_flush) {
+        lose_power();
+        return -EIO;
+      }
+      flush(pending.serial);
+      return 0;
+  }
+  return -EINVAL;
+}
+
+int SimDisk::read(const DiskRequest& request, uint64_t length) {
+  bool readable = true;
+  for_each_block(request, length, [&](uint64_t offset, Block& memory) {
+    if (unreadable_.contains(offset) && is_settled(offset)) {
+      readable = false;
+      memory.fill(std::byte{0xee});
+    } else {
+      memory = peek(offset);
+    }
+  });
+  return readable ? static_cast<int>(length) : -EIO;
+}
+
+void SimDisk::write(const DiskRequest& request, uint64_t length, bool durable) {
+  ++serial_;
+  const auto put = [&](uint64_t offset, Contents contents) {
+    if (!durable) return cache_[offset].push_back({std::move(contents), serial_});
+    cache_.erase(offset);
+    make_durable(offset, std::move(contents));
+  };
+  if (request.operation == Operation::zero) {
+    for (uint64_t at = 0; at < length; at += kBlockBytes) put(request.offset + at, nullptr);
+    return;
+  }
+  bytes_written += length;
+  for_each_block(request, length, [&](uint64_t offset, const Block& memory) {
+    put(offset, std::make_shared<Block>(memory));
+  });
+}
+
+void SimDisk::flush(uint64_t serial) {
+  std::erase_if(cache_, [&](auto& entry) {
+    auto& writes = const_cast<std::vector<CachedWrite>&>(entry.second);
+    std::erase_if(writes, [&](const CachedWrite& write) {
+      if (write.serial <= serial) make_durable(entry.first, write.contents);
+      return write.serial <= serial;
+    });
+    return writes.empty();
+  });
+}
+
+void SimDisk::make_durable(uint64_t offset, Contents contents) {
+  platter_[offset / kBlockBytes] = std::move(contents);
+  unreadable_.erase(offset);
+  corrupt_.erase(offset);
+}
+
+void SimDisk::kill_process() {
+  if (const auto handle = handle_.lock()) handle->abandoned = true;
+  const bool takes_writes = fault_ != Fault::vanished && fault_ != Fault::silent_cable;
+  for (Pending& pending : pending_) {
+    const DiskRequest& request = *pending.request;
+    const bool changes = request.operation != Operation::read &&
+                         (request.operation != Operation::zero || info_.zeroes_cheaply);
+    if (!std::exchange(pending.abandoned, true) && changes && takes_writes &&
+        !world_.dice.one_in(3)) {
+      write(request, request.length, false);
+    }
+  }
+}
+
+void SimDisk::lose_power() {
+  enum Keeps { nothing, everything, some_blocks, some_sectors };
+  Dice& dice = world_.dice;
+  const int keeps = dice.between(nothing, some_sectors);
+  for (auto& [offset, writes] : std::exchange(cache_, {})) {
+    if (keeps == nothing) continue;
+    if (keeps == everything) {
+      make_durable(offset, writes.back().contents);
+    } else if (keeps == some_blocks) {
+      if (dice.one_in(2)) make_durable(offset, dice.pick(writes).contents);
+    } else {
+      Block torn = peek(offset);
+      for (size_t at = 0; at < kBlockBytes; at += info_.sector_bytes) {
+        if (dice.one_in(2)) continue;
+        std::memcpy(&torn[at], &or_zeros(dice.pick(writes).contents)[at], info_.sector_bytes);
+      }
+      platter_[offset / kBlockBytes] = std::make_shared<Block>(torn);
+    }
+  }
+}
+
+const Block& SimDisk::peek(uint64_t offset) const {
+  const auto cached = cache_.find(offset);
+  return or_zeros(cached == cache_.end() ? platter_[offset / kBlockBytes]
+                                         : cached->second.back().contents);
+}
+
+void SimDisk::poke(uint64_t offset, const Block& block) {
+  make_durable(offset, std::make_shared<Block>(block));
+  cache_.erase(offset);
+}
+
+void SimDisk::fill_with_garbage(uint64_t begin, uint64_t end) {
+  for (uint64_t offset = begin; offset < end; offset += kBlockBytes) {
+    std::array<uint64_t, kBlockBytes / 8> words{world_.dice.next()};
+    for (size_t i = 1; i < words.size(); ++i) words[i] = words[i - 1] * 0x5851f42d4c957f2d + 1;
+    poke(offset, std::bit_cast<Block>(words));
+  }
+}
+
+// From one flipped bit to a block of garbage.
+void SimDisk::corrupt(uint64_t offset) {
+  Block block = peek(offset);
+  const uint64_t count = world_.dice.skewed(kBlockBytes);
+  const uint64_t first = world_.dice.one_in(2) ? 0 : world_.dice.below(kBlockBytes - count + 1);
+  for (uint64_t at = first; at < first + count; ++at) {
+    block[at] ^= static_cast<std::byte>(world_.dice.between(1, 255));
+  }
+  poke(offset, block);
+  corrupt_.insert(offset);
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,96 @@
+// A disk with a volatile cache, and every way of failing that the engine must survive.
+#pragma once
+
+#include <array>
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "base/units.h"
+#include "member/disk.h"
+#include "sim/world.h"
+
+namespace gfraid::sim {
+
+using Block = std::array<std::byte, kBlockBytes>;
+
+enum class Fault {
+  none,
+  vanished,      // Every request fails, and it is seen to be gone.
+  silent_cable,  // Every request fails, and that is all.
+  full,          // Writes fail, perhaps halfway.
+  failed_flush,  // Flushes fail, and lose the cache.
+  hung,          // Requests wait until the fault is lifted, and only then take effect.
+};
+
+class SimDisk {
+ public:
+  SimDisk(World& world, DiskInfo info);
+
+  const DiskInfo& info() const { return info_; }
+  Duration latency = std::chrono::microseconds(200);  // At most, as a rule.
+  bool transfers_short = false;                       // Now and then.
+  uint64_t bytes_written = 0;
+
+  // As a process would.
+  std::shared_ptr<Disk> open();
+  bool is_open() const { return !handle_.expired(); }
+
+  Fault fault() const { return fault_; }
+  void set_fault(Fault fault);
+
+  // The process dies: its requests fail, and any write in flight may have reached the cache.
+  void kill_process();
+  // Of the writes in the cache, each sector keeps any one or none.
+  void lose_power();
+
+  // Behind the engine's back. Damage lasts until the block is durably rewritten.
+  const Block& peek(uint64_t offset) const;
+  void poke(uint64_t offset, const Block& block);
+  void fill_with_garbage(uint64_t begin, uint64_t end);
+  void make_unreadable(uint64_t offset) { unreadable_.insert(offset); }
+  void corrupt(uint64_t offset);
+  bool is_settled(uint64_t offset) const { return !cache_.contains(offset); }
+  bool is_damaged(uint64_t offset) const {
+    return unreadable_.contains(offset) || corrupt_.contains(offset);
+  }
+  bool has_unreadable_blocks() const { return !unreadable_.empty(); }
+  bool has_corrupt_blocks() const { return !corrupt_.empty(); }
+  void copy_from(const SimDisk& other) { platter_ = other.platter_; }
+
+ private:
+  class Handle;
+  using Contents = std::shared_ptr<const Block>;  // Null for zeros.
+  struct CachedWrite {
+    Contents contents;
+    uint64_t serial;
+  };
+  struct Pending {
+    DiskRequest* request;
+    uint64_t serial;  // Of the last write that had completed when it was made.
+    bool abandoned = false;
+  };
+
+  void submit(DiskRequest& request, bool abandoned);
+  void complete(std::list<Pending>::iterator pending);
+  int execute(const Pending& pending);
+  int read(const DiskRequest& request, uint64_t length);
+  void write(const DiskRequest& request, uint64_t length, bool durable);
+  void flush(uint64_t serial);
+  void make_durable(uint64_t offset, Contents contents);
+
+  World& world_;
+  DiskInfo info_;
+  Fault fault_ = Fault::none;
+  std::weak_ptr<Handle> handle_;
+  std::list<Pending> pending_;
+  std::vector<Contents> platter_;
+  std::map<uint64_t, std::vector<CachedWrite>> cache_;  // By offset, the oldest first.
+  uint64_t serial_ = 0;
+  std::set<uint64_t> unreadable_;
+  std::set<uint64_t> corrupt_;
+};
+
+}  // namespace gfraid::sim

@@ -1,0 +1,299 @@
+#include "sim/simulation.h"
+
+#include <algorithm>
+
+#include "assembly/assemble.h"
+#include "sim/admin.h"
+#include "sim/clients.h"
+#include "sim/md_stand_in.h"
+
+namespace gfraid::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kLives = 40;
+
+// Mostly tiny, so that requests collide and a run is quick; now and then wide, or sliced.
+Shape any_shape(Dice& dice) {
+  Shape shape{.data_members = dice.between(2, dice.one_in(20) ? 12 : 4),
+              .parity_members = dice.between(1, dice.one_in(20) ? kMaxParityChunks : 3),
+              .chunk_bytes = dice.pick<uint32_t>({4096, 4096, 8192, 8192, 16384}),
+              .layout = dice.one_in(3) ? Layout::rotating : Layout::md,
+              .stripes = 3 + dice.below(8),
+              .stripes_per_region = dice.skewed(4),
+              .log_bytes = kMinLogBytes * dice.skewed(4),
+              .sector_bytes = dice.one_in(4) ? kBlockBytes : kSectorBytes,
+              .zeroes_cheaply = !dice.one_in(6)};
+  if (dice.one_in(100)) {
+    shape.chunk_bytes = 2 * kMaxSliceWidthBytes;
+    shape.data_members = 2;
+    shape.stripes = 3;
+  }
+  return shape;
+}
+
+// So little memory that everything that can wait for it does.
+void ration_memory(Rig& rig, Dice& dice) {
+  const size_t stripe_buffers = rig.geometry.stripe_bytes() / rig.plan.buffer_bytes;
+  rig.plan.max_payload_bytes = 2 * rig.geometry.stripe_bytes();
+  rig.plan.payload_buffers = (2 * stripe_buffers + 1) * dice.skewed(4);
+  rig.plan.cache_buffers = 4 * stripe_buffers * dice.skewed(3);
+  rig.plan.scratch_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.skewed(4);
+  rig.plan.stripes_per_run = dice.skewed(2);
+}
+
+const char* name_of(TaskStatus::Kind kind) {
+  return std::array{"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub", "scrub"}
+      [static_cast<size_t>(kind)];
+}
+
+class Simulation {
+ public:
+  Simulation(uint64_t seed, Tally& tally)
+      : world_(seed),
+        shape_(any_shape(dice_)),
+        rig_(world_, shape_, dice_.between(1, 3)),
+        is_strict_(dice_.one_in(3)),
+        stage_{rig_,
+               dice_,
+               Oracle(rig_.geometry, is_strict_, shape_.zeroes_cheaply),
+               tally,
+               {rig_.disks.begin(), rig_.disks.end()}} {
+    ration_memory(rig_, dice_);
+    rig_.options.consistency = is_strict_ ? Consistency::strict : Consistency::fast;
+    rig_.options.verify = dice_.one_in(is_strict_ ? 2 : 8);
+    log::debug("sim: {}+{}, {} rotating, chunk {}, {} stripes, {} shards, strict {}, verify {}",
+               shape_.data_members, shape_.parity_members, rig_.geometry.rotating_parities,
+               shape_.chunk_bytes, shape_.stripes, rig_.plan.shards, is_strict_,
+               rig_.options.verify);
+  }
+
+  void run() {
+    if (shape_.zeroes_cheaply && rig_.geometry.md_slots() == rig_.geometry.slots() &&
+        dice_.one_in(4))
+      begin_as_md_array();
+    for (int life = 0; life < kLives; ++life) {
+      rearrange_disks();
+      if (dice_.one_in(10)) world_.run(read_without_writing());
+      live();
+      const MdStandIn md(rig_);
+      md.check(stage_.oracle);
+      if (dice_.one_in(15)) lend_to_md();
+    }
+    converge();
+    stage_.tally["GPU hangs"] += rig_.codec.hangs;
+  }
+
+ private:
+  void live() {
+    stage_.has_crashed = stage_.cable_is_pulled = stage_.is_winding_down = false;
+    rig_.codec.has_gpu = dice_.one_in(2);
+    rig_.options.task_bytes_per_second = dice_.one_in(2) ? 0 : 100 * kKiB * dice_.skewed(20);
+    const uint64_t steps =
+        1 + dice_.below(dice_.pick<uint64_t>({60, 150, 150, 300, 1500}) * rig_.disks.size());
+    world_.run(serve(), steps, [this] { crash(); });
+    for (SimDisk* disk : rig_.disks) disk->set_fault(Fault::none);
+    world_.drain();
+    if (std::exchange(stage_.cable_is_pulled, false)) stage_.sound.clear();
+  }
+
+  Task<> serve() {
+    try {
+      co_await rig_.start();
+    } catch (const Error& error) {
+      if (!stage_.has_crashed) violation(fmt::format("it does not start: {}", error.what()));
+      co_return;
+    }
+    take_stock(stage_);
+    if (dice_.one_in(2)) co_await read_everything(stage_, true);
+
+    TaskGroup meddling;
+    meddling.spawn(meddle(stage_));
+    TaskGroup clients;
+    const std::vector<Executor*> executors = world_.executors(rig_.plan.shards);
+    for (int count = dice_.between(1, 5); count > 0; --count) {
+      clients.spawn(on(*dice_.pick(executors), be_a_client(stage_, dice_.between(20, 100))));
+    }
+    co_await clients.join();
+    stage_.is_winding_down = true;
+    co_await meddling.join();
+
+    take_stock(stage_);
+    is_stopping_ = true;
+    const Oracle::Moment begun = stage_.oracle.now();
+    const Errno error = co_await rig_.stop();
+    is_stopping_ = false;
+    if (stage_.has_crashed) co_return;
+    if (error != 0 && !stage_.cable_is_pulled) violation("a stop failed");
+    if (error == 0) stage_.oracle.end_flush(begun);
+    stage_.count("stops");
+    rig_.crash(true);
+    stage_.oracle.crash();
+  }
+
+  void crash() {
+    const bool loses_power = !dice_.one_in(10);
+    stage_.count(loses_power ? kPowerCuts : "kills");
+    if (rig_.array) take_stock(stage_);
+    if (loses_power) count_circumstances();
+    stage_.has_crashed = true;
+    rig_.crash(loses_power);
+    stage_.oracle.crash();
+  }
+
+  void count_circumstances() const {
+    if (!rig_.array) return stage_.count("power cuts in recovery");
+    if (is_stopping_) stage_.count("power cuts in a stop");
+    const ArrayStatus status = rig_.array->status();
+    if (status.state == ArrayState::degraded) stage_.count("power cuts while degraded");
+    if (status.task) stage_.count(fmt::format("power cuts in {}", name_of(status.task->kind)));
+  }
+
+  // Between two lives, disks go missing, come back and change places.
+  void rearrange_disks() {
+    std::erase_if(unplugged_, [this](SimDisk* disk) {
+      if (stage_.margin() < 2 && (disk->has_unreadable_blocks() || disk->has_corrupt_blocks()))
+        return false;
+      if (!dice_.one_in(2)) return false;
+      rig_.disks.push_back(disk);
+      return true;
+    });
+    const int margin = std::max(stage_.margin(), 0);
+    const int losses = dice_.one_in(2) ? 0 : dice_.one_in(2) ? margin : dice_.between(0, margin);
+    for (int count = 0; count < losses; ++count) unplug(stage_.any_sound_disk());
+    if (losses > 0 && losses == margin) stage_.count("starts with no parity to spare");
+
+    for (size_t i = 0; i < rig_.disks.size(); ++i) {
+      std::swap(rig_.disks[i], rig_.disks[dice_.below(i + 1)]);
+    }
+    for (SimDisk* disk : rig_.disks) {
+      disk->latency = 1us * dice_.pick<int>({50, 200, 200, 2000});
+      disk->transfers_short = dice_.one_in(8);
+    }
+  }
+
+  void unplug(SimDisk& disk) {
+    std::erase(rig_.disks, &disk);
+    unplugged_.push_back(&disk);
+    stage_.lose(disk);
+    stage_.count("members lost between starts");
+  }
+
+  // As `dump` does.
+  Task<> read_without_writing() {
+    const auto bytes_written = [this] {
+      uint64_t sum = 0;
+      for (const SimDisk* disk : rig_.disks) sum += disk->bytes_written;
+      return sum;
+    };
+    const uint64_t before = bytes_written();
+    stage_.has_crashed = false;
+    rig_.options.read_only = true;
+    co_await rig_.start();
+    if (rig_.array->status().state != ArrayState::healthy) stage_.oracle.note_member_loss();
+    co_await read_everything(stage_, false);
+    co_await rig_.stop();
+    rig_.options.read_only = false;
+    if (bytes_written() != before) violation("a read-only array wrote to a member");
+    stage_.count("read-only starts");
+  }
+
+  // md writes a block, after which only md's own members count.
+  void lend_to_md() {
+    MdStandIn md(rig_);
+    const auto is_flawless = [](SimDisk* disk) {
+      return !disk->has_unreadable_blocks() && !disk->has_corrupt_blocks();
+    };
+    if (!md.is_whole() || !std::ranges::all_of(rig_.disks, is_flawless)) return;
+    rig_.crash(true);
+    if (!MdStandIn(rig_).is_whole()) return;
+    md_writes(md);
+    stage_.sound = {md.members().begin(), md.members().end()};
+    stage_.count("md writes");
+  }
+
+  void md_writes(MdStandIn& md) {
+    const uint64_t offset = round_down(dice_.below(rig_.geometry.size_bytes()), kBlockBytes);
+    Block block;
+    std::ranges::copy(rig_.random_bytes(kBlockBytes), block.begin());
+    md.write(offset, block);
+    stage_.oracle.end_change(stage_.oracle.begin_write(offset, block),
+                             {offset, offset + kBlockBytes}, true);
+  }
+
+  void begin_as_md_array() {
+    MdStandIn md(rig_);
+    for (int count = 0; count < 8; ++count) md_writes(md);
+    for (SimDisk* disk : rig_.disks) {
+      for (const uint64_t offset : kLabelOffsets)
+        disk->fill_with_garbage(offset, offset + kBlockBytes);
+    }
+    do {
+      stage_.has_crashed = false;
+      world_.run(adopt(), 1 + dice_.below(16 * rig_.disks.size()), [this] {
+        stage_.has_crashed = true;
+        stage_.count(kPowerCuts);
+        stage_.count("power cuts in adopt");
+        rig_.crash(true);
+      });
+      if (!MdStandIn(rig_).is_whole()) violation("md cannot assemble a half-adopted array");
+      MdStandIn(rig_).check(stage_.oracle);
+    } while (stage_.has_crashed);
+  }
+
+  Task<> adopt() {
+    const std::vector<Examined> devices = co_await Rig::examine(rig_.disks);
+    try {
+      co_await adopt_array(assemble_from_md(devices, "sim", MdPurpose::adopt, rig_.host),
+                           rig_.host);
+    } catch (const Error& error) {
+      if (!stage_.has_crashed) violation(fmt::format("it cannot be adopted: {}", error.what()));
+    }
+  }
+
+  // With no more faults it must become whole. Then any m members may go, and no more.
+  void converge() {
+    stage_.has_crashed = false;
+    rig_.options.task_bytes_per_second = 0;
+    world_.run(rig_.start());
+    take_stock(stage_);
+    world_.run(nurse_to_health(stage_));
+    world_.run(read_everything(stage_, true));
+    if (world_.run(rig_.stop()) != 0) violation("the last stop failed");
+    MdStandIn(rig_).check(stage_.oracle);
+
+    std::erase_if(rig_.disks, [this](SimDisk* disk) { return !stage_.sound.contains(disk); });
+    while (std::ssize(rig_.disks) > shape_.data_members) unplug(stage_.any_sound_disk());
+    world_.run(read_without_writing());
+    unplug(stage_.any_sound_disk());
+    try {
+      world_.run(rig_.start());
+      violation("it starts with too few members");
+    } catch (const Error& error) {
+      log::debug("sim: refused: {}", error.what());
+    }
+  }
+
+  World world_;
+  Dice& dice_ = world_.dice;
+  const Shape shape_;
+  Rig rig_;
+  const bool is_strict_;
+  Stage stage_;
+  std::vector<SimDisk*> unplugged_;
+  bool is_stopping_ = false;
+};
+
+}  // namespace
+
+void simulate(uint64_t seed, Tally& tally) {
+  try {
+    Simulation(seed, tally).run();
+  } catch (const Error& error) {
+    violation(error.what());
+  }
+  ++tally["seeds"];
+}
+
+}  // namespace gfraid::sim

@@ -1,0 +1,62 @@
+// What the actors of one simulation share.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "base/log.h"
+#include "sim/oracle.h"
+#include "sim/rig.h"
+
+namespace gfraid::sim {
+
+// How often each kind of thing has happened.
+using Tally = std::map<std::string, uint64_t>;
+
+struct Stage {
+  Rig& rig;
+  Dice& dice;
+  Oracle oracle;
+  Tally& tally;
+
+  // The disks that are known to be good active members. The actors break others freely, and these
+  // only as far as the parities allow.
+  std::set<SimDisk*> sound;
+
+  // Of the present life of the daemon:
+  bool has_crashed = false;  // Whatever the engine says now, nobody hears it.
+  bool cable_is_pulled = false;
+  bool is_winding_down = false;
+
+  bool is_over() const { return has_crashed || is_winding_down; }
+
+  void count(const std::string& what) const {
+    ++tally[what];
+    log::debug("sim: {}", what);
+  }
+
+  // How many more members may be lost. Finding a corrupt block takes two parities.
+  int margin() const {
+    int margin = static_cast<int>(sound.size()) - rig.geometry.data_members;
+    for (const SimDisk* disk : rig.disks) {
+      margin -= (disk->has_unreadable_blocks() ? 1 : 0) + (disk->has_corrupt_blocks() ? 2 : 0);
+    }
+    return margin;
+  }
+
+  SimDisk& any_sound_disk() const {
+    std::vector<SimDisk*> choices;
+    for (SimDisk* disk : rig.disks) {
+      if (sound.contains(disk)) choices.push_back(disk);
+    }
+    return *dice.pick(choices);
+  }
+
+  void lose(SimDisk& disk) {
+    sound.erase(&disk);
+    oracle.note_member_loss();
+  }
+};
+
+}  // namespace gfraid::sim
