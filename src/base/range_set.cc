@@ -1,5 +1,7 @@
 #include "base/range_set.h"
 
+#include <algorithm>
+
 namespace gfraid {
 
 void RangeSet::insert(Range range) {
@@ -27,9 +29,11 @@ void RangeSet::erase(Range range) {
   }
 }
 
-bool RangeSet::intersects(Range range) const {
-  const auto after = ends_.lower_bound(range.end);
-  return range.size() > 0 && after != ends_.begin() && std::prev(after)->second > range.begin;
+std::optional<Range> RangeSet::first_within(Range range) const {
+  auto first = ends_.upper_bound(range.begin);
+  if (first != ends_.begin() && std::prev(first)->second > range.begin) --first;
+  if (range.size() == 0 || first == ends_.end() || first->first >= range.end) return std::nullopt;
+  return Range{std::max(first->first, range.begin), std::min(first->second, range.end)};
 }
 
 std::vector<Range> RangeSet::ranges() const {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace gfraid {
@@ -22,7 +23,9 @@ class RangeSet {
  public:
   void insert(Range range);
   void erase(Range range);
-  bool intersects(Range range) const;
+  bool intersects(Range range) const { return first_within(range).has_value(); }
+  // The first run of the set's members that lie in `range`.
+  std::optional<Range> first_within(Range range) const;
 
   bool empty() const { return ends_.empty(); }
   size_t range_count() const { return ends_.size(); }

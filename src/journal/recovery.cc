@@ -10,6 +10,8 @@
 namespace gfraid {
 namespace {
 
+constexpr uint64_t kMaxRedoBytes = 256 * kKiB;
+
 struct FoundRecord {
   LogRecord record;
   uint64_t data_offset;  // Where its blocks lie on the disk.
@@ -111,29 +113,36 @@ Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger) {
   co_return co_await ledger.commit();
 }
 
-Task<> redo(Member& member, const LogExtent& extent, uint64_t logged_at, bool in_memory) {
-  const Range range{extent.offset, extent.offset + extent.length};
-  const bool has_data = extent.kind == LogExtent::Kind::data;
-  if (in_memory) {
-    member.redirect(range, has_data ? std::optional(logged_at) : std::nullopt);
-  } else if (has_data) {
-    const Blocks blocks(extent.length);
-    const Errno error = co_await member.read_metadata(blocks, logged_at);
-    if (error != 0) member.fail(FailureCause::damaged_log, error);
-    co_await member.write(blocks, extent.offset);
-  } else {
-    co_await member.zero(range);
-  }
-}
-
-Task<> redo(const MemberLog& log, uint64_t last, bool in_memory) {
+Overlay overlay_of(const MemberLog& log, uint64_t last_sequence) {
+  Overlay overlay;
   for (const FoundRecord& found : log.records) {
-    if (found.record.sequence > last) break;
+    if (found.record.sequence > last_sequence) break;
     uint64_t at = found.data_offset;
     for (const LogExtent& extent : found.record.extents) {
-      co_await redo(*log.member, extent, at, in_memory);
+      const bool has_data = extent.kind == LogExtent::Kind::data;
+      overlay.set({extent.offset, extent.offset + extent.length},
+                  has_data ? std::optional(at) : std::nullopt);
       at += extent.logged_bytes();
     }
+  }
+  return overlay;
+}
+
+// Writes only each block's last value. Were it to go through the older ones, a second power cut
+// would leave md, which knows no log, with those in place of flushed data.
+Task<> redo(Member& member, Overlay overlay, uint64_t member_data_bytes) {
+  using Source = Overlay::Run::Source;
+  for (Range rest{0, member_data_bytes}; rest.size() > 0;) {
+    Overlay::Run run = overlay.first_run(rest);
+    if (run.source == Source::zeros) co_await member.zero(run.range);
+    if (run.source == Source::log) {
+      run.range.end = std::min(run.range.end, run.range.begin + kMaxRedoBytes);
+      const Blocks blocks(run.range.size());
+      const Errno error = co_await member.read_metadata(blocks, run.logged_at);
+      if (error != 0) member.fail(FailureCause::damaged_log, error);
+      co_await member.write(blocks, run.range.begin);
+    }
+    rest.begin = run.range.end;
   }
 }
 
@@ -163,7 +172,14 @@ Task<Errno> recover(Ledger& ledger, Flusher& flusher) {
   if (verdict.last_to_redo > 0) {
     log::info("{}: redoing {} commits from the log", ledger.label().name, verdict.last_to_redo);
   }
-  for (const MemberLog& log : logs) group.spawn(redo(log, verdict.last_to_redo, in_memory));
+  for (const MemberLog& log : logs) {
+    Overlay overlay = overlay_of(log, verdict.last_to_redo);
+    if (in_memory) {
+      log.member->read_through(std::move(overlay));
+    } else {
+      group.spawn(redo(*log.member, std::move(overlay), ledger.label().geometry.member_data_bytes));
+    }
+  }
   co_await group.join();
   if (in_memory) co_return 0;
 

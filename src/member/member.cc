@@ -66,51 +66,35 @@ Task<Errno> Member::read(DiskIo io) {
     ++read_errors_;
     fail_if(error, error == kPastTheEnd ? FailureCause::vanished : FailureCause::read_error);
   }
-  co_return error;
+  // A disk that has just failed a flush may have dropped its cache, and answered with old bytes.
+  co_return error == 0 && failed_ ? EIO : error;
 }
 
 Task<Errno> Member::read(Buffer& buffer, uint64_t offset, Range range) {
   const std::span<std::byte> bytes = part_of(buffer, range);
-  const bool plain = redirected_blocks_.empty() && redirected_to_zeros_.empty();
   Task<Errno> reading =
-      plain ? read(DiskIo(Operation::read, data_offset_ + offset + range.begin, bytes))
-            : read_redirected(bytes, offset + range.begin);
+      overlay_.empty() ? read(DiskIo(Operation::read, data_offset_ + offset + range.begin, bytes))
+                       : read_through_overlay(bytes, offset + range.begin);
   const Errno error = co_await reading;
   if (error == kOverdue) buffer.quarantine();
   co_return error;
 }
 
-Task<Errno> Member::read_redirected(std::span<std::byte> bytes, uint64_t offset) {
-  while (!bytes.empty()) {
-    const auto logged = redirected_blocks_.lower_bound(offset);
-    const bool has_logged =
-        logged != redirected_blocks_.end() && logged->first < offset + bytes.size();
-    const bool has_zeros = redirected_to_zeros_.intersects({offset, offset + bytes.size()});
-    const std::span<std::byte> part = has_logged || has_zeros ? bytes.first(kBlockBytes) : bytes;
-    const bool is_logged = has_logged && logged->first == offset;
-    if (!is_logged && redirected_to_zeros_.intersects({offset, offset + kBlockBytes})) {
+Task<Errno> Member::read_through_overlay(std::span<std::byte> bytes, uint64_t offset) {
+  using Source = Overlay::Run::Source;
+  for (Range rest{offset, offset + bytes.size()}; rest.size() > 0;) {
+    const Overlay::Run run = overlay_.first_run(rest);
+    const std::span<std::byte> part = bytes.subspan(rest.begin - offset, run.range.size());
+    const uint64_t at = run.source == Source::log ? run.logged_at : data_offset_ + rest.begin;
+    rest.begin = run.range.end;
+    if (run.source == Source::zeros) {
       std::ranges::fill(part, std::byte{0});
-    } else {
-      const uint64_t source = is_logged ? logged->second : data_offset_ + offset;
-      const Errno error = co_await read(DiskIo(Operation::read, source, part));
-      if (error != 0) co_return error;
+      continue;
     }
-    offset += part.size();
-    bytes = bytes.subspan(part.size());
+    const Errno error = co_await read(DiskIo(Operation::read, at, part));
+    if (error != 0) co_return error;
   }
   co_return 0;
-}
-
-void Member::redirect(Range range, std::optional<uint64_t> disk_offset) {
-  if (!disk_offset) {
-    redirected_blocks_.erase(redirected_blocks_.lower_bound(range.begin),
-                             redirected_blocks_.lower_bound(range.end));
-    redirected_to_zeros_.insert(range);
-    return;
-  }
-  for (uint64_t at = 0; at < range.size(); at += kBlockBytes) {
-    redirected_blocks_[range.begin + at] = *disk_offset + at;
-  }
 }
 
 Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {

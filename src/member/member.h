@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -16,6 +15,7 @@
 #include "base/range_set.h"
 #include "format/label.h"
 #include "member/disk_io.h"
+#include "member/overlay.h"
 #include "memory/buffer_pool.h"
 
 namespace gfraid {
@@ -69,15 +69,14 @@ class Member {
   // `io` is a durable write.
   Task<> write_metadata(DiskIo io);
 
-  // For redoing the log in memory, before the member is shared: reads of `range` are to return
-  // zeros, or else what lies at `disk_offset`.
-  void redirect(Range range, std::optional<uint64_t> disk_offset);
+  // Redoes the log in memory. Only before the member is shared.
+  void read_through(Overlay overlay) { overlay_ = std::move(overlay); }
 
  private:
   static constexpr uint64_t kAllSlices = std::numeric_limits<uint64_t>::max();
 
   Task<Errno> read(DiskIo io);
-  Task<Errno> read_redirected(std::span<std::byte> bytes, uint64_t offset);
+  Task<Errno> read_through_overlay(std::span<std::byte> bytes, uint64_t offset);
   Task<Errno> write(DiskIo io);
   void fail_if(Errno error, FailureCause cause);
 
@@ -100,8 +99,7 @@ class Member {
   Failure failure_;
   bool unsettled_ = false;
 
-  std::map<uint64_t, uint64_t> redirected_blocks_;
-  RangeSet redirected_to_zeros_;  // Except for the blocks above.
+  Overlay overlay_;
 };
 
 }  // namespace gfraid
