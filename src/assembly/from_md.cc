@@ -9,20 +9,25 @@
 namespace gfraid {
 namespace {
 
-// gfraid raises the event count at every start, so an unsigned superblock that it has dealt with
-// is behind the signed ones.
-bool md_has_written(const std::vector<Examined>& devices, const Uuid& uuid) {
-  std::optional<uint64_t> by_md;
-  uint64_t by_gfraid = 0;
+// The device with the newest superblock from md's hand, if gfraid has yet to deal with it. Before
+// gfraid writes anything it signs those of all live members, and raises their event count.
+const Examined* last_written_by_md(const std::vector<Examined>& devices, const Label& label) {
+  const Examined* newest = nullptr;
+  uint64_t signed_events = label.md_events;
+  bool is_on_live_member = false;
   for (const Examined& device : devices) {
-    if (!device.md || device.md->array_uuid() != uuid) continue;
+    if (!device.md || device.md->array_uuid() != label.array_uuid) continue;
     if (device.md->is_signed()) {
-      by_gfraid = std::max(by_gfraid, device.md->events());
-    } else {
-      by_md = std::max(by_md.value_or(0), device.md->events());
+      signed_events = std::max(signed_events, device.md->events());
+      continue;
     }
+    if (newest == nullptr || device.md->events() > newest->md->events()) newest = &device;
+    const MemberRecord* member = device.copy ? label.find(device.copy->member_uuid) : nullptr;
+    is_on_live_member |= member != nullptr && member->is_live() &&
+                         device.copy->label.generation >= label.base_generation;
   }
-  return by_md && *by_md >= by_gfraid;
+  if (newest == nullptr) return nullptr;
+  return is_on_live_member || newest->md->events() >= signed_events ? newest : nullptr;
 }
 
 void require_same_shape(const Label& label, const MdView& view) {
@@ -66,7 +71,7 @@ void distrust_all_parity(Label& label) {
   label.regions.unsynced.assign(label.region_count(), true);
 }
 
-Uuid only_md_array(const std::vector<Examined>& devices) {
+const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
   for (const Examined& device : devices) {
     if (!device.md) {
       throw Error(
@@ -78,7 +83,8 @@ Uuid only_md_array(const std::vector<Examined>& devices) {
                   devices.front().path(), device.path());
     }
   }
-  return devices.at(0).md->array_uuid();
+  return *std::ranges::max_element(devices, {},
+                                   [](const Examined& device) { return device.md->events(); });
 }
 
 void require_adoptable(const MdView& view, const std::vector<Examined>& devices) {
@@ -114,8 +120,9 @@ void require_adoptable(const MdView& view, const std::vector<Examined>& devices)
 
 void follow_md(Assembly& assembly, const std::vector<Examined>& devices, bool force, Host& host) {
   Label& label = assembly.label;
-  if (!md_has_written(devices, label.array_uuid)) return;
-  const MdView view = MdView::of(devices, label.array_uuid);
+  const Examined* speaker = last_written_by_md(devices, label);
+  if (speaker == nullptr) return;
+  const MdView view = MdView::of(devices, *speaker);
   require_same_shape(label, view);
   if (view.dirty && view.is_degraded() && !force) {
     throw Error(
@@ -146,8 +153,7 @@ void follow_md(Assembly& assembly, const std::vector<Examined>& devices, bool fo
 
 Assembly assemble_from_md(const std::vector<Examined>& devices, const std::string& name,
                           MdPurpose purpose, Host& host) {
-  const Uuid uuid = only_md_array(devices);
-  const MdView view = MdView::of(devices, uuid);
+  const MdView view = MdView::of(devices, newest_of_one_md_array(devices));
   if (purpose == MdPurpose::adopt) require_adoptable(view, devices);
   if (view.dirty && view.is_degraded()) {
     throw Error(
@@ -164,7 +170,7 @@ Assembly assemble_from_md(const std::vector<Examined>& devices, const std::strin
     assembly.seats.push_back(view.in_sync[slot]->seat(members.back().uuid));
   }
   Label& label = assembly.label = new_label(name, view.geometry(), std::move(members), host);
-  label.array_uuid = uuid;
+  label.array_uuid = view.newest->md->array_uuid();
   label.created_unix_time = view.newest->md->created_unix_time();
   if (view.dirty) distrust_all_parity(label);
   // Outrank the labels of any earlier adoption.

@@ -71,25 +71,19 @@ void require_known_shape(const Examined& device) {
 
 }  // namespace
 
-MdView MdView::of(const std::vector<Examined>& devices, const Uuid& uuid) {
-  std::vector<const Examined*> own;
-  for (const Examined& device : devices) {
-    if (device.md && device.md->array_uuid() == uuid) own.push_back(&device);
-  }
-  MdView view;
-  view.newest = std::ranges::max(own, {}, [](const Examined* device) {
-    return std::pair(device->md->events(), !device->md->is_signed());
-  });
+MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker) {
+  MdView view{&speaker};
   const MdSuperblock& newest = *view.newest->md;
   require_known_shape(*view.newest);
   view.in_sync.resize(newest.raid_disks());
 
-  for (const Examined* device : own) {
-    const MdSuperblock& md = *device->md;
+  for (const Examined& device : devices) {
+    if (!device.md || device.md->array_uuid() != newest.array_uuid()) continue;
+    const MdSuperblock& md = *device.md;
     if (newest.events() - md.events() > 1) continue;
-    require_plain_features(*device);
+    require_plain_features(device);
     const int slot = newest.slot_of(md.member_number());
-    const uint64_t size = device->disk->info().size_bytes;
+    const uint64_t size = device.disk->info().size_bytes;
     if (slot == kNoSlot ||
         (md.features() & (MdSuperblock::kRecovering | MdSuperblock::kReplacement)) != 0 ||
         size < md.data_offset() || size - md.data_offset() < newest.member_data_bytes()) {
@@ -97,9 +91,9 @@ MdView MdView::of(const std::vector<Examined>& devices, const Uuid& uuid) {
     }
     if (view.in_sync[slot] != nullptr) {
       throw Error("{} and {} are both slot {} of the md array; leave out the one that is a copy",
-                  view.in_sync[slot]->path(), device->path(), slot);
+                  view.in_sync[slot]->path(), device.path(), slot);
     }
-    view.in_sync[slot] = device;
+    view.in_sync[slot] = &device;
     view.dirty |= md.is_dirty();
   }
   if (const std::optional<std::string> problem = view.geometry().problem()) {

@@ -12,9 +12,9 @@ struct MdView {
   std::vector<const Examined*> in_sync;  // By slot, and null where there is none.
   bool dirty = false;
 
-  // Looks at the superblocks of the array `uuid`, of which there must be one. Throws Error, with
-  // the remedy, unless they describe a plain RAID 5 or 6 that gfraid can use.
-  static MdView of(const std::vector<Examined>& devices, const Uuid& uuid);
+  // The array as the superblock of `speaker` has it. Throws Error, with the remedy, unless that is
+  // a plain RAID 5 or 6 that gfraid can use.
+  static MdView of(const std::vector<Examined>& devices, const Examined& speaker);
 
   Geometry geometry() const;
   bool is_degraded() const;

@@ -43,6 +43,7 @@ struct DiskHeader {
   uint64_t generation;
   uint64_t base_generation;
   History history;
+  uint64_t md_events;
   uint64_t scrub_next_slice;
   int64_t scrub_finished_unix_time;
   uint64_t scrub_damaged_blocks;
@@ -53,7 +54,7 @@ struct DiskHeader {
   Section unsynced;
   Section lost;
 };
-static_assert(sizeof(DiskHeader) == 256);
+static_assert(sizeof(DiskHeader) == 264);
 constexpr size_t kChecksummedFrom = offsetof(DiskHeader, label_bytes);
 
 struct DiskMember {
@@ -129,6 +130,7 @@ DiskHeader to_disk(const Label& label, const Uuid& member_uuid) {
                     .generation = label.generation,
                     .base_generation = label.base_generation,
                     .history = label.history,
+                    .md_events = label.md_events,
                     .scrub_next_slice = label.scrub.next_slice,
                     .scrub_finished_unix_time = label.scrub.finished_unix_time,
                     .scrub_damaged_blocks = label.scrub.damaged_blocks,
@@ -151,6 +153,7 @@ Label from_disk(const DiskHeader& header) {
           .base_generation = header.base_generation,
           .history = header.history,
           .log_epoch = header.log_epoch,
+          .md_events = header.md_events,
           .scrub = {header.scrub_state, header.scrub_next_slice, header.scrub_finished_unix_time,
                     header.scrub_damaged_blocks, header.scrub_healed_blocks,
                     header.scrub_undecided_rows}};

@@ -137,6 +137,7 @@ struct Label {
   uint64_t base_generation = 0;  // One that reached every member that this label lists as live.
   History history;
   uint64_t log_epoch = 0;  // Random. Only records of this epoch count.
+  uint64_t md_events = 0;  // The event count in md's superblocks, or up to two less.
 
   std::vector<MemberRecord> members;
   RegionBits regions;

@@ -101,6 +101,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     const std::vector<Member*> members = listed_members();
     for (const Member* member : members) label_.find(member->uuid())->errors = member->errors();
     ++label_.generation;
+    label_.md_events = md_.events();
     round = label_;
     if (!read_only_) co_await write_round(round, members);
     if (!has_enough_members()) co_return EIO;

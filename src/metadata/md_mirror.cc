@@ -14,6 +14,8 @@ MdMirror::MdMirror(const Assembly& assembly)
     events_ = seat.md->events();
     template_ = *seat.md;
   }
+  // With all of md's members away, their successors must still come out newer.
+  if (found_.empty()) events_ = assembly.label.md_events + 2;
 }
 
 Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, bool dirty,

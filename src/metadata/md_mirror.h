@@ -18,6 +18,8 @@ class MdMirror {
   // Whether any superblock was marked dirty at the start.
   bool was_dirty() const { return was_dirty_; }
 
+  uint64_t events() const { return events_; }
+
   // Does nothing if they already say it. `label` is durable on `members`.
   Task<> update(const Label& label, const std::vector<Member*>& members, bool dirty,
                 int64_t unix_time);

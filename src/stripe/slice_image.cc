@@ -22,16 +22,13 @@ bool is_zero(std::span<const std::byte> block) {
 SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Urgency urgency,
                        bool heal)
     : bench_(bench),
+      roster_(roster),
       geometry_(roster.geometry()),
       slice_(slice),
       offset_(slice * geometry_.slice_width_bytes()),
       urgency_(urgency),
       heal_(heal && !bench.ledger.is_read_only()),
-      cells_(geometry_.slots()) {
-  for (int position = 0; position < geometry_.slots(); ++position) {
-    cells_[position].source = roster.source(slice, position);
-  }
-}
+      cells_(geometry_.slots()) {}
 
 Buffer& SliceImage::buffer(int position) {
   Buffer& buffer = cells_[position].buffer;
@@ -71,9 +68,8 @@ int SliceImage::cost(const RowsByPosition& wanted) const {
 }
 
 Rows SliceImage::readable(int position) const {
-  const Cell& cell = cells_[position];
-  if (cell.source == nullptr || cell.source->has_failed()) return 0;
-  return ~(cell.rejected | valid_[position]);
+  if (roster_.source(slice_, position) == nullptr) return 0;
+  return ~(cells_[position].rejected | valid_[position]);
 }
 
 // What is wanted, and in rows where some of that cannot be read, enough more to make k blocks.
@@ -109,7 +105,9 @@ Task<> SliceImage::read(const RowsByPosition& reads) {
 }
 
 Task<> SliceImage::read(int position, Rows rows) {
-  Member& member = *cells_[position].source;
+  Member* source = roster_.source(slice_, position);
+  if (source == nullptr) co_return;
+  Member& member = *(cells_[position].source = source);
   Rows failed = 0;
   while (rows != 0) {
     const Range run = take_run(rows);

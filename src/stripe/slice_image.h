@@ -43,7 +43,7 @@ class SliceImage {
 
  private:
   struct Cell {
-    Member* source = nullptr;
+    Member* source = nullptr;  // The member that it was last read from.
     Buffer buffer;
     Rows rejected = 0;  // Its member cannot be believed in these rows.
     Rows to_heal = 0;
@@ -60,6 +60,7 @@ class SliceImage {
   void reject(int position, int row, bool is_damage, bool may_heal);
 
   Workbench& bench_;
+  const Roster& roster_;
   const Geometry& geometry_;
   const uint64_t slice_;
   const uint64_t offset_;  // In each member's data.

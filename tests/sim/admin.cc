@@ -123,7 +123,10 @@ class Meddler {
     } else if (choice < 72) {
       co_await array_.remove(uuid);
     } else if (choice < 82) {
-      if (has_room) co_await bring_in_new_disk(choice < 79 ? std::optional(uuid) : std::nullopt);
+      const bool grows =
+          choice < 75 && array_.status().geometry.slots() < rig_.geometry.slots() + 2;
+      const std::optional<Uuid> to_replace = grows ? std::nullopt : std::optional(uuid);
+      if (has_room) co_await bring_in_new_disk(to_replace);
     } else if (choice < 92) {
       co_await array_.scrub(dice_.one_in(3));
     } else if (choice < 94) {

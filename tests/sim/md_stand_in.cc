@@ -16,8 +16,10 @@ std::optional<MdSuperblock> superblock_of(const SimDisk& disk) {
   return MdSuperblock::decode(disk.peek(kMdSuperblockOffset));
 }
 
-void stop_cleanly(SimDisk& disk) {
+// Gives the disk the event count and roles of `newest`, with no signature.
+void stop_cleanly(SimDisk& disk, const MdSuperblock& newest) {
   Block block = disk.peek(kMdSuperblockOffset);
+  std::ranges::copy(newest.bytes().subspan(kUpdateTimeAt), &block[kUpdateTimeAt]);
   store(block, kUpdateTimeAt, uint64_t{1});
   store(block, kResyncOffsetAt, ~uint64_t{0});
   store(block, kChecksumAt, uint32_t{0});
@@ -36,11 +38,11 @@ MdStandIn::MdStandIn(Rig& rig) : rig_(rig), members_(rig.geometry.md_slots()) {
   }
   if (found.empty()) return;
   if (members_.empty()) violation("an array that md cannot read has an md superblock");
-  const MdSuperblock newest =
+  newest_ =
       std::ranges::max(found, {}, [](const auto& entry) { return entry.second.events(); }).second;
   for (const auto& [disk, superblock] : found) {
-    const int slot = newest.slot_of(superblock.member_number());
-    if (slot == kNoSlot || superblock.events() + 1 < newest.events()) continue;
+    const int slot = newest_.slot_of(superblock.member_number());
+    if (slot == kNoSlot || superblock.events() + 1 < newest_.events()) continue;
     members_[slot] = disk;
     dirty_ |= superblock.is_dirty();
   }
@@ -103,7 +105,7 @@ void MdStandIn::write(uint64_t volume_offset, const Block& block) {
           ->poke(rig_.data_offset + offset, parity_of(offset, parity));
     }
   }
-  for (SimDisk* disk : members_) stop_cleanly(*disk);
+  for (SimDisk* disk : members_) stop_cleanly(*disk, newest_);
 }
 
 }  // namespace gfraid::sim

@@ -31,6 +31,7 @@ class MdStandIn {
 
   Rig& rig_;
   std::vector<SimDisk*> members_;  // By slot; null where there is none.
+  MdSuperblock newest_;
   bool dirty_ = false;
 };
 

@@ -77,9 +77,7 @@ class Simulation {
       rearrange_disks();
       if (dice_.one_in(10)) world_.run(read_without_writing());
       live();
-      const MdStandIn md(rig_);
-      md.check(stage_.oracle);
-      if (dice_.one_in(15)) lend_to_md();
+      show_to_md();
     }
     converge();
     stage_.tally["GPU hangs"] += rig_.codec.hangs;
@@ -199,15 +197,19 @@ class Simulation {
     stage_.count("read-only starts");
   }
 
-  // md writes a block, after which only md's own members count.
-  void lend_to_md() {
+  // Now and then md also writes a block, after which only its own members count.
+  void show_to_md() {
     MdStandIn md(rig_);
+    // With enough parities, gfraid can go on without any of md's members. Nothing then tells md.
+    const auto is_sound = [this](SimDisk* disk) { return stage_.sound.contains(disk); };
+    if (!md.is_whole() || std::ranges::none_of(md.members(), is_sound)) return;
+    md.check(stage_.oracle);
+    stage_.count("checks of what md would read");
+
     const auto is_flawless = [](SimDisk* disk) {
       return !disk->has_unreadable_blocks() && !disk->has_corrupt_blocks();
     };
-    if (!md.is_whole() || !std::ranges::all_of(rig_.disks, is_flawless)) return;
-    rig_.crash(true);
-    if (!MdStandIn(rig_).is_whole()) return;
+    if (!dice_.one_in(10) || !std::ranges::all_of(rig_.disks, is_flawless)) return;
     md_writes(md);
     stage_.sound = {md.members().begin(), md.members().end()};
     stage_.count("md writes");
