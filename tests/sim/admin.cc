@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostDisks = 40;
+constexpr size_t kMostDisks = 100;
 
 class Meddler {
  public:
@@ -34,7 +34,7 @@ class Meddler {
     std::vector<SimDisk*> idle;
     std::ranges::copy_if(rig_.disks, std::back_inserter(idle),
                          [&](SimDisk* disk) { return !is_in_use(*disk); });
-    SimDisk& disk = idle.empty() || dice_.one_in(4) ? plug_in_new_disk() : *dice_.pick(idle);
+    SimDisk& disk = idle.empty() || dice_.one_in(8) ? plug_in_new_disk() : *dice_.pick(idle);
     disk.set_fault(Fault::none);
     if (disk.is_open()) co_return;
     Examined device = co_await Rig::examine(disk);
@@ -46,17 +46,17 @@ class Meddler {
  private:
   void break_something(int choice) {
     if (stage_.cable_is_pulled) return;
-    if (choice < 2) return pull_cable();
-    if (choice < 8) return break_newcomer();
+    if (choice == 0) return pull_cable();
+    if (choice < 4) return break_newcomer();
     if (stage_.margin() < 1) return;
     SimDisk& disk = stage_.any_sound_disk();
     const uint64_t block =
         rig_.data_offset + round_down(dice_.below(rig_.geometry.member_data_bytes), kBlockBytes);
-    if (choice < 22) {
+    if (choice < 12) {
       disk.set_fault(any_fault());
       stage_.lose(disk);
       stage_.count("member failures");
-    } else if (choice < 28) {
+    } else if (choice < 20) {
       disk.make_unreadable(block);
       stage_.oracle.note_member_loss();
       stage_.count("bad sectors");
@@ -115,7 +115,7 @@ class Meddler {
       if (has_room && array_.status().state == ArrayState::degraded) co_await add_disk();
     } else if (choice < 63) {
       if (has_room) co_await add_disk();
-    } else if (choice < 68) {
+    } else if (choice < 65) {
       if (member.path.empty() || member.record.state != MemberState::active || stage_.margin() < 1)
         co_return;
       stage_.lose(rig_.disk_at(member.path));
@@ -188,7 +188,7 @@ void take_stock(Stage& stage) {
 
 Task<> meddle(Stage& stage) {
   Meddler meddler(stage);
-  const uint64_t longest_pause_us = stage.dice.pick<uint64_t>({2000, 10'000, 50'000});
+  const uint64_t longest_pause_us = stage.dice.pick<uint64_t>({500, 2000, 20'000});
   while (true) {
     co_await sleep_for(1us * stage.dice.below(longest_pause_us));
     if (stage.is_over()) co_return;

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kLives = 40;
+constexpr int kLives = 100;
 
 // Mostly tiny, so that requests collide and a run is quick; now and then wide, or sliced.
 Shape any_shape(Dice& dice) {
@@ -75,7 +75,7 @@ class Simulation {
       begin_as_md_array();
     for (int life = 0; life < kLives; ++life) {
       rearrange_disks();
-      if (dice_.one_in(10)) world_.run(read_without_writing());
+      if (dice_.one_in(20)) world_.run(read_without_writing());
       live();
       show_to_md();
     }
@@ -88,8 +88,10 @@ class Simulation {
     stage_.has_crashed = stage_.cable_is_pulled = stage_.is_winding_down = false;
     rig_.codec.has_gpu = dice_.one_in(2);
     rig_.options.task_bytes_per_second = dice_.one_in(2) ? 0 : 100 * kKiB * dice_.skewed(20);
-    const uint64_t steps =
-        1 + dice_.below(dice_.pick<uint64_t>({60, 150, 150, 300, 1500}) * rig_.disks.size());
+    // Most lives are short, since it is their ends that are of interest. A start takes about 15
+    // steps for each member.
+    const uint64_t longest = dice_.one_in(50) ? 2000 : dice_.pick<uint64_t>({25, 60, 60, 120});
+    const uint64_t steps = 1 + dice_.below(longest * rig_.geometry.slots());
     world_.run(serve(), steps, [this] { crash(); });
     for (SimDisk* disk : rig_.disks) disk->set_fault(Fault::none);
     world_.drain();
@@ -105,13 +107,15 @@ class Simulation {
     }
     take_stock(stage_);
     if (dice_.one_in(2)) co_await read_everything(stage_, true);
+    throw_away_former_members();
 
     TaskGroup meddling;
     meddling.spawn(meddle(stage_));
     TaskGroup clients;
     const std::vector<Executor*> executors = world_.executors(rig_.plan.shards);
     for (int count = dice_.between(1, 5); count > 0; --count) {
-      clients.spawn(on(*dice_.pick(executors), be_a_client(stage_, dice_.between(20, 100))));
+      clients.spawn(
+          on(*dice_.pick(executors), be_a_client(stage_, static_cast<int>(dice_.skewed(100)) + 8)));
     }
     co_await clients.join();
     stage_.is_winding_down = true;
@@ -158,7 +162,7 @@ class Simulation {
       return true;
     });
     const int margin = std::max(stage_.margin(), 0);
-    const int losses = dice_.one_in(2) ? 0 : dice_.one_in(2) ? margin : dice_.between(0, margin);
+    const int losses = !dice_.one_in(4) ? 0 : dice_.one_in(2) ? margin : dice_.between(0, margin);
     for (int count = 0; count < losses; ++count) unplug(stage_.any_sound_disk());
     if (losses > 0 && losses == margin) stage_.count("starts with no parity to spare");
 
@@ -169,6 +173,11 @@ class Simulation {
       disk->latency = 1us * dice_.pick<int>({50, 200, 200, 2000});
       disk->transfers_short = dice_.one_in(8);
     }
+  }
+
+  void throw_away_former_members() {
+    if (stage_.has_crashed || std::ssize(rig_.disks) <= rig_.geometry.slots() + 2) return;
+    std::erase_if(rig_.disks, [](const SimDisk* disk) { return !disk->is_open(); });
   }
 
   void unplug(SimDisk& disk) {
