@@ -53,8 +53,6 @@ std::shared_ptr<Disk> SimDisk::open() {
   return handle;
 }
 
-void SimDisk::set_fault(Fault fault) { fault_ = fault; }
-
 void SimDisk::submit(DiskRequest& request, bool abandoned) {
   if ((request.offset | request.length) % kBlockBytes != 0 ||
       request.offset + request.length > info_.size_bytes) {
@@ -112,6 +110,7 @@ int SimDisk::execute(const Pending& pending) {
 }
 
 int SimDisk::read(const DiskRequest& request, uint64_t length) {
+  bytes_read += length;
   bool readable = true;
   for_each_block(request, length, [&](uint64_t offset, Block& memory) {
     if (unreadable_.contains(offset) && is_settled(offset)) {

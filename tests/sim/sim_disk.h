@@ -32,6 +32,7 @@ class SimDisk {
   const DiskInfo& info() const { return info_; }
   Duration latency = std::chrono::microseconds(200);  // At most, as a rule.
   bool transfers_short = false;                       // Now and then.
+  uint64_t bytes_read = 0;
   uint64_t bytes_written = 0;
 
   // As a process would.
@@ -39,7 +40,7 @@ class SimDisk {
   bool is_open() const { return !handle_.expired(); }
 
   Fault fault() const { return fault_; }
-  void set_fault(Fault fault);
+  void set_fault(Fault fault) { fault_ = fault; }
 
   // The process dies: its requests fail, and any write in flight may have reached the cache.
   void kill_process();
@@ -58,6 +59,7 @@ class SimDisk {
   }
   bool has_unreadable_blocks() const { return !unreadable_.empty(); }
   bool has_corrupt_blocks() const { return !corrupt_.empty(); }
+  void truncate(uint64_t size_bytes) { info_.size_bytes = size_bytes; }
   void copy_from(const SimDisk& other) { platter_ = other.platter_; }
 
  private:

@@ -1,0 +1,1 @@
+gfraid_test(engine SOURCES damage_test.cc members_test.cc USES sim)

@@ -1,0 +1,177 @@
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <random>
+
+#include "format/label.h"
+#include "format/log_record.h"
+#include "format/wire.h"
+#include "member/overlay.h"
+
+namespace gfraid {
+namespace {
+
+std::vector<int> slots_of_stripe(const Geometry& geometry, uint64_t stripe) {
+  std::vector<int> slots(geometry.slots());
+  for (int position = 0; position < geometry.slots(); ++position) {
+    slots[position] = geometry.slot_of(stripe * geometry.slices_per_stripe(), position);
+  }
+  return slots;
+}
+
+TEST(Geometry, RotatesLikeMdAndLeavesFurtherParitiesInPlace) {
+  const Geometry geometry{3, 3, 2, 64 * kKiB, 512, kMiB};
+  EXPECT_EQ(slots_of_stripe(geometry, 0), (std::vector{1, 2, 3, 4, 0, 5}));
+  EXPECT_EQ(slots_of_stripe(geometry, 1), (std::vector{0, 1, 2, 3, 4, 5}));
+  EXPECT_EQ(slots_of_stripe(geometry, 2), (std::vector{4, 0, 1, 2, 3, 5}));
+  EXPECT_EQ(slots_of_stripe(geometry, 5), slots_of_stripe(geometry, 0));
+}
+
+TEST(Geometry, CutsLargeChunksIntoSlices) {
+  const Geometry geometry{3, 1, 1, 256 * kKiB, 512, kMiB};
+  // The third slice of the second chunk of the second stripe.
+  const uint64_t offset = (3 + 1) * 256 * kKiB + 128 * kKiB;
+  EXPECT_EQ(geometry.locate(offset + 512).slice, 6U);
+  EXPECT_EQ(geometry.locate(offset + 512).position, 1);
+  EXPECT_EQ(geometry.volume_offset(6, 1), offset);
+}
+
+TEST(Wire, TheChecksumIsCrc32c) {
+  EXPECT_EQ(crc32c(std::as_bytes(std::span("123456789", 9))), 0xe3069283);
+}
+
+Label sample_label() {
+  Label label{.array_uuid = Uuid::from_random(1, 2),
+              .name = "tank",
+              .created_unix_time = 3,
+              .geometry = {2, 1, 1, 64 * kKiB, 4096, 100 * kMiB},
+              .region_bytes = kMiB,
+              .log_bytes = 512 * kKiB,
+              .generation = 9,
+              .base_generation = 8,
+              .history = {4, 5},
+              .log_epoch = 6,
+              .md_events = 7,
+              .regions = {std::vector<bool>(100), std::vector<bool>(100)},
+              .scrub = {ScrubState::checking, 10, 11, 12, 13, 14}};
+  for (int i = 0; i < 3; ++i) {
+    label.members.push_back(
+        {.uuid = Uuid::from_random(i, 9), .number = i, .slot = i, .data_offset = kMiB});
+  }
+  label.members.push_back({Uuid::from_random(3, 9),
+                           127,
+                           1,
+                           MemberState::failed,
+                           Backlog::everything,
+                           2 * kMiB,
+                           15,
+                           {16, 17, 18},
+                           {FailureCause::write_error, ENOSPC, 19},
+                           2,
+                           {20, 21}});
+  label.regions.written[64] = label.regions.unsynced[99] = true;
+  label.lost_bytes.insert({4096, 8704});
+  return label;
+}
+
+std::vector<std::byte> encode(const Label& label) {
+  return encode_label(label, label.members[0].uuid);
+}
+
+TEST(Label, DecodesToWhatWasEncoded) {
+  const Label label = sample_label();
+  const std::optional<LabelCopy> copy = decode_label(encode(label));
+  ASSERT_TRUE(copy);
+  EXPECT_TRUE(copy->label == label);
+  EXPECT_EQ(copy->member_uuid, label.members[0].uuid);
+}
+
+TEST(Label, NoDamagedByteGoesUnnoticed) {
+  std::vector<std::byte> bytes = encode(sample_label());
+  for (std::byte& byte : bytes) {
+    byte ^= std::byte{0x10};
+    ASSERT_FALSE(decode_label(bytes)) << &byte - bytes.data();
+    byte ^= std::byte{0x10};
+  }
+}
+
+TEST(Label, AValidChecksumOverNonsenseIsNoLabel) {
+  const std::vector<std::function<void(Label&)>> absurdities = {
+      [](Label& label) { label.geometry.chunk_bytes = 0; },
+      [](Label& label) { label.geometry.parity_members = 9; },
+      [](Label& label) { label.region_bytes = 0; },
+      [](Label& label) { label.regions.written.resize(1); },
+      [](Label& label) { label.log_bytes = kMiB; },
+      [](Label& label) { label.name = "../etc"; },
+      [](Label& label) { label.members[1].slot = 0; },
+      [](Label& label) { label.members[1].slot = 3; },
+      [](Label& label) { label.members[1].number = 0; },
+      [](Label& label) { label.members[1].number = 128; },
+      [](Label& label) { label.lost_bytes.insert({0, kGiB}); },
+  };
+  for (size_t i = 0; i < absurdities.size(); ++i) {
+    Label label = sample_label();
+    absurdities[i](label);
+    EXPECT_FALSE(decode_label(encode(label))) << i;
+  }
+}
+
+std::vector<std::byte> label_with_word(size_t offset, uint32_t value) {
+  std::vector<std::byte> bytes = encode(sample_label());
+  store(bytes, offset, value);
+  store(bytes, 8, crc32c(std::span(bytes).subspan(12)));
+  return bytes;
+}
+
+TEST(Label, OnlyAnIncompatibleFeatureOrVersionIsRefused) {
+  EXPECT_THROW(decode_label(label_with_word(16, kFormatVersion + 1)), Error);
+  EXPECT_EQ(decode_label(label_with_word(20, 4))->label.compatible_features, 4U);
+  EXPECT_THROW(decode_label(label_with_word(24, 4)), Error);
+}
+
+TEST(LogRecord, DecodesToWhatWasEncodedIfItFitsTheMember) {
+  LogRecord record{.epoch = 1, .sequence = 2, .member_number = 127};
+  record.members.set(0).set(127);
+  record.extents.assign(kMaxExtentsPerRecord, {4096, 8192, LogExtent::Kind::data, 3});
+  record.extents.back() = {0, kGiB, LogExtent::Kind::zeros};
+  std::vector<std::byte> block(kBlockBytes);
+  encode_log_header(record, block);
+  EXPECT_TRUE(decode_log_header(block, kGiB) == record);
+  EXPECT_FALSE(decode_log_header(block, kGiB - kBlockBytes));
+  block.back() ^= std::byte{1};
+  EXPECT_FALSE(decode_log_header(block, kGiB));
+}
+
+TEST(Overlay, GivesEachBlockItsLastValue) {
+  constexpr uint64_t kBlocks = 24;
+  constexpr uint64_t kUnchanged = 0;
+  constexpr uint64_t kZeros = 1;
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    Overlay overlay;
+    std::vector<uint64_t> model(kBlocks, kUnchanged);
+    for (uint64_t step = 1; step <= 6; ++step) {
+      const uint64_t first = random() % kBlocks;
+      const uint64_t end = first + 1 + random() % (kBlocks - first);
+      const bool zeros = random() % 2 == 0;
+      overlay.set({first * kBlockBytes, end * kBlockBytes},
+                  zeros ? std::nullopt : std::optional(step * kMiB));
+      for (uint64_t i = first; i < end; ++i)
+        model[i] = zeros ? kZeros : step * kMiB + (i - first) * kBlockBytes;
+    }
+    std::vector<uint64_t> found;
+    while (found.size() < kBlocks) {
+      const Overlay::Run run =
+          overlay.first_run({found.size() * kBlockBytes, kBlocks * kBlockBytes});
+      ASSERT_GT(run.range.size(), 0U);
+      for (uint64_t at = 0; at < run.range.size(); at += kBlockBytes) {
+        found.push_back(
+            std::array{kUnchanged, kZeros, run.logged_at + at}[static_cast<size_t>(run.source)]);
+      }
+    }
+    ASSERT_EQ(found, model);
+  }
+}
+
+}  // namespace
+}  // namespace gfraid
