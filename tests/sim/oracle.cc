@@ -21,8 +21,8 @@ uint64_t hash_of_zeros() {
 
 }  // namespace
 
-Oracle::Oracle(const Geometry& geometry, bool is_strict, bool starts_zeroed)
-    : geometry_(geometry), is_strict_(is_strict), any_exposed_(!starts_zeroed) {
+Oracle::Oracle(const Geometry& geometry, bool starts_zeroed)
+    : geometry_(geometry), any_exposed_(!starts_zeroed) {
   const Sector zeroed = {{Kind::value, hash_of_zeros()}};
   const Sector unknown = {{Kind::anything}, {Kind::exposed}};
   sectors_.resize(geometry.size_bytes() / kSectorBytes, starts_zeroed ? zeroed : unknown);
@@ -134,13 +134,13 @@ void Oracle::pin(uint64_t offset, std::span<const std::byte> bytes) {
   }
 }
 
-void Oracle::crash() {
+void Oracle::crash(bool may_skip_log) {
   reads_in_flight_ = 0;
   const uint32_t width = geometry_.slice_width_bytes();
   const auto is_unflushed = [](const Sector& sector) {
     return std::ranges::any_of(sector, &Candidate::is_unflushed);
   };
-  for (uint64_t slice = 0; slice < geometry_.slices() && !is_strict_; ++slice) {
+  for (uint64_t slice = 0; slice < geometry_.slices() && may_skip_log; ++slice) {
     std::vector<std::span<Sector>> shares;
     for (int position = 0; position < geometry_.data_members; ++position) {
       const uint64_t offset = geometry_.volume_offset(slice, position);

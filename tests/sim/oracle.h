@@ -16,7 +16,7 @@ class Oracle {
   // Counts events, to tell which operations overlap.
   using Moment = uint64_t;
 
-  Oracle(const Geometry& geometry, bool is_strict, bool starts_zeroed);
+  Oracle(const Geometry& geometry, bool starts_zeroed);
 
   Moment now() { return ++now_; }
 
@@ -33,8 +33,9 @@ class Oracle {
   // After a recovery and before any change: whichever value it chose must now stay.
   void pin(uint64_t offset, std::span<const std::byte> bytes);
 
-  // The daemon is gone, with or without the disks' caches.
-  void crash();
+  // The daemon is gone, with or without the disks' caches. P3's exception is only for an array that
+  // `may_skip_log`.
+  void crash(bool may_skip_log);
   // P3's exception applies from a loss until the resync ends.
   void note_member_loss() { member_lost_ = true; }
   void note_resync_ended(bool is_healthy);
@@ -64,7 +65,7 @@ class Oracle {
   std::span<Sector> sectors_of(Range bytes);
 
   const Geometry geometry_;
-  const bool is_strict_;
+
   std::vector<Sector> sectors_;
   Moment now_ = 0;
   int reads_in_flight_ = 0;

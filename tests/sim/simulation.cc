@@ -57,7 +57,7 @@ class Simulation {
         is_strict_(dice_.one_in(3)),
         stage_{rig_,
                dice_,
-               Oracle(rig_.geometry, is_strict_, shape_.zeroes_cheaply),
+               Oracle(rig_.geometry, shape_.zeroes_cheaply),
                tally,
                {rig_.disks.begin(), rig_.disks.end()}} {
     ration_memory(rig_, dice_);
@@ -106,6 +106,7 @@ class Simulation {
       co_return;
     }
     take_stock(stage_);
+    at_start_ = rig_.array->status().members;
     if (dice_.one_in(2)) co_await read_everything(stage_, true);
     throw_away_former_members();
 
@@ -131,7 +132,7 @@ class Simulation {
     if (error == 0) stage_.oracle.end_flush(begun);
     stage_.count("stops");
     rig_.crash(true);
-    stage_.oracle.crash();
+    stage_.oracle.crash(!is_strict_);
   }
 
   void crash() {
@@ -141,7 +142,21 @@ class Simulation {
     if (loses_power) count_circumstances();
     stage_.has_crashed = true;
     rig_.crash(loses_power);
-    stage_.oracle.crash();
+    stage_.oracle.crash(!is_strict_ && !was_degraded_throughout());
+  }
+
+  bool was_degraded_throughout() const {
+    if (!rig_.array) return false;
+    const std::vector<MemberStatus> now = rig_.array->status().members;
+    return std::ranges::any_of(at_start_, [&](const MemberStatus& then) {
+      const auto in_slot = [&](const MemberStatus& other) {
+        return other.record.slot == then.record.slot;
+      };
+      return then.record.state == MemberState::failed &&
+             std::ranges::count_if(at_start_, in_slot) == 1 &&
+             std::ranges::count_if(now, in_slot) == 1 &&
+             std::ranges::find_if(now, in_slot)->record == then.record;
+    });
   }
 
   void count_circumstances() const {
@@ -293,6 +308,7 @@ class Simulation {
   const bool is_strict_;
   Stage stage_;
   std::vector<SimDisk*> unplugged_;
+  std::vector<MemberStatus> at_start_;
   bool is_stopping_ = false;
 };
 
