@@ -17,3 +17,4 @@ interop_test(Rebuild.ThreeAtOnceUnderFio slow rebuild_test.sh test_three_at_once
 interop_test(Rebuild.CatchUpWritesLittle slow rebuild_test.sh test_catch_up)
 interop_test(WriteCost.IsWithinItsBounds slow write_cost_test.sh test_bounds)
 interop_test(WriteCost.IsCountedAsByTheKernel slow write_cost_test.sh test_counter)
+interop_test(Gpu.MainJob slow gpu_test.sh test_main_job)
