@@ -15,7 +15,7 @@ void require_plain_features(const Examined& device) {
                "is being reshaped; assemble it and let that finish: mdadm --wait /dev/mdX"},
       Obstacle{MdSuperblock::kJournal,
                "has a write journal; assemble it, fail and remove the journal device, then run: "
-               "mdadm --grow /dev/mdX --consistency-policy=resync"},
+               "echo resync >/sys/block/mdX/md/consistency_policy"},
       Obstacle{MdSuperblock::kPpl,
                "has a partial parity log; assemble it and run: mdadm --grow /dev/mdX "
                "--consistency-policy=resync"},

@@ -79,7 +79,11 @@ void keep(Sighting& sighting, Examined device) {
     sighting.devices.push_back(std::move(device));
 }
 
+// If md has run the array, it may have put a disk that no label knows in the place of one that is
+// still here.
 bool is_complete(const Sighting& sighting) {
+  const auto is_from_md = [](const Examined& d) { return d.md && !d.md->is_signed(); };
+  if (std::ranges::any_of(sighting.devices, is_from_md)) return false;
   const Label* label = sighting.label();
   return label != nullptr && std::ranges::all_of(label->members, [&](const MemberRecord& member) {
            return member.state == MemberState::removed || has_member(sighting.devices, member.uuid);

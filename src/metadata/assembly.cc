@@ -31,7 +31,7 @@ void Assembly::require_enough_members() const {
     if (!is_usable(*this, slot)) slots += (slots.empty() ? "" : ", ") + std::to_string(slot);
   }
   std::string details;
-  for (const std::string& note : notes) details += "\n  " + note;
+  for (const std::string& note : notes) details += ". " + note;
   throw Error(
       "{} needs {} of its {} members, but only {} are present and up to date (not those of slots "
       "{}). Nothing was changed: bring the missing ones back and try again{}",
