@@ -20,3 +20,4 @@ function(package_test name label script)
 endfunction()
 
 package_test(Package.RunsTheDemo slow package_test.sh)
+package_test(System.Reboots vm reboots_test.sh)

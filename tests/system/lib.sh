@@ -20,7 +20,7 @@ refused() {
 }
 
 eventually() {
-    for _ in {1..120}; do "$@" && return; sleep 0.5; done
+    for _ in {1..180}; do "$@" && return; sleep 1; done
     fail "line ${BASH_LINENO[0]}: '$*' never held"
 }
 
@@ -46,7 +46,7 @@ boot() {
     shift 2
     while [[ $1 != -- ]]; do options+=("$1") && shift; done
     "$source_root/tools/in-vm" "${options[@]}" -- "$script" --in-guest "${@:2}" || status=$?
-    ((status != 1)) || grep -aiE 'gfraid|error|fail' console | tail -n 60 >&2
+    ((status == 0 || status == 77)) || grep -aiE 'gfraid|error|fail' console | tail -n 60 >&2
     return "$status"
 }
 
