@@ -26,9 +26,7 @@ class Assembler {
   Assembler(const std::vector<Examined>& devices, const Uuid& uuid) : devices_(devices) {
     for (const Examined& device : devices) {
       if (device.is_too_new) throw Error("{}: {}", device.path(), device.problem);
-      // Where md has made the disk part of another array, the label is a leftover.
-      const bool taken = device.md && device.md->array_uuid() != uuid;
-      if (device.copy && device.array_uuid() == uuid && !taken) labelled_.push_back(&device);
+      if (device.copy && device.array_uuid() == uuid) labelled_.push_back(&device);
     }
     if (labelled_.empty()) {
       throw Error(
@@ -38,8 +36,9 @@ class Assembler {
   }
 
   Assembly run(bool force, Host& host) {
+    assembly_.force = force;
     choose_label();
-    follow_md(assembly_, devices_, force, host);
+    follow_md(assembly_, devices_, host);
     std::erase_if(labelled_, [&](const Examined* device) { return is_seated(*device); });
     for (MemberRecord& member : assembly_.label.members) {
       if (assembly_.seat_of(member.uuid) != nullptr) continue;
@@ -57,9 +56,8 @@ class Assembler {
   static const Label& label_of(const Examined* device) { return device->copy->label; }
 
   void choose_label() {
-    const Examined* newest = std::ranges::max(labelled_, {}, [](const Examined* device) {
-      return std::pair(label_of(device).base_generation, label_of(device).generation);
-    });
+    const Examined* newest = std::ranges::max(
+        labelled_, {}, [](const Examined* device) { return label_of(device).rank(); });
     Label& label = assembly_.label = label_of(newest);
     for (const Examined* device : labelled_) {
       label.generation = std::max(label.generation, label_of(device).generation);

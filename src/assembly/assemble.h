@@ -20,7 +20,11 @@ namespace gfraid {
 Assembly assemble(const std::vector<Examined>& devices, std::optional<Uuid> array_uuid, bool force,
                   Host& host);
 
-enum class MdPurpose { adopt, read };
+enum class MdPurpose {
+  adopt,
+  read,
+  salvage,  // Read, even if it is both dirty and degraded.
+};
 
 // Treats `devices` as a Linux md RAID 5 or 6, whatever labels they have. Throws Error, with the
 // mdadm command that would help if there is one, for an array that gfraid cannot take.

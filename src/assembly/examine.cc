@@ -64,7 +64,12 @@ Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks) {
   }
   co_await reads.join();
   for (Examined& device : devices) {
-    if (device.is_too_new) device.copy.reset();
+    // md leaves the space before its data alone, so a label outlives the disk's move to an md
+    // array.
+    const bool is_leftover =
+        device.copy && device.md && device.md->array_uuid() != device.array_uuid();
+    if (is_leftover) device.problem = "md has since made it part of another array";
+    if (device.is_too_new || is_leftover) device.copy.reset();
     if (device.copy) device.problem.clear();
   }
   co_return devices;

@@ -118,13 +118,13 @@ void require_adoptable(const MdView& view, const std::vector<Examined>& devices)
 
 }  // namespace
 
-void follow_md(Assembly& assembly, const std::vector<Examined>& devices, bool force, Host& host) {
+void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& host) {
   Label& label = assembly.label;
   const Examined* speaker = last_written_by_md(devices, label);
   if (speaker == nullptr) return;
   const MdView view = MdView::of(devices, *speaker);
   require_same_shape(label, view);
-  if (view.dirty && view.is_degraded() && !force) {
+  if (view.dirty && view.is_degraded() && !assembly.force) {
     throw Error(
         "md left {} dirty, and members are missing, so some data may read wrong. Bring them "
         "back, or accept that with --force",
@@ -155,10 +155,10 @@ Assembly assemble_from_md(const std::vector<Examined>& devices, const std::strin
                           MdPurpose purpose, Host& host) {
   const MdView view = MdView::of(devices, newest_of_one_md_array(devices));
   if (purpose == MdPurpose::adopt) require_adoptable(view, devices);
-  if (view.dirty && view.is_degraded()) {
+  if (view.dirty && view.is_degraded() && purpose != MdPurpose::salvage) {
     throw Error(
         "the md array on {} is dirty and degraded, so some data may read wrong. Name the "
-        "missing members, or accept that with: mdadm --assemble --force",
+        "missing members, or accept that with --force",
         view.newest->path());
   }
 

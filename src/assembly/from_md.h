@@ -10,7 +10,7 @@ namespace gfraid {
 
 // If md has written to the array since gfraid last did, brings the label in line: md's members get
 // their seats, the log is void, and every other member must be rebuilt whole. Throws Error if md
-// has reshaped the array, or, unless `force`, has left it both dirty and degraded.
-void follow_md(Assembly& assembly, const std::vector<Examined>& devices, bool force, Host& host);
+// has reshaped the array, or, unless forced, has left it both dirty and degraded.
+void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& host);
 
 }  // namespace gfraid

@@ -80,7 +80,7 @@ MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker)
   for (const Examined& device : devices) {
     if (!device.md || device.md->array_uuid() != newest.array_uuid()) continue;
     const MdSuperblock& md = *device.md;
-    if (newest.events() - md.events() > 1) continue;
+    if (md.events() + 1 < newest.events()) continue;
     require_plain_features(device);
     const int slot = newest.slot_of(md.member_number());
     const uint64_t size = device.disk->info().size_bytes;

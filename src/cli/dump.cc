@@ -105,7 +105,8 @@ Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
   const bool has_label = any([](const Examined& d) { return d.copy || d.is_too_new; });
   const bool has_superblock = any([](const Examined& d) { return d.md.has_value(); });
   if (arguments.as_md || (has_superblock && !has_label)) {
-    return assemble_from_md(devices, "md", MdPurpose::read, host);
+    return assemble_from_md(devices, "md", arguments.force ? MdPurpose::salvage : MdPurpose::read,
+                            host);
   }
   return assemble(devices, std::nullopt, arguments.force, host);
 }

@@ -1,8 +1,11 @@
 #include "daemon/gather.h"
 
+#include <algorithm>
+
 #include "assembly/assemble.h"
 #include "base/text.h"
 #include "devices/access.h"
+#include "devices/claim.h"
 #include "devices/finder.h"
 
 namespace gfraid {
@@ -37,6 +40,21 @@ std::vector<std::string> paths_to_open(const Sighting& sighting) {
   return paths;
 }
 
+void leave_out_reused_members(Assembly& assembly, const std::vector<Examined>& devices) {
+  std::erase_if(assembly.returning, [&](const Assembly::Seat& seat) {
+    const Examined& device = *std::ranges::find(devices, seat.disk, &Examined::disk);
+    std::string why;
+    try {
+      if (const auto contents = new_contents_of(device)) why = "it now holds " + *contents;
+    } catch (const Error& error) {
+      why = error.what();
+    }
+    if (why.empty()) return false;
+    assembly.notes.push_back(fmt::format("{} is left out, because {}", device.path(), why));
+    return true;
+  });
+}
+
 }  // namespace
 
 Assembly gather_members(const std::string& name, const Config& config, bool force,
@@ -55,6 +73,7 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
   }
   Assembly assembly = assemble(devices, config.array_uuid, force, host);
   assembly.require_enough_members();
+  leave_out_reused_members(assembly, devices);
   return assembly;
 }
 

@@ -21,12 +21,17 @@ std::optional<std::string> contents_of(const Examined& device) {
 
 }  // namespace
 
+std::optional<std::string> new_contents_of(const Examined& member) {
+  if (member.md) return std::nullopt;
+  return find_signature(descriptor_of(member), member.path());
+}
+
 Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array)
     : devices_(open_all(paths, FileDisk::Access::read_write)) {
   std::vector<std::string> findings;
   for (size_t i = 0; i < devices_.size(); ++i) {
-    if (own_array && devices_[i].array_uuid() == own_array) continue;
-    if (const std::optional<std::string> contents = contents_of(devices_[i])) {
+    const bool is_own = own_array && devices_[i].array_uuid() == own_array;
+    if (const auto contents = is_own ? new_contents_of(devices_[i]) : contents_of(devices_[i])) {
       findings.push_back(fmt::format("{} holds {}", paths[i], *contents));
       occupied_.push_back(i);
     }
@@ -37,7 +42,10 @@ Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid>
 }
 
 std::vector<Examined> Claim::take() {
-  for (const size_t i : occupied_) wipe_signatures(descriptor_of(devices_[i]), devices_[i].path());
+  for (const size_t i : occupied_) {
+    wipe_signatures(descriptor_of(devices_[i]), devices_[i].path());
+    devices_[i].copy.reset();
+  }
   occupied_.clear();
   return std::move(devices_);
 }

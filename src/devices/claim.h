@@ -10,6 +10,10 @@
 
 namespace gfraid {
 
+// What has been put on a former member since it left, if anything: a partition table or a file
+// system may well spare its labels, though not md's superblock.
+std::optional<std::string> new_contents_of(const Examined& member);
+
 // Exclusive hold of devices that may be overwritten.
 class Claim {
  public:

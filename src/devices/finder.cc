@@ -121,7 +121,7 @@ bool is_awaited(const Sighting& sighting, const KnownMember& member) {
 const Label* Sighting::label() const {
   const Label* newest = nullptr;
   for (const Examined& device : devices) {
-    if (device.copy && (newest == nullptr || device.copy->label.generation > newest->generation)) {
+    if (device.copy && (newest == nullptr || device.copy->label.rank() > newest->rank())) {
       newest = &device.copy->label;
     }
   }

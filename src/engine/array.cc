@@ -25,11 +25,11 @@ class Engine final : public Array {
         membership_(ledger_, journal_, assembly),
         tasks_(ledger_, flusher_, volume_, membership_, platform, options) {}
 
-  Task<> start(std::vector<Assembly::Seat> returning) {
+  Task<> start(std::vector<Assembly::Seat> returning, bool force) {
     for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
     if (md_has_written_)
       log::warning("{}: md has written to it since gfraid last did", ledger_.name());
-    const Errno error = co_await recover(ledger_, flusher_);
+    const Errno error = co_await recover(ledger_, flusher_, force);
     if (error != 0) {
       throw Error("too many members of {} failed as it started; check their cables and try again",
                   ledger_.name());
@@ -206,8 +206,8 @@ Task<std::unique_ptr<Array>> Array::open(Assembly assembly, Platform platform,
   assembly.require_enough_members();
   auto engine = std::make_unique<Engine>(assembly, platform, options);
   std::vector<Assembly::Seat> returning = std::move(assembly.returning);
-  assembly = {};
-  co_await engine->start(std::move(returning));
+  const bool force = std::exchange(assembly, {}).force;
+  co_await engine->start(std::move(returning), force);
   co_return engine;
 }
 

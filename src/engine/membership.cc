@@ -106,10 +106,12 @@ Task<> Membership::fail(Uuid member, bool force) {
     throw Error("that member is a spare, which cannot be failed; remove it instead");
   }
   if (!record.is_live()) co_return;
-  if (record.state == MemberState::active &&
-      label_.active_slots() == label_.geometry.data_members && !force) {
+  const bool is_needed = label_.active_slots() == label_.geometry.data_members ||
+                         ledger_.regions().suspect_regions() > 0;
+  if (record.state == MemberState::active && is_needed && !force) {
     throw Error(
-        "{} has no redundancy left, and would stop without slot {}. Rebuild first, or use --force",
+        "{} has no redundancy at present, and needs slot {}. Let it rebuild or resync first, or "
+        "use --force",
         label_.name, record.slot);
   }
   co_await put_out(ledger_.member(member));

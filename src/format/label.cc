@@ -112,7 +112,7 @@ DiskHeader to_disk(const Label& label, const Uuid& member_uuid) {
   const Geometry& geometry = label.geometry;
   DiskHeader header{.magic = kMagic,
                     .version = kFormatVersion,
-                    .compatible_features = label.compatible_features,
+
                     .data_members = static_cast<uint8_t>(geometry.data_members),
                     .parity_members = static_cast<uint8_t>(geometry.parity_members),
                     .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
@@ -144,7 +144,7 @@ Label from_disk(const DiskHeader& header) {
   return {.array_uuid = header.array_uuid,
           .name = {header.name.begin(), std::ranges::find(header.name, '\0')},
           .created_unix_time = header.created_unix_time,
-          .compatible_features = header.compatible_features,
+
           .geometry = {header.data_members, header.parity_members, header.rotating_parities,
                        header.chunk_bytes, header.sector_bytes, header.member_data_bytes},
           .region_bytes = header.region_bytes,

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -128,7 +129,7 @@ struct Label {
   Uuid array_uuid;
   std::string name;
   int64_t created_unix_time = 0;
-  uint32_t compatible_features = 0;
+
   Geometry geometry;
   uint64_t region_bytes = 0;
   uint64_t log_bytes = 0;
@@ -144,6 +145,8 @@ struct Label {
   RangeSet lost_bytes;  // Of the volume.
   ScrubRecord scrub;
 
+  // Of an array's labels, the one to trust is the highest.
+  std::pair<uint64_t, uint64_t> rank() const { return {base_generation, generation}; }
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
   const MemberRecord* find(const Uuid& uuid) const;

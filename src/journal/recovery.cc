@@ -95,21 +95,24 @@ Verdict judge(const std::vector<MemberLog>& logs) {
   return verdict;
 }
 
-// Drops the members with damaged logs. If the array cannot do without them, they stay, and parity
-// is made anew wherever they may have missed an update.
-Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger) {
-  if (damaged.empty()) co_return co_await ledger.settle();
+// Drops the members with damaged logs. If the array cannot do without them, they stay as they are,
+// since a part of a log would put old values in place of flushed ones.
+Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger, bool force) {
+  if (damaged.empty()) co_return 0;
   const Label& label = ledger.label();
   const auto needed = std::ranges::count_if(damaged, &Member::is_active);
   if (label.active_slots() - needed >= label.geometry.data_members) {
     for (Member* member : damaged) member->fail(FailureCause::damaged_log);
-  } else {
-    log::error(
-        "{}: the log on {} is damaged, and there is no redundancy to make up for it; the "
-        "last writes before the crash may be incomplete, so check the file system",
-        label.name, damaged.front()->path());
-    ledger.regions().suspect_written_regions();
+    co_return co_await ledger.commit();
   }
+  if (!force) {
+    throw Error(
+        "the log of {} on {} is damaged, and no member can be spared. Stripes that were being "
+        "written at the crash may read wrong; accept that with --force, then check the file system",
+        label.name, damaged.front()->path());
+  }
+  log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
+  ledger.regions().suspect_written_regions();
   co_return co_await ledger.commit();
 }
 
@@ -148,7 +151,7 @@ Task<> redo(Member& member, Overlay overlay, uint64_t member_data_bytes) {
 
 }  // namespace
 
-Task<Errno> recover(Ledger& ledger, Flusher& flusher) {
+Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force) {
   const bool in_memory = ledger.is_read_only();
   // What a killed daemon left in the disks' caches is about to be relied on.
   Errno error = 0;
@@ -167,12 +170,13 @@ Task<Errno> recover(Ledger& ledger, Flusher& flusher) {
   std::erase_if(logs, [](const MemberLog& log) { return log.member->has_failed(); });
 
   const Verdict verdict = judge(logs);
-  error = co_await work_around(verdict.damaged, ledger);
+  error = co_await work_around(verdict.damaged, ledger, force);
   if (error != 0) co_return error;
   if (verdict.last_to_redo > 0) {
     log::info("{}: redoing {} commits from the log", ledger.label().name, verdict.last_to_redo);
   }
   for (const MemberLog& log : logs) {
+    if (std::ranges::count(verdict.damaged, log.member) > 0) continue;
     Overlay overlay = overlay_of(log, verdict.last_to_redo);
     if (in_memory) {
       log.member->read_through(std::move(overlay));

@@ -87,7 +87,7 @@ class DiskAttempt final : private DiskRequest, private Executor::Timer {
     if (awaiter != nullptr) Executor::current().cancel_timer(timer_);
     delete this;
     if (awaiter == nullptr) return;
-    awaiter->error = is_short ? kPastTheEnd : -std::min(result, 0);
+    awaiter->error = is_short ? EIO : -std::min(result, 0);
     awaiter->coroutine.resume();
   }
 

@@ -17,8 +17,6 @@ namespace gfraid {
 
 // The deadline passed. The disk may still read or write the request's memory, at any time.
 inline constexpr Errno kOverdue = ETIME;
-// A read began past the end of the disk.
-inline constexpr Errno kPastTheEnd = ENODATA;
 
 inline constexpr Duration kDefaultIoDeadline = std::chrono::seconds(60);
 

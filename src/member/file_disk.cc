@@ -49,18 +49,18 @@ uint64_t queue_attribute(dev_t device, const char* name) {
   return value;
 }
 
-uint64_t size_of(int fd, const struct stat& status) {
-  uint64_t bytes = status.st_size;
-  if (S_ISBLK(status.st_mode) && ioctl(fd, BLKGETSIZE64, &bytes) != 0) return 0;
-  return bytes;
+uint64_t block_device_bytes(int fd) {
+  uint64_t bytes = 0;
+  return ioctl(fd, BLKGETSIZE64, &bytes) == 0 ? bytes : 0;
 }
 
 DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
   DiskInfo info{.path = path,
-                .size_bytes = size_of(fd, status),
+                .size_bytes = static_cast<uint64_t>(status.st_size),
                 .sector_bytes = kSectorBytes,
                 .zeroes_cheaply = true};
   if (S_ISBLK(status.st_mode)) {
+    info.size_bytes = block_device_bytes(fd);
     int sector_bytes = 0;
     if (ioctl(fd, BLKSSZGET, &sector_bytes) == 0) info.sector_bytes = sector_bytes;
     info.rotational = queue_attribute(status.st_rdev, "rotational") != 0;
@@ -151,10 +151,14 @@ void FileDisk::submit(DiskRequest& request) {
 }
 
 bool FileDisk::is_present() const {
-  struct stat status{};
-  if (fstat(fd_.get(), &status) != 0) return false;
-  const bool deleted = S_ISREG(status.st_mode) && status.st_nlink == 0;
-  return !deleted && size_of(fd_.get(), status) >= info_.size_bytes;
+  // From what the kernel knows, without asking a network or FUSE file system that may hang.
+  struct statx status{};
+  if (statx(fd_.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+            STATX_TYPE | STATX_NLINK | STATX_SIZE, &status) != 0) {
+    return false;
+  }
+  if (S_ISBLK(status.stx_mode)) return block_device_bytes(fd_.get()) >= info_.size_bytes;
+  return status.stx_nlink > 0 && status.stx_size >= info_.size_bytes;
 }
 
 }  // namespace gfraid

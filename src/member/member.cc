@@ -12,7 +12,7 @@ constexpr uint64_t kMaxZeroingBytes = kGiB;
 constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
 
 bool means_disk_is_gone(Errno error) {
-  return error == kOverdue || error == kPastTheEnd || error == ENODEV || error == ENXIO;
+  return error == kOverdue || error == ENODEV || error == ENXIO;
 }
 
 std::span<std::byte> part_of(const Buffer& buffer, Range range) {
@@ -60,11 +60,13 @@ void Member::settle() {
 Task<Errno> Member::read(DiskIo io) {
   if (failed_) co_return EIO;
   const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
-  // Linux also says ENODATA for a bad sector, so ask before blaming the disk's size.
-  const bool bad_sector = error == kPastTheEnd && disk_->is_present();
-  if (means_disk_is_gone(error) && !bad_sector) {
+  // Whatever the result: a file that was cut short reads as zeros where a write has extended it
+  // again.
+  const bool is_present = disk_->is_present();
+  if (!is_present || means_disk_is_gone(error)) {
     ++read_errors_;
-    fail_if(error, error == kPastTheEnd ? FailureCause::vanished : FailureCause::read_error);
+    if (!is_present) fail(FailureCause::vanished);
+    fail_if(error, FailureCause::read_error);
   }
   // A disk that has just failed a flush may have dropped its cache, and answered with old bytes.
   co_return error == 0 && failed_ ? EIO : error;

@@ -29,6 +29,7 @@ struct Assembly {
   std::vector<Seat> returning;    // Members that were away, and are unchanged since.
   std::vector<Refusal> refusals;  // Live members that were found but cannot be used.
   bool md_has_written = false;
+  bool force = false;              // The admin accepts a start that cannot vouch for every byte.
   std::vector<std::string> notes;  // For the admin: each device that was left out, and why.
 
   const Seat* seat_of(const Uuid& uuid) const;

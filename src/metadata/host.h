@@ -8,6 +8,7 @@
 #include <string>
 
 #include "format/label.h"
+#include "runtime/task.h"
 
 namespace gfraid {
 
@@ -41,9 +42,9 @@ class Host {
   virtual void report(const Event& event) = 0;
 
   // Durably keeps the bytes of a corrupt data block that is about to be healed, and says where.
-  // Throws Error if it cannot, and the block is then left as it is. May block.
-  virtual std::string save_block(int slot, uint64_t volume_offset,
-                                 std::span<const std::byte> bytes) = 0;
+  // Throws Error if it cannot, and the block is then left as it is.
+  virtual Task<std::string> save_block(int slot, uint64_t volume_offset,
+                                       std::span<const std::byte> bytes) = 0;
 
   Uuid random_uuid();
   // Logs the event, then reports it.

@@ -1,5 +1,7 @@
 #include "metadata/md_mirror.h"
 
+#include <algorithm>
+
 #include "runtime/signal.h"
 
 namespace gfraid {
@@ -34,18 +36,21 @@ Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members,
   // md takes a member for stale if it is two events behind, and for current if it is one. So those
   // left out must fall two behind, in single steps lest a power cut split the rest.
   const uint64_t last = events_ + (written_ && written_->slots == state.slots ? 0 : 2);
-  for (uint64_t events = events_; events <= last; ++events) {
+  written_.reset();
+  for (;; ++events_) {
     TaskGroup writes;
     for (Member* member : in_sync) {
       MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
       superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
-                          state, events, unix_time);
+                          state, events_, unix_time);
       writes.spawn(member->write_metadata(DiskIo(DiskIo::Operation::durable_write,
                                                  kMdSuperblockOffset, Blocks(superblock.bytes()))));
     }
     co_await writes.join();
+    // Until its failure is on record, it must not fall behind.
+    if (std::ranges::any_of(in_sync, &Member::has_failed)) co_return;
+    if (events_ == last) break;
   }
-  events_ = last;
   written_ = state;
 }
 

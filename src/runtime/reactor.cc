@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "base/check.h"
@@ -120,6 +121,10 @@ int Reactor::open_ring(std::span<std::byte> memory) {
   if (result != 0) return result;
   // A child's copy would keep the ring's requests, and so their files, open after our death.
   io_uring_ring_dontfork(&ring_);
+  // Flushes and much else wait in kernel threads, of which there are only a few by default. A hung
+  // disk would take them all, and the others would then miss their deadlines too.
+  std::array<unsigned, 2> most_workers = {kCompletionEntries, 0};
+  io_uring_register_iowq_max_workers(&ring_, most_workers.data());
   if (memory.empty()) return 0;
 
   std::vector<iovec> parts;

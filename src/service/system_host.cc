@@ -6,9 +6,13 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "runtime/blocking.h"
 
 namespace gfraid {
 namespace {
+
+// So that a disk full of garbage does not fill the system's file system too.
+constexpr uint64_t kMaxSavedBlocks = 16384;
 
 const char* name_of(Event::Kind kind) {
   switch (kind) {
@@ -45,16 +49,25 @@ void SystemHost::report(const Event& event) {
     alerts_->post({name_of(event.kind), event.message, event.slot, event.path});
 }
 
-std::string SystemHost::save_block(int slot, uint64_t volume_offset,
-                                   std::span<const std::byte> bytes) {
+Task<std::string> SystemHost::save_block(int slot, uint64_t volume_offset,
+                                         std::span<const std::byte> bytes) {
   if (saved_blocks_directory_.empty()) throw Error("there is no folder for saved blocks");
-  make_directories(saved_blocks_directory_, 0700);
+  if (++saved_blocks_ > kMaxSavedBlocks) {
+    throw Error(
+        "{} blocks have been saved since the start, which is the limit; fail the member that "
+        "returns wrong bytes, and rebuild it",
+        kMaxSavedBlocks);
+  }
   const std::filesystem::path path =
       saved_blocks_directory_ / fmt::format("{}-slot{}-offset{}-{:08x}.bin", unix_time(), slot,
                                             volume_offset, static_cast<uint32_t>(random()));
-  write_file_durably(path, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, 0600,
-                     IfExists::refuse);
-  return path;
+  std::function<void()> save = [&] {
+    make_directories(saved_blocks_directory_, 0700);
+    write_file_durably(path, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, 0600,
+                       IfExists::refuse);
+  };
+  co_await run_blocking(std::move(save));
+  co_return path.string();
 }
 
 }  // namespace gfraid

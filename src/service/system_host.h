@@ -1,6 +1,7 @@
 // The Host of a real machine.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 
 #include "metadata/host.h"
@@ -19,12 +20,13 @@ class SystemHost final : public Host {
   uint64_t random() override;
   int64_t unix_time() override;
   void report(const Event& event) override;
-  std::string save_block(int slot, uint64_t volume_offset,
-                         std::span<const std::byte> bytes) override;
+  Task<std::string> save_block(int slot, uint64_t volume_offset,
+                               std::span<const std::byte> bytes) override;
 
  private:
   Alerts* alerts_ = nullptr;
   std::filesystem::path saved_blocks_directory_;
+  std::atomic<uint64_t> saved_blocks_ = 0;
 };
 
 }  // namespace gfraid

@@ -20,19 +20,21 @@ void Findings::blame(Member& member, uint64_t member_offset) {
             member.slot(), member.path()});
 }
 
-bool Findings::save(const Member& member, uint64_t volume_offset,
-                    std::span<const std::byte> bytes) {
+Task<bool> Findings::save(const Member& member, uint64_t volume_offset,
+                          std::span<const std::byte> bytes) {
   try {
-    std::string place = host_.save_block(member.slot(), volume_offset, bytes);
+    std::string place = co_await host_.save_block(member.slot(), volume_offset, bytes);
     log::warning("{}: healing the block at volume offset {}; its old bytes are in {}", array_name_,
                  volume_offset, place);
     const std::lock_guard lock(mutex_);
     last_saved_ = std::move(place);
-    return true;
+    co_return true;
   } catch (const Error& error) {
-    log::error("{}: not healing the block at volume offset {}: {}", array_name_, volume_offset,
-               error.what());
-    return false;
+    if (is_due(next_complaint_)) {
+      log::error("{}: not healing the block at volume offset {}: {}", array_name_, volume_offset,
+                 error.what());
+    }
+    co_return false;
   }
 }
 
@@ -69,15 +71,17 @@ std::string Findings::last_saved_block() const {
   return last_saved_;
 }
 
-// A dying disk can return millions of wrong blocks.
 void Findings::announce(const Event& event) {
+  if (is_due(next_event_)) host_.announce(event);
+}
+
+// Once a second: a dying disk can return millions of wrong blocks.
+bool Findings::is_due(Instant& next) {
   const Instant now = Executor::current().now();
-  {
-    const std::lock_guard lock(mutex_);
-    if (now < next_event_) return;
-    next_event_ = now + std::chrono::seconds(1);
-  }
-  host_.announce(event);
+  const std::lock_guard lock(mutex_);
+  if (now < next) return false;
+  next = now + std::chrono::seconds(1);
+  return true;
 }
 
 }  // namespace gfraid

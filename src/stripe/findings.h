@@ -26,7 +26,7 @@ class Findings {
 
   void blame(Member& member, uint64_t member_offset);
   // Keeps a corrupt data block's bytes. If it returns false, the block must not be overwritten.
-  bool save(const Member& member, uint64_t volume_offset, std::span<const std::byte> bytes);
+  Task<bool> save(const Member& member, uint64_t volume_offset, std::span<const std::byte> bytes);
   void leave_undecided(const Geometry& geometry, uint64_t slice, int row);
 
   std::vector<UndecidedRow> undecided_rows() const;
@@ -35,6 +35,7 @@ class Findings {
 
  private:
   void announce(const Event& event);
+  bool is_due(Instant& next);
 
   Host& host_;
   const std::string array_name_;
@@ -42,6 +43,7 @@ class Findings {
   std::vector<UndecidedRow> undecided_;
   std::string last_saved_;
   Instant next_event_ = Instant::min();
+  Instant next_complaint_ = Instant::min();
 };
 
 }  // namespace gfraid

@@ -7,16 +7,22 @@
 namespace gfraid {
 namespace {
 
-// Data that had to be reconstructed from a row that does not add up may be wrong, and must not pass
-// for good on its new member.
-std::vector<Range> doubtful_bytes(const SliceImage& image, const Roster& roster, uint64_t slice,
-                                  Rows undecided) {
+// A block that was decoded from a row that does not add up may be a copy of the damage, and on its
+// new member would outvote the truth at the next scrub. So it is spoilt, which keeps the row
+// undecided. Returns the bytes of the volume that this costs.
+std::vector<Range> spoil_doubtful_blocks(SliceImage& image, const Roster& roster, uint64_t slice,
+                                         Rows undecided) {
+  const Geometry& geometry = roster.geometry();
+  const auto holds_slice = [slice](const Member* member) { return member->holds(slice); };
   std::vector<Range> ranges;
-  for (int position = 0; position < roster.geometry().data_members; ++position) {
-    if (roster.targets(slice, position).empty()) continue;
-    const uint64_t base = roster.geometry().volume_offset(slice, position);
+  for (int position = 0; position < geometry.slots(); ++position) {
+    if (std::ranges::all_of(roster.targets(slice, position), holds_slice)) continue;
     for (Rows rows = undecided & ~image.verbatim(position); rows != 0;) {
       const Range run = take_run(rows);
+      for (std::byte& byte : std::span(image.buffer(position).data() + run.begin, run.size()))
+        byte = ~byte;
+      if (position >= geometry.data_members) continue;
+      const uint64_t base = geometry.volume_offset(slice, position);
       ranges.push_back({base + run.begin, base + run.end});
     }
   }
@@ -54,7 +60,7 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
             static_cast<uint64_t>(std::popcount(undecided))};
   if (mode != MendMode::rebuild) co_return beyond_repair;
 
-  const std::vector<Range> doubtful = doubtful_bytes(image, roster, slice, undecided);
+  const std::vector<Range> doubtful = spoil_doubtful_blocks(image, roster, slice, undecided);
   result.error = co_await record_loss(bench.ledger, doubtful);
   if (result.error == 0) co_await write_lagging_members(image, roster, slice);
   co_return beyond_repair;

@@ -201,7 +201,8 @@ Task<Rows> SliceImage::check(Rows rows) {
       const int row = take_row(checked);
       const auto agrees = [&](const Buffer* syndrome) { return is_zero(block_of(*syndrome, row)); };
       if (std::ranges::all_of(coding.outputs, agrees)) continue;
-      if (!judge(row, positions_with(valid_, slots, row), syndromes)) undecided |= row_bit(row);
+      const bool is_decided = co_await judge(row, syndromes);
+      if (!is_decided) undecided |= row_bit(row);
     }
   }
   const RowsByPosition nothing_more{};
@@ -210,9 +211,9 @@ Task<Rows> SliceImage::check(Rows rows) {
 }
 
 // Rejects the wrong blocks of a row that does not add up. Returns false if it cannot tell which.
-bool SliceImage::judge(int row, const std::vector<int>& present,
-                       const std::vector<Buffer>& syndromes) {
+Task<bool> SliceImage::judge(int row, const std::vector<Buffer>& syndromes) {
   const int k = geometry_.data_members;
+  const std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
   std::vector<std::span<const std::byte>> blocks(present.size() - k);
   for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = block_of(syndromes[i], row);
 
@@ -220,25 +221,26 @@ bool SliceImage::judge(int row, const std::vector<int>& present,
     for (size_t i = 0; i < blocks.size(); ++i) {
       if (!is_zero(blocks[i])) reject(present[k + i], row, false, true);
     }
-    return true;
+    co_return true;
   }
 
   const std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
   if (!culprits) {
     bench_.findings.leave_undecided(geometry_, slice_, row);
-    return false;
+    co_return false;
   }
   const uint64_t at = bytes_of_row(row).begin;
   for (const int position : *culprits) {
     Member& member = *cells_[position].source;
     bench_.findings.blame(member, offset_ + at);
-    const bool may_heal =
-        position >= k ||
-        (heal_ && bench_.findings.save(member, geometry_.volume_offset(slice_, position) + at,
-                                       block_of(buffer(position), row)));
+    bool may_heal = true;
+    if (heal_ && position < k) {
+      may_heal = co_await bench_.findings.save(
+          member, geometry_.volume_offset(slice_, position) + at, block_of(buffer(position), row));
+    }
     reject(position, row, true, may_heal);
   }
-  return true;
+  co_return true;
 }
 
 void SliceImage::reject(int position, int row, bool is_damage, bool may_heal) {

@@ -56,7 +56,7 @@ class SliceImage {
   Task<> read(int position, Rows rows);
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
-  bool judge(int row, const std::vector<int>& present, const std::vector<Buffer>& syndromes);
+  Task<bool> judge(int row, const std::vector<Buffer>& syndromes);
   void reject(int position, int row, bool is_damage, bool may_heal);
 
   Workbench& bench_;

@@ -101,8 +101,7 @@ TEST(BadSector, IsReconstructedAndRewritten) {
   EXPECT_EQ(array.status().state, ArrayState::healthy);
 }
 
-void rebuild_first_position_of_slice(FilledArray& array, uint64_t slice) {
-  const int slot = array.rig.geometry.slot_of(slice, 0);
+void rebuild(FilledArray& array, int slot) {
   array.world.run(array.rig.array->fail(array.member(slot).uuid, false));
   array.unplug(slot);
   array.world.run(array.rig.array->add(array.plug_new_disk()));
@@ -113,7 +112,7 @@ void rebuild_first_position_of_slice(FilledArray& array, uint64_t slice) {
 TEST(Rebuild, ListsWhatABadSectorCostsUntilItIsRewritten) {
   FilledArray array({.parity_members = 1});
   array.disk_of(6, 2).make_unreadable(array.disk_offset(6));
-  rebuild_first_position_of_slice(array, 6);
+  rebuild(array, array.rig.geometry.slot_of(6, 0));
   EXPECT_TRUE(array.has_reported(Event::Kind::data_lost));
   array.restart();
 
@@ -138,16 +137,38 @@ TEST(Rebuild, ListsWhatABadSectorCostsUntilItIsRewritten) {
 TEST(Rebuild, CorrectsDamageWithTwoParitiesToSpare) {
   FilledArray array({.parity_members = 3});
   array.disk_of(6, 2).corrupt(array.disk_offset(6));
-  rebuild_first_position_of_slice(array, 6);
+  rebuild(array, array.rig.geometry.slot_of(6, 0));
   EXPECT_EQ(array.read_all(), 0);
 }
 
 TEST(Rebuild, DoesNotPassOffDamageAsDataWithOneParityToSpare) {
   FilledArray array;
   array.disk_of(6, 2).corrupt(array.disk_offset(6));
-  rebuild_first_position_of_slice(array, 6);
+  rebuild(array, array.rig.geometry.slot_of(6, 0));
   EXPECT_EQ(array.read(array.rig.geometry.volume_offset(6, 0), kBlockBytes), EIO);
   EXPECT_EQ(array.status().undecided_rows.size(), 1U);
+}
+
+TEST(Rebuild, LeavesNoFalseWitnessInARowThatItCannotDecide) {
+  for (const int position : {0, 4, 5}) {
+    FilledArray array;
+    array.disk_of(6, 2).corrupt(array.disk_offset(6));
+    rebuild(array, array.rig.geometry.slot_of(6, position));
+    array.scrub();
+    EXPECT_EQ(array.status().scrub.undecided_rows, 1U) << position;
+    EXPECT_EQ(array.status().scrub.healed_blocks, 0U) << position;
+  }
+}
+
+TEST(Recovery, NeverRedoesPartOfADamagedLog) {
+  FilledArray array({.parity_members = 1});
+  for (int i = 0; i < 4; ++i) array.write(0, kBlockBytes);
+  array.cut_power();
+  array.unplug(array.rig.geometry.slot_of(0, 1));
+  array.disk_of(0, 0).make_unreadable(kLogOffset + 2 * kBlockBytes);
+  EXPECT_THROW(array.start(), Error);
+  array.start(true);
+  EXPECT_EQ(array.read_all(), 0);
 }
 
 TEST(Recovery, DropsAMemberWhoseLogHasRotted) {
@@ -168,6 +189,9 @@ TEST(Recovery, ReadsOnlyWhatWasDirty) {
   const uint64_t before = array.disks[0]->bytes_read;
   array.start();
   EXPECT_EQ(array.status().can_lose, 0);
+  array.rig.array->pause_tasks(true);
+  EXPECT_THROW(array.world.run(array.rig.array->fail(array.member(0).uuid, false)), Error);
+  array.rig.array->pause_tasks(false);
   array.wait_for_tasks();
   EXPECT_EQ(array.status().can_lose, 2);
   EXPECT_LT(array.disks[0]->bytes_read - before, array.rig.geometry.member_data_bytes / 100);

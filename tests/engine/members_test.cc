@@ -72,6 +72,18 @@ TEST(Start, NeverTouchesAMemberOfAnotherArray) {
   EXPECT_EQ(array.disks[0]->bytes_written, written);
 }
 
+TEST(Add, RebuildsWholeAMemberThatHasBeenInAnMdArraySince) {
+  FilledArray other({}, 2);
+  FilledArray array;
+  array.world.run(array.rig.array->fail(array.member(1).uuid, false));
+  SimDisk& disk = *array.disks[1];
+  disk.poke(kMdSuperblockOffset, other.disks[0]->peek(kMdSuperblockOffset));
+  disk.fill_with_garbage(array.disk_offset(0), disk.info().size_bytes);
+  array.world.run(array.rig.array->add(array.world.run(Rig::examine(disk))));
+  array.wait_for_tasks();
+  EXPECT_EQ(array.read_all(), 0);
+}
+
 TEST(Start, DoesWithoutEitherLabelCopyOfEveryMember) {
   FilledArray array;
   for (const uint64_t offset : kLabelOffsets) {

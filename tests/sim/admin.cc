@@ -119,7 +119,7 @@ class Meddler {
       if (member.path.empty() || member.record.state != MemberState::active || stage_.margin() < 1)
         co_return;
       stage_.lose(rig_.disk_at(member.path));
-      co_await array_.fail(uuid, false);
+      co_await array_.fail(uuid, !array_.status().parity_is_in_sync);
     } else if (choice < 72) {
       co_await array_.remove(uuid);
     } else if (choice < 82) {

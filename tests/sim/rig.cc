@@ -6,10 +6,10 @@
 
 namespace gfraid::sim {
 
-std::string SimHost::save_block(int slot, uint64_t volume_offset,
-                                std::span<const std::byte> bytes) {
+Task<std::string> SimHost::save_block(int slot, uint64_t volume_offset,
+                                      std::span<const std::byte> bytes) {
   saved_blocks.push_back({slot, volume_offset, {bytes.begin(), bytes.end()}});
-  return fmt::format("saved block {}", saved_blocks.size());
+  co_return fmt::format("saved block {}", saved_blocks.size());
 }
 
 Rig::Rig(World& the_world, const Shape& shape, size_t shards)

@@ -27,8 +27,8 @@ class SimHost final : public Host {
   uint64_t random() override { return world_.dice.next(); }
   int64_t unix_time() override { return world_.now().time_since_epoch() / std::chrono::seconds(1); }
   void report(const Event& event) override { events.push_back(event); }
-  std::string save_block(int slot, uint64_t volume_offset,
-                         std::span<const std::byte> bytes) override;
+  Task<std::string> save_block(int slot, uint64_t volume_offset,
+                               std::span<const std::byte> bytes) override;
 
   std::vector<Event> events;
   std::vector<SavedBlock> saved_blocks;
