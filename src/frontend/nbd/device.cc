@@ -64,23 +64,22 @@ class Device final : public KernelDevice {
   ~Device() override {
     if (keeper_ > 0) {
       // The keeper has the device open, so no user's close() was the last and wrote back its pages.
-      const FileDescriptor device(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
-      fsync(device.get());
-      ioctl(device.get(), NBD_DISCONNECT);
+      fsync(device_.get());
+      ioctl(device_.get(), NBD_DISCONNECT);
     }
     server_.stop();
     while (keeper_ > 0 && waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
   }
 
   void start(const VolumeInfo& info, DeviceLink& link) {
-    const FileDescriptor device = take_free_device();
+    device_ = take_free_device();
     link.claim(path_.filename());
-    control(device, NBD_SET_BLKSIZE, info.sector_bytes);
-    control(device, NBD_SET_SIZE_BLOCKS, info.size_bytes / info.sector_bytes);
-    control(device, NBD_SET_FLAGS, transmission_flags(info));
-    control(device, NBD_SET_TIMEOUT, 0);
-    keeper_ = start_keeper(device.get());
-    wait_until_live(device);
+    control(NBD_SET_BLKSIZE, info.sector_bytes);
+    control(NBD_SET_SIZE_BLOCKS, info.size_bytes / info.sector_bytes);
+    control(NBD_SET_FLAGS, transmission_flags(info));
+    control(NBD_SET_TIMEOUT, 0);
+    keeper_ = start_keeper(device_.get());
+    wait_until_live();
   }
 
  private:
@@ -108,13 +107,13 @@ class Device final : public KernelDevice {
     throw Error("no /dev/nbd device is free; load the nbd module with a larger nbds_max");
   }
 
-  void control(const FileDescriptor& device, unsigned long request, unsigned long argument) const {
-    if (ioctl(device.get(), request, argument) == 0) return;
+  void control(unsigned long request, unsigned long argument) const {
+    if (ioctl(device_.get(), request, argument) == 0) return;
     throw Error("cannot set up {}: {}", path_.string(), describe_errno(errno));
   }
 
-  void wait_until_live(const FileDescriptor& device) {
-    for (uint64_t size = 0; ioctl(device.get(), BLKGETSIZE64, &size) == 0 && size == 0;) {
+  void wait_until_live() {
+    for (uint64_t size = 0; ioctl(device_.get(), BLKGETSIZE64, &size) == 0 && size == 0;) {
       if (waitpid(keeper_, nullptr, WNOHANG) != 0) {
         keeper_ = 0;
         throw Error("the kernel would not start {}; dmesg says why", path_.string());
@@ -125,6 +124,8 @@ class Device final : public KernelDevice {
 
   Server server_;
   fs::path path_;
+  // Held to the end, so that the device cannot pass to another array if the keeper ends early.
+  FileDescriptor device_;
   pid_t keeper_ = 0;
 };
 
