@@ -64,6 +64,8 @@ class Device final : public KernelDevice {
   ~Device() override {
     if (keeper_ > 0) {
       // The keeper has the device open, so no user's close() was the last and wrote back its pages.
+      // Unlike fsync, BLKFLSBUF also reaches a file system that is still mounted.
+      ioctl(device_.get(), BLKFLSBUF);
       fsync(device_.get());
       ioctl(device_.get(), NBD_DISCONNECT);
     }
