@@ -10,24 +10,27 @@ namespace gfraid {
 namespace {
 
 // The device with the newest superblock from md's hand, if gfraid has yet to deal with it. Before
-// gfraid writes anything it signs those of all live members, and raises their event count.
+// gfraid writes anything it signs those of md's active members, and raises their event count. Any
+// other member keeps what md left on it.
 const Examined* last_written_by_md(const std::vector<Examined>& devices, const Label& label) {
   const Examined* newest = nullptr;
   uint64_t signed_events = label.md_events;
-  bool is_on_live_member = false;
+  bool has_replaced_signature = false;
   for (const Examined& device : devices) {
     if (!device.md || device.md->array_uuid() != label.array_uuid) continue;
+    if (own_slot(*device.md) == kNoSlot) continue;
     if (device.md->is_signed()) {
       signed_events = std::max(signed_events, device.md->events());
       continue;
     }
     if (newest == nullptr || device.md->events() > newest->md->events()) newest = &device;
     const MemberRecord* member = device.copy ? label.find(device.copy->member_uuid) : nullptr;
-    is_on_live_member |= member != nullptr && member->is_live() &&
-                         device.copy->label.generation >= label.base_generation;
+    has_replaced_signature |= member != nullptr && member->state == MemberState::active &&
+                              member->slot < label.geometry.md_slots() &&
+                              device.copy->label.generation >= label.base_generation;
   }
   if (newest == nullptr) return nullptr;
-  return is_on_live_member || newest->md->events() >= signed_events ? newest : nullptr;
+  return has_replaced_signature || newest->md->events() >= signed_events ? newest : nullptr;
 }
 
 void require_same_shape(const Label& label, const MdView& view) {
@@ -83,8 +86,9 @@ const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
                   devices.front().path(), device.path());
     }
   }
-  return *std::ranges::max_element(devices, {},
-                                   [](const Examined& device) { return device.md->events(); });
+  return *std::ranges::max_element(devices, {}, [](const Examined& device) {
+    return std::pair(own_slot(*device.md) != kNoSlot, device.md->events());
+  });
 }
 
 void require_adoptable(const MdView& view, const std::vector<Examined>& devices) {

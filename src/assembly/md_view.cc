@@ -84,7 +84,8 @@ MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker)
     require_plain_features(device);
     const int slot = newest.slot_of(md.member_number());
     const uint64_t size = device.disk->info().size_bytes;
-    if (slot == kNoSlot ||
+    // A spare that missed the update which gave it a slot lacks the mark of a recovery too.
+    if (slot == kNoSlot || slot != own_slot(md) ||
         (md.features() & (MdSuperblock::kRecovering | MdSuperblock::kReplacement)) != 0 ||
         size < md.data_offset() || size - md.data_offset() < newest.member_data_bytes()) {
       continue;

@@ -6,6 +6,10 @@
 
 namespace gfraid {
 
+// The slot that a superblock gives its own device. With kNoSlot that is a spare, whose superblock
+// md never lets speak for the array, however new it is.
+inline int own_slot(const MdSuperblock& md) { return md.slot_of(md.member_number()); }
+
 // An array as md would assemble it.
 struct MdView {
   const Examined* newest = nullptr;      // Its superblock speaks for the array.

@@ -20,16 +20,20 @@ std::optional<MdSuperblock> superblock_of(const SimDisk& disk) {
 void stop_cleanly(SimDisk& disk, const MdSuperblock& newest) {
   Block block = disk.peek(kMdSuperblockOffset);
   std::ranges::copy(newest.bytes().subspan(kUpdateTimeAt), &block[kUpdateTimeAt]);
-  store(block, kUpdateTimeAt, uint64_t{1});
   store(block, kResyncOffsetAt, ~uint64_t{0});
+  write_superblock_as_md(disk, block);
+}
+
+}  // namespace
+
+void write_superblock_as_md(SimDisk& disk, Block block) {
+  store(block, kUpdateTimeAt, uint64_t{1});
   store(block, kChecksumAt, uint32_t{0});
   uint64_t sum = 0;
   for (size_t at = 0; at < kSectorBytes; at += 4) sum += load<uint32_t>(block, at);
   store(block, kChecksumAt, static_cast<uint32_t>(sum + (sum >> 32)));
   disk.poke(kMdSuperblockOffset, block);
 }
-
-}  // namespace
 
 MdStandIn::MdStandIn(Rig& rig) : rig_(rig), members_(rig.geometry.md_slots()) {
   std::vector<std::pair<SimDisk*, MdSuperblock>> found;

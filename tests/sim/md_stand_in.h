@@ -9,6 +9,9 @@
 
 namespace gfraid::sim {
 
+// With a true checksum, and no signature.
+void write_superblock_as_md(SimDisk& disk, Block block);
+
 class MdStandIn {
  public:
   // Assembles from the rig's disks by their superblocks alone.
