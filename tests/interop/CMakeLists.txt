@@ -3,6 +3,9 @@ target_link_libraries(traffic PUBLIC test_support)
 
 gfraid_test(traffic SOURCES traffic_test.cc USES traffic LABEL slow)
 
+add_executable(witness witness.cc)
+target_link_libraries(witness PRIVATE traffic)
+
 function(interop_test name label script function)
   add_test(NAME ${name}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE_DIR:gfraid> ${function})
@@ -18,3 +21,8 @@ interop_test(Rebuild.CatchUpWritesLittle slow rebuild_test.sh test_catch_up)
 interop_test(WriteCost.IsWithinItsBounds slow write_cost_test.sh test_bounds)
 interop_test(WriteCost.IsCountedAsByTheKernel slow write_cost_test.sh test_counter)
 interop_test(Gpu.MainJob slow gpu_test.sh test_main_job)
+
+if(NOT GFRAID_SANITIZE)
+  interop_test(LinuxMd.TakesTurnsWithGfraid vm md_test.sh test_md)
+  interop_test(PowerCut.KeepsEveryFlushedByte vm power_cut_test.sh test_power_cuts)
+endif()
