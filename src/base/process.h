@@ -47,6 +47,9 @@ class ChildProcess {
 // Returns once any process with that id has ended, or the time is up.
 void await_exit(pid_t pid, std::chrono::milliseconds timeout);
 
+// Those that this process may run on.
+size_t usable_cores();
+
 // For `return exit_promptly(code);` in main. It bounds the time that exit handlers take, since
 // CUDA's wait for a GPU that hangs.
 int exit_promptly(int code);

@@ -12,14 +12,14 @@ namespace {
 
 int descriptor_of(const Examined& device) { return dynamic_cast<FileDisk&>(*device.disk).fd(); }
 
+}  // namespace
+
 std::optional<std::string> contents_of(const Examined& device) {
   if (device.copy) return fmt::format("a member of the gfraid array {}", device.copy->label.name);
   if (device.is_too_new) return "a member of an array from a later gfraid";
   if (device.md) return fmt::format("a member of the md array {}", device.md->name());
   return find_signature(descriptor_of(device), device.path());
 }
-
-}  // namespace
 
 std::optional<std::string> new_contents_of(const Examined& member) {
   if (member.md) return std::nullopt;

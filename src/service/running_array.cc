@@ -1,20 +1,14 @@
 #include "service/running_array.h"
 
-#include <sched.h>
-
 #include <algorithm>
+
+#include "base/process.h"
 
 namespace gfraid {
 namespace {
 
 // The other half is for the clients and the kernel.
-size_t default_shards() {
-  cpu_set_t cores;
-  const size_t usable = sched_getaffinity(0, sizeof cores, &cores) == 0
-                            ? static_cast<size_t>(CPU_COUNT(&cores))
-                            : std::thread::hardware_concurrency();
-  return std::clamp<size_t>(usable / 2, 1, 8);
-}
+size_t default_shards() { return std::clamp<size_t>(usable_cores() / 2, 1, 8); }
 
 Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> bytes) {
   Payload payload = co_await volume.allocate(offset, static_cast<uint32_t>(bytes.size()));

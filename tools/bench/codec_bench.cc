@@ -1,48 +1,19 @@
 #include "codec_bench.h"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <cstring>
-#include <map>
-#include <random>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/units.h"
+#include "contents.h"
 #include "gpu_ceilings.h"
 #include "memory/buffer_pool.h"
 
 namespace gfraid::bench {
 namespace {
 
-// Enough for the codec to fill every launch.
-constexpr size_t kDeepQueueBytes = 256 * kMiB;
 // Chunks that are not a power of two apart spare ISA-L conflicts in the cache.
 constexpr size_t kPaddingBytes = 4 * kKiB + 256;
-
-int available_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-std::string name_of(Shape shape) { return fmt::format("{}+{}", shape.k, shape.m); }
-
-// Figures by key, one from each round.
-class Samples {
- public:
-  void add(const std::string& key, double value) { values_[key].push_back(value); }
-
-  Report::Cell median(const std::string& key, std::string heading, int decimals = 1) {
-    std::vector<double>& values = values_[key];
-    std::ranges::sort(values);
-    Report::Cell cell{key, std::move(heading), {}, decimals};
-    if (!values.empty()) cell.value = values[values.size() / 2];
-    return cell;
-  }
-
- private:
-  std::map<std::string, std::vector<double>> values_;
-};
 
 class CodecBench {
  public:
@@ -50,11 +21,7 @@ class CodecBench {
       : options_(options),
         pool_(kMiB, divide_up(options.memory_bytes, kMiB)),
         memory_(pool_.memory()) {
-    std::mt19937_64 random;
-    for (size_t offset = 0; offset < memory_.size(); offset += sizeof(uint64_t)) {
-      const uint64_t word = random();
-      std::memcpy(&memory_[offset], &word, sizeof word);
-    }
+    fill_randomly(memory_);
     gpu_ = open(Backend::automatic)->status();
   }
 
@@ -81,10 +48,6 @@ class CodecBench {
     return open_codec({.backend = backend, .gpu = options_.gpu, .memory = memory_});
   }
 
-  size_t deep_queue(Shape shape) const {
-    return divide_up(kDeepQueueBytes, shape.k * options_.chunk_bytes);
-  }
-
   std::vector<Report::Row> measure_rates() {
     const std::vector<Shape>& shapes = options_.shapes;
     std::vector<Samples> samples(shapes.size());
@@ -100,7 +63,7 @@ class CodecBench {
   }
 
   static Report::Row rates_row(Shape shape, Samples& samples) {
-    return {{"shape", "k+m", name_of(shape)},
+    return {{"shape", "k+m", shape.name()},
             samples.median("link_gb_per_s", "link"),
             samples.median("gpu_encode_gb_per_s", "GPU\nencode"),
             samples.median("gpu_encode_link_percent", "% of\nlink"),
@@ -122,8 +85,9 @@ class CodecBench {
     const double link = measure_link(options_.gpu, memory_, options_.seconds).gb_per_s;
     samples.add("link_gb_per_s", link);
     for (const Operation operation : {Operation::encode, Operation::decode}) {
-      const Rate rate = scattered.run_batches(*codec, operation, deep_queue(shape), Urgency::bulk,
-                                              options_.seconds);
+      const Rate rate =
+          scattered.run_batches(*codec, operation, deep_queue(shape, options_.chunk_bytes),
+                                Urgency::bulk, options_.seconds);
       const std::string key = operation == Operation::encode ? "gpu_encode" : "gpu_decode";
       samples.add(key + "_gb_per_s", rate.gb_per_s);
       samples.add(key + "_link_percent", 100 * rate.gb_per_s / link);
@@ -159,7 +123,7 @@ class CodecBench {
   void sample_isal(Shape shape, Samples& samples) const {
     samples.add("isal_dram_gb_per_s", best_isal_rate(shape, 1, false).gb_per_s);
     samples.add("isal_cache_gb_per_s", best_isal_rate(shape, 1, true).gb_per_s);
-    const Rate all = best_isal_rate(shape, available_cores(), false);
+    const Rate all = best_isal_rate(shape, static_cast<int>(usable_cores()), false);
     samples.add("isal_all_gb_per_s", all.gb_per_s);
     samples.add("isal_all_cores", all.cores);
   }
@@ -168,7 +132,7 @@ class CodecBench {
     return {{4 * kKiB, 1, Urgency::urgent},
             {options_.chunk_bytes, 1, Urgency::urgent},
             {options_.chunk_bytes, 8, Urgency::bulk},
-            {options_.chunk_bytes, deep_queue(shape), Urgency::bulk}};
+            {options_.chunk_bytes, deep_queue(shape, options_.chunk_bytes), Urgency::bulk}};
   }
 
   std::vector<Report::Row> measure_routing() {
@@ -200,7 +164,7 @@ class CodecBench {
       if (gpu_.gpu_active) sample(Backend::gpu, "gpu");
       sample(Backend::automatic, "auto");
     }
-    return {{"shape", "k+m", name_of(shape)},
+    return {{"shape", "k+m", shape.name()},
             {"chunk_bytes", "chunk", double(traffic.chunk_bytes), 0},
             {"depth", "depth", double(traffic.depth), 0},
             {"urgency", "urgency", traffic.urgency == Urgency::bulk ? "bulk" : "urgent"},

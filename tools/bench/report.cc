@@ -30,6 +30,14 @@ std::vector<std::string> format_column(const Report& report, size_t column) {
 
 }  // namespace
 
+Report::Cell Samples::median(const std::string& key, std::string heading, int decimals) {
+  std::vector<double>& values = values_[key];
+  std::ranges::sort(values);
+  Report::Cell cell{key, std::move(heading), {}, decimals};
+  if (!values.empty()) cell.value = values[values.size() / 2];
+  return cell;
+}
+
 void print_table(const Report& report) {
   for (const auto& [key, value] : report.facts) fmt::print("{}: {}\n", key, value);
   if (report.rows.empty()) return;

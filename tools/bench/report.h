@@ -1,6 +1,7 @@
 // A benchmark's results, printed as a table or as JSON.
 #pragma once
 
+#include <map>
 #include <string>
 #include <utility>
 #include <variant>
@@ -22,6 +23,16 @@ struct Report {
 
   std::vector<std::pair<std::string, std::string>> facts;  // What holds for every row.
   std::vector<Row> rows;                                   // All have the same columns.
+};
+
+// Figures by key, one from each round.
+class Samples {
+ public:
+  void add(const std::string& key, double value) { values_[key].push_back(value); }
+  Report::Cell median(const std::string& key, std::string heading, int decimals = 1);
+
+ private:
+  std::map<std::string, std::vector<double>> values_;
 };
 
 void print_table(const Report& report);

@@ -15,9 +15,11 @@ class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
-  Rate rate(uint64_t bytes) const {
+  // `others_seconds` is processor time to leave out.
+  Rate rate(uint64_t bytes, double others_seconds = 0) const {
     const double wall = seconds();
-    return {double(bytes) / 1e9 / wall, double(std::clock() - start_cpu_) / CLOCKS_PER_SEC / wall};
+    const double used = double(std::clock() - start_cpu_) / CLOCKS_PER_SEC - others_seconds;
+    return {double(bytes) / 1e9 / wall, used / wall};
   }
 
  private:

@@ -8,15 +8,17 @@
 #include <span>
 #include <vector>
 
+#include "base/units.h"
 #include "gfraid/codec.h"
+#include "shape.h"
 #include "stopwatch.h"
 
 namespace gfraid::bench {
 
-struct Shape {
-  int k;
-  int m;
-};
+// How many stripes must be in flight for the codec to fill every launch.
+inline size_t deep_queue(Shape shape, size_t chunk_bytes) {
+  return divide_up(256 * kMiB, shape.k * chunk_bytes);
+}
 
 enum class Operation {
   encode,

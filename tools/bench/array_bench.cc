@@ -1,0 +1,232 @@
+#include "array_bench.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "frontend/frontend.h"
+#include "load.h"
+#include "workload.h"
+
+namespace gfraid::bench {
+namespace {
+
+using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<double>;
+
+struct ArrayJob {
+  enum class Kind { codec, clients, degraded_clients, rebuild, scrub };
+
+  std::string_view name;
+  Kind kind;
+  Load load;
+};
+
+using Kind = ArrayJob::Kind;
+constexpr std::array<ArrayJob, 9> kJobs = {{
+    {"codec", Kind::codec},
+    {"write", Kind::clients, {.writes = true}},
+    {"read", Kind::clients},
+    {"degraded-read", Kind::degraded_clients},
+    {"random-write", Kind::clients, {true, true, kBlockBytes, 32}},
+    {"random-read", Kind::clients, {false, true, kBlockBytes, 32}},
+    {"fua-write", Kind::clients, {true, true, kBlockBytes, 1, true}},
+    {"rebuild", Kind::rebuild},
+    {"scrub", Kind::scrub},
+}};
+
+TestArrayOptions with_backend(TestArrayOptions options, const std::string& backend) {
+  options.engine.backend = parse_backend(backend);
+  return options;
+}
+
+const char* describe(MemberKind kind) {
+  if (kind == MemberKind::tmpfs) return "files on tmpfs";
+  if (kind == MemberKind::given) return "those given";
+  return "FREE: they drop writes and read as zeros, except in the sampled stripes. These are the "
+         "engine's ceilings, not an array's rates";
+}
+
+// One row of the report.
+class Measurement {
+ public:
+  Measurement(const ArrayBenchOptions& options, Shape shape, const ArrayJob& job,
+              const std::string& backend)
+      : options_(options), shape_(shape), job_(job), backend_(backend) {}
+
+  // On an array of its own, so that no job inherits another's cache or log.
+  void sample() {
+    const TestArrayOptions options = with_backend(options_.array, backend_);
+    if (job_.kind == Kind::codec) return sample_codec(options);
+    TestArray array(options, shape_);
+    if (job_.kind == Kind::degraded_clients || job_.kind == Kind::rebuild) array.degrade();
+    const CodecStatus before = array.engine().codec_status();
+    if (job_.kind == Kind::rebuild) {
+      add(array.rebuild());
+    } else if (job_.kind == Kind::scrub) {
+      add(array.scrub());
+    } else {
+      sample_clients(array);
+    }
+    add_gpu_share(before, array.engine().codec_status());
+    array.check_contents();
+    if (job_.kind != Kind::degraded_clients) array.check_parity();
+  }
+
+  Report::Row row() {
+    return {{"shape", "k+m", shape_.name()},
+            {"job", "job", std::string(job_.name)},
+            {"backend", "backend", backend_},
+            samples_.median("gb_per_s", "GB/s", 2),
+            samples_.median("requests_per_s", "requests\na second", 0),
+            samples_.median("latency_p50_us", "p50\nus", 0),
+            samples_.median("latency_p99_us", "p99\nus", 0),
+            samples_.median("latency_p999_us", "p99.9\nus", 0),
+            samples_.median("cores", "cores", 2),
+            samples_.median("member_bytes_per_byte", "member bytes\nfor each byte", 2),
+            samples_.median("gpu_percent", "% on\nthe GPU", 0)};
+  }
+
+ private:
+  void add(Rate rate) {
+    samples_.add("gb_per_s", rate.gb_per_s);
+    samples_.add("cores", rate.cores);
+  }
+
+  void add_gpu_share(const CodecStatus& before, const CodecStatus& after) {
+    if (before.gpu_active && !after.gpu_active) {
+      throw Error("the GPU failed: {}", after.fallback_reason);
+    }
+    const auto gpu = double(after.gpu_bytes - before.gpu_bytes);
+    const auto cpu = double(after.cpu_bytes - before.cpu_bytes);
+    if (gpu + cpu > 0) samples_.add("gpu_percent", 100 * gpu / (gpu + cpu));
+  }
+
+  void sample_codec(const TestArrayOptions& options) {
+    const BufferPool pool(kMiB, std::clamp(options.size_bytes, 128 * kMiB, kGiB) / kMiB);
+    fill_randomly(pool.memory());
+    const std::unique_ptr<Codec> codec = open_codec(
+        {.backend = options.engine.backend, .gpu = options.engine.gpu, .memory = pool.memory()});
+    const CodecStatus before = codec->status();
+    Workload workload(pool.memory(), shape_, options.chunk_bytes, options.chunk_bytes);
+    add(workload.run_batches(*codec, Operation::encode, deep_queue(shape_, options.chunk_bytes),
+                             Urgency::bulk, options_.seconds));
+    add_gpu_share(before, codec->status());
+  }
+
+  void sample_clients(TestArray& array) {
+    RunningArray& engine = array.engine();
+    std::optional<TemporaryFolder> folder;
+    std::unique_ptr<Frontend> server;
+    if (options_.over_nbd) {
+      socket_ = folder.emplace(std::filesystem::temp_directory_path()).path() / "nbd.sock";
+      server = serve_nbd(engine.volume(), engine.reactors(), {.socket_path = socket_});
+    }
+    Duration clients_time{};
+    run_clients(array, options_.seconds / 4, clients_time);  // To warm up.
+
+    const ArrayStatus before = engine.status();
+    const Stopwatch stopwatch;
+    std::vector<Duration> latencies = run_clients(array, options_.seconds, clients_time);
+    const uint64_t bytes = latencies.size() * job_.load.request_bytes;
+    const Rate rate = stopwatch.rate(bytes, Seconds(clients_time).count());
+    add(rate);
+    samples_.add("requests_per_s", rate.gb_per_s * 1e9 / job_.load.request_bytes);
+    if (job_.load.writes) {
+      const uint64_t written = engine.status().member_bytes_written - before.member_bytes_written;
+      samples_.add("member_bytes_per_byte", double(written) / double(bytes));
+    }
+    std::ranges::sort(latencies);
+    for (const auto& [name, permille] : {std::pair{"p50", 500}, {"p99", 990}, {"p999", 999}}) {
+      samples_.add(fmt::format("latency_{}_us", name),
+                   Seconds(latencies[latencies.size() * permille / 1000]).count() * 1e6);
+    }
+  }
+
+  // Each has a part of the volume to itself. Returns every request's latency.
+  std::vector<Duration> run_clients(TestArray& array, double seconds, Duration& clients_time) {
+    RunningArray& engine = array.engine();
+    const VolumeInfo& volume = engine.volume().info();
+    const uint64_t share = round_down(volume.size_bytes / options_.clients, volume.stripe_bytes);
+    if (share < job_.load.request_bytes) throw Error("the volume is too small; raise --size");
+    const Instant end =
+        std::chrono::steady_clock::now() + std::chrono::duration_cast<Duration>(Seconds(seconds));
+    std::vector<Client> clients;
+    for (uint64_t at = 0; std::ssize(clients) < options_.clients; at += share) {
+      clients.emplace_back(job_.load, array.contents(), Range{at, at + share}, end);
+    }
+    if (options_.over_nbd) {
+      clients_time = run_over_nbd(socket_, clients);
+    } else {
+      run_in_process(engine.volume(), engine.reactors(), clients);
+    }
+
+    std::vector<Duration> latencies;
+    for (const Client& client : clients) {
+      if (client.error() == EBADMSG) throw Error("wrong result: a read returned other bytes");
+      if (client.error() != 0) throw Error("a request failed: {}", describe_errno(client.error()));
+      latencies.insert(latencies.end(), client.latencies().begin(), client.latencies().end());
+    }
+    return latencies;
+  }
+
+  const ArrayBenchOptions& options_;
+  const Shape shape_;
+  const ArrayJob& job_;
+  const std::string& backend_;
+  std::filesystem::path socket_;
+  Samples samples_;
+};
+
+}  // namespace
+
+std::vector<std::string> ArrayBenchOptions::job_names() {
+  std::vector<std::string> names(kJobs.size());
+  std::ranges::transform(kJobs, names.begin(), &ArrayJob::name);
+  return names;
+}
+
+Report run_array_bench(const ArrayBenchOptions& options) {
+  const StopSignal stop;
+  std::vector<Measurement> measurements;
+  for (const Shape shape : options.shapes) {
+    for (const std::string& job : options.jobs) {
+      for (const std::string& backend : options.backends) {
+        measurements.emplace_back(options, shape, *std::ranges::find(kJobs, job, &ArrayJob::name),
+                                  backend);
+      }
+    }
+  }
+  for (int round = 0; round < options.rounds; ++round) {
+    for (Measurement& measurement : measurements) {
+      measurement.sample();
+      if (stop.wait_for(0ms)) throw Error("interrupted");
+    }
+  }
+
+  Report report;
+  report.facts = {
+      {"members", describe(options.array.members)},
+      {"load", fmt::format("{} {}", count_of(options.clients, "client"),
+                           options.over_nbd ? "over NBD, whose cores are left out" : "in process")},
+      {"method", fmt::format("{} volume; {} chunks; log on; median of {}; results checked",
+                             format_size(options.array.size_bytes),
+                             format_size(options.array.chunk_bytes), options.rounds)}};
+  for (Measurement& measurement : measurements) report.rows.push_back(measurement.row());
+  return report;
+}
+
+void serve_test_array(const ArrayBenchOptions& options, const std::string& socket) {
+  const StopSignal stop;
+  TestArray array(with_backend(options.array, options.backends.front()), options.shapes.front());
+  RunningArray& engine = array.engine();
+  const auto server = serve_nbd(engine.volume(), engine.reactors(), {.socket_path = socket});
+  while (!stop.wait_for(1h)) continue;
+  server->stop();
+  if (engine.reactors()[0]->run(engine.volume().flush()) != 0) throw Error("the array has failed");
+  array.check_parity();
+}
+
+}  // namespace gfraid::bench

@@ -1,0 +1,77 @@
+#include "free_disk.h"
+
+#include <cstring>
+
+#include "format/label.h"
+#include "runtime/executor.h"
+
+namespace gfraid::bench {
+namespace {
+
+detail::Detached complete_later(DiskRequest& request, int result) {
+  co_await yield();
+  request.completed(result);
+}
+
+}  // namespace
+
+bool looks_blank(std::span<const std::byte> bytes) {
+  uint64_t word = 0;
+  std::memcpy(&word, bytes.data(), sizeof word);
+  return word == 0;
+}
+
+FreeDisk::FreeDisk(uint64_t size_bytes)
+    : info_{.path = "a free member",
+            .size_bytes = size_bytes,
+            .sector_bytes = kSectorBytes,
+            .zeroes_cheaply = true},
+      labels_(kLogOffset) {}
+
+void FreeDisk::keep(uint64_t data_offset, uint64_t chunk_bytes, uint64_t stride) {
+  data_offset_ = data_offset;
+  chunk_bytes_ = chunk_bytes;
+  period_bytes_ = chunk_bytes * stride;
+  chunks_.resize(divide_up(info_.size_bytes - data_offset, period_bytes_) * chunk_bytes);
+}
+
+void FreeDisk::submit(DiskRequest& request) {
+  if (request.operation == DiskRequest::Operation::zero)
+    zero({request.offset, request.offset + request.length});
+  if (!request.parts.empty()) transfer(request);
+  complete_later(request, request.parts.empty() ? 0 : static_cast<int>(request.length));
+}
+
+std::byte* FreeDisk::find(uint64_t offset) {
+  if (offset < labels_.size()) return &labels_[offset];
+  if (offset < data_offset_) return nullptr;
+  const uint64_t period = (offset - data_offset_) / period_bytes_;
+  const uint64_t within = (offset - data_offset_) % period_bytes_;
+  return within < chunk_bytes_ ? &chunks_[period * chunk_bytes_ + within] : nullptr;
+}
+
+// The engine zeroes whole chunks.
+void FreeDisk::zero(Range range) {
+  const uint64_t first =
+      round_up(std::max(range.begin, data_offset_) - data_offset_, period_bytes_);
+  for (uint64_t at = data_offset_ + first; at < range.end; at += period_bytes_) {
+    std::memset(find(at), 0, chunk_bytes_);
+  }
+}
+
+// The engine's requests lie within one chunk, one label or the log.
+void FreeDisk::transfer(const DiskRequest& request) {
+  const bool reads = request.operation == DiskRequest::Operation::read;
+  std::byte* kept = find(request.offset);
+  for (const iovec& part : request.parts) {
+    auto* memory = static_cast<std::byte*>(part.iov_base);
+    if (kept != nullptr) {
+      std::memcpy(reads ? memory : kept, reads ? kept : memory, part.iov_len);
+      kept += part.iov_len;
+    } else if (reads && !looks_blank({memory, part.iov_len})) {
+      std::memset(memory, 0, part.iov_len);
+    }
+  }
+}
+
+}  // namespace gfraid::bench

@@ -1,0 +1,42 @@
+// A member that costs nothing, so that what is measured is the engine. It keeps its labels and the
+// sampled stripes, and drops every other write. Elsewhere it reads as zeros, which are their own
+// parity.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/range_set.h"
+#include "member/disk.h"
+
+namespace gfraid::bench {
+
+// Reads only the first word, which is enough for bytes that are all zeros or all random.
+bool looks_blank(std::span<const std::byte> bytes);
+
+class FreeDisk final : public Disk {
+ public:
+  explicit FreeDisk(uint64_t size_bytes);
+
+  // Keeps one chunk in every `stride`, from `data_offset` on. Call it before any I/O.
+  void keep(uint64_t data_offset, uint64_t chunk_bytes, uint64_t stride);
+
+  const DiskInfo& info() const override { return info_; }
+  void submit(DiskRequest& request) override;
+  bool is_present() const override { return true; }
+
+ private:
+  // Null if that byte is not kept.
+  std::byte* find(uint64_t offset);
+  void zero(Range range);
+  void transfer(const DiskRequest& request);
+
+  const DiskInfo info_;
+  uint64_t data_offset_ = 0;
+  uint64_t chunk_bytes_ = 0;
+  uint64_t period_bytes_ = 0;
+  std::vector<std::byte> labels_;
+  std::vector<std::byte> chunks_;
+};
+
+}  // namespace gfraid::bench

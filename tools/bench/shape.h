@@ -1,0 +1,16 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+
+namespace gfraid::bench {
+
+struct Shape {
+  int k;
+  int m;
+
+  std::string name() const { return fmt::format("{}+{}", k, m); }
+};
+
+}  // namespace gfraid::bench

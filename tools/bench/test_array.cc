@@ -1,0 +1,147 @@
+#include "test_array.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "assembly/assemble.h"
+#include "free_disk.h"
+
+namespace gfraid::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+// With room for the labels and the log.
+uint64_t member_bytes(const TestArrayOptions& options, Shape shape) {
+  const uint64_t data_bytes = round_up(options.size_bytes / shape.k, options.chunk_bytes);
+  return data_bytes + std::clamp(data_bytes / 15, 4 * kMiB, 128 * kMiB);
+}
+
+void require(Errno error, const char* what) {
+  if (error != 0) throw Error("{} failed: {}", what, describe_errno(error));
+}
+
+Task<Errno> write_first_edition(Volume& volume, Range range) {
+  Errno error = 0;
+  for (uint64_t at = range.begin; at < range.end && error == 0; at += Contents::kMaxLengthBytes) {
+    const uint64_t length = std::min(Contents::kMaxLengthBytes, range.end - at);
+    Payload payload = co_await volume.allocate(at, static_cast<uint32_t>(length));
+    payload.copy_from(Contents::bytes(at, length, Contents::Edition::first));
+    error = co_await volume.write(std::move(payload), false);
+  }
+  co_return error;
+}
+
+Task<Errno> flip_block(std::shared_ptr<Disk> disk, uint64_t offset) {
+  const Blocks block(kBlockBytes);
+  const Errno error = co_await perform(disk, DiskIo(DiskIo::Operation::read, offset, block));
+  if (error != 0) co_return error;
+  block.bytes().back() ^= std::byte{1};
+  co_return co_await perform(disk, DiskIo(DiskIo::Operation::write, offset, block));
+}
+
+}  // namespace
+
+TestArray::TestArray(const TestArrayOptions& options, Shape shape)
+    : disks_(options.members, options.paths, shape.k + shape.m, member_bytes(options, shape)),
+      plan_(plan_array({"bench", shape.m, options.chunk_bytes, options.layout}, disks_.all(),
+                       host_)) {
+  const bool is_free = options.members == MemberKind::free;
+  for (const auto& disk : disks_.all()) {
+    if (auto* free = dynamic_cast<FreeDisk*>(disk.get())) {
+      free->keep(plan_.label.members[0].data_offset, geometry_.chunk_bytes,
+                 contents_.sample_stride());
+    }
+  }
+  {
+    Reactor reactor;
+    reactor.run(create_array(plan_, host_));
+    engine_.emplace(assemble(reactor.run(examine(disks_.all())), std::nullopt, false, host_),
+                    options.engine, host_);
+  }
+  for (const Range range :
+       is_free ? contents_.samples() : std::vector{Range{0, geometry_.size_bytes()}}) {
+    require(engine_->reactors()[0]->run(write_first_edition(engine_->volume(), range)), "a write");
+  }
+  require(engine_->reactors()[0]->run(engine_->volume().flush()), "a flush");
+  await_task({});
+}
+
+void TestArray::degrade() { lose_members(0); }
+
+Rate TestArray::rebuild() {
+  Reactor reactor;
+  engine_->call(&Array::pause_tasks, true);
+  for (int slot = 0; slot < geometry_.parity_members; ++slot) {
+    const std::shared_ptr<Disk>& disk = disks_.all()[slot];
+    // So that a rebuild which wrote nothing would show.
+    require(reactor.run(flip_block(disk, plan_.label.members[slot].data_offset)), "a write");
+    engine_->call(&Array::add, Examined{disk});
+  }
+  const Stopwatch stopwatch;
+  engine_->call(&Array::pause_tasks, false);
+  const Rate rate = await_task(stopwatch);
+  if (engine_->status().state != ArrayState::healthy) throw Error("the rebuild has failed");
+  return rate;
+}
+
+Rate TestArray::scrub() {
+  const auto flip = [this] {
+    require(Reactor().run(flip_block(disks_.all()[0], plan_.label.members[0].data_offset)),
+            "a write");
+  };
+  flip();
+  const Stopwatch stopwatch;
+  engine_->call(&Array::scrub, true);
+  const Rate rate = await_task(stopwatch);
+  const ScrubRecord result = engine_->status().scrub;
+  if (const uint64_t found = result.damaged_blocks + result.undecided_rows; found != 1) {
+    throw Error("wrong result: the scrub found {} damaged blocks, and there was one", found);
+  }
+  flip();
+  return rate;
+}
+
+void TestArray::check_contents() {
+  const std::vector<std::byte> bytes = read_samples();
+  std::span<const std::byte> rest = bytes;
+  for (const Range sample : contents_.samples()) {
+    if (!contents_.matches(sample.begin, rest.first(sample.size()))) {
+      throw Error("wrong result: the stripe at byte {} is not what was written", sample.begin);
+    }
+    rest = rest.subspan(sample.size());
+  }
+}
+
+void TestArray::check_parity() {
+  const std::vector<std::byte> before = read_samples();
+  lose_members(std::min(geometry_.parity_members, geometry_.data_members));
+  if (read_samples() != before) throw Error("wrong result: the parity does not match the data");
+}
+
+void TestArray::lose_members(int first_slot) {
+  for (const MemberStatus& member : engine_->status().members) {
+    const int index = member.record.slot - first_slot;
+    if (index >= 0 && index < geometry_.parity_members) {
+      engine_->call(&Array::fail, member.record.uuid, false);
+    }
+  }
+}
+
+std::vector<std::byte> TestArray::read_samples() {
+  std::vector<std::byte> bytes;
+  for (const Range sample : contents_.samples()) {
+    for (uint64_t at = sample.begin; at < sample.end; at += geometry_.chunk_bytes) {
+      bytes.resize(bytes.size() + geometry_.chunk_bytes);
+      require(engine_->read(at, std::span(bytes).last(geometry_.chunk_bytes)), "a read");
+    }
+  }
+  return bytes;
+}
+
+Rate TestArray::await_task(const Stopwatch& stopwatch) {
+  while (engine_->status().task) std::this_thread::sleep_for(2ms);
+  return stopwatch.rate(geometry_.size_bytes());
+}
+
+}  // namespace gfraid::bench

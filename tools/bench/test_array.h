@@ -1,0 +1,61 @@
+// The real engine on scratch disks, filled with known contents. Every method throws Error if the
+// array fails or gives a wrong result.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assembly/create.h"
+#include "contents.h"
+#include "scratch_disks.h"
+#include "service/running_array.h"
+#include "service/system_host.h"
+#include "shape.h"
+#include "stopwatch.h"
+
+namespace gfraid::bench {
+
+struct TestArrayOptions {
+  MemberKind members = MemberKind::tmpfs;
+  std::vector<std::string> paths;
+  uint64_t size_bytes = 0;  // Of the volume, roughly.
+  uint32_t chunk_bytes = 64 * kKiB;
+  Layout layout = Layout::md;
+  EngineSettings engine;
+};
+
+class TestArray {
+ public:
+  TestArray(const TestArrayOptions& options, Shape shape);
+
+  RunningArray& engine() { return *engine_; }
+  Contents& contents() { return contents_; }
+
+  // Fails the members in the first m slots.
+  void degrade();
+  // Onto the disks that degrade() freed.
+  Rate rebuild();
+  // Damages one block, which the scrub must find.
+  Rate scrub();
+
+  // The samples must hold what `contents()` says.
+  void check_contents();
+  // They must read the same once the m members after the first m are lost, which they now are.
+  void check_parity();
+
+ private:
+  void lose_members(int first_slot);
+  std::vector<std::byte> read_samples();
+  Rate await_task(const Stopwatch& stopwatch);
+
+  SystemHost host_;
+  ScratchDisks disks_;
+  const Assembly plan_;
+  const Geometry& geometry_ = plan_.label.geometry;
+  Contents contents_{geometry_};
+  std::optional<RunningArray> engine_;
+};
+
+}  // namespace gfraid::bench
