@@ -38,10 +38,8 @@ Task<Errno> erase(std::shared_ptr<Disk> disk) {
 // Fails with EOPNOTSUPP if that would be slow.
 Task<Errno> zero_cheaply(std::shared_ptr<Disk> disk, uint64_t bytes) {
   if (!disk->info().zeroes_cheaply) co_return EOPNOTSUPP;
-  // In steps, so that each has the whole deadline.
-  constexpr uint64_t kStepBytes = 64 * kGiB;
-  for (uint64_t at = 0; at < bytes; at += kStepBytes) {
-    const uint64_t length = std::min(kStepBytes, bytes - at);
+  for (uint64_t at = 0; at < bytes; at += kMaxZeroingBytes) {
+    const uint64_t length = std::min(kMaxZeroingBytes, bytes - at);
     const Errno error = co_await perform(disk, DiskIo(Operation::zero, at, length));
     if (error != 0) co_return error;
   }

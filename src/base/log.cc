@@ -2,6 +2,8 @@
 
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -18,11 +20,18 @@ spdlog::level::level_enum to_spdlog(Level level) {
                     off}[static_cast<size_t>(level)];
 }
 
+// The variable is inherited by children whose output goes elsewhere.
+bool goes_to_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat status{};
+  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+         stream == fmt::format("{}:{}", status.st_dev, status.st_ino);
+}
+
 // Standard error, since standard output may carry JSON or a volume's bytes.
 spdlog::logger make_logger() {
   spdlog::logger result("gfraid", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-  const bool journal_adds_time = std::getenv("JOURNAL_STREAM") != nullptr;
-  result.set_pattern(journal_adds_time ? "%l: %v" : "%Y-%m-%d %T.%e %^%l%$: %v");
+  result.set_pattern(goes_to_journal() ? "%l: %v" : "%Y-%m-%d %T.%e %^%l%$: %v");
   return result;
 }
 

@@ -52,12 +52,7 @@ std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
 
 std::vector<Examined> examine_now(std::vector<std::shared_ptr<Disk>> disks) {
   if (disks.empty()) return {};
-  std::vector<Examined> devices = Reactor().run(examine(std::move(disks)));
-  for (Examined& device : devices) {
-    // md has made it part of another array, and the label is a leftover.
-    if (device.md && device.md->array_uuid() != device.array_uuid()) device.copy.reset();
-  }
-  return devices;
+  return Reactor().run(examine(std::move(disks)));
 }
 
 }  // namespace

@@ -22,8 +22,7 @@ std::optional<std::string> contents_of(const Examined& device) {
 }
 
 std::optional<std::string> new_contents_of(const Examined& member) {
-  if (member.md) return std::nullopt;
-  return find_signature(descriptor_of(member), member.path());
+  return find_signature(descriptor_of(member), member.path(), member.md ? "linux_raid_member" : "");
 }
 
 Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array)

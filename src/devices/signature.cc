@@ -64,11 +64,12 @@ class Probe {
 
 }  // namespace
 
-std::optional<std::string> find_signature(int fd, const std::string& path) {
+std::optional<std::string> find_signature(int fd, const std::string& path,
+                                          const std::string& ignored_type) {
   for (Probe probe(fd, path, O_RDONLY); probe.advance();) {
     if (const auto table = probe.value("PTTYPE"))
       return fmt::format("a {} partition table", *table);
-    if (auto type = probe.value("TYPE")) {
+    if (auto type = probe.value("TYPE"); type && type != ignored_type) {
       const auto label = probe.value("LABEL");
       return label ? fmt::format("{} \"{}\"", *type, *label) : type;
     }

@@ -7,8 +7,9 @@
 namespace gfraid {
 
 // What the open device holds: "ext4 \"backups\"", "a gpt partition table". Throws Error, which
-// names `path`, if it cannot be read.
-std::optional<std::string> find_signature(int fd, const std::string& path);
+// names `path`, if it cannot be read. `ignored_type` is one of libblkid's names.
+std::optional<std::string> find_signature(int fd, const std::string& path,
+                                          const std::string& ignored_type = "");
 
 // Erases every one, so that nothing takes the device for what it was. Throws Error.
 void wipe_signatures(int fd, const std::string& path);
