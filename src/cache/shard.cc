@@ -71,6 +71,7 @@ Task<> Shard::write_back_all(const std::set<uint64_t>& slices) {
 }
 
 Task<> Shard::write_back_slice(uint64_t slice, bool urgent) {
+  const Permit place = co_await write_back_places_.acquire();
   const SliceLocks::Lock lock = co_await locks_.acquire(slice);
   std::optional<StripeCache::Contents> contents = cache_.take(slice);
   if (!contents) co_return;
@@ -81,8 +82,7 @@ Task<> Shard::write_back_slice(uint64_t slice, bool urgent) {
   if (error != ENOSPC) co_return;
   bench_->ledger.halt(
       fmt::format("{} has stopped writing: it has more unreadable ranges than its label can list. "
-                  "Copy off what "
-                  "is left with: gfraid dump",
+                  "Copy off what is left with: gfraid dump",
                   bench_->ledger.name()));
 }
 

@@ -49,6 +49,8 @@ class Shard {
   std::unique_ptr<Workbench> bench_;
   StripeCache cache_;
   SliceLocks locks_;
+  // A write-back has some KiB of state, which must not grow with the cache.
+  Semaphore write_back_places_{512};
   std::set<uint64_t> being_written_;
   TaskGroup background_;
 };

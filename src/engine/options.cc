@@ -10,6 +10,8 @@ namespace {
 constexpr uint32_t kMaxPayloadBytes = 32 * kMiB;
 // A request seldom spans two shards, and a stream still visits them all.
 constexpr uint64_t kRunBytes = 4 * kMiB;
+// The most that a buffer in use ties up on the heap: a cache entry, or a request's coroutines.
+constexpr uint64_t kBookkeepingBytes = 4 * kKiB;
 
 }  // namespace
 
@@ -38,6 +40,7 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   spare -= plan.payload_buffers;
   plan.shards = std::clamp<size_t>(spare / least_shard, 1, max_shards);
   spare -= plan.shards * least_shard;
+  spare = spare * width / (width + kBookkeepingBytes);
   plan.payload_buffers += spare / 8;
   const size_t extra = (spare - spare / 8) / plan.shards;
   plan.cache_buffers = least_cache + extra / 2;

@@ -10,6 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = TaskStatus::Kind;
 
+// Enough to keep a GPU's link full.
+constexpr size_t kMostSlicesAtOnce = 256;
 // While clients are active, so that each of their requests queues behind little.
 constexpr size_t kSlicesAtOnceBesideClients = 4;
 constexpr Duration kClientsActiveFor = 100ms;
@@ -42,7 +44,7 @@ Tasks::Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& 
       geometry_(ledger.label().geometry),
       most_slices_at_once_(std::clamp<size_t>(
           platform.plan.shards * platform.plan.scratch_buffers / most_scratch_buffers(geometry_), 2,
-          128)),
+          kMostSlicesAtOnce)),
       tick_(options.tick),
       limit_bytes_per_second_(options.task_bytes_per_second) {}
 

@@ -35,6 +35,8 @@ class DiskRequest {
 
   // `result` is a negated errno value, or else the bytes transferred, which may be too few.
   virtual void completed(int result) = 0;
+  // For a disk that has the answer at once: calls completed() after submit() has returned.
+  void complete_soon(int result);
 
  protected:
   ~DiskRequest() = default;

@@ -47,7 +47,7 @@ void DiskIo::skip(size_t bytes) {
 }
 
 // One DiskIo in flight. It frees itself when the disk answers, however late that is.
-class DiskAttempt final : private DiskRequest, private Executor::Timer {
+class DiskAttempt final : public Recycled, private DiskRequest, private Executor::Timer {
  public:
   struct Awaiter : std::suspend_always {
     explicit Awaiter(DiskAttempt* pending) : attempt(pending) {}
@@ -78,10 +78,11 @@ class DiskAttempt final : private DiskRequest, private Executor::Timer {
 
   void completed(int result) override {
     const bool is_short = !parts.empty() && result >= 0 && static_cast<uint64_t>(result) < length;
-    if (is_short && result > 0 && awaiter_ != nullptr) {
-      io_.skip(result);
-      submit();
-      return;
+    // io_uring retries some of these itself, but not all.
+    const bool wants_retry = result == -EAGAIN || result == -EINTR;
+    if (awaiter_ != nullptr && (wants_retry || (is_short && result > 0))) {
+      if (is_short) io_.skip(result);
+      return submit();
     }
     Awaiter* awaiter = awaiter_;
     if (awaiter != nullptr) Executor::current().cancel_timer(timer_);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "member/disk.h"
 #include "runtime/executor.h"
 #include "runtime/task.h"
@@ -19,6 +20,9 @@ namespace gfraid {
 inline constexpr Errno kOverdue = ETIME;
 
 inline constexpr Duration kDefaultIoDeadline = std::chrono::seconds(60);
+
+// For one request, so that it can meet its deadline on a device that zeroes by writing.
+inline constexpr uint64_t kMaxZeroingBytes = kGiB;
 
 // Whole blocks for metadata, zeroed at first. Copies share the memory, so an overdue request can
 // keep it alive.

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include <cerrno>
 #include <chrono>
@@ -24,7 +26,7 @@ using namespace std::chrono_literals;
 constexpr int kDeallocate = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
 
 // Passes io_uring's answer on to the request.
-class Relay final : public Reactor::Completion {
+class Relay final : public Reactor::Completion, public Recycled {
  public:
   explicit Relay(DiskRequest& request) : request_(request) {}
 
@@ -104,7 +106,25 @@ void prepare_transfer(Reactor& reactor, io_uring_sqe* sqe, int fd, const DiskReq
   if (request.operation == DiskRequest::Operation::durable_write) sqe->rw_flags = RWF_DSYNC;
 }
 
+// A device node lies on a tmpfs too.
+bool is_file_in_memory(int fd) {
+  struct stat status{};
+  struct statfs file_system{};
+  return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fstatfs(fd, &file_system) == 0 &&
+         file_system.f_type == TMPFS_MAGIC;
+}
+
+int transfer_at_once(int fd, const DiskRequest& request) {
+  const auto call = request.operation == DiskRequest::Operation::read ? preadv : pwritev;
+  const ssize_t bytes = call(fd, request.parts.data(), static_cast<int>(request.parts.size()),
+                             static_cast<off_t>(request.offset));
+  return bytes < 0 ? -errno : static_cast<int>(bytes);
+}
+
 }  // namespace
+
+FileDisk::FileDisk(FileDescriptor fd, DiskInfo info)
+    : fd_(std::move(fd)), info_(std::move(info)), is_in_memory_(is_file_in_memory(fd_.get())) {}
 
 std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access) {
   struct stat status{};
@@ -137,6 +157,10 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
 }
 
 void FileDisk::submit(DiskRequest& request) {
+  // io_uring would hand the copy to another thread, which takes longer than the copy does.
+  if (is_in_memory_ && !request.parts.empty()) {
+    return request.complete_soon(transfer_at_once(fd_.get(), request));
+  }
   Reactor& reactor = Reactor::current();
   io_uring_sqe* sqe = reactor.next_sqe();
   if (request.operation == DiskRequest::Operation::flush) {

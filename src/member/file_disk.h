@@ -27,7 +27,7 @@ class FileDisk final : public Disk {
   // Writes nothing. Throws Error if the path is of another kind, in use or cannot be opened.
   static std::shared_ptr<FileDisk> open(const std::string& path, Access access);
 
-  FileDisk(FileDescriptor fd, DiskInfo info) : fd_(std::move(fd)), info_(std::move(info)) {}
+  FileDisk(FileDescriptor fd, DiskInfo info);
 
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
@@ -38,6 +38,7 @@ class FileDisk final : public Disk {
  private:
   FileDescriptor fd_;
   DiskInfo info_;
+  bool is_in_memory_;  // On tmpfs.
 };
 
 }  // namespace gfraid

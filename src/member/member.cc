@@ -7,8 +7,6 @@ namespace {
 
 using Operation = DiskIo::Operation;
 
-// So that each request has the whole deadline to itself.
-constexpr uint64_t kMaxZeroingBytes = kGiB;
 constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
 
 bool means_disk_is_gone(Errno error) {

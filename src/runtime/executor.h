@@ -36,7 +36,9 @@ class Executor {
   virtual void post(std::coroutine_handle<> coroutine) = 0;
   virtual Instant now() const = 0;
 
-  TimerId start_timer(Instant when, Timer& timer) { return timers_.emplace(when, &timer); }
+  TimerId start_timer(Instant when, Timer& timer) {
+    return timers_.emplace_hint(timers_.end(), when, &timer);
+  }
   // The timer must not have expired.
   void cancel_timer(TimerId id) { timers_.erase(id); }
 

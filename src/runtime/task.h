@@ -12,6 +12,8 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/recycled.h"
+
 namespace gfraid {
 namespace detail {
 
@@ -30,7 +32,7 @@ struct TaskResult<void> {
 
 // A coroutine that starts at once and frees itself. An exception that reaches it is a bug.
 struct Detached {
-  struct promise_type {
+  struct promise_type : Recycled {
     Detached get_return_object() { return {}; }
     std::suspend_never initial_suspend() noexcept { return {}; }
     std::suspend_never final_suspend() noexcept { return {}; }
@@ -54,7 +56,7 @@ class [[nodiscard]] Task {
     }
   };
 
-  struct promise_type : detail::TaskResult<T> {
+  struct promise_type : detail::TaskResult<T>, Recycled {
     Task get_return_object() { return Task(Handle::from_promise(*this)); }
     std::suspend_always initial_suspend() noexcept { return {}; }
     ResumeCaller final_suspend() noexcept { return {}; }

@@ -3,17 +3,8 @@
 #include <cstring>
 
 #include "format/label.h"
-#include "runtime/executor.h"
 
 namespace gfraid::bench {
-namespace {
-
-detail::Detached complete_later(DiskRequest& request, int result) {
-  co_await yield();
-  request.completed(result);
-}
-
-}  // namespace
 
 bool looks_blank(std::span<const std::byte> bytes) {
   uint64_t word = 0;
@@ -39,7 +30,7 @@ void FreeDisk::submit(DiskRequest& request) {
   if (request.operation == DiskRequest::Operation::zero)
     zero({request.offset, request.offset + request.length});
   if (!request.parts.empty()) transfer(request);
-  complete_later(request, request.parts.empty() ? 0 : static_cast<int>(request.length));
+  request.complete_soon(request.parts.empty() ? 0 : static_cast<int>(request.length));
 }
 
 std::byte* FreeDisk::find(uint64_t offset) {

@@ -1,0 +1,15 @@
+// Memory for what is made and dropped with every request: coroutine frames, above all. Each thread
+// keeps a bounded stock of freed blocks, which malloc's own per-thread cache is too small for.
+#pragma once
+
+#include <cstddef>
+
+namespace gfraid {
+
+// A base class. Any thread may delete such an object.
+struct Recycled {
+  static void* operator new(size_t bytes);
+  static void operator delete(void* block, size_t bytes);
+};
+
+}  // namespace gfraid
