@@ -5,6 +5,7 @@
 #include "assembly/assemble.h"
 #include "assembly/create.h"
 #include "assembly/md_view.h"
+#include "base/text.h"
 
 namespace gfraid {
 namespace {
@@ -79,7 +80,8 @@ const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
     if (!device.md) {
       throw Error(
           "{} has no md superblock of version 1.2{}; see what it is with: mdadm --examine {}",
-          device.path(), device.problem.empty() ? "" : " (" + device.problem + ")", device.path());
+          device.path(), device.problem.empty() ? "" : " (" + device.problem + ")",
+          shell_word(device.path()));
     }
     if (device.md->array_uuid() != devices.front().md->array_uuid()) {
       throw Error("{} and {} belong to different md arrays; name the members of one",

@@ -69,6 +69,17 @@ void require_known_shape(const Examined& device) {
   }
 }
 
+// md goes by the device numbers alone, but a label tells its members apart by their UUIDs.
+void require_own_uuid(const Examined& device, const std::vector<const Examined*>& others) {
+  for (const Examined* other : others) {
+    if (other == nullptr || other->md->member_uuid() != device.md->member_uuid()) continue;
+    throw Error(
+        "{} and {} have the same device UUID; assemble the md array and replace one of them: "
+        "mdadm /dev/mdX --add NEW --replace MEMBER",
+        other->path(), device.path());
+  }
+}
+
 }  // namespace
 
 MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker) {
@@ -80,7 +91,7 @@ MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker)
   for (const Examined& device : devices) {
     if (!device.md || device.md->array_uuid() != newest.array_uuid()) continue;
     const MdSuperblock& md = *device.md;
-    if (md.events() + 1 < newest.events()) continue;
+    if (md.events() < newest.events() && newest.events() - md.events() > 1) continue;
     require_plain_features(device);
     const int slot = newest.slot_of(md.member_number());
     const uint64_t size = device.disk->info().size_bytes;
@@ -94,6 +105,7 @@ MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker)
       throw Error("{} and {} are both slot {} of the md array; leave out the one that is a copy",
                   view.in_sync[slot]->path(), device.path(), slot);
     }
+    require_own_uuid(device, view.in_sync);
     view.in_sync[slot] = &device;
     view.dirty |= md.is_dirty();
   }

@@ -59,6 +59,11 @@ using Block = std::array<std::byte, kBlockBytes>;
 size_t role_offset(size_t number) { return sizeof(Fields) + number * sizeof(uint16_t); }
 size_t used_bytes(const Block& block) { return role_offset(load<Fields>(block).role_count); }
 
+// A count that would wrap round to a plausible size stays larger than any device.
+uint64_t bytes_of(uint64_t sectors) {
+  return std::min(sectors, (uint64_t{1} << 63) / kSectorBytes) * kSectorBytes;
+}
+
 uint32_t checksum(Block block) {
   const size_t size = used_bytes(block);
   store(block, offsetof(Fields, checksum), uint32_t{0});
@@ -92,25 +97,25 @@ std::optional<MdSuperblock> MdSuperblock::decode(std::span<const std::byte> bloc
 }
 
 MdSuperblock MdSuperblock::for_new_array(const Label& label) {
-  const Geometry& geometry = label.geometry;
   MdSuperblock superblock;
   store(superblock.bytes_, 0,
         Fields{.magic = kMagic,
                .major_version = 1,
                .array_uuid = label.array_uuid,
-               .creation_time = label.created_unix_time & kSecondsMask,
-               .level = 4 + geometry.rotating_parities,
-               .layout = kLeftSymmetric,
-               .used_sectors = geometry.member_data_bytes / kSectorBytes,
-               .chunk_sectors = geometry.chunk_bytes / kSectorBytes,
-               .raid_disks = static_cast<uint32_t>(geometry.md_slots()),
-               .superblock_offset = kMdSuperblockOffset / kSectorBytes});
+               .creation_time = label.created_unix_time & kSecondsMask});
   return superblock;
 }
 
 void MdSuperblock::describe(const Label& label, const MemberRecord& member, uint64_t device_bytes,
                             const MdState& state, uint64_t events, int64_t unix_time) {
   auto fields = load<Fields>(bytes_);
+  const Geometry& geometry = label.geometry;
+  fields.level = 4 + geometry.rotating_parities;
+  fields.layout = kLeftSymmetric;
+  fields.used_sectors = geometry.member_data_bytes / kSectorBytes;
+  fields.chunk_sectors = geometry.chunk_bytes / kSectorBytes;
+  fields.raid_disks = geometry.md_slots();
+  fields.superblock_offset = kMdSuperblockOffset / kSectorBytes;
   fields.features = fields.bitmap_offset = fields.bad_block_offset = 0;
   fields.bad_block_sectors = 0;
   fields.recovery_offset = 0;
@@ -168,15 +173,13 @@ uint64_t MdSuperblock::chunk_bytes() const {
 }
 
 uint64_t MdSuperblock::member_data_bytes() const {
-  return load<Fields>(bytes_).used_sectors * kSectorBytes;
+  return bytes_of(load<Fields>(bytes_).used_sectors);
 }
 
-uint64_t MdSuperblock::data_offset() const {
-  return load<Fields>(bytes_).data_offset * kSectorBytes;
-}
+uint64_t MdSuperblock::data_offset() const { return bytes_of(load<Fields>(bytes_).data_offset); }
 
 uint64_t MdSuperblock::own_offset() const {
-  return load<Fields>(bytes_).superblock_offset * kSectorBytes;
+  return bytes_of(load<Fields>(bytes_).superblock_offset);
 }
 
 uint32_t MdSuperblock::logical_block_bytes() const {

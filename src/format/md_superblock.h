@@ -41,7 +41,7 @@ class MdSuperblock {
 
   // Nothing unless `block` has the magic number and a valid checksum.
   static std::optional<MdSuperblock> decode(std::span<const std::byte> block);
-  // The fields that never change. The others are for describe() to fill in.
+  // The fields that name the array. The others are for describe() to fill in.
   static MdSuperblock for_new_array(const Label& label);
 
   // Makes this the superblock of `member`, and signs it. md's bitmap and bad-block log are
