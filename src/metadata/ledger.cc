@@ -5,6 +5,13 @@
 #include "runtime/signal.h"
 
 namespace gfraid {
+namespace {
+
+// Far past any array's life. Counting on from higher up could reach a generation that no label may
+// have, or wrap md's events round.
+constexpr uint64_t kMaxCountAtStart = uint64_t{1} << 61;
+
+}  // namespace
 
 Ledger::Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool read_only)
     : host_(host),
@@ -14,6 +21,13 @@ Ledger::Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool 
       md_(assembly),
       regions_(label_, md_.was_dirty()),
       lost_(label_.lost_bytes) {
+  if (!read_only &&
+      std::max({label_.generation, label_.md_events, md_.events()}) > kMaxCountAtStart) {
+    throw Error(
+        "the metadata of {} counts more updates than any array has had, so it can only be read; "
+        "copy its data out with: gfraid dump DEVICE...",
+        label_.name);
+  }
   for (const MemberRecord& record : label_.members) {
     if (!record.is_live()) continue;
     if (const Assembly::Seat* seat = assembly.seat_of(record.uuid)) {

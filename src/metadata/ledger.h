@@ -33,7 +33,7 @@ namespace gfraid {
 class Ledger {
  public:
   // Live members that have no seat are dropped by the first commit. If `read_only`, commits change
-  // only what is in memory.
+  // only what is in memory; else it throws Error if the label's counts have no room to rise.
   Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool read_only);
 
   // From any executor:
