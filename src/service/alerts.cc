@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/text.h"
 
 namespace gfraid {
 namespace {
@@ -69,7 +70,7 @@ void Alerts::send(const std::string& program, const Alert& alert) {
       {.arguments = {program},
        .environment = {{"GFRAID_ARRAY", array_name_},
                        {"GFRAID_EVENT", alert.event},
-                       {"GFRAID_MESSAGE", alert.message},
+                       {"GFRAID_MESSAGE", printable(alert.message)},
                        {"GFRAID_SLOT", alert.slot == kNoSlot ? "" : std::to_string(alert.slot)},
                        {"GFRAID_DEVICE", alert.device}},
        .output_fd = STDERR_FILENO,
