@@ -19,8 +19,14 @@ constexpr std::string_view kUnitLetters = "KMGTPE";
 constexpr std::string_view kDigits = "0123456789";
 
 std::string_view trim(std::string_view text) {
-  while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);
-  while (!text.empty() && (text.back() == ' ' || text.back() == '\t')) text.remove_suffix(1);
+  // The no-break spaces come with a size that is pasted from a page or a spreadsheet.
+  constexpr std::array<std::string_view, 4> kSpaces = {" ", "\t", "\u00a0", "\u202f"};
+  for (size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+    for (const std::string_view space : kSpaces) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
   return text;
 }
 
@@ -61,8 +67,13 @@ size_t character_bytes(std::string_view text) {
   return code >= kLeastCode[length - 2] && code <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
+// Also Unicode's line breaks, and the characters that reverse the rest of a line.
 bool is_control(std::string_view character) {
-  return character < " " || character == "\x7f" || (character >= "\u0080" && character < "\u00a0");
+  const auto is_within = [character](std::string_view first, std::string_view end) {
+    return first <= character && character < end;
+  };
+  return character < " " || is_within("\x7f", "\u00a0") || is_within("\u2028", "\u202f") ||
+         is_within("\u2065", "\u206a");
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -108,7 +119,7 @@ uint64_t parse_size(std::string_view text) {
 uint64_t parse_rate(std::string_view text) {
   text = trim(text);
   if (upper_case(text) == "UNLIMITED") return 0;
-  if (text.ends_with("/s")) text.remove_suffix(2);
+  if (upper_case(text).ends_with("/S")) text.remove_suffix(2);
   return parse_size(text);
 }
 

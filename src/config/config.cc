@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "frontend/listener.h"
 
 namespace gfraid {
 namespace {
@@ -53,7 +54,10 @@ struct Value {
     if (!node.is_boolean()) throw Error("it must be true or false, without quotes");
     return node.ref<bool>();
   }
-  std::string path() const { return text().empty() ? "" : (file.parent_path() / text()).string(); }
+  std::string path() const {
+    if (text().starts_with('~')) throw Error("only a shell knows ~; write the whole path");
+    return text().empty() ? "" : (file.parent_path() / text()).string();
+  }
   bool is_auto() const { return node.value<std::string_view>() == "auto"; }
 };
 
@@ -96,7 +100,11 @@ constexpr std::array kSettings = std::to_array<Setting>({
                                                        {"ublk", BlockDriver::ublk},
                                                        {"nbd", BlockDriver::nbd}});
      }},
-    {"nbd_tcp_address", [](Value v, Config& c) { c.nbd_tcp_address = v.text(); }},
+    {"nbd_tcp_address", 
+     [](Value v, Config& c) {
+       c.nbd_tcp_address = v.text();
+       if (!c.nbd_tcp_address.empty()) parse_tcp_address(c.nbd_tcp_address);
+     }},
     {"wait_for_members_seconds", [](Value v, Config& c) { c.wait_for_members = v.seconds(0); }},
     {"alert_program", [](Value v, Config& c) { c.alert_program = v.path(); }},
     {"saved_blocks_directory", [](Value v, Config& c) { c.saved_blocks_directory = v.path(); }},
@@ -130,35 +138,47 @@ void read_setting(std::string_view key, Value value, Config& config) {
 }
 
 void read_member(std::string_view key, Value value, Config& config) {
+  if (std::ranges::count(kSettings, key, &Setting::key) > 0) {
+    throw Error("a setting goes above the [member] heading");
+  }
   const KnownMember member{parse_uuid(key), value.path()};
   if (member.path.empty()) throw Error("its path is empty");
   if (config.members.size() == kMaxMembers) throw Error("there are over {} members", kMaxMembers);
   config.members.push_back(member);
 }
 
-// toml++ recurses once for each dot of a key, and bounds only the nesting of values.
-void require_shallow_keys(std::string_view text, const fs::path& file) {
+// The dots are bounded because toml++ recurses once for each dot of a key.
+void require_plain_line(std::string_view line) {
+  constexpr size_t kMaxLineBytes = 16 * kKiB;
   constexpr int kMaxDotsInLine = 256;
-  size_t line = 1;
-  int dots = 0;
-  for (const char c : text) {
-    line += c == '\n' ? 1 : 0;
-    dots = c == '\n' ? 0 : dots + (c == '.' ? 1 : 0);
-    if (dots > kMaxDotsInLine) {
-      throw Error("{}:{}: the line has over {} dots", file.string(), line, kMaxDotsInLine);
-    }
+  if (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff")) {
+    throw Error("it is in UTF-16; save it as UTF-8");
+  }
+  if (!is_utf8(line)) throw Error("it is not in UTF-8; save it as UTF-8");
+  if (line.size() > kMaxLineBytes) {
+    throw Error("the line is longer than the limit of {}", format_size(kMaxLineBytes));
+  }
+  if (std::ranges::count(line, '.') > kMaxDotsInLine) {
+    throw Error("the line has over {} dots", kMaxDotsInLine);
   }
 }
 
 toml::table parse_table(std::string_view text, const fs::path& file) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw Error("{}:1: it is in UTF-16; save it as UTF-8", file.string());
-  }
-  require_shallow_keys(text, file);
+  size_t line = 1;
   try {
+    for (size_t begin = 0; begin < text.size(); ++line) {
+      const size_t end = std::min(text.find('\n', begin), text.size());
+      require_plain_line(text.substr(begin, end - begin));
+      begin = end + 1;
+    }
     return toml::parse(text);
+  } catch (const Error& error) {
+    throw Error("{}:{}: {}", file.string(), line, error.what());
   } catch (const toml::parse_error& error) {
-    throw Error("{}:{}: {}", file.string(), error.source().begin.line, error.description());
+    throw Error(
+        "{}:{}: {}; write each key once, with text and sizes in straight quotes, as in: "
+        "cache_size = \"512 MiB\"",
+        file.string(), error.source().begin.line, error.description());
   }
 }
 

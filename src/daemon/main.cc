@@ -84,10 +84,10 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     require_valid_name(arguments.name);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kExitDone : kExitUsage;
-  } catch (const Error& error) {
-    log::error("{}", error.what());
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const std::runtime_error& error) {
+    log::error("{}; for help, run: gfraidd --help", error.what());
     return kExitUsage;
   }
   serve(arguments);

@@ -89,7 +89,7 @@ FileDescriptor connect_to_unix_socket(const std::filesystem::path& path) {
   throw Error("cannot connect to {}: {}", path.string(), describe_errno(errno));
 }
 
-FileDescriptor listen_on_tcp(const std::string& address) {
+TcpAddress parse_tcp_address(const std::string& address) {
   const size_t colon = address.rfind(':');
   std::string host = address.substr(0, colon);
   const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
@@ -97,7 +97,11 @@ FileDescriptor listen_on_tcp(const std::string& address) {
   if (host.empty() || !is_port(port)) {
     throw Error("'{}' is not a TCP address; write it as 127.0.0.1:10809 or [::1]:10809", address);
   }
+  return {host, port};
+}
 
+FileDescriptor listen_on_tcp(const std::string& address) {
+  const auto [host, port] = parse_tcp_address(address);
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &first); error != 0) {

@@ -15,7 +15,13 @@ FileDescriptor listen_on_unix_socket(const std::filesystem::path& path);
 // A blocking socket, or none if nobody listens there.
 FileDescriptor connect_to_unix_socket(const std::filesystem::path& path);
 
-// `address` is HOST:PORT, with an IPv6 address in brackets.
+struct TcpAddress {
+  std::string host;
+  std::string port;
+};
+
+// From HOST:PORT, with an IPv6 address in brackets.
+TcpAddress parse_tcp_address(const std::string& address);
 FileDescriptor listen_on_tcp(const std::string& address);
 
 }  // namespace gfraid

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 
 #include "base/files.h"
@@ -38,13 +39,14 @@ auto settings_of(const Config& c) {
 }
 
 TEST(Text, SizesAreTakenAsPeopleTypeThem) {
-  for (const char* text :
-       {"65536", "64k", "64K", "64KB", "64KiB", "64 KiB", " 64 kib ", "0.0625M"}) {
+  for (const char* text : {"65536", "64k", "64K", "64KB", "64KiB", "64 KiB", " 64 kib ",
+                           "64\u00a0KiB", "64\u202fK", "0.0625M"}) {
     EXPECT_EQ(parse_size(text), 64 * kKiB) << text;
   }
   EXPECT_EQ(parse_size("1.5G"), 1536 * kMiB);
   EXPECT_EQ(parse_size("7.5E"), uint64_t{15} << 59);
   EXPECT_EQ(parse_rate("50 MiB/s"), 50 * kMiB);
+  EXPECT_EQ(parse_rate("50MB/S"), 50 * kMiB);
   EXPECT_EQ(parse_rate("unlimited"), 0U);
   for (const char* text : {"", "K", "-1", "64 K B", "64Q", "1.5", "0x10", "1e3", "8E", "1,5G",
                            "99999999999999999999999"}) {
@@ -63,6 +65,7 @@ TEST(Text, SizesAndTimesAreShownInHandyUnits) {
 TEST(Text, OddBytesStayText) {
   EXPECT_EQ(printable("disque é 日本"), "disque é 日本");
   EXPECT_EQ(printable("a\n\x1b[2J\xff\xc2\x9b\xc0\xaf"), R"(a\x0a\x1b[2J\xff\xc2\x9b\xc0\xaf)");
+  EXPECT_EQ(printable("\u2028 \u202e\u202c"), R"(\xe2\x80\xa8 \xe2\x80\xae\xe2\x80\xac)");
   EXPECT_FALSE(is_utf8("\xed\xa0\x80"));
   EXPECT_EQ(shell_word("/dev/sda1"), "/dev/sda1");
   EXPECT_EQ(shell_word("it's $(x)"), R"x('it'\''s $(x)')x");
@@ -115,24 +118,45 @@ TEST(Config, MistakesAreNamedWithFileLineAndCause) {
            {"shards = 0", ":2: shards: it must be a whole number from 1 to 64"},
            {"cache_size = -1", ":2: cache_size: \"-1\" is not a size"},
            {"cache_size = 64M", ":2: "},
+           {"\n# caf\xe9", ":3: it is not in UTF-8"},
+           {"alert_program = \"~/alert\"", ":2: alert_program: only a shell knows ~"},
+           {"nbd_tcp_address = \"10809\"", ":2: nbd_tcp_address: '10809' is not a TCP address"},
+           {"[member]\nverify = true", ":3: verify: a setting goes above the [member] heading"},
+           {std::string(20000, 'k') + " = 1", ":2: the line is longer than the limit of 16 KiB"},
            {"alert_program = \"a\\u0000b\"", ":2: alert_program: it holds a NUL"},
            {"member.seven = \"/x\"", ":2: seven: \"seven\" is not a UUID"},
            {"member = 3", ":2: member: write each as"},
            {"verify = true\nverify = false", ":3: "},
-           {"a = " + std::string(100000, '['), ":2: "}}) {
+           {"a = " + std::string(10000, '['), ":2: "}}) {
     EXPECT_TRUE(complaint_about(settings).starts_with(kFile + complaint))
         << complaint_about(settings);
   }
   std::string deep_key;
-  while (deep_key.size() < kMaxConfigBytes / 2) deep_key += "a.";
+  while (deep_key.size() < 16000) deep_key += "a.";
   EXPECT_NE(complaint_about(deep_key + "a = 1").find("dots"), std::string::npos);
   EXPECT_THROW(parse_config("", kFile), Error);
 }
 
+TEST(Config, AValueWithoutProperQuotesGetsAnExample) {
+  for (const char* line : {"cache_size = 64M", "frontend = nbd", "frontend = “nbd”", "gpu: 1"}) {
+    EXPECT_TRUE(complaint_about(line).ends_with("quotes, as in: cache_size = \"512 MiB\"")) << line;
+  }
+}
+
+TEST(Config, AnyEditorsFormIsReadAsThePlainOne) {
+  const std::string uuid_line(kUuidLine, std::strlen(kUuidLine) - 1);
+  const auto expected = settings_of(parse("gpu = \"1\"\nverify = true\n"));
+  for (const std::string& text : {"\xef\xbb\xbf" + uuid_line + "\ngpu = 1\nverify = true\n",
+                                  uuid_line + "\r\ngpu = '1'\r\nverify = true\r\n",
+                                  uuid_line + "\n\n\tgpu=\"1\" # é\nverify = true"}) {
+    EXPECT_TRUE(settings_of(parse_config(text, kFile)) == expected) << text;
+  }
+}
+
 TEST(Config, AnyPathSurvivesTheRoundTrip) {
   std::vector<KnownMember> members;
-  for (const char* path :
-       {"/a b/é 日本", "/q\"'\\", "/new\nline\t\x1b\x7f", "/# = [x]", "/\"\"\"'''"}) {
+  for (const char* path : {"/a b/é 日本", "/q\"'\\", "/new\nline\t\x1b\x7f", "/# = [x]",
+                           "/\"\"\"'''", "/\r\u0085\u009b\u00a0\u2028\ufeff😀"}) {
     members.push_back({uuid(members.size()), path});
   }
   const std::string text = new_config_text(uuid(99), members);
