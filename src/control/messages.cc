@@ -1,5 +1,6 @@
 #include "control/messages.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 template <class T>
@@ -25,10 +26,10 @@ GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, damaged_blocks, heale
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
 GFRAID_JSON_FIELDS(Advice, text, commands)
 GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, data_members, parity_members,
-                   rotating_parities, chunk_bytes, can_lose, read_only, md_has_written, members,
-                   departed, task, scrub, lost_ranges, backend, gpu_name, fallback_reason,
-                   gpu_bytes, cpu_bytes, client_bytes_written, member_bytes_written, pid,
-                   block_device, nbd_socket, notes, advice)
+                   rotating_parities, chunk_bytes, can_lose, parity_is_in_sync, read_only,
+                   md_has_written, members, departed, task, scrub, lost_ranges, backend, gpu_name,
+                   fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
+                   member_bytes_written, pid, block_device, nbd_socket, notes, advice)
 GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, bytes_per_second)
 GFRAID_JSON_FIELDS(Reply, error, uuids, report)
 
@@ -37,22 +38,48 @@ namespace {
 using nlohmann::json;
 
 constexpr int kMaxDepth = 16;
+constexpr int kMaxRequestValues = 1024;
+constexpr int kMaxReplyValues = 65536;
 
 std::string text_of(const json& value, int indent) {
   return value.dump(indent, ' ', true, json::error_handler_t::replace) + "\n";
 }
 
+// The library takes time in the square of a list's length, and converts a fraction to an integer
+// whether or not it fits.
 template <class Message>
-Message decode(std::string_view line) {
-  const auto limit_depth = [](int depth, json::parse_event_t, const json&) {
+Message decode(std::string_view line, int max_values) {
+  int values = 0;
+  const auto check = [&](int depth, json::parse_event_t event, const json& parsed) {
+    using enum json::parse_event_t;
     if (depth > kMaxDepth) throw Error("a control message is nested over {} deep", kMaxDepth);
+    if (event != key && event != object_end && event != array_end && ++values > max_values) {
+      throw Error("a control message has over {} values", max_values);
+    }
+    if (parsed.is_number_float()) throw Error("a control message has a number that is not whole");
     return true;
   };
   try {
-    return json::parse(line, limit_depth).template get<Message>();
+    return json::parse(line, check).template get<Message>();
   } catch (const json::exception& error) {
     throw Error("a control message is malformed: {:.200}", error.what());
   }
+}
+
+bool has_nul(const std::string& text) { return text.find('\0') != std::string::npos; }
+
+// The commands that show a report go by its slots without looking.
+bool is_coherent(const Report& report) {
+  if (report.data_members < 0 || report.data_members > kMaxDataChunks ||
+      report.parity_members < 0 || report.parity_members > kMaxParityChunks ||
+      report.slots() > std::ssize(report.members)) {
+    return false;
+  }
+  for (int slot = 0; slot < report.slots(); ++slot) {
+    const MemberReport& member = report.members[slot];
+    if (member.slot != slot || (member.state == "failed" && !member.failure)) return false;
+  }
+  return true;
 }
 
 void describe_label(const LabelCopy& copy, json& out) {
@@ -110,14 +137,27 @@ std::string encode(const Request& request) { return text_of(request, -1); }
 std::string encode(const Reply& reply) { return text_of(reply, -1); }
 
 Request decode_request(std::string_view line) {
-  auto request = decode<Request>(line);
+  auto request = decode<Request>(line, kMaxRequestValues);
   if (request.devices.size() > kMaxMembers) {
     throw Error("a command takes at most {} devices", kMaxMembers);
+  }
+  // The daemon's working directory is not the client's, and the system would stop at a NUL.
+  const auto is_path = [](const std::string& path) {
+    return path.starts_with('/') && !has_nul(path);
+  };
+  if (!std::ranges::all_of(request.devices, is_path) || has_nul(request.member)) {
+    throw Error("a control message has a path that is relative, or holds a NUL");
   }
   return request;
 }
 
-Reply decode_reply(std::string_view line) { return decode<Reply>(line); }
+Reply decode_reply(std::string_view line) {
+  auto reply = decode<Reply>(line, kMaxReplyValues);
+  if (reply.report && !is_coherent(*reply.report)) {
+    throw Error("the members in the daemon's report do not match its slots; restart the array");
+  }
+  return reply;
+}
 
 std::string json_of(const Report& report) { return text_of(report, 2); }
 

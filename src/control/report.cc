@@ -123,6 +123,7 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .rotating_parities = status.geometry.rotating_parities,
                 .chunk_bytes = status.geometry.chunk_bytes,
                 .can_lose = status.can_lose,
+                .parity_is_in_sync = status.parity_is_in_sync,
                 .read_only = status.read_only,
                 .md_has_written = status.md_has_written,
                 .scrub = report_scrub(status),

@@ -79,6 +79,7 @@ struct Report {
   int rotating_parities = 0;
   uint32_t chunk_bytes = 0;
   int can_lose = 0;
+  bool parity_is_in_sync = false;
   bool read_only = false;
   bool md_has_written = false;
   // One for each slot, in order; then replacements and spares.

@@ -15,6 +15,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr const char* kTooManyClients = "the daemon has too many clients; try again";
+
 bool becomes_ready(int fd, short events, Clock::time_point deadline) {
   for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
     pollfd watched{.fd = fd, .events = events};
@@ -80,8 +82,8 @@ void ControlServer::accept_clients() {
     if (!socket) {
       // Out of descriptors, most likely, and the client is still waiting.
       if (!stopping_) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    } else if (connections_.size() >= kMaxControlConnections) {
-      send_line(socket.get(), encode(Reply{.error = "the daemon has too many clients; try again"}));
+    } else if (connections_.size() >= kMaxControlConnections && !make_room()) {
+      send_line(socket.get(), encode(Reply{.error = kTooManyClients}));
     } else {
       Connection& connection = connections_.emplace_back(std::move(socket));
       try {
@@ -94,12 +96,22 @@ void ControlServer::accept_clients() {
   }
 }
 
+bool ControlServer::make_room() {
+  for (auto connection = connections_.begin(); connection != connections_.end(); ++connection) {
+    if (!connection->is_awaited.exchange(false)) continue;
+    ::shutdown(connection->socket.get(), SHUT_RD);
+    connections_.erase(connection);
+    return true;
+  }
+  return false;
+}
+
 void ControlServer::answer(Connection& connection) {
   const int fd = connection.socket.get();
   try {
-    if (const auto line = receive_line(fd, kMaxRequestBytes, kControlTransferDeadline)) {
-      send_line(fd, encode(handler_(decode_request(*line))));
-    }
+    const auto line = receive_line(fd, kMaxRequestBytes, kControlTransferDeadline);
+    if (!connection.is_awaited.exchange(false)) throw Error("{}", kTooManyClients);
+    if (line) send_line(fd, encode(handler_(decode_request(*line))));
   } catch (const std::exception& error) {
     send_line(fd, encode(Reply{.error = printable(error.what())}));
   }

@@ -1,5 +1,6 @@
 // The control socket, for its owner only. Every message is bounded in size and in time, so a
-// client that stalls or floods costs the others nothing.
+// client that stalls or floods costs the others nothing. When every connection is taken, the one
+// that has owed its request the longest makes way for a new one.
 #pragma once
 
 #include <atomic>
@@ -33,11 +34,13 @@ class ControlServer {
     explicit Connection(FileDescriptor accepted) : socket(std::move(accepted)) {}
 
     FileDescriptor socket;
+    std::atomic<bool> is_awaited = true;  // Until its request has come, or it has made way.
     std::atomic<bool> finished = false;
     std::jthread thread;
   };
 
   void accept_clients();
+  bool make_room();
   void answer(Connection& connection);
 
   const std::filesystem::path path_;

@@ -29,8 +29,9 @@ Uuid find_member(const std::string& word, const Report& report) {
       return uuid_of(member);
     }
   }
-  throw Error("{0} has no member {1}; name one by path, slot or UUID, as in: gfraid status {0}",
-              report.name, word);
+  throw Error(
+      "{0} has no member {1:.4096}; name one by path, slot or UUID, as in: gfraid status {0}",
+      report.name, word);
 }
 
 void require_one_device(const Request& request) {
