@@ -141,6 +141,26 @@ TEST_F(Daemon, AMissingFileIsNotWaitedForAndTooManyAreRefused) {
   EXPECT_SAYS(expect(3, {"status", "tank"}), "Too few members");
 }
 
+TEST_F(Daemon, StatusSaysWhetherParityIsInSync) {
+  // Whole stripes skip the log, so a kill leaves their regions to be resynced.
+  create(2, 1);
+  const auto is_killed_in_time = [this] {
+    start();
+    client().fill(1);
+    end_daemon(SIGKILL);
+    return !status().parity_is_in_sync;
+  };
+  wait_until("a kill comes before the next sweep", is_killed_in_time);
+  start({"--read-only"});
+  EXPECT_FALSE(status().parity_is_in_sync);
+  stop();
+  start();
+  expect(0, {"wait", "tank"});
+  EXPECT_TRUE(status().parity_is_in_sync);
+  stop();
+  EXPECT_TRUE(status().parity_is_in_sync);
+}
+
 TEST_F(Daemon, ReadOnlyWritesNothing) {
   create_filled(2, 1);
   const Words before = snapshot(disks_);
@@ -205,6 +225,17 @@ TEST_F(Daemon, AlertsCarryTheirDetailsInTheEnvironment) {
        Words{"test", "member_failed 1 " + disks_[1], "degraded", "rebuild_done"}) {
     EXPECT_NE(heard.find("0 tank " + line), std::string::npos) << heard;
   }
+}
+
+TEST_F(Daemon, AnAlertHasAnOddPathAsTextForPeopleAndAsItIsForPrograms) {
+  const std::string odd = make_disk("new\nline\x1b[2J");
+  expect(0, {"create", "tank", "--parity", "1", odd, make_disk("b"), make_disk("c")});
+  configure("alert_program = \"../my alert\"");
+  set_alert_program("printf '%s <%s>' \"$GFRAID_MESSAGE\" \"$GFRAID_DEVICE\" >>" + path("heard"));
+  expect(0, {"fail", "tank", "0"});
+  const Outcome heard = run({"cat", "heard"});
+  EXPECT_SAYS(heard, R"(new\x0aline\x1b[2J) is out)");
+  EXPECT_SAYS(heard, "<" + odd + ">");
 }
 
 TEST_F(Daemon, AnAlertProgramThatHangsHoldsNothingUp) {

@@ -105,6 +105,41 @@ TEST_F(Provision, OddPathsStayTextEverywhere) {
   EXPECT_EQ(end_daemon(SIGTERM).err.find('\x1b'), std::string::npos);
 }
 
+TEST_F(Provision, OddArgumentsStayTextInComplaints) {
+  const std::string odd = "new\nline\x1b[2J";
+  for (const Words& command :
+       {Words{"gfraid", odd}, Words{"gfraid", "status", "--" + odd},
+        Words{"gfraid", "examine", odd}, Words{"gfraid", "limit", "tank", odd},
+        Words{"gfraidd", odd}, Words{"gfraidd", "tank", "--backend", odd}}) {
+    EXPECT_SAYS(run(command), R"(new\x0aline\x1b[2J)");
+  }
+  EXPECT_SAYS(expect(2, {"adopt", "tank", make_disk("it's")}), R"(it'\''s')");
+}
+
+TEST_F(Provision, AnySpellingOfAPathNamesTheSameMember) {
+  make_disks();
+  fs::create_directories(path("deep/er"));
+  fs::create_directory_symlink("deep/er", path("short cut"));
+  fs::create_symlink("../c", path("deep/é"));
+  create_on(0, {"./a", "short cut/../../b", "deep//é"});
+  start({"--frontend", "nbd", "--backend", "cpu"});
+  for (const auto& [slot, spelling] : {std::pair{0, "deep/../a"}, {1, "b"}, {2, "c"}}) {
+    EXPECT_TRUE(fs::equivalent(status().members[slot].path, disks_[slot]));
+    expect(0, {"fail", "tank", spelling});
+    EXPECT_EQ(status().members[slot].state, "failed");
+    expect(0, {"add", "tank", spelling, "--wait"});
+  }
+}
+
+TEST_F(Provision, APathThatNoConfigCanHoldIsRefusedBeforeAnythingIsWritten) {
+  make_disks();
+  const std::string dots = "a" + std::string(200, '.');
+  fs::create_directory(path(dots));
+  EXPECT_SAYS(create_on(2, {"a", "b", make_disk(dots + "/" + dots)}), "dots");
+  EXPECT_FALSE(fs::exists(config_path()));
+  expect(2, {"examine", "a"});
+}
+
 TEST_F(Provision, TheJsonHasThePromisedFields) {
   disks_ = create(3, 3);
   const json devices = json::parse(expect(0, {"examine", "--json", disks_[5], disks_[1]}).out);
@@ -122,10 +157,11 @@ TEST_F(Provision, TheJsonHasThePromisedFields) {
   client().fill(1);
   expect(0, {"add", "tank", "blank"});
   const json report = json::parse(expect(0, {"status", "tank", "--json"}).out);
-  const json promised = {{"name", "tank"},    {"state", "healthy"},  {"size_bytes", 12 * kMiB},
-                         {"data_members", 3}, {"parity_members", 3}, {"chunk_bytes", 64 * kKiB},
-                         {"can_lose", 3},     {"task", nullptr},     {"backend", "cpu"},
-                         {"gpu_bytes", 0}};
+  const json promised = {
+      {"name", "tank"},    {"state", "healthy"},       {"size_bytes", 12 * kMiB},
+      {"data_members", 3}, {"parity_members", 3},      {"chunk_bytes", 64 * kKiB},
+      {"can_lose", 3},     {"task", nullptr},          {"backend", "cpu"},
+      {"gpu_bytes", 0},    {"parity_is_in_sync", true}};
   for (const auto& field : promised.items())
     EXPECT_EQ(report.at(field.key()), field.value()) << field.key();
   EXPECT_GE(report.at("cpu_bytes"), 12 * kMiB);

@@ -205,6 +205,23 @@ TEST_F(Repair, NewMembersPassTheSameChecksAsAtCreation) {
   expect_whole();
 }
 
+TEST_F(Repair, AFormerMemberThatNowHoldsAFileSystemNeedsForce) {
+  start();
+  // The dedicated parity has no md superblock, and mkfs leaves its label alone.
+  expect(0, {"fail", "tank", "5"});
+  expect(0, {"remove", "tank", "5"});
+  ASSERT_EQ(
+      run({"mkfs.ext4", "-qF", "-b1024", "-Enodiscard", "-Lphotos", disks_[5], "200K"}).status, 0);
+  ASSERT_TRUE(expect(0, {"examine", disks_[5]}).says("2 of 2 copies intact"));
+  const std::string before = contents_of(disks_[5]);
+  EXPECT_SAYS(expect(2, {"add", "tank", disks_[5]}), "holds ext4 \"photos\"");
+  EXPECT_TRUE(contents_of(disks_[5]) == before);
+
+  expect(0, {"add", "tank", disks_[5], "--force", "--wait"});
+  EXPECT_FALSE(run({"wipefs", disks_[5]}).says("ext4"));
+  expect_whole();
+}
+
 TEST_F(Repair, CommandsRunTheEngineThemselvesWithNoDaemon) {
   fs::remove(disks_[0]);
   fs::remove(disks_[4]);
