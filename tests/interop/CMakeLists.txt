@@ -23,6 +23,8 @@ interop_test(WriteCost.IsCountedAsByTheKernel slow write_cost_test.sh test_count
 interop_test(Gpu.MainJob slow gpu_test.sh test_main_job)
 
 if(NOT GFRAID_SANITIZE)
+  interop_test(Soak.LeavesNoWrongByteAndNoLeak slow soak_test.sh test_soak)
+  interop_test(Memory.StaysWithinTheCacheAnd64MiB slow soak_test.sh test_memory)
   interop_test(LinuxMd.TakesTurnsWithGfraid vm md_test.sh test_md)
   interop_test(PowerCut.KeepsEveryFlushedByte vm power_cut_test.sh test_power_cuts)
 endif()
