@@ -49,23 +49,14 @@ void DiskIo::skip(size_t bytes) {
 // One DiskIo in flight. It frees itself when the disk answers, however late that is.
 class DiskAttempt final : public Recycled, private DiskRequest, private Executor::Timer {
  public:
-  struct Awaiter : std::suspend_always {
-    explicit Awaiter(DiskAttempt* pending) : attempt(pending) {}
-    void await_suspend(std::coroutine_handle<> self) {
-      coroutine = self;
-      attempt->awaiter_ = this;
-      attempt->start_timer();
-      attempt->submit();
-    }
-    Errno await_resume() const { return error; }
+  DiskAttempt(const std::shared_ptr<Disk>& disk, DiskIo io, Duration deadline)
+      : disk_(disk), io_(std::move(io)), half_deadline_(deadline / 2) {}
 
-    DiskAttempt* attempt;
-    std::coroutine_handle<> coroutine;
-    Errno error = 0;
-  };
-
-  DiskAttempt(std::shared_ptr<Disk> disk, DiskIo io, Duration deadline)
-      : disk_(std::move(disk)), io_(std::move(io)), half_deadline_(deadline / 2) {}
+  void start(PendingIo& awaiter) {
+    awaiter_ = &awaiter;
+    start_timer();
+    submit();
+  }
 
  private:
   void submit() {
@@ -84,12 +75,10 @@ class DiskAttempt final : public Recycled, private DiskRequest, private Executor
       if (is_short) io_.skip(result);
       return submit();
     }
-    Awaiter* awaiter = awaiter_;
+    PendingIo* awaiter = awaiter_;
     if (awaiter != nullptr) Executor::current().cancel_timer(timer_);
     delete this;
-    if (awaiter == nullptr) return;
-    awaiter->error = is_short ? EIO : -std::min(result, 0);
-    awaiter->coroutine.resume();
+    if (awaiter != nullptr) awaiter->finish(is_short ? EIO : -std::min(result, 0));
   }
 
   void start_timer() {
@@ -101,21 +90,32 @@ class DiskAttempt final : public Recycled, private DiskRequest, private Executor
   // not blame all its disks when it wakes.
   void expired() override {
     if (!std::exchange(in_second_half_, true)) return start_timer();
-    awaiter_->error = kOverdue;
-    std::exchange(awaiter_, nullptr)->coroutine.resume();
+    overdue_disk_ = disk_;
+    std::exchange(awaiter_, nullptr)->finish(kOverdue);
   }
 
-  std::shared_ptr<Disk> disk_;
+  // The awaiter's, since all shards would fight over the count of a copy.
+  const std::shared_ptr<Disk>& disk_;
+  std::shared_ptr<Disk> overdue_disk_;
   DiskIo io_;
   Duration half_deadline_;
   bool in_second_half_ = false;
   Executor::TimerId timer_;
-  Awaiter* awaiter_ = nullptr;
+  PendingIo* awaiter_ = nullptr;
 };
 
-Task<Errno> perform(const std::shared_ptr<Disk>& disk, DiskIo io, Duration deadline) {
-  DiskAttempt::Awaiter answer(new DiskAttempt(disk, std::move(io), deadline));
-  co_return co_await answer;
+void PendingIo::await_suspend(std::coroutine_handle<> self) {
+  coroutine_ = self;
+  attempt_->start(*this);
+}
+
+void PendingIo::finish(Errno error) {
+  error_ = error;
+  coroutine_.resume();
+}
+
+PendingIo perform(const std::shared_ptr<Disk>& disk, DiskIo io, Duration deadline) {
+  return PendingIo(new DiskAttempt(disk, std::move(io), deadline));
 }
 
 }  // namespace gfraid

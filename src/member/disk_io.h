@@ -39,6 +39,8 @@ class Blocks {
   size_t size_ = 0;
 };
 
+class DiskAttempt;
+
 class DiskIo {
  public:
   using Operation = DiskRequest::Operation;
@@ -54,19 +56,36 @@ class DiskIo {
   uint64_t length() const { return length_; }
 
  private:
-  friend class DiskAttempt;
+  friend DiskAttempt;
   void skip(size_t bytes);
 
   Operation operation_;
   uint64_t offset_;
   uint64_t length_ = 0;
-  std::vector<iovec> parts_;
+  std::vector<iovec, RecyclingAllocator<iovec>> parts_;
   Blocks blocks_;
+};
+
+// A DiskIo on its way. It must be awaited where it is made, which gives an Errno.
+class [[nodiscard]] PendingIo : public std::suspend_always {
+ public:
+  explicit PendingIo(DiskAttempt* attempt) : attempt_(attempt) {}
+
+  void await_suspend(std::coroutine_handle<> self);
+  Errno await_resume() const { return error_; }
+
+ private:
+  friend DiskAttempt;
+  void finish(Errno error);
+
+  DiskAttempt* attempt_;
+  std::coroutine_handle<> coroutine_;
+  Errno error_ = 0;
 };
 
 // Transfers every byte, or fails. An overdue request keeps the disk open until it ends, so nobody
 // can put that disk to new use while an old write may still land on it.
-Task<Errno> perform(const std::shared_ptr<Disk>& disk, DiskIo io,
-                    Duration deadline = kDefaultIoDeadline);
+PendingIo perform(const std::shared_ptr<Disk>& disk, DiskIo io,
+                  Duration deadline = kDefaultIoDeadline);
 
 }  // namespace gfraid

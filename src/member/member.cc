@@ -44,6 +44,11 @@ void Member::fail_if(Errno error, FailureCause cause) {
   if (error != 0) fail(error == kOverdue ? FailureCause::timeout : cause, error);
 }
 
+// Without a store where it can, since every shard reads that cache line.
+void Member::note_unflushed() {
+  if (!needs_flush_) needs_flush_ = true;
+}
+
 Failure Member::failure() const {
   const std::lock_guard lock(failure_mutex_);
   return failure_;
@@ -114,12 +119,12 @@ Task<> Member::write(Buffer& buffer, uint64_t offset, Range range) {
   const uint64_t at = data_offset_ + offset + range.begin;
   const Errno error = co_await write(DiskIo(Operation::write, at, part_of(buffer, range)));
   if (error == kOverdue) buffer.quarantine();
-  needs_flush_ = true;
+  note_unflushed();
 }
 
 Task<> Member::write(Blocks blocks, uint64_t offset) {
   co_await write(DiskIo(Operation::write, data_offset_ + offset, std::move(blocks)));
-  needs_flush_ = true;
+  note_unflushed();
 }
 
 Task<> Member::write_metadata(DiskIo io) { co_await write(std::move(io)); }
@@ -140,7 +145,7 @@ Task<> Member::zero(Range range) {
     }
     range.begin += length;
   }
-  needs_flush_ = true;
+  note_unflushed();
 }
 
 Task<> Member::flush() {

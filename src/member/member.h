@@ -79,6 +79,7 @@ class Member {
   Task<Errno> read_through_overlay(std::span<std::byte> bytes, uint64_t offset);
   Task<Errno> write(DiskIo io);
   void fail_if(Errno error, FailureCause cause);
+  void note_unflushed();
 
   const Uuid uuid_;
   const int number_;

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/brief_mutex.h"
+
 namespace gfraid {
 
 class BufferPool;
@@ -69,7 +71,7 @@ class BufferPool {
   const uint32_t buffer_bytes_;
   const size_t buffers_;
   std::span<std::byte> memory_;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::vector<std::byte*> free_;  // A stack, so that the next buffer is likely still in cache.
   std::vector<std::span<std::byte>> replacements_;
   bool quarantined_ = false;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/brief_mutex.h"
 #include "base/range_set.h"
 #include "format/label.h"
 
@@ -76,7 +77,7 @@ class DirtyMap {
 
   const uint64_t slices_;
   const uint64_t slices_per_region_;
-  mutable std::mutex mutex_;
+  mutable BriefMutex mutex_;
   std::vector<Region> regions_;
   Flag in_use_;
   uint64_t sweep_ = 0;

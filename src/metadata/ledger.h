@@ -20,6 +20,7 @@
 #include <string>
 #include <vector>
 
+#include "base/brief_mutex.h"
 #include "member/roster.h"
 #include "metadata/assembly.h"
 #include "metadata/dirty_map.h"
@@ -114,7 +115,7 @@ class Ledger {
   uint64_t commits_done_ = 0;
   std::atomic<bool> halted_ = false;
 
-  mutable std::mutex roster_mutex_;
+  mutable BriefMutex roster_mutex_;
   std::shared_ptr<const Roster> roster_;
 };
 

@@ -25,7 +25,9 @@ class Executor {
    protected:
     ~Timer() = default;
   };
-  using TimerId = std::multimap<Instant, Timer*>::iterator;
+  using Timers = std::multimap<Instant, Timer*, std::less<>,
+                               RecyclingAllocator<std::pair<const Instant, Timer*>>>;
+  using TimerId = Timers::iterator;
 
   virtual ~Executor() = default;
 
@@ -48,7 +50,7 @@ class Executor {
   void expire_timers();
 
  private:
-  std::multimap<Instant, Timer*> timers_;
+  Timers timers_;
 };
 
 namespace detail {

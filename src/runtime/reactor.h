@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/brief_mutex.h"
 #include "base/file_descriptor.h"
 #include "runtime/executor.h"
 #include "runtime/task.h"
@@ -101,7 +102,7 @@ class Reactor final : public Executor {
   // Other threads leave coroutines in the inbox, and ring the doorbell if this one is asleep.
   FileDescriptor doorbell_;
   bool doorbell_armed_ = false;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::vector<std::coroutine_handle<>> inbox_;
   bool asleep_ = false;
   bool stopping_ = false;

@@ -14,7 +14,7 @@ constexpr size_t kLargestBytes = 4 * kKiB;
 #ifdef __SANITIZE_ADDRESS__
 constexpr size_t kStockBytes = 0;  // Reuse would hide a use after free.
 #else
-constexpr size_t kStockBytes = kMiB;
+constexpr size_t kStockBytes = 2 * kMiB;
 #endif
 
 class Stock {

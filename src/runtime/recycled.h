@@ -12,4 +12,17 @@ struct Recycled {
   static void operator delete(void* block, size_t bytes);
 };
 
+template <class T>
+struct RecyclingAllocator {
+  using value_type = T;
+
+  RecyclingAllocator() = default;
+  template <class Other>
+  explicit RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(Recycled::operator new(count * sizeof(T))); }
+  void deallocate(T* block, size_t count) { Recycled::operator delete(block, count * sizeof(T)); }
+  bool operator==(const RecyclingAllocator&) const = default;
+};
+
 }  // namespace gfraid

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/brief_mutex.h"
 #include "runtime/executor.h"
 
 namespace gfraid {
@@ -64,7 +65,7 @@ class Semaphore {
   void release(size_t units);
 
   const size_t capacity_;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   size_t available_;
   std::deque<Waiter*> waiters_;
 };

@@ -72,12 +72,8 @@ class SectorSet {
   bool contains(Range bytes) const { return (mask(bytes) & ~sectors_).none(); }
   bool intersects(Range bytes) const { return (mask(bytes) & sectors_).any(); }
 
-  Rows touched_rows() const {
-    return rows_where([&](Range row) { return intersects(row); });
-  }
-  Rows whole_rows() const {
-    return rows_where([&](Range row) { return contains(row); });
-  }
+  Rows touched_rows() const { return rows_with_any(sectors_); }
+  Rows whole_rows() const { return rows_with_any(Bits().set()) & ~rows_with_any(~sectors_); }
 
   // The longest runs within `bytes` that are in the set, or that are not.
   std::vector<Range> runs(Range bytes, bool inside) const {
@@ -95,15 +91,17 @@ class SectorSet {
  private:
   using Bits = std::bitset<kMaxSliceWidthBytes / kSectorBytes>;
 
+  static constexpr int kSectorsPerRow = kBlockBytes / kSectorBytes;
+
   static Bits mask(Range bytes) {
     return ~Bits() >> (Bits().size() - bytes.size() / kSectorBytes) << bytes.begin / kSectorBytes;
   }
 
-  template <class Test>
-  Rows rows_where(Test test) const {
+  static Rows rows_with_any(Bits sectors) {
+    if (sectors.all()) return row_bit(kMaxRows) - 1;
     Rows rows = 0;
-    for (int row = 0; row < kMaxRows && sectors_.any(); ++row) {
-      if (test(bytes_of_row(row))) rows |= row_bit(row);
+    for (int row = 0; sectors.any(); ++row, sectors >>= kSectorsPerRow) {
+      if ((sectors & Bits((1U << kSectorsPerRow) - 1)).any()) rows |= row_bit(row);
     }
     return rows;
   }

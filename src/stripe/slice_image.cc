@@ -1,6 +1,6 @@
 #include "stripe/slice_image.h"
 
-#include <cstring>
+#include <isa-l/mem_routines.h>
 
 #include "runtime/signal.h"
 #include "stripe/locate.h"
@@ -12,9 +12,22 @@ std::span<const std::byte> block_of(const Buffer& buffer, int row) {
   return {buffer.data() + bytes_of_row(row).begin, kBlockBytes};
 }
 
-bool is_zero(std::span<const std::byte> block) {
-  static constexpr std::array<std::byte, kBlockBytes> kZeros{};
-  return std::memcmp(block.data(), kZeros.data(), kBlockBytes) == 0;
+bool is_zero(std::span<const std::byte> bytes) {
+  return isal_zero_detect(const_cast<std::byte*>(bytes.data()), bytes.size()) == 0;
+}
+
+// Those of `rows` that are not all zeros, which is seldom any.
+Rows nonzero_rows(const Buffer& buffer, Rows rows) {
+  Rows found = 0;
+  while (rows != 0) {
+    const Range run = take_run(rows);
+    if (is_zero({buffer.data() + run.begin, run.size()})) continue;
+    for (Rows rest = rows_of(run); rest != 0;) {
+      const int row = take_row(rest);
+      if (!is_zero(block_of(buffer, row))) found |= row_bit(row);
+    }
+  }
+  return found;
 }
 
 }  // namespace
@@ -195,15 +208,15 @@ Task<Rows> SliceImage::check(Rows rows) {
   }
   co_await bench_.coder.run(codings, urgency_);
 
-  Rows undecided = 0;
+  Rows wrong = 0;
   for (const Coding& coding : codings) {
-    for (Rows checked = coding.rows; checked != 0;) {
-      const int row = take_row(checked);
-      const auto agrees = [&](const Buffer* syndrome) { return is_zero(block_of(*syndrome, row)); };
-      if (std::ranges::all_of(coding.outputs, agrees)) continue;
-      const bool is_decided = co_await judge(row, syndromes);
-      if (!is_decided) undecided |= row_bit(row);
-    }
+    for (const Buffer* syndrome : coding.outputs) wrong |= nonzero_rows(*syndrome, coding.rows);
+  }
+  Rows undecided = 0;
+  while (wrong != 0) {
+    const int row = take_row(wrong);
+    const bool is_decided = co_await judge(row, syndromes);
+    if (!is_decided) undecided |= row_bit(row);
   }
   const RowsByPosition nothing_more{};
   co_await load(nothing_more);

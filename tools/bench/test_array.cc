@@ -17,6 +17,11 @@ uint64_t member_bytes(const TestArrayOptions& options, Shape shape) {
   return data_bytes + std::clamp(data_bytes / 15, 4 * kMiB, 128 * kMiB);
 }
 
+// The engine waits for a failed member's disk to be released, so it gets a pointer of its own.
+std::shared_ptr<Disk> lend(const std::shared_ptr<Disk>& disk) {
+  return {disk.get(), [](Disk* /*owned_elsewhere*/) {}};
+}
+
 void require(Errno error, const char* what) {
   if (error != 0) throw Error("{} failed: {}", what, describe_errno(error));
 }
@@ -56,7 +61,9 @@ TestArray::TestArray(const TestArrayOptions& options, Shape shape)
   {
     Reactor reactor;
     reactor.run(create_array(plan_, host_));
-    engine_.emplace(assemble(reactor.run(examine(disks_.all())), std::nullopt, false, host_),
+    std::vector<std::shared_ptr<Disk>> lent(disks_.all().size());
+    std::ranges::transform(disks_.all(), lent.begin(), lend);
+    engine_.emplace(assemble(reactor.run(examine(std::move(lent))), std::nullopt, false, host_),
                     options.engine, host_);
   }
   for (const Range range :
@@ -76,7 +83,7 @@ Rate TestArray::rebuild() {
     const std::shared_ptr<Disk>& disk = disks_.all()[slot];
     // So that a rebuild which wrote nothing would show.
     require(reactor.run(flip_block(disk, plan_.label.members[slot].data_offset)), "a write");
-    engine_->call(&Array::add, Examined{disk});
+    engine_->call(&Array::add, Examined{lend(disk)});
   }
   const Stopwatch stopwatch;
   engine_->call(&Array::pause_tasks, false);
