@@ -1,18 +1,16 @@
 // Chooses the driver for the block device, and gives the device its name.
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
-#include <array>
 #include <cerrno>
 #include <mutex>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "frontend/device_link.h"
 #include "frontend/frontend.h"
 #include "frontend/nbd/device.h"
@@ -23,14 +21,10 @@ namespace {
 
 // Whether it worked shows when the driver is tried.
 void load_module(const char* name) {
-  if (std::filesystem::exists(std::filesystem::path("/sys/module") / name)) return;
-  const std::array<const char*, 4> arguments{"/sbin/modprobe", "--quiet", name, nullptr};
-  pid_t child = 0;
-  if (posix_spawn(&child, arguments[0], nullptr, nullptr, const_cast<char**>(arguments.data()),
-                  environ) != 0) {
-    return;
-  }
-  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
+  namespace fs = std::filesystem;
+  constexpr const char* kModprobe = "/sbin/modprobe";
+  if (fs::exists(fs::path("/sys/module") / name) || !fs::exists(kModprobe)) return;
+  ChildProcess({.arguments = {kModprobe, "--quiet", name}}).wait();
 }
 
 // Throws Error if there is none.

@@ -6,9 +6,9 @@
 
 #include <cerrno>
 #include <fstream>
-#include <vector>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 
 namespace gfraid {
@@ -17,11 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kClaimExtension = ".claim";
-
-std::vector<fs::path> list(const fs::path& directory) {
-  std::error_code ignored;
-  return {fs::directory_iterator(directory, ignored), {}};
-}
 
 std::string first_line(const fs::path& path) {
   std::ifstream file(path);
@@ -58,7 +53,7 @@ uint64_t DeviceLink::identity() const {
 void DeviceLink::claim(const std::string& kernel_name) {
   device_ = fs::path("/dev") / kernel_name;
   // The link of an array whose daemon was killed must not come to lead to this one.
-  for (const fs::path& path : list(directory_)) {
+  for (const fs::path& path : list_directory(directory_)) {
     std::error_code ignored;
     if (fs::read_symlink(path, ignored).filename() == kernel_name) unlink(path.c_str());
   }
@@ -78,7 +73,7 @@ void DeviceLink::publish() {
 
 void DeviceLink::withdraw() {
   std::error_code ignored;
-  for (const fs::path& path : list(directory_)) {
+  for (const fs::path& path : list_directory(directory_)) {
     if (path.extension() == kClaimExtension && first_line(path) == claim_heading()) {
       unlink(path.c_str());
     }

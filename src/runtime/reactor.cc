@@ -33,6 +33,23 @@ detail::Detached run_on(Executor& executor, Task<> task, std::promise<void> ende
 
 }  // namespace
 
+void Reactor::Request::await_suspend(std::coroutine_handle<> self) {
+  coroutine_ = self;
+  io_uring_sqe_set_data(sqe_, static_cast<Completion*>(this));
+  if (deadline_) timer_ = current().start_timer(*deadline_, *this);
+}
+
+void Reactor::Request::expired() {
+  timer_.reset();
+  io_uring_prep_cancel(current().next_sqe(), static_cast<Completion*>(this), 0);
+}
+
+void Reactor::Request::completed(int result) {
+  if (timer_) current().cancel_timer(*timer_);
+  result_ = result;
+  coroutine_.resume();
+}
+
 Reactor::Reactor(std::span<std::byte> memory) : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!doorbell_) throw Error("cannot make an eventfd: {}; raise ulimit -n", describe_errno(errno));
   std::promise<int> started;

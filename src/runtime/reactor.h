@@ -35,25 +35,25 @@ class Reactor final : public Executor {
   //   Reactor::Request receive;
   //   io_uring_prep_recv(receive.sqe(), fd, data, size, 0);
   //   const int result = co_await receive;
-  class Request final : public std::suspend_always, private Completion {
+  //
+  // At a deadline it is cancelled, which gives -ECANCELED or -EINTR unless it has just ended.
+  class Request final : public std::suspend_always, private Completion, private Timer {
    public:
-    Request() : sqe_(Reactor::current().next_sqe()) {}
+    explicit Request(std::optional<Instant> deadline = std::nullopt)
+        : sqe_(Reactor::current().next_sqe()), deadline_(deadline) {}
     Request(const Request&) = delete;
     io_uring_sqe* sqe() const { return sqe_; }
 
-    void await_suspend(std::coroutine_handle<> self) {
-      coroutine_ = self;
-      io_uring_sqe_set_data(sqe_, static_cast<Completion*>(this));
-    }
+    void await_suspend(std::coroutine_handle<> self);
     int await_resume() const { return result_; }
 
    private:
-    void completed(int result) override {
-      result_ = result;
-      coroutine_.resume();
-    }
+    void expired() override;
+    void completed(int result) override;
 
     io_uring_sqe* sqe_;
+    std::optional<Instant> deadline_;
+    std::optional<TimerId> timer_;
     std::coroutine_handle<> coroutine_;
     int result_ = 0;
   };

@@ -12,47 +12,12 @@
 namespace gfraid::nbd {
 namespace {
 
-// A Reactor::Request that is cancelled at a deadline.
-class Transfer final : public std::suspend_always,
-                       private Reactor::Completion,
-                       private Executor::Timer {
- public:
-  explicit Transfer(std::optional<Instant> deadline)
-      : sqe_(Reactor::current().next_sqe()), deadline_(deadline) {}
-  Transfer(const Transfer&) = delete;
-  io_uring_sqe* sqe() const { return sqe_; }
-
-  void await_suspend(std::coroutine_handle<> self) {
-    coroutine_ = self;
-    io_uring_sqe_set_data(sqe_, static_cast<Completion*>(this));
-    if (deadline_) timer_ = Reactor::current().start_timer(*deadline_, *this);
-  }
-
-  // The number of bytes moved, which is 0 if the time ran out. Nothing if the peer is gone.
-  std::optional<size_t> await_resume() const {
-    if (result_ > 0) return result_;
-    if (result_ == -ECANCELED || result_ == -EINTR) return 0;
-    return std::nullopt;
-  }
-
- private:
-  void expired() override {
-    timer_.reset();
-    io_uring_prep_cancel(Reactor::current().next_sqe(), static_cast<Completion*>(this), 0);
-  }
-
-  void completed(int result) override {
-    if (timer_) Reactor::current().cancel_timer(*timer_);
-    result_ = result;
-    coroutine_.resume();
-  }
-
-  io_uring_sqe* sqe_;
-  std::optional<Instant> deadline_;
-  std::optional<Executor::TimerId> timer_;
-  std::coroutine_handle<> coroutine_;
-  int result_ = 0;
-};
+// From a transfer's result: 0 if the time ran out, and nothing if the peer is gone.
+std::optional<size_t> bytes_moved(int result) {
+  if (result > 0) return result;
+  if (result == -ECANCELED || result == -EINTR) return 0;
+  return std::nullopt;
+}
 
 msghdr message_for(Segments& segments) {
   msghdr message{};
@@ -76,9 +41,9 @@ Task<bool> Stream::fill(size_t bytes, std::optional<Instant> deadline) {
   // Large writes come in runs, and whatever is read ahead of one has to be copied.
   const size_t limit = std::exchange(expect_payload_, false) ? bytes : kBufferBytes;
   while (end_ < bytes) {
-    Transfer transfer(deadline);
+    Reactor::Request transfer(deadline);
     io_uring_prep_recv(transfer.sqe(), socket_, buffer_.get() + end_, limit - end_, 0);
-    const std::optional<size_t> received = co_await transfer;
+    const std::optional<size_t> received = bytes_moved(co_await transfer);
     if (received.value_or(0) == 0) co_return false;
     end_ += *received;
   }
@@ -111,9 +76,9 @@ Task<std::optional<uint32_t>> Stream::receive(const Payload& payload, uint32_t s
   const Instant deadline = Reactor::current().now() + kPatience;
   while (!incoming_.empty()) {
     msghdr message = message_for(incoming_);
-    Transfer transfer(deadline);
+    Reactor::Request transfer(deadline);
     io_uring_prep_recvmsg(transfer.sqe(), socket_, &message, 0);
-    const std::optional<size_t> received = co_await transfer;
+    const std::optional<size_t> received = bytes_moved(co_await transfer);
     if (!received) co_return std::nullopt;
     if (*received == 0) break;
     incoming_.advance(*received);
@@ -132,9 +97,9 @@ Task<std::optional<uint32_t>> Stream::receive(const Payload& payload, uint32_t s
 
 Task<std::optional<size_t>> Stream::send_some(Segments& segments, Instant deadline) {
   const msghdr message = message_for(segments);
-  Transfer transfer(deadline);
+  Reactor::Request transfer(deadline);
   io_uring_prep_sendmsg(transfer.sqe(), socket_, &message, MSG_NOSIGNAL);
-  const std::optional<size_t> sent = co_await transfer;
+  const std::optional<size_t> sent = bytes_moved(co_await transfer);
   segments.advance(sent.value_or(0));
   co_return sent;
 }
