@@ -14,7 +14,15 @@ function(gfraid_test name)
                        PROPERTIES LABELS ${arg_LABEL} TIMEOUT 600)
 endfunction()
 
+# script_test(NAME LABEL SCRIPT FUNCTION) runs one function of a script built on interop/lib.sh.
+function(script_test name label script function)
+  add_test(NAME ${name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE_DIR:gfraid> ${function})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endfunction()
+
 add_subdirectory(codec)
+add_subdirectory(bench)
 add_subdirectory(runtime)
 add_subdirectory(frontend)
 add_subdirectory(support)

@@ -1,21 +1,66 @@
 #!/bin/bash
-# usage: test-bench GFRAID_BENCH
-set -euo pipefail
-bench=$1
-brief=(codec --shape 4+2 2+8 --chunk 4K --memory 1M --seconds 0 --rounds 1)
+# That the benchmarks run, check their results and destroy nothing; not how fast anything is.
+# shellcheck source=tests/interop/lib.sh
+source "$(dirname "$0")/../interop/lib.sh"
 
-[[ $("$bench" "${brief[@]}") == *ISA-L*4+2*2+8* ]]
-[[ $("$bench" "${brief[@]}" --json) =~ \"isal_dram_gb_per_s\":\ [0-9] ]]
-[[ $("$bench" "${brief[@]}" --routing --json) =~ \"auto_gb_per_s\":\ [0-9] ]]
+brief=(--seconds 0 --rounds 1)
 
+# expect_status STATUS ARGUMENT...
 expect_status() {
-  local status=0
-  "$bench" "${@:2}" 2>/dev/null || status=$?
-  ((status == $1)) || { echo "gfraid-bench ${*:2}: exit status $status, not $1"; exit 1; }
+    local status=0
+    gfraid-bench "${@:2}" &>/dev/null || status=$?
+    expect "${*:2}: $status" "${*:2}: $1"
 }
-expect_status 64
-expect_status 64 codec --shape 8+9
-expect_status 64 codec --shape 8
-expect_status 64 codec --chunk 5K
-expect_status 64 codec --rounds 0
-expect_status 2 codec --chunk 1M --memory 1M
+
+# bench JQ_FILTER ARGUMENT... applies the filter to the results.
+bench() { gfraid-bench "${@:2}" "${brief[@]}" --json | jq -c ".results | $1"; }
+
+test_codec() {
+    local small=(codec --shape 4+2 2+8 --chunk '4 KiB' --memory 1M)
+    need jq
+    [[ $(gfraid-bench "${small[@]}" "${brief[@]}") == *ISA-L*4+2*2+8* ]] || fail "no table"
+    expect "$(bench 'map(.isal_dram_gb_per_s > 0)' "${small[@]}")" '[true,true]'
+    expect "$(bench 'all(.auto_gb_per_s > 0)' "${small[@]}" --routing)" true
+    expect_status 64
+    expect_status 64 codec --shape 8+9
+    expect_status 64 codec --shape 8
+    expect_status 64 codec --chunk 5K
+    expect_status 64 codec --rounds 0
+    expect_status 2 codec --chunk 1M --memory 1M
+}
+
+test_array() {
+    local small=(array --cache-size 48M --backend cpu) ran='[length, all(.gb_per_s > 0)]'
+    need jq
+    expect "$(bench "$ran" "${small[@]}" --size 24M --shape 4+1 2+3 --chunk 256K --shards 2)" \
+        '[18,true]'
+    expect "$(bench "$ran" "${small[@]}" --free-members --size 256M --nbd --clients 2)" '[9,true]'
+    # Under "strict", 4+2 writes each byte one and a half times in the log, and again in place.
+    small+=(--size 24M --shape 4+2 --job write)
+    expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}")" 1
+    expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}" --strict)" 3
+    expect_status 64 array --job format
+    expect_status 64 array --free-members --members a b c
+}
+
+test_given_members() {
+    local before given=(array --shape 2+1 --size 4M --cache-size 40M --job write "${brief[@]}" --members)
+    make_files d 3 16M
+    echo 'past the part that is used' | dd of=d0 bs=1M seek=12 conv=notrunc status=none
+    before=$(cksum d?)
+    quietly gfraid-bench "${given[@]}" d0 d1 d2
+    expect "$(cksum d?)" "$before"
+
+    echo 'no signature, but data' | dd of=d2 bs=1M seek=5 conv=notrunc status=none
+    before=$(cksum d?)
+    refused 'd2 holds data' gfraid-bench "${given[@]}" d0 d1 d2
+    refused 'takes 3 members' gfraid-bench "${given[@]}" d0 d1
+    expect "$(cksum d?)" "$before"
+
+    create 1
+    before=$(cksum d?)
+    refused 'a member of the gfraid array tank' gfraid-bench "${given[@]}" d0 d1 d2
+    expect "$(cksum d?)" "$before"
+}
+
+main "$@"

@@ -7,9 +7,6 @@ if(GFRAID_HAVE_CUDA)
   target_link_libraries(codec_test PRIVATE CUDA::cudart_static)
 endif()
 
-add_test(NAME Bench.Codec COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test-bench $<TARGET_FILE:gfraid-bench>)
-set_tests_properties(Bench.Codec PROPERTIES LABELS quick)
-
 if(NOT GFRAID_SANITIZE)
   set(consumer ${CMAKE_CURRENT_SOURCE_DIR}/test-consumer ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
   add_test(NAME Consumer.Installed COMMAND ${consumer} installed -G ${CMAKE_GENERATOR})

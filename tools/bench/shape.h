@@ -11,6 +11,7 @@ struct Shape {
   int m;
 
   std::string name() const { return fmt::format("{}+{}", k, m); }
+  bool operator==(const Shape&) const = default;
 };
 
 }  // namespace gfraid::bench
