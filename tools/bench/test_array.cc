@@ -41,7 +41,8 @@ Task<Errno> flip_block(std::shared_ptr<Disk> disk, uint64_t offset) {
   const Blocks block(kBlockBytes);
   const Errno error = co_await perform(disk, DiskIo(DiskIo::Operation::read, offset, block));
   if (error != 0) co_return error;
-  block.bytes().back() ^= std::byte{1};
+  // The first, so that no buffer which the damage passes through can look blank.
+  block.bytes().front() ^= std::byte{1};
   co_return co_await perform(disk, DiskIo(DiskIo::Operation::write, offset, block));
 }
 
