@@ -9,6 +9,20 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMostDisks = 100;
 
+// Whether a start that went by this disk's label would resync.
+bool asks_for_resync(const SimDisk* disk) {
+  std::optional<Label> newest;
+  for (const uint64_t offset : kLabelOffsets) {
+    const size_t size = label_size(disk->peek(offset)).value_or(kBlockBytes);
+    Bytes bytes;
+    while (bytes.size() < size)
+      std::ranges::copy(disk->peek(offset + bytes.size()), std::back_inserter(bytes));
+    std::optional<LabelCopy> copy = decode_label(bytes);
+    if (copy && (!newest || copy->label.rank() > newest->rank())) newest = std::move(copy->label);
+  }
+  return !newest || std::ranges::count(newest->regions.unsynced, true) > 0;
+}
+
 class Meddler {
  public:
   explicit Meddler(Stage& stage)
@@ -66,10 +80,11 @@ class Meddler {
     }
   }
 
-  // P6 promises nothing for damage that an unchecked write, or a resync, folds into parity.
+  // P6 promises nothing for damage that an unchecked write, or a resync, folds into parity. A
+  // resync that has just ended is run again after a cut, until its regions' bits are cleared.
   bool corruption_would_show() const {
     return rig_.options.verify && rig_.options.consistency == Consistency::strict &&
-           array_.status().parity_is_in_sync;
+           array_.status().parity_is_in_sync && std::ranges::none_of(stage_.sound, asks_for_resync);
   }
 
   Fault any_fault() { return static_cast<Fault>(dice_.between(1, static_cast<int>(Fault::hung))); }
