@@ -18,6 +18,7 @@ std::optional<MdSuperblock> superblock_of(const SimDisk& disk) {
 
 // Gives the disk the event count and roles of `newest`, with no signature.
 void stop_cleanly(SimDisk& disk, const MdSuperblock& newest) {
+  disk.flush_cache();  // As md does before every superblock that it writes.
   Block block = disk.peek(kMdSuperblockOffset);
   std::ranges::copy(newest.bytes().subspan(kUpdateTimeAt), &block[kUpdateTimeAt]);
   store(block, kResyncOffsetAt, ~uint64_t{0});

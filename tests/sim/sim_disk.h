@@ -50,6 +50,7 @@ class SimDisk {
   // Behind the engine's back. Damage lasts until the block is durably rewritten.
   const Block& peek(uint64_t offset) const;
   void poke(uint64_t offset, const Block& block);
+  void flush_cache() { flush(serial_); }
   void fill_with_garbage(uint64_t begin, uint64_t end);
   void make_unreadable(uint64_t offset) { unreadable_.insert(offset); }
   void corrupt(uint64_t offset);
