@@ -222,6 +222,16 @@ TEST_F(Repair, AFormerMemberThatNowHoldsAFileSystemNeedsForce) {
   expect_whole();
 }
 
+TEST_F(Repair, AFormerMemberThatWasPartitionedIsLeftAlone) {
+  expect(0, {"fail", "tank", "0"});
+  // One Linux partition, from sector 2048. The md superblock and the labels survive it.
+  overwrite(disks_[0], 446, std::string("\0\0\0\0\x83\0\0\0\0\x08\0\0\0\x08\0\0", 16));
+  overwrite(disks_[0], 510, "\x55\xaa");
+  const std::string before = contents_of(disks_[0]);
+  EXPECT_SAYS(expect(2, {"add", "tank", disks_[0]}), "holds a dos partition table");
+  EXPECT_TRUE(contents_of(disks_[0]) == before);
+}
+
 TEST_F(Repair, CommandsRunTheEngineThemselvesWithNoDaemon) {
   fs::remove(disks_[0]);
   fs::remove(disks_[4]);

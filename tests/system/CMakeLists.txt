@@ -7,6 +7,10 @@ if(GFRAID_SANITIZE)
   return()
 endif()
 
+add_test(NAME Source.BuildsFromAGitUrlAndRunsTheDemo COMMAND ${here}/source_test.sh)
+set_tests_properties(Source.BuildsFromAGitUrlAndRunsTheDemo
+                     PROPERTIES LABELS slow SKIP_RETURN_CODE 77 TIMEOUT 1800)
+
 # The other tests install the package that this one makes.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gfraid.deb)
 add_test(NAME Package.Builds COMMAND ${here}/make_package.sh ${PROJECT_BINARY_DIR} ${package})
