@@ -12,6 +12,7 @@ MdMirror::MdMirror(const Assembly& assembly)
     if (!seat.md || seat.md->array_uuid() != assembly.label.array_uuid) continue;
     found_.emplace(seat.uuid, *seat.md);
     was_dirty_ |= seat.md->is_dirty();
+    is_taking_over_ |= !seat.md->is_signed();
     if (seat.md->events() < events_) continue;
     events_ = seat.md->events();
     template_ = *seat.md;
@@ -22,6 +23,17 @@ MdMirror::MdMirror(const Assembly& assembly)
 
 Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, bool dirty,
                         int64_t unix_time) {
+  // A cut that left some superblocks md's and others dirty would read as a crash of md's.
+  if (is_taking_over_ && !was_dirty_) {
+    co_await write(label, members, false, unix_time);
+    if (!written_) co_return;
+  }
+  is_taking_over_ = false;
+  co_await write(label, members, dirty, unix_time);
+}
+
+Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, bool dirty,
+                       int64_t unix_time) {
   MdState state{.dirty = dirty};
   state.slots.fill(kNoSlot);
   std::vector<Member*> in_sync;

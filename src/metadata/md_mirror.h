@@ -25,9 +25,13 @@ class MdMirror {
                 int64_t unix_time);
 
  private:
+  Task<> write(const Label& label, const std::vector<Member*>& members, bool dirty,
+               int64_t unix_time);
+
   std::map<Uuid, MdSuperblock> found_;
   MdSuperblock template_;  // For members that had none.
   bool was_dirty_ = false;
+  bool is_taking_over_ = false;  // Some superblock may still be from md's hand.
   uint64_t events_ = 0;
   std::optional<MdState> written_;
 };

@@ -81,6 +81,30 @@ TEST(MdRoles, ASpareNeverSpeaksForTheArray) {
 }
 
 // Following md again would void a log that is gfraid's own by then.
+TEST(MdRoles, ACutWhileTakingOverFromMdDoesNotPassForACrashOfMds) {
+  bool was_cut = true;
+  for (uint64_t steps = 1; was_cut; ++steps) {
+    FilledArray array;
+    array.write(0, array.contents.size());
+    array.cut_power();  // With regions unsynced, so that the next start marks it dirty at once.
+    MdStandIn(array.rig).write(0, array.disk_of(0, 0).peek(array.disk_offset(0)));
+    array.unplug(1);
+    was_cut = false;
+    try {
+      array.world.run(array.rig.start(), steps, [&] {
+        was_cut = true;
+        array.rig.crash(true);
+      });
+    } catch (const Error&) {
+      ASSERT_TRUE(was_cut);
+    }
+    if (array.rig.array) array.cut_power();
+    array.world.drain();
+    ASSERT_NO_THROW(array.start()) << "cut after " << steps << " steps";
+    ASSERT_EQ(array.read_all(), 0);
+  }
+}
+
 TEST(MdRoles, ARebuildThatMdLeftUnfinishedIsFollowedOnlyOnce) {
   FilledArray array;
   array.world.run(array.rig.array->fail(array.member(1).uuid, false));
