@@ -75,6 +75,7 @@ class Simulation {
       begin_as_md_array();
     for (int life = 0; life < kLives; ++life) {
       rearrange_disks();
+      if (dice_.one_in(100) && stage_.margin() >= 1) let_one_member_run_ahead();
       if (dice_.one_in(20)) world_.run(read_without_writing());
       live();
       show_to_md();
@@ -190,6 +191,29 @@ class Simulation {
     }
   }
 
+  // Start after start fails, with only one member taking the label. Then that one is lost.
+  void let_one_member_run_ahead() {
+    SimDisk& runner = stage_.any_sound_disk();
+    for (int starts = dice_.between(1, 16); starts > 0; --starts) {
+      for (SimDisk* disk : rig_.disks) disk->set_fault(disk == &runner ? Fault::none : Fault::full);
+      if (starts_up()) violation("it starts with one member that takes writes");
+      world_.drain();
+    }
+    for (SimDisk* disk : rig_.disks) disk->set_fault(Fault::none);
+    unplug(runner);
+    stage_.count("members lost with a label ahead of the others");
+  }
+
+  bool starts_up() {
+    try {
+      world_.run(rig_.start());
+      return true;
+    } catch (const Error& error) {
+      log::debug("sim: refused: {}", error.what());
+      return false;
+    }
+  }
+
   void throw_away_former_members() {
     if (stage_.has_crashed || std::ssize(rig_.disks) <= rig_.geometry.slots() + 2) return;
     std::erase_if(rig_.disks, [](const SimDisk* disk) { return !disk->is_open(); });
@@ -293,12 +317,7 @@ class Simulation {
     while (std::ssize(rig_.disks) > shape_.data_members) unplug(stage_.any_sound_disk());
     world_.run(read_without_writing());
     unplug(stage_.any_sound_disk());
-    try {
-      world_.run(rig_.start());
-      violation("it starts with too few members");
-    } catch (const Error& error) {
-      log::debug("sim: refused: {}", error.what());
-    }
+    if (starts_up()) violation("it starts with too few members");
   }
 
   World world_;
