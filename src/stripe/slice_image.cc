@@ -109,6 +109,14 @@ bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads)
   return any != 0;
 }
 
+bool SliceImage::plan_every_read(Rows rows, RowsByPosition& reads) const {
+  Rows any = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    any |= reads[position] = rows & readable(position);
+  }
+  return any != 0;
+}
+
 Task<> SliceImage::read(const RowsByPosition& reads) {
   TaskGroup group;
   for (int position = 0; position < geometry_.slots(); ++position) {
@@ -185,9 +193,8 @@ Task<> SliceImage::heal() {
 
 Task<Rows> SliceImage::check(Rows rows) {
   const int slots = geometry_.slots();
-  RowsByPosition reads{};
-  for (int position = 0; position < slots; ++position) reads[position] = rows & readable(position);
-  co_await read(reads);
+  // More than once if a member that is being replaced goes meanwhile: every witness counts.
+  for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
 
   std::vector<Buffer> syndromes(geometry_.parity_members);
   std::vector<Coding> codings;

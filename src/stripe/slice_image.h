@@ -52,6 +52,7 @@ class SliceImage {
 
   Rows readable(int position) const;
   bool plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) const;
+  bool plan_every_read(Rows rows, RowsByPosition& reads) const;
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
   Task<> decode(const RowsByPosition& wanted);
