@@ -99,11 +99,23 @@ class Assembler {
       assembly_.returning.push_back(device.seat(member.uuid));
       explained_.insert(&device);
     } else if (!member.is_live() && own.generation > member.left_generation) {
-      strays_.push_back(&device);
+      if (may_have_run_alone(own)) strays_.push_back(&device);
       leave_out(device, "it has been used apart from the others since it left");
     } else {
       refuse(member, device, FailureCause::outdated);
     }
+  }
+
+  // If two halves have run, each lacks the k members that the other ran on. Any other stray label
+  // is from a round that was cut off.
+  bool may_have_run_alone(const Label& stray) const {
+    const auto is_only_ours = [&](const MemberRecord& ours) {
+      const MemberRecord* theirs = stray.find(ours.uuid);
+      return ours.state == MemberState::active &&
+             (theirs == nullptr || theirs->state != MemberState::active);
+    };
+    return std::ranges::count_if(assembly_.label.members, is_only_ours) >=
+           stray.geometry.data_members;
   }
 
   // With as many parities as data members, two halves of an array can each run alone.
