@@ -36,34 +36,48 @@ Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, 
                        int64_t unix_time) {
   MdState state{.dirty = dirty};
   state.slots.fill(kNoSlot);
-  std::vector<Member*> in_sync;
+  std::vector<Member*> veterans;
+  std::vector<Member*> newcomers;
   for (Member* member : members) {
     const bool active = label.find(member->uuid())->state == MemberState::active;
     if (!active || member->slot() >= label.geometry.md_slots()) continue;
     state.slots[member->number()] = member->slot();
-    in_sync.push_back(member);
+    const bool is_known_to_md = written_ ? written_->slots[member->number()] == member->slot()
+                                         : found_.contains(member->uuid());
+    (is_known_to_md ? veterans : newcomers).push_back(member);
   }
   if (state == written_) co_return;
 
   // md takes a member for stale if it is two events behind, and for current if it is one. So those
-  // left out must fall two behind, in single steps lest a power cut split the rest.
-  const uint64_t last = events_ + (written_ && written_->slots == state.slots ? 0 : 2);
-  written_.reset();
-  for (;; ++events_) {
-    TaskGroup writes;
-    for (Member* member : in_sync) {
-      MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
-      superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
-                          state, events_, unix_time);
-      writes.spawn(member->write_metadata(DiskIo(DiskIo::Operation::durable_write,
-                                                 kMdSuperblockOffset, Blocks(superblock.bytes()))));
-    }
-    co_await writes.join();
-    // Until its failure is on record, it must not fall behind.
-    if (std::ranges::any_of(in_sync, &Member::has_failed)) co_return;
-    if (events_ == last) break;
+  // left out must fall two behind, in single steps lest a power cut split the rest. A newcomer
+  // leads each step, so that it never ties with the member it replaces.
+  const std::optional<MdState> before = std::exchange(written_, std::nullopt);
+  const uint64_t last = events_ + (before && before->slots == state.slots ? 0 : 2);
+  bool is_written = true;
+  // The dirty mark needs no new event. After a cut, those that are one behind first draw level.
+  if (!before || events_ == last)
+    is_written = co_await write_each(veterans, label, state, unix_time);
+  while (is_written && events_ < last) {
+    ++events_;
+    is_written = co_await write_each(newcomers, label, state, unix_time);
+    if (is_written) is_written = co_await write_each(veterans, label, state, unix_time);
   }
-  written_ = state;
+  if (is_written) written_ = state;
+}
+
+// False if one has failed. Until that is on record, it must not fall behind.
+Task<bool> MdMirror::write_each(const std::vector<Member*>& members, const Label& label,
+                                const MdState& state, int64_t unix_time) {
+  TaskGroup writes;
+  for (Member* member : members) {
+    MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
+    superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
+                        state, events_, unix_time);
+    writes.spawn(member->write_metadata(
+        DiskIo(DiskIo::Operation::durable_write, kMdSuperblockOffset, Blocks(superblock.bytes()))));
+  }
+  co_await writes.join();
+  co_return std::ranges::none_of(members, &Member::has_failed);
 }
 
 }  // namespace gfraid

@@ -27,6 +27,8 @@ class MdMirror {
  private:
   Task<> write(const Label& label, const std::vector<Member*>& members, bool dirty,
                int64_t unix_time);
+  Task<bool> write_each(const std::vector<Member*>& members, const Label& label,
+                        const MdState& state, int64_t unix_time);
 
   std::map<Uuid, MdSuperblock> found_;
   MdSuperblock template_;  // For members that had none.
