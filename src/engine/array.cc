@@ -129,9 +129,17 @@ class Engine final : public Array {
   }
 
  private:
+  // A member that is being let go counts for no more than its successor.
+  bool has_lost_successor(const MemberRecord& record) const {
+    if (ledger_.label().find(record.uuid) != nullptr) return false;
+    const MemberRecord* successor = ledger_.label().find(record.slot, MemberState::active);
+    const std::shared_ptr<Member> member = successor ? ledger_.member(successor->uuid) : nullptr;
+    return !member || member->has_failed();
+  }
+
   void update_health(MemberRecord& record) const {
     const std::shared_ptr<Member> member = ledger_.member(record.uuid);
-    if (!member) {
+    if (!member || has_lost_successor(record)) {
       record.state = MemberState::failed;
       if (const MemberRecord* dropped = ledger_.label().find(record.uuid)) record = *dropped;
       return;

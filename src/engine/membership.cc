@@ -86,7 +86,7 @@ Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
 
   Task<Errno> committing = replaced ? ledger_.discharge(replaced) : ledger_.commit();
   const Errno error = co_await committing;
-  if (error != 0) co_return error;
+  if (error != 0 || member->has_failed()) co_return error;
   try {
     if (replaced) co_await erase_member(replaced->disk());
   } catch (const Error& problem) {
