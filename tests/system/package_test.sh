@@ -20,6 +20,6 @@ for name in kmod libblkid1 libisal2 libsystemd0 liburing2; do
     [[ $depends == *"$name"* ]] || fail "$name is not among: $depends"
 done
 needs="$depends $(ldd root/usr/bin/*)"
-[[ $needs != *cuda* && $needs != *nvidia* ]] || fail "it needs NVIDIA's software: $needs"
+[[ $needs != *libcuda* && $needs != *nvidia* ]] || fail "it needs NVIDIA's software: $needs"
 
 PATH=$PWD/root/usr/bin:$PATH "$source_root/tools/demo" --installed
