@@ -89,10 +89,7 @@ Label new_label(const std::string& name, const Geometry& geometry,
 
 Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Disk>>& disks,
                     Host& host) {
-  if (!is_valid_array_name(array.name)) {
-    throw Error(
-        "an array's name is 1 to 24 letters, digits, '_' or '-', and cannot begin with '-'");
-  }
+  require_valid_name(array.name);
   const int parities = array.parity_members;
   Geometry geometry{
       .data_members = static_cast<int>(disks.size()) - parities,

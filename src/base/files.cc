@@ -11,6 +11,7 @@
 
 #include "base/file_descriptor.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace gfraid {
 namespace {
@@ -54,6 +55,20 @@ std::string read_file(const fs::path& path, size_t limit_bytes) {
     }
   }
   return contents;
+}
+
+std::optional<std::string> read_attribute(const std::filesystem::path& path) {
+  try {
+    std::string text = read_file(path, 64 * kKiB);
+    if (text.ends_with('\n')) text.pop_back();
+    return text;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+uint64_t read_number(const std::filesystem::path& path) {
+  return std::strtoull(read_attribute(path).value_or("").c_str(), nullptr, 10);
 }
 
 void write_file_durably(const fs::path& path, std::string_view contents, mode_t mode,

@@ -4,7 +4,9 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +18,10 @@ namespace gfraid {
 
 // Refuses what is not a regular file, or is longer than `limit_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t limit_bytes);
+
+// A file of the kind in sysfs, without its newline. Nothing, or 0, if it cannot be read.
+std::optional<std::string> read_attribute(const std::filesystem::path& path);
+uint64_t read_number(const std::filesystem::path& path);
 
 enum class IfExists { refuse, replace };
 

@@ -1,13 +1,13 @@
 // gfraid: the admin's command line. This file has the grammar, and commands.h the meaning.
 
 #include <CLI/CLI.hpp>
-#include <bit>
 #include <map>
 
 #include "base/log.h"
 #include "base/process.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "format/label.h"
 
 namespace gfraid::cli {
 namespace {
@@ -123,10 +123,8 @@ class Grammar {
 
   void set_chunk(const std::string& text) {
     const uint64_t bytes = parse_size(text);
-    if (!std::has_single_bit(bytes) || bytes < kBlockBytes || bytes > kMaxChunkBytes) {
-      throw Error("the chunk size is a power of two from 4 KiB to 1 MiB, not {}",
-                  format_size(bytes));
-    }
+    if (const std::optional<std::string> problem = chunk_problem(bytes))
+      throw Error("{}", *problem);
     arguments_.chunk_bytes = static_cast<uint32_t>(bytes);
   }
 

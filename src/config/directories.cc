@@ -66,12 +66,4 @@ std::vector<std::string> Directories::array_names() const {
   return names;
 }
 
-void require_valid_name(const std::string& name) {
-  if (is_valid_array_name(name)) return;
-  throw Error(
-      "\"{}\" is not an array's name: a name has 1 to 24 letters, digits, _ and -, and does not "
-      "begin with -",
-      name);
-}
-
 }  // namespace gfraid

@@ -33,7 +33,4 @@ struct Directories {
   std::vector<std::string> array_names() const;
 };
 
-// Throws Error, with the rule.
-void require_valid_name(const std::string& name);
-
 }  // namespace gfraid

@@ -137,16 +137,9 @@ std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool f
     }
   }
   Claim claim(paths, force, Uuid::parse(report.uuid));
-  // The engine would refuse it too, but only after its signatures were gone.
-  const ArrayStatus status = array_.status();
-  const auto data_offset = [](const MemberStatus& member) { return member.record.data_offset; };
-  const uint64_t least_bytes = status.geometry.member_data_bytes +
-                               data_offset(std::ranges::min(status.members, {}, data_offset));
-  for (const Examined& device : claim.devices()) {
-    if (device.disk->info().size_bytes >= least_bytes) continue;
-    throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", device.path(),
-                device.disk->info().size_bytes, report.name, least_bytes);
-  }
+  // Before any of them loses its signatures.
+  for (const Examined& device : claim.devices())
+    array_.call(&Array::require_fit, device.disk->info());
   return claim.take();
 }
 

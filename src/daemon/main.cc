@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/daemon.h"
+#include "format/label.h"
 
 namespace gfraid {
 namespace {

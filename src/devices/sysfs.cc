@@ -16,20 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDevicesByNumber = "/sys/dev/block";
 
-std::optional<std::string> attribute(const fs::path& path) {
-  try {
-    std::string text = read_file(path, 64 * kKiB);
-    if (text.ends_with('\n')) text.pop_back();
-    return text;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-uint64_t number_in(const fs::path& path) {
-  return std::strtoull(attribute(path).value_or("").c_str(), nullptr, 10);
-}
-
 // From "8:16".
 dev_t parse_number(const std::string& text) {
   char* colon = nullptr;
@@ -65,19 +51,19 @@ std::string BlockDevice::node() const {
   return "/dev/" + name;
 }
 
-uint64_t BlockDevice::size_bytes() const { return number_in(folder_ / "size") * kSectorBytes; }
+uint64_t BlockDevice::size_bytes() const { return read_number(folder_ / "size") * kSectorBytes; }
 
 uint64_t BlockDevice::offset_bytes() const {
-  return number_in(folder_ / "start") * kSectorBytes + number_in(folder_ / "loop/offset");
+  return read_number(folder_ / "start") * kSectorBytes + read_number(folder_ / "loop/offset");
 }
 
 std::optional<BlockDevice> BlockDevice::parent() const {
-  if (!attribute(folder_ / "partition")) return std::nullopt;
-  return BlockDevice(parse_number(attribute(folder_ / "../dev").value_or("")));
+  if (!read_attribute(folder_ / "partition")) return std::nullopt;
+  return BlockDevice(parse_number(read_attribute(folder_ / "../dev").value_or("")));
 }
 
 std::optional<std::string> BlockDevice::backing_path() const {
-  return attribute(folder_ / "loop/backing_file");
+  return read_attribute(folder_ / "loop/backing_file");
 }
 
 std::vector<std::string> BlockDevice::holders() const {

@@ -85,6 +85,7 @@ class Engine final : public Array {
     return then_wake(membership_.fail(member, force));
   }
   Task<> remove(Uuid member) override { return membership_.remove(member); }
+  void require_fit(const DiskInfo& disk) const override { membership_.require_fit(disk); }
   Task<Uuid> add(Examined device) override { return then_wake(membership_.add(std::move(device))); }
 
   Task<Uuid> replace(Uuid member, Examined device) override {

@@ -36,6 +36,8 @@ class Array {
   virtual Task<> fail(Uuid member, bool force) = 0;
   // Forgets a spare, or retires a member that has failed.
   virtual Task<> remove(Uuid member) = 0;
+  // Throws what the next three would, for a disk of the wrong size.
+  virtual void require_fit(const DiskInfo& disk) const = 0;
   // A member that has returned goes back to its slot, and catches up if it is unchanged. Anything
   // else is overwritten and becomes a spare, which at once takes any slot that has no member.
   // These three return the member's UUID. The caller has made sure that `device` may be

@@ -226,16 +226,12 @@ Task<Uuid> Membership::add_parity(Examined device) {
   co_return record.uuid;
 }
 
-// Erases the device, and returns its record as a spare.
-Task<MemberRecord> Membership::prepare_newcomer(const Examined& device) {
-  const MemberRecord record{
-      .uuid = ledger_.host().random_uuid(),
-      .number = label_.unused_number(),
-      .state = MemberState::spare,
-      .backlog = Backlog::everything,
-      .data_offset = std::ranges::min(label_.members, {}, &MemberRecord::data_offset).data_offset};
-  const DiskInfo& disk = device.disk->info();
-  const uint64_t needed_bytes = record.data_offset + label_.geometry.member_data_bytes;
+uint64_t Membership::newcomers_data_offset() const {
+  return std::ranges::min(label_.members, {}, &MemberRecord::data_offset).data_offset;
+}
+
+void Membership::require_fit(const DiskInfo& disk) const {
+  const uint64_t needed_bytes = newcomers_data_offset() + label_.geometry.member_data_bytes;
   if (disk.size_bytes < needed_bytes) {
     throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", disk.path,
                 disk.size_bytes, label_.name, needed_bytes);
@@ -244,6 +240,16 @@ Task<MemberRecord> Membership::prepare_newcomer(const Examined& device) {
     throw Error("{} has sectors of {} bytes; use a device with at most 4096", disk.path,
                 disk.sector_bytes);
   }
+}
+
+// Erases the device, and returns its record as a spare.
+Task<MemberRecord> Membership::prepare_newcomer(const Examined& device) {
+  require_fit(device.disk->info());
+  const MemberRecord record{.uuid = ledger_.host().random_uuid(),
+                            .number = label_.unused_number(),
+                            .state = MemberState::spare,
+                            .backlog = Backlog::everything,
+                            .data_offset = newcomers_data_offset()};
   co_await erase_member(device.disk);
   co_return record;
 }

@@ -25,6 +25,7 @@ class Membership {
 
   Task<> fail(Uuid member, bool force);
   Task<> remove(Uuid member);
+  void require_fit(const DiskInfo& disk) const;
   Task<Uuid> add(Examined device);
   Task<Uuid> replace(Uuid member, Examined device);
   Task<Uuid> add_parity(Examined device);
@@ -39,6 +40,7 @@ class Membership {
   MemberRecord& known(const Uuid& member);
   bool is_vacant(int slot) const;
   bool may_return(const MemberRecord& member) const;
+  uint64_t newcomers_data_offset() const;
   Backlog backlog_of_newcomer(int slot) const;
   Task<MemberRecord> prepare_newcomer(const Examined& device);
   Task<> rejoin(Assembly::Seat seat, bool unchanged);

@@ -10,11 +10,16 @@ namespace {
 // Keeps the volume's size below 2^63.
 constexpr uint64_t kMaxMemberDataBytes = uint64_t{1} << 56;
 
-bool is_power_of_two_between(uint32_t value, uint32_t least, uint32_t most) {
+bool is_power_of_two_between(uint64_t value, uint32_t least, uint32_t most) {
   return std::has_single_bit(value) && least <= value && value <= most;
 }
 
 }  // namespace
+
+std::optional<std::string> chunk_problem(uint64_t bytes) {
+  if (is_power_of_two_between(bytes, kBlockBytes, kMaxChunkBytes)) return std::nullopt;
+  return fmt::format("the chunk size is a power of two from 4 KiB to 1 MiB, not {} bytes", bytes);
+}
 
 std::optional<std::string> Geometry::problem() const {
   if (parity_members < 1 || parity_members > kMaxParityChunks) {
@@ -28,10 +33,7 @@ std::optional<std::string> Geometry::problem() const {
   if (rotating_parities < 1 || rotating_parities > parity_members) {
     return fmt::format("{} of {} parities cannot rotate", rotating_parities, parity_members);
   }
-  if (!is_power_of_two_between(chunk_bytes, kBlockBytes, kMaxChunkBytes)) {
-    return fmt::format("the chunk size is a power of two from 4 KiB to 1 MiB, not {} bytes",
-                       chunk_bytes);
-  }
+  if (std::optional<std::string> problem = chunk_problem(chunk_bytes)) return problem;
   if (!is_power_of_two_between(sector_bytes, kSectorBytes, kBlockBytes)) {
     return fmt::format("sectors are 512 to 4096 bytes, not {}", sector_bytes);
   }

@@ -23,6 +23,9 @@ inline constexpr int kMaxSlots = kMaxDataChunks + kMaxParityChunks;
 inline constexpr uint32_t kMaxChunkBytes = kMiB;
 inline constexpr uint32_t kMaxSliceWidthBytes = 64 * kKiB;
 
+// Why that cannot be the size of a chunk, if it cannot.
+std::optional<std::string> chunk_problem(uint64_t bytes);
+
 struct Geometry {
   int data_members = 0;       // k
   int parity_members = 0;     // m

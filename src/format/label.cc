@@ -298,6 +298,14 @@ int Label::unused_number() const {
   throw Error("{} already has {} members, spares included; remove one first", name, kMaxMembers);
 }
 
+void require_valid_name(const std::string& name) {
+  if (is_valid_array_name(name)) return;
+  throw Error(
+      "\"{}\" is not an array's name: a name has 1 to 24 letters, digits, _ and -, and does not "
+      "begin with -",
+      name);
+}
+
 bool is_valid_array_name(std::string_view name) {
   constexpr std::string_view kAllowed =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";

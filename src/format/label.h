@@ -167,6 +167,8 @@ struct LabelCopy {
 };
 
 bool is_valid_array_name(std::string_view name);
+// Throws Error, with the rule.
+void require_valid_name(const std::string& name);
 
 // A whole number of blocks.
 std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid);

@@ -11,10 +11,10 @@
 
 #include <cerrno>
 #include <chrono>
-#include <fstream>
 #include <thread>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/units.h"
 #include "runtime/reactor.h"
 
@@ -42,13 +42,9 @@ class Relay final : public Reactor::Completion, public Recycled {
 
 // A number from the device's queue in sysfs; a partition shares its disk's.
 uint64_t queue_attribute(dev_t device, const char* name) {
-  uint64_t value = 0;
-  for (const char* up : {"", "../"}) {
-    std::ifstream file(
-        fmt::format("/sys/dev/block/{}:{}/{}queue/{}", major(device), minor(device), up, name));
-    if (file >> value) break;
-  }
-  return value;
+  const std::filesystem::path folder =
+      fmt::format("/sys/dev/block/{}:{}", major(device), minor(device));
+  return read_number(folder / (read_attribute(folder / "partition") ? "../queue" : "queue") / name);
 }
 
 uint64_t block_device_bytes(int fd) {

@@ -9,7 +9,7 @@ endif()
 
 add_test(NAME Source.BuildsFromAGitUrlAndRunsTheDemo COMMAND ${here}/source_test.sh)
 set_tests_properties(Source.BuildsFromAGitUrlAndRunsTheDemo
-                     PROPERTIES LABELS slow SKIP_RETURN_CODE 77 TIMEOUT 1800)
+                     PROPERTIES LABELS slow SKIP_RETURN_CODE 77 TIMEOUT 1800 COST 1000)
 
 # The other tests install the package that this one makes.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gfraid.deb)
