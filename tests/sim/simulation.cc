@@ -5,6 +5,7 @@
 #include "assembly/assemble.h"
 #include "sim/admin.h"
 #include "sim/clients.h"
+#include "sim/drills.h"
 #include "sim/md_stand_in.h"
 
 namespace gfraid::sim {
@@ -336,6 +337,7 @@ class Simulation {
 void simulate(uint64_t seed, Tally& tally) {
   try {
     Simulation(seed, tally).run();
+    run_drills(seed);
   } catch (const Error& error) {
     violation(error.what());
   }
