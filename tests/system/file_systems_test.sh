@@ -29,21 +29,30 @@ check_file_system() {
     esac &>fsck.log || fail "$(<fsck.log)"
 }
 
-# Runs until the file `enough` appears.
+# Round after round until the file `enough` appears. A round ends only when it has read back all that
+# it wrote, so what is verified does not depend on the machine's speed.
+write_and_verify() {
+    local round=0
+    while :; do
+        fio --name=load --filename=/mnt/load --size=2M --rw=randwrite --bsrange=4k-256k --direct=1 \
+            --ioengine=libaio --iodepth=4 --fsync=16 --verify=crc32c --verify_backlog=8 \
+            --verify_fatal=1 --randseed=$((++round)) --rate=,512k --max-jobs=2 --aux-path=/run \
+            --output=fio.log || fail "$(<fio.log)"
+        grep -q 'READ: bw=.*io=2048KiB' fio.log || fail "fio did not verify it all: $(<fio.log)"
+        [[ ! -e /run/enough ]] || return 0
+    done
+}
+
 start_fio() {
-    fio --name=load --filename=/mnt/load --size=4M --rw=randwrite --bsrange=4k-256k --direct=1 \
-        --ioengine=libaio --iodepth=4 --fsync=16 --verify=crc32c --verify_backlog=16 \
-        --verify_fatal=1 --time_based --runtime=1h --rate=512k --max-jobs=2 --aux-path=/run \
-        --trigger-file=/run/enough --output=fio.log &
+    rm -f /run/enough
+    write_and_verify &
     fio=$!
     eventually test -s /mnt/load
 }
 
 finish_fio() {
-    kill -0 "$fio" || fail "fio gave up: $(<fio.log)"
     touch /run/enough
-    wait "$fio" || fail "$(<fio.log)"
-    grep -q 'READ: bw=' fio.log || fail "fio verified nothing: $(<fio.log)"
+    wait "$fio"
 }
 
 has_failed() { [[ $(gfraid status tank) == *"can lose $1"* ]]; }
