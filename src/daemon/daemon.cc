@@ -69,7 +69,6 @@ void Daemon::open_frontends(const Directories& directories, const Config& config
 void Daemon::open_block_device(const Config& config) {
   const BlockDeviceOptions options{.array_name = name_, .driver = config.block_driver};
   try {
-    if (const auto obstacle = block_device_obstacle(options.driver)) throw Error("{}", *obstacle);
     block_device_ = serve_block_device(array_->volume(), array_->reactors(), options);
     block_device_path_ = options.link_directory / name_;
   } catch (const Error& error) {
@@ -100,8 +99,9 @@ Reply Daemon::handle(const Request& request) {
   const std::optional<Report> before = refresh();
   if (!before) throw Error("{} is stopping; try again once it has stopped", name_);
   Reply reply;
-  for (const Uuid& uuid : admin_->carry_out(request, *before))
+  for (const Uuid& uuid : admin_->carry_out(request, *before)) {
     reply.uuids.push_back(uuid.to_string());
+  }
   reply.report = refresh();
   return reply;
 }

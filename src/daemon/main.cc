@@ -54,15 +54,16 @@ void serve(const Arguments& arguments) {
   const Config config = load_config(directories, arguments);
   log::set_level(config.log_level);
   std::filesystem::current_path("/");  // So as to keep no file system from being unmounted.
-  if (config.frontend != FrontendChoice::nbd && !block_device_obstacle(config.block_driver)) {
+  if (config.frontend != FrontendChoice::nbd && can_serve_block_device(config.block_driver)) {
     guard_against_reclaim_deadlock();
   }
 
   Daemon daemon(directories, arguments.name, config, arguments.force, stop);
   if (const std::optional<Report> report = daemon.refresh()) announce(*report);
   while (!stop.wait_for(kStatusInterval)) {
-    if (const auto report = daemon.refresh())
+    if (const auto report = daemon.refresh()) {
       sd_notifyf(0, "STATUS=%s", status_line(*report).c_str());
+    }
   }
   sd_notify(0, "STOPPING=1\nSTATUS=stopping");
   daemon.stop();

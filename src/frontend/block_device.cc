@@ -79,12 +79,12 @@ std::unique_ptr<Frontend> serve_block_device(Volume& volume, std::span<Reactor* 
   return std::make_unique<BlockFrontend>(volume, reactors, choose_driver(options.driver), options);
 }
 
-std::optional<std::string> block_device_obstacle(BlockDriver driver) {
+bool can_serve_block_device(BlockDriver driver) {
   try {
     choose_driver(driver);
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error.what();
+    return true;
+  } catch (const Error&) {
+    return false;
   }
 }
 

@@ -2,6 +2,7 @@
 // reactor, may block, and throws Error. The volume and the reactors must outlive the frontend.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -33,6 +34,8 @@ struct NbdOptions {
   // Its folder must exist. A socket that nobody listens on any more is replaced.
   std::filesystem::path socket_path;
   std::optional<std::string> tcp_address;  // "127.0.0.1:10809" or "[::1]:10809".
+  // How long a stop waits for clients to take their replies and leave.
+  std::chrono::milliseconds grace_at_stop = std::chrono::seconds(1);
 };
 
 std::unique_ptr<Frontend> serve_nbd(Volume& volume, std::span<Reactor* const> reactors,
@@ -51,9 +54,8 @@ struct BlockDeviceOptions {
 std::unique_ptr<Frontend> serve_block_device(Volume& volume, std::span<Reactor* const> reactors,
                                              const BlockDeviceOptions& options);
 
-// Why serve_block_device() cannot work here, with the remedy, or nothing if it can. Loads the
-// driver's module if need be.
-std::optional<std::string> block_device_obstacle(BlockDriver driver = BlockDriver::automatic);
+// Whether there is a driver for serve_block_device(). Loads its module if need be.
+bool can_serve_block_device(BlockDriver driver);
 
 // Keeps this process from ever waiting for writeback to a block device that it serves itself. Call
 // it before starting any thread. What the process lacks the privilege for is logged and skipped.

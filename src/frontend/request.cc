@@ -7,7 +7,7 @@
 namespace gfraid {
 
 // The choice of errors is the NBD protocol's.
-std::optional<Errno> answer_without_volume(const VolumeInfo& volume, const Request& request) {
+std::optional<Errno> answer_without_volume(const VolumeInfo& volume, const BlockRequest& request) {
   const Operation operation = request.operation;
   if (operation == Operation::unsupported) return EINVAL;
   if (operation == Operation::flush) return std::nullopt;
@@ -23,7 +23,7 @@ std::optional<Errno> answer_without_volume(const VolumeInfo& volume, const Reque
   return std::nullopt;
 }
 
-Task<Errno> execute_without_payload(Volume& volume, const Request& request) {
+Task<Errno> execute_without_payload(Volume& volume, const BlockRequest& request) {
   if (request.operation == Operation::flush) return volume.flush();
   if (request.operation == Operation::discard) {
     return volume.discard(request.offset, request.length, request.fua);

@@ -12,7 +12,7 @@ namespace gfraid {
 
 enum class Operation { read, write, flush, discard, write_zeroes, unsupported };
 
-struct Request {
+struct BlockRequest {
   Operation operation = Operation::unsupported;
   uint64_t offset = 0;
   uint64_t length = 0;
@@ -23,9 +23,9 @@ struct Request {
 };
 
 // The answer to a request that must not reach the volume: an error, or 0 for an empty range.
-std::optional<Errno> answer_without_volume(const VolumeInfo& volume, const Request& request);
+std::optional<Errno> answer_without_volume(const VolumeInfo& volume, const BlockRequest& request);
 
 // Carries out a flush, a discard or a write of zeroes.
-Task<Errno> execute_without_payload(Volume& volume, const Request& request);
+Task<Errno> execute_without_payload(Volume& volume, const BlockRequest& request);
 
 }  // namespace gfraid

@@ -24,7 +24,7 @@ Task<Payload> MemoryVolume::allocate(uint64_t offset, uint32_t length) {
 }
 
 Task<Errno> MemoryVolume::read(Payload& payload) {
-  const Request request{Operation::read, payload.offset(), payload.length()};
+  const BlockRequest request{Operation::read, payload.offset(), payload.length()};
   const Errno error = co_await admit(request);
   const std::lock_guard lock(mutex_);
   if (error == 0) payload.copy_from(range(payload.offset(), payload.length()));
@@ -32,7 +32,7 @@ Task<Errno> MemoryVolume::read(Payload& payload) {
 }
 
 Task<Errno> MemoryVolume::write(Payload payload, bool fua) {
-  const Request request{Operation::write, payload.offset(), payload.length(), fua};
+  const BlockRequest request{Operation::write, payload.offset(), payload.length(), fua};
   const Errno error = co_await admit(request);
   const std::lock_guard lock(mutex_);
   if (error == 0) payload.copy_to(range(payload.offset(), payload.length()));
@@ -41,7 +41,7 @@ Task<Errno> MemoryVolume::write(Payload payload, bool fua) {
 
 Task<Errno> MemoryVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua,
                                        bool may_deallocate) {
-  const Request request{Operation::write_zeroes, offset, length, fua, may_deallocate};
+  const BlockRequest request{Operation::write_zeroes, offset, length, fua, may_deallocate};
   const Errno error = co_await admit(request);
   const std::lock_guard lock(mutex_);
   if (error == 0) std::memset(range(offset, length).data(), 0, length);
@@ -61,7 +61,7 @@ std::string MemoryVolume::last_request() const {
                      last_.length, last_.fua ? " fua" : "", last_.may_deallocate ? " hole" : "");
 }
 
-Task<Errno> MemoryVolume::admit(Request request) {
+Task<Errno> MemoryVolume::admit(BlockRequest request) {
   const Operation operation = request.operation;
   const uint64_t offset = request.offset;
   const uint64_t length = request.length;

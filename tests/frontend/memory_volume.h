@@ -46,7 +46,7 @@ class MemoryVolume final : public Volume {
   std::atomic<unsigned> fua_requests = 0;
 
  private:
-  Task<Errno> admit(Request request);
+  Task<Errno> admit(BlockRequest request);
   std::span<std::byte> range(uint64_t offset, uint64_t length);
 
   const VolumeInfo info_;
@@ -54,7 +54,7 @@ class MemoryVolume final : public Volume {
   Semaphore budget_;
   mutable std::mutex mutex_;
   std::vector<std::byte> bytes_;
-  Request last_;
+  BlockRequest last_;
 };
 
 }  // namespace gfraid

@@ -88,27 +88,30 @@ bool shake_hands(std::string_view client, const VolumeInfo& volume) {
     const bool has_magic = take(*header, 8) == "IHAVEOPT";
     const uint64_t option = take_number(*header, 4);
     const uint64_t length = take_number(*header, 4);
-    if (!has_magic || length > nbd::kMaxOptionBytes) {
+    if (!has_magic || length > nbd::kMaxSkipBytes) {
       GFRAID_CHECK(handshake.wanted_bytes() == 0 && !handshake.succeeded());
       return false;
     }
-    std::optional<std::string_view> data = length == 0 ? "" : feed();
-    if (!data) return false;
+    if (length > client.size()) return false;
+    std::string_view data = client.substr(0, length);
+    for (uint64_t fed = 0; fed < length; fed += feed().value().size()) {
+      GFRAID_CHECK(handshake.output().empty());
+    }
     std::string_view output = text_of(handshake.output());
     if (option == kExportName) {
-      GFRAID_CHECK(handshake.wanted_bytes() == 0 && handshake.succeeded() == is_export(*data));
+      GFRAID_CHECK(handshake.wanted_bytes() == 0 && handshake.succeeded() == is_export(data));
       GFRAID_CHECK(!handshake.succeeded() || take_number(output, 8) == volume.size_bytes);
       continue;
     }
     const bool is_agreed = last_reply_type(output, option) == kAck && option == kGo;
     GFRAID_CHECK(handshake.succeeded() == is_agreed);
-    GFRAID_CHECK(!is_agreed || is_export(take(*data, take_number(*data, 4))));
+    GFRAID_CHECK(!is_agreed || is_export(take(data, take_number(data, 4))));
   }
   return handshake.succeeded();
 }
 
 // What Volume's methods take on trust.
-void check_fit_for_volume(const Request& request, const VolumeInfo& volume) {
+void check_fit_for_volume(const BlockRequest& request, const VolumeInfo& volume) {
   if (request.operation == Operation::flush) return;
   const uint64_t end = request.offset + request.length;
   GFRAID_CHECK(request.operation != Operation::unsupported);
@@ -133,7 +136,7 @@ void send_request(Input& input, const VolumeInfo& volume) {
       nbd::parse_command(std::as_bytes(std::span(header)).first<nbd::kRequestBytes>());
   GFRAID_CHECK(command.has_value() == header.starts_with("\x25\x60\x95\x13"));
   if (!command) return;
-  const Request& request = command->request;
+  const BlockRequest& request = command->request;
   GFRAID_CHECK(command->cookie == cookie && request.offset == offset && request.length == length);
   GFRAID_CHECK(command->data_bytes == (type == 1 ? length : 0));
   GFRAID_CHECK(command->disconnect == (type == 2));

@@ -1,6 +1,7 @@
 #include "frontend/nbd/connection.h"
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -8,8 +9,6 @@
 namespace gfraid::nbd {
 namespace {
 
-// A refused write's data is read and thrown away, up to this much.
-constexpr uint32_t kMaxSkipBytes = 64 * kMiB;
 // Up to this size, a copy costs less than a system call of its own.
 constexpr uint32_t kSmallWriteBytes = 32 * kKiB;
 
@@ -27,6 +26,7 @@ Task<bool> shake_hands(Stream& stream, const std::string& export_name, const Vol
     if (wanted_bytes == 0) co_return handshake.succeeded();
     const bool arrived = co_await stream.fill(wanted_bytes, deadline);
     if (!arrived) co_return false;
+    if (stream.phase() != Phase::serving) handshake.announce_shutdown();
     handshake.receive(stream.take(wanted_bytes));
   }
 }
@@ -40,7 +40,9 @@ Connection::Connection(Stream& stream, Volume& volume)
 Task<> Connection::transmit() {
   TaskGroup sender;
   sender.spawn(replies_.run());
-  for (bool open = true; open && !stream_.stopping();) open = co_await receive_command();
+  for (bool open = true; open && stream_.phase() != Phase::closing;) {
+    open = co_await receive_command();
+  }
   co_await requests_.join();
   replies_.close();
   co_await sender.join();
@@ -54,11 +56,12 @@ Task<bool> Connection::receive_command() {
   if (!command) log::warning("dropping an NBD client, which sent something that is not a request");
   if (!command || command->disconnect) co_return false;
 
-  const Request& request = command->request;
+  const BlockRequest& request = command->request;
   Permit place = co_await window_.acquire(window_bytes(request));
-  if (const std::optional<Errno> answer = answer_without_volume(volume_.info(), request)) {
-    co_return co_await receive_unwanted(*command, std::move(place), *answer);
-  }
+  const std::optional<Errno> answer = stream_.phase() == Phase::serving
+                                          ? answer_without_volume(volume_.info(), request)
+                                          : ESHUTDOWN;
+  if (answer) co_return co_await receive_unwanted(*command, std::move(place), *answer);
   if (request.operation == Operation::write) {
     co_return co_await receive_write(*command, std::move(place));
   }
@@ -112,7 +115,7 @@ Task<bool> Connection::receive_write(const Command& command, Permit place) {
   co_return true;
 }
 
-size_t Connection::window_bytes(const Request& request) const {
+size_t Connection::window_bytes(const BlockRequest& request) const {
   const size_t capacity = window_.capacity();
   const uint64_t held_bytes = request.operation == Operation::read
                                   ? round_up(request.length, volume_.info().chunk_bytes)

@@ -29,7 +29,7 @@ class Connection {
  public:
   Connection(Stream& stream, Volume& volume);
 
-  // Serves requests until the client leaves or the server stops, and then finishes those begun.
+  // Serves requests until the client leaves or the server closes, and then finishes those begun.
   Task<> transmit();
 
  private:
@@ -47,7 +47,7 @@ class Connection {
   Task<bool> receive_unwanted(const Command& command, Permit place, Errno answer);
   Task<bool> receive_write(const Command& command, Permit place);
 
-  size_t window_bytes(const Request& request) const;
+  size_t window_bytes(const BlockRequest& request) const;
   uint32_t part_bytes(uint64_t offset, uint64_t remaining_bytes) const;
 
   Task<> read(uint64_t cookie, Permit place, Payload payload);

@@ -69,7 +69,7 @@ class Device final : public KernelDevice {
       fsync(device_.get());
       ioctl(device_.get(), NBD_DISCONNECT);
     }
-    server_.stop();
+    server_.stop(Duration::zero());
     while (keeper_ > 0 && waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
   }
 

@@ -39,6 +39,7 @@ constexpr uint32_t kReplyInfo = 3;
 constexpr uint32_t kReplyUnsupported = (1U << 31) + 1;
 constexpr uint32_t kReplyInvalid = (1U << 31) + 3;
 constexpr uint32_t kReplyUnknownExport = (1U << 31) + 6;
+constexpr uint32_t kReplyShutdown = (1U << 31) + 7;
 constexpr uint32_t kReplyTooBig = (1U << 31) + 9;
 
 constexpr uint16_t kInfoExport = 0;
@@ -156,7 +157,7 @@ Handshake::Handshake(std::string export_name, const VolumeInfo& volume)
 size_t Handshake::wanted_bytes() const {
   if (state_ == State::client_flags) return kClientFlagsBytes;
   if (state_ == State::option_header) return kOptionHeaderBytes;
-  return state_ == State::option_data ? option_bytes_ : 0;
+  return state_ == State::option_data ? std::min(unread_bytes_, kMaxOptionBytes) : 0;
 }
 
 void Handshake::receive(std::span<const std::byte> input) {
@@ -167,7 +168,7 @@ void Handshake::receive(std::span<const std::byte> input) {
   } else if (state_ == State::option_header) {
     receive_option_header(input);
   } else {
-    answer_option(input);
+    receive_option_data(input);
   }
 }
 
@@ -188,13 +189,11 @@ void Handshake::receive_client_flags(std::span<const std::byte> input) {
 void Handshake::receive_option_header(std::span<const std::byte> input) {
   const auto magic = take<uint64_t>(input);
   option_ = take<uint32_t>(input);
-  option_bytes_ = take<uint32_t>(input);
+  option_bytes_ = unread_bytes_ = take<uint32_t>(input);
   if (magic != kOptionMagic) {
     state_ = State::failed;
-  } else if (option_bytes_ > kMaxOptionBytes) {
-    if (option_ != kOptionExportName) {
-      reply(kReplyTooBig, fmt::format("an option may be {} bytes long at most", kMaxOptionBytes));
-    }
+  } else if (option_bytes_ > kMaxSkipBytes) {
+    if (option_ != kOptionExportName) refuse_long_option();
     state_ = State::failed;
   } else if (option_bytes_ == 0) {
     answer_option({});
@@ -203,6 +202,16 @@ void Handshake::receive_option_header(std::span<const std::byte> input) {
   }
 }
 
+void Handshake::receive_option_data(std::span<const std::byte> input) {
+  unread_bytes_ -= static_cast<uint32_t>(input.size());
+  if (unread_bytes_ == 0) answer_option(input);
+}
+
+void Handshake::refuse_long_option() {
+  reply(kReplyTooBig, fmt::format("an option may be {} bytes long at most", kMaxOptionBytes));
+}
+
+// Of an option that is too long, `data` is only the end.
 void Handshake::answer_option(std::span<const std::byte> data) {
   state_ = State::option_header;
   if (option_ == kOptionExportName) {
@@ -210,6 +219,8 @@ void Handshake::answer_option(std::span<const std::byte> data) {
   } else if (option_ == kOptionAbort) {
     reply(kReplyAck);
     state_ = State::failed;
+  } else if (shutting_down_) {
+    reply(kReplyShutdown, "the array is stopping"sv);
   } else if (option_ == kOptionList) {
     answer_list(data);
   } else if (option_ == kOptionInfo || option_ == kOptionGo) {
@@ -219,9 +230,11 @@ void Handshake::answer_option(std::span<const std::byte> data) {
   }
 }
 
+// This option has no way to report an error.
 void Handshake::answer_export_name(std::span<const std::byte> name) {
-  state_ = is_export(name) ? State::succeeded : State::failed;
-  if (!succeeded()) return;
+  const bool is_served = !shutting_down_ && option_bytes_ <= kMaxOptionBytes && is_export(name);
+  state_ = is_served ? State::succeeded : State::failed;
+  if (!is_served) return;
   put(std::back_inserter(output_), volume_.size_bytes, transmission_flags(volume_));
   if (pad_export_info_) output_.resize(output_.size() + kExportPaddingBytes);
 }
@@ -233,6 +246,7 @@ void Handshake::answer_list(std::span<const std::byte> data) {
 }
 
 void Handshake::answer_info(std::span<const std::byte> data) {
+  if (option_bytes_ > kMaxOptionBytes) return refuse_long_option();
   const std::optional<std::span<const std::byte>> name = parse_info_name(data);
   if (!name) return reply(kReplyInvalid, "the lengths in this option do not add up"sv);
   if (!is_export(*name)) {

@@ -18,6 +18,8 @@
 namespace gfraid::nbd {
 
 inline constexpr uint32_t kMaxOptionBytes = 64 * kKiB;
+// The data of an option or a write that is refused is read and thrown away, up to this much.
+inline constexpr uint32_t kMaxSkipBytes = 64 * kMiB;
 inline constexpr size_t kRequestBytes = 28;
 inline constexpr size_t kReplyBytes = 16;
 
@@ -31,6 +33,8 @@ class Handshake {
   // At most kMaxOptionBytes.
   size_t wanted_bytes() const;
   void receive(std::span<const std::byte> input);
+  // Every option from now on, but ABORT, is refused.
+  void announce_shutdown() { shutting_down_ = true; }
   // Whether transmission follows the last output. If not, the connection is to be closed.
   bool succeeded() const { return state_ == State::succeeded; }
 
@@ -39,6 +43,8 @@ class Handshake {
 
   void receive_client_flags(std::span<const std::byte> input);
   void receive_option_header(std::span<const std::byte> input);
+  void receive_option_data(std::span<const std::byte> input);
+  void refuse_long_option();
   void answer_option(std::span<const std::byte> data);
   void answer_export_name(std::span<const std::byte> name);
   void answer_list(std::span<const std::byte> data);
@@ -51,8 +57,10 @@ class Handshake {
   VolumeInfo volume_;
   State state_ = State::client_flags;
   bool pad_export_info_ = true;
+  bool shutting_down_ = false;
   uint32_t option_ = 0;
   uint32_t option_bytes_ = 0;
+  uint32_t unread_bytes_ = 0;  // Of the option's data.
   std::vector<std::byte> output_;
 };
 
@@ -60,7 +68,7 @@ uint16_t transmission_flags(const VolumeInfo& volume);
 
 struct Command {
   uint64_t cookie = 0;
-  Request request;
+  BlockRequest request;
   uint32_t data_bytes = 0;  // What follows the header, whether or not the request is valid.
   bool disconnect = false;
 };

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <numeric>
 
 #include "base/log.h"
 #include "frontend/frontend.h"
@@ -55,8 +54,8 @@ void Server::serve_without_handshake(FileDescriptor socket) {
   reactors_.front()->run(start(host(std::move(socket), false)));
 }
 
-void Server::stop() {
-  if (!stopping_.exchange(true)) reactors_.front()->run(drain());
+void Server::stop(Duration grace) {
+  if (phase_ == Phase::serving) reactors_.front()->run(drain(grace));
 }
 
 Task<> Server::start(Task<> task) {
@@ -65,18 +64,18 @@ Task<> Server::start(Task<> task) {
 }
 
 Task<> Server::accept_clients(FileDescriptor listener) {
-  const auto entry = sockets_.insert(sockets_.end(), listener.get());
+  const auto entry = listeners_.insert(listeners_.end(), listener.get());
   bool refusing = false;  // A run of refusals is logged once.
-  while (!stopping_) {
+  while (phase_ == Phase::serving) {
     // Unlike io_uring's accept, a poll ends when the listener is shut down.
     Reactor::Request poll;
     io_uring_prep_poll_add(poll.sqe(), listener.get(), POLLIN);
     co_await poll;
-    if (stopping_) break;
+    if (phase_ != Phase::serving) break;
     FileDescriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     const Errno error = socket ? 0 : errno;
     if (error == EAGAIN || error == ECONNABORTED) continue;
-    if (socket && std::reduce(connections_.begin(), connections_.end()) < kMaxConnections) {
+    if (socket && clients_.size() < kMaxConnections) {
       refusing = false;
       tasks_.spawn(host(std::move(socket), true));
       continue;
@@ -88,21 +87,22 @@ Task<> Server::accept_clients(FileDescriptor listener) {
     }
     if (!socket) co_await sleep_for(kAcceptRetryDelay);
   }
-  sockets_.erase(entry);
+  listeners_.erase(entry);
 }
 
 Task<> Server::host(FileDescriptor socket, bool handshake) {
   tune(socket.get());
-  const auto entry = sockets_.insert(sockets_.end(), socket.get());
+  const auto entry = clients_.insert(clients_.end(), socket.get());
   const size_t index = std::ranges::min_element(connections_) - connections_.begin();
   ++connections_[index];
   co_await on(*reactors_[index], converse(socket.get(), handshake));
   --connections_[index];
-  sockets_.erase(entry);
+  clients_.erase(entry);
+  client_left_.notify_all();
 }
 
 Task<> Server::converse(int socket, bool handshake) {
-  Stream stream(socket, stopping_);
+  Stream stream(socket, phase_);
   if (handshake) {
     const bool agreed = co_await shake_hands(stream, export_name_, volume_.info());
     if (!agreed) co_return;
@@ -111,8 +111,16 @@ Task<> Server::converse(int socket, bool handshake) {
   co_await connection.transmit();
 }
 
-Task<> Server::drain() {
-  for (const int socket : sockets_) ::shutdown(socket, SHUT_RD);
+Task<> Server::drain(Duration grace) {
+  phase_ = Phase::stopping;
+  for (const int listener : listeners_) ::shutdown(listener, SHUT_RD);
+  const Executor& executor = Executor::current();
+  const Instant deadline = executor.now() + grace;
+  while (!clients_.empty() && executor.now() < deadline) {
+    co_await client_left_.wait_for(deadline - executor.now());
+  }
+  phase_ = Phase::closing;
+  for (const int client : clients_) ::shutdown(client, SHUT_RD);
   co_await tasks_.join();
 }
 
@@ -123,7 +131,7 @@ namespace {
 class NbdFrontend final : public Frontend {
  public:
   NbdFrontend(Volume& volume, std::span<Reactor* const> reactors, const NbdOptions& options)
-      : server_(volume, reactors, options.export_name) {
+      : server_(volume, reactors, options.export_name), grace_(options.grace_at_stop) {
     FileDescriptor tcp =
         options.tcp_address ? listen_on_tcp(*options.tcp_address) : FileDescriptor();
     server_.accept_from(listen_on_unix_socket(options.socket_path));
@@ -134,12 +142,13 @@ class NbdFrontend final : public Frontend {
 
   void stop() override {
     if (!socket_path_.empty()) ::unlink(std::exchange(socket_path_, {}).c_str());
-    server_.stop();
+    server_.stop(grace_);
   }
   bool in_use() const override { return false; }
 
  private:
   nbd::Server server_;
+  Duration grace_;
   std::filesystem::path socket_path_;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/file_descriptor.h"
+#include "frontend/nbd/stream.h"
 #include "runtime/reactor.h"
 #include "runtime/signal.h"
 #include "volume/volume.h"
@@ -24,26 +25,29 @@ void enlarge_send_buffer(int socket);
 class Server {
  public:
   Server(Volume& volume, std::span<Reactor* const> reactors, std::string export_name);
-  ~Server() { stop(); }
+  ~Server() { stop(Duration::zero()); }
 
   void accept_from(FileDescriptor listener);
   // For a client that starts with transmission, as the kernel's driver does.
   void serve_without_handshake(FileDescriptor socket);
-  // Blocks until the requests in flight are answered and every socket is closed.
-  void stop();
+  // Refuses new requests, and gives clients `grace` to take their replies and leave. Blocks until
+  // the requests in flight have ended and every socket is closed.
+  void stop(Duration grace);
 
  private:
   Task<> start(Task<> task);
   Task<> accept_clients(FileDescriptor listener);
   Task<> host(FileDescriptor socket, bool handshake);
   Task<> converse(int socket, bool handshake);
-  Task<> drain();
+  Task<> drain(Duration grace);
 
   Volume& volume_;
   std::vector<Reactor*> reactors_;
   std::string export_name_;
-  std::atomic<bool> stopping_ = false;
-  std::list<int> sockets_;           // Listeners too.
+  std::atomic<Phase> phase_ = Phase::serving;
+  std::list<int> listeners_;
+  std::list<int> clients_;
+  Signal client_left_;
   std::vector<size_t> connections_;  // For each reactor.
   TaskGroup tasks_;
 };

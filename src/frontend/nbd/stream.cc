@@ -28,9 +28,9 @@ msghdr message_for(Segments& segments) {
 
 }  // namespace
 
-Stream::Stream(int socket, const std::atomic<bool>& stopping)
+Stream::Stream(int socket, const std::atomic<Phase>& phase)
     : socket_(socket),
-      stopping_(stopping),
+      phase_(phase),
       buffer_(std::make_unique_for_overwrite<std::byte[]>(kBufferBytes)) {}
 
 Task<bool> Stream::fill(size_t bytes, std::optional<Instant> deadline) {
@@ -109,7 +109,7 @@ Task<bool> Stream::send_all(std::span<const std::byte> bytes, Instant deadline) 
   segments.append(bytes);
   while (!segments.empty()) {
     const Instant now = Reactor::current().now();
-    if (stopping() || now >= deadline) co_return false;
+    if (phase() == Phase::closing || now >= deadline) co_return false;
     const std::optional<size_t> sent = co_await send_some(segments, now + kPatience);
     if (!sent) co_return false;
   }

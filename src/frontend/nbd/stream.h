@@ -17,6 +17,10 @@ namespace gfraid::nbd {
 // How long the pool's buffers, which all clients share, may be kept waiting for one client.
 inline constexpr Duration kPatience = std::chrono::milliseconds(250);
 
+// Once the server is stopping, clients are told so. When it is closing, they are waited for no
+// more, and their sockets are shut down for reading.
+enum class Phase { serving, stopping, closing };
+
 // A client's socket, on the current reactor, for one receiver and one sender at a time.
 //
 // What is received passes through a buffer of its own, so that one system call brings in many
@@ -25,10 +29,9 @@ class Stream {
  public:
   static constexpr size_t kBufferBytes = 128 * kKiB;
 
-  // Whoever sets `stopping` also shuts the socket down for reading.
-  Stream(int socket, const std::atomic<bool>& stopping);
+  Stream(int socket, const std::atomic<Phase>& phase);
 
-  bool stopping() const { return stopping_; }
+  Phase phase() const { return phase_; }
 
   // Waits until `bytes`, at most kBufferBytes, are buffered. False if they will never come.
   Task<bool> fill(size_t bytes, std::optional<Instant> deadline = std::nullopt);
@@ -44,14 +47,14 @@ class Stream {
   // Returns the number of bytes sent, which is 0 if there was no room for any before the deadline.
   // Nothing if the client is gone.
   Task<std::optional<size_t>> send_some(Segments& segments, Instant deadline);
-  // False if the client is gone, the deadline passes or the server is stopping.
+  // False if the client is gone, the deadline passes or the server is closing.
   Task<bool> send_all(std::span<const std::byte> bytes, Instant deadline = Instant::max());
 
   void hang_up() const;
 
  private:
   int socket_;
-  const std::atomic<bool>& stopping_;
+  const std::atomic<Phase>& phase_;
   std::unique_ptr<std::byte[]> buffer_;
   size_t begin_ = 0;
   size_t end_ = 0;

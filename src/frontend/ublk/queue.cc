@@ -32,7 +32,7 @@ Operation operation_of(const ublksrv_io_desc& descriptor) {
   }
 }
 
-Request request_of(const ublksrv_io_desc& descriptor) {
+BlockRequest request_of(const ublksrv_io_desc& descriptor) {
   return {.operation = operation_of(descriptor),
           .offset = descriptor.start_sector * kSectorBytes,
           .length = uint64_t{descriptor.nr_sectors} * kSectorBytes,
@@ -41,7 +41,7 @@ Request request_of(const ublksrv_io_desc& descriptor) {
 }
 
 // Other errors have meanings of their own in the block layer, such as "try again".
-int32_t result_of(const Request& request, Errno error) {
+int32_t result_of(const BlockRequest& request, Errno error) {
   if (error != 0) return error == ENOSPC ? -ENOSPC : -EIO;
   return request.has_payload() ? static_cast<int32_t>(request.length) : 0;
 }
@@ -83,13 +83,13 @@ Task<> Queue::serve(uint16_t tag) {
       refusal_ = -result;
       co_return;
     }
-    const Request request = request_of(descriptors_[tag]);
+    const BlockRequest request = request_of(descriptors_[tag]);
     const Errno error = co_await execute(request, tag);
     command.result = result_of(request, error);
   }
 }
 
-Task<Errno> Queue::execute(Request request, uint16_t tag) {
+Task<Errno> Queue::execute(BlockRequest request, uint16_t tag) {
   const std::optional<Errno> answer = answer_without_volume(volume_.info(), request);
   if (answer) co_return *answer;
   if (!request.has_payload()) co_return co_await execute_without_payload(volume_, request);

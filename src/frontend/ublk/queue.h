@@ -29,7 +29,7 @@ class Queue {
 
  private:
   Task<> serve(uint16_t tag);
-  Task<Errno> execute(Request request, uint16_t tag);
+  Task<Errno> execute(BlockRequest request, uint16_t tag);
   Errno copy_payload(const Payload& payload, Operation operation, uint16_t tag);
 
   Volume& volume_;
