@@ -23,7 +23,8 @@ Uuid only_array(const std::vector<Examined>& devices) {
 
 class Assembler {
  public:
-  Assembler(const std::vector<Examined>& devices, const Uuid& uuid) : devices_(devices) {
+  Assembler(const std::vector<Examined>& devices, const Uuid& uuid)
+      : devices_(devices), uuid_(uuid) {
     for (const Examined& device : devices) {
       if (device.is_too_new) throw Error("{}: {}", device.path(), device.problem);
       if (device.copy && device.array_uuid() == uuid) labelled_.push_back(&device);
@@ -46,8 +47,9 @@ class Assembler {
     }
     if (!force) require_one_history();
     for (const Examined& device : devices_) {
-      if (!is_seated(device) && !explained_.contains(&device))
+      if (!is_seated(device) && !explained_.contains(&device)) {
         leave_out(device, why_unknown(device));
+      }
     }
     return std::move(assembly_);
   }
@@ -56,9 +58,7 @@ class Assembler {
   static const Label& label_of(const Examined* device) { return device->copy->label; }
 
   void choose_label() {
-    const Examined* newest = std::ranges::max(
-        labelled_, {}, [](const Examined* device) { return label_of(device).rank(); });
-    Label& label = assembly_.label = label_of(newest);
+    Label& label = assembly_.label = *newest_label(devices_, uuid_);
     for (const Examined* device : labelled_) {
       label.generation = std::max(label.generation, label_of(device).generation);
     }
@@ -80,8 +80,9 @@ class Assembler {
           "away the copy",
           found[0]->path(), found[1]->path(), member.slot);
     }
-    for (size_t i = 1; i < found.size(); ++i)
+    for (size_t i = 1; i < found.size(); ++i) {
       leave_out(*found[i], "it is a copy of " + found[0]->path());
+    }
     return found.front();
   }
 
@@ -151,6 +152,7 @@ class Assembler {
   }
 
   const std::vector<Examined>& devices_;
+  const Uuid uuid_;
   std::vector<const Examined*> labelled_;
   std::vector<const Examined*> strays_;
   std::set<const Examined*> explained_;

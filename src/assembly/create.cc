@@ -145,6 +145,12 @@ Task<bool> create_array(Assembly plan, Host& host) {
 
 Task<> adopt_array(Assembly assembly, Host& host) { co_await write_labels(assembly, host); }
 
+Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks) {
+  const Errno error =
+      co_await perform(disk, DiskIo(Operation::durable_write, offset, std::move(blocks)));
+  throw_if_failed(*disk, error);
+}
+
 Task<> erase_member(std::shared_ptr<Disk> disk) {
   const Errno error = co_await erase(disk);
   throw_if_failed(*disk, error);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "member/disk.h"
+#include "member/disk_io.h"
 #include "metadata/assembly.h"
 #include "metadata/host.h"
 #include "runtime/task.h"
@@ -40,7 +41,9 @@ Task<bool> create_array(Assembly plan, Host& host);
 // again after an interruption. Throws Error if a disk fails.
 Task<> adopt_array(Assembly assembly, Host& host);
 
-// Erases the labels and the md superblock. Throws Error if the disk fails.
+// These two are durable, and throw Error if the disk fails.
+Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks);
+// Erases the labels and the md superblock.
 Task<> erase_member(std::shared_ptr<Disk> disk);
 
 }  // namespace gfraid

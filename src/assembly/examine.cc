@@ -75,6 +75,16 @@ Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks) {
   co_return devices;
 }
 
+const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid) {
+  const Label* newest = nullptr;
+  for (const Examined& device : devices) {
+    if (!device.copy || device.array_uuid() != array_uuid) continue;
+    const Label& label = device.copy->label;
+    if (newest == nullptr || label.rank() > newest->rank()) newest = &label;
+  }
+  return newest;
+}
+
 bool is_unchanged_since_it_left(const MemberRecord& member, const Label& own) {
   const History& left = member.left_history;
   return member.left_generation != 0 && own.generation >= member.left_generation &&

@@ -35,6 +35,9 @@ struct Examined {
 // Reads all the devices at once, writes nothing, and throws nothing.
 Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks);
 
+// The label to trust among those of the array's devices, or null if none has one.
+const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid);
+
 // Whether a device with the label `own` is `member` as the array last knew it: not an older copy,
 // and not one that has been part of another history since.
 bool is_unchanged_since_it_left(const MemberRecord& member, const Label& own);

@@ -146,8 +146,9 @@ void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& h
     assembly.seats.push_back(view.in_sync[slot]->seat(member.uuid));
   }
   for (MemberRecord member : before.members) {
-    if (label.find(member.uuid) != nullptr || !demote(member, before, view, host.unix_time()))
+    if (label.find(member.uuid) != nullptr || !demote(member, before, view, host.unix_time())) {
       continue;
+    }
     member.number = label.unused_number();
     label.members.push_back(member);
   }

@@ -43,8 +43,9 @@ Task<bool> read_directly(Workbench& bench, const StripeCache& cache, const Roste
 Task<bool> read_all_directly(Workbench& bench, const StripeCache& cache, bool is_locked,
                              std::span<const PlacedPiece> pieces) {
   const std::shared_ptr<const Roster> roster = bench.ledger.roster();
-  if (pieces.size() == 1)
+  if (pieces.size() == 1) {
     co_return co_await read_directly(bench, cache, *roster, is_locked, pieces[0]);
+  }
   for (const PlacedPiece& placed : pieces) {
     if (roster->source(placed.place.slice, placed.place.position) == nullptr) co_return false;
   }
@@ -82,8 +83,9 @@ Task<Errno> read_through_image(Workbench& bench, const StripeCache& cache,
 
   for (const PlacedPiece& placed : pieces) {
     std::swap(placed.piece->buffer, image.buffer(placed.place.position));
-    if (const Change* change = cache.find(placed.place))
+    if (const Change* change = cache.find(placed.place)) {
       copy_cached_sectors(*change, *placed.piece);
+    }
   }
   co_return 0;
 }

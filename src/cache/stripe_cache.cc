@@ -46,8 +46,9 @@ std::vector<uint64_t> StripeCache::schedule_if_whole(uint64_t slice) {
   const Range stripe{first, first + geometry_.slices_per_stripe()};
   for (slice = stripe.end; slice-- > stripe.begin;) {
     const auto found = entries_.find(slice);
-    if (found == entries_.end() || found->second.whole_positions < geometry_.data_members)
+    if (found == entries_.end() || found->second.whole_positions < geometry_.data_members) {
       return {};
+    }
   }
   std::vector<uint64_t> scheduled;
   for (slice = stripe.begin; slice < stripe.end; ++slice) {
@@ -62,8 +63,9 @@ std::vector<uint64_t> StripeCache::schedule_if_whole(uint64_t slice) {
 std::vector<uint64_t> StripeCache::schedule_overflow() {
   std::vector<uint64_t> scheduled;
   if (unscheduled_buffers_ <= space_.capacity() / 2) return scheduled;
-  while (unscheduled_buffers_ > space_.capacity() / 4)
+  while (unscheduled_buffers_ > space_.capacity() / 4) {
     scheduled.push_back(schedule(unscheduled_.front()));
+  }
   return scheduled;
 }
 

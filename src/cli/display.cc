@@ -36,8 +36,9 @@ std::string describe_findings(const ScrubReport& scrub) {
 
 std::string describe_scrub(const ScrubReport& scrub) {
   if (scrub.state != "idle") return "not finished; so far " + describe_findings(scrub);
-  if (scrub.finished_unix_time == 0)
+  if (scrub.finished_unix_time == 0) {
     return "none has finished; " + describe_findings(scrub) + " seen";
+  }
   return fmt::format("finished {}: {}", format_time(scrub.finished_unix_time),
                      describe_findings(scrub));
 }

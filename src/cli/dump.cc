@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <deque>
 #include <future>
 
@@ -18,6 +17,7 @@
 #include "devices/claim.h"
 #include "devices/identity.h"
 #include "devices/sysfs.h"
+#include "format/wire.h"
 #include "service/running_array.h"
 #include "service/system_host.h"
 
@@ -70,9 +70,7 @@ class Output {
   }
 
   void append(std::span<const std::byte> bytes) {
-    const bool is_zero =
-        bytes[0] == std::byte{0} && std::memcmp(&bytes[0], &bytes[1], bytes.size() - 1) == 0;
-    if (is_sparse_ && is_zero) {
+    if (is_sparse_ && is_zero(bytes)) {
       if (::lseek(fd_.get(), std::ssize(bytes), SEEK_CUR) < 0) fail(errno);
     } else if (const Errno error = write_all(fd_.get(), bytes)) {
       fail(error);

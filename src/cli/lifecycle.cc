@@ -1,11 +1,14 @@
 // `start` and `stop`: through systemd where it runs the unit, and else directly.
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <systemd/sd-daemon.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 
+#include "base/files.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -57,6 +60,21 @@ void relay_log(const fs::path& path, off_t from) {
   for (std::string line; std::getline(log, line);) warn("{}", line);
 }
 
+std::vector<std::string> daemon_options(const Arguments& arguments) {
+  std::vector<std::string> options;
+  if (arguments.read_only) options.emplace_back("--read-only");
+  if (arguments.force) options.emplace_back("--force");
+  return options;
+}
+
+// The unit reads its options from a file, and deletes that as it ends, so they hold for one start.
+void start_through_systemd(const Arguments& arguments) {
+  write_file_durably(make_run_folder(arguments.directories, arguments.name) / "options",
+                     fmt::format("GFRAID_OPTIONS={}\n", fmt::join(daemon_options(arguments), " ")),
+                     0600, IfExists::replace);
+  systemctl("start", arguments);
+}
+
 void start_in_background(const Arguments& arguments) {
   const fs::path log_path = make_run_folder(arguments.directories, arguments.name) / "gfraidd.log";
   const FileDescriptor log(
@@ -65,8 +83,7 @@ void start_in_background(const Arguments& arguments) {
   const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
 
   Command command{{daemon_program(), arguments.name}, {}, log.get(), log.get(), true};
-  if (arguments.read_only) command.arguments.emplace_back("--read-only");
-  if (arguments.force) command.arguments.emplace_back("--force");
+  std::ranges::copy(daemon_options(arguments), std::back_inserter(command.arguments));
   ChildProcess daemon(command);
   while (!daemon.wait_for(10ms)) {
     const std::optional<Reply> reply =
@@ -101,7 +118,7 @@ void stop_directly(const Arguments& arguments, pid_t daemon) {
 
 ExitCode start(const Arguments& arguments) {
   ConfigFile(arguments.directories, arguments.name).load();
-  const bool has_options = arguments.read_only || arguments.force;  // A unit takes none.
+  const bool has_options = !daemon_options(arguments).empty();
   std::optional<Report> report = running_report(arguments.directories, arguments.name);
   if (report &&
       (has_options || report->read_only || (report->block_device + report->nbd_socket).empty())) {
@@ -111,8 +128,11 @@ ExitCode start(const Arguments& arguments) {
   if (report) {
     say("{} is running already.", arguments.name);
   } else {
-    !has_options&& has_unit(arguments) ? systemctl("start", arguments)
-                                       : start_in_background(arguments);
+    if (has_unit(arguments)) {
+      start_through_systemd(arguments);
+    } else {
+      start_in_background(arguments);
+    }
     report = running_report(arguments.directories, arguments.name);
     if (!report) throw Error("{} stopped again at once; see the daemon's log", arguments.name);
   }
@@ -127,8 +147,7 @@ ExitCode start(const Arguments& arguments) {
 ExitCode stop(const Arguments& arguments) {
   const std::optional<Report> report = running_report(arguments.directories, arguments.name);
   if (!report) {
-    const ConfigFile file(arguments.directories, arguments.name);
-    if (!file.exists()) file.load();
+    ConfigFile(arguments.directories, arguments.name).require_present();
     say("{} is not running.", arguments.name);
     return kExitDone;
   }

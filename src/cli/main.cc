@@ -123,8 +123,9 @@ class Grammar {
 
   void set_chunk(const std::string& text) {
     const uint64_t bytes = parse_size(text);
-    if (const std::optional<std::string> problem = chunk_problem(bytes))
+    if (const std::optional<std::string> problem = chunk_problem(bytes)) {
       throw Error("{}", *problem);
+    }
     arguments_.chunk_bytes = static_cast<uint32_t>(bytes);
   }
 

@@ -51,8 +51,9 @@ Report follow(Session& session, bool (*goes_on)(const Report&)) {
   Progress progress;
   for (auto pause = 10ms;; pause = std::min(2 * pause, 250ms)) {
     Report report = session.report();
-    if (!report.task || report.state == "failed" || report.read_only || !goes_on(report))
+    if (!report.task || report.state == "failed" || report.read_only || !goes_on(report)) {
       return report;
+    }
     progress.show(*report.task);
     session.pause(pause);
   }
@@ -126,8 +127,9 @@ ExitCode rebuild(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   const Reply reply = session.call(request);
   const Report& report = *reply.report;
-  if (report.task && report.task->paused && is_repairing(report))
+  if (report.task && report.task->paused && is_repairing(report)) {
     session.call({.command = "resume"});
+  }
   const bool is_idle = !report.task || !is_repairing(report);
   return see_through(session, reply, arguments.wait || is_idle, is_repairing);
 }
@@ -144,7 +146,11 @@ ExitCode scrub(const Arguments& arguments) {
   session.close();
 
   report.advice = advise(report);
-  arguments.json ? emit(json_of(report)) : show_scrub(report);
+  if (arguments.json) {
+    emit(json_of(report));
+  } else {
+    show_scrub(report);
+  }
   if (!wait) return kExitDone;
   const ScrubReport& result = report.scrub;
   if (result.state != "idle" || result.finished_unix_time == 0) {

@@ -88,8 +88,9 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
     const Examined* newest = nullptr;
     for (const Examined& device : sighting.devices) {
       if (device.copy->member_uuid != record.uuid) continue;
-      if (!newest || device.copy->label.generation > newest->copy->label.generation)
+      if (!newest || device.copy->label.generation > newest->copy->label.generation) {
         newest = &device;
+      }
     }
     if (newest != nullptr) members.push_back({record.uuid, newest->path()});
   }
@@ -102,8 +103,11 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
                 label.array_uuid.to_string());
   }
   const RunLock lock(arguments.directories, name);
-  known ? file.set_members(merged(members, file.load().members))
-        : file.create(label.array_uuid, members);
+  if (known) {
+    file.set_members(merged(members, file.load().members));
+  } else {
+    file.create(label.array_uuid, members);
+  }
   say("{} {}: {}; found {} for its {} slots.", known ? "Updated" : "Imported", name,
       describe(label.geometry), count_of(members.size(), "device"), label.geometry.slots());
   say_how_to_start(name);
@@ -159,8 +163,9 @@ ExitCode create(const Arguments& arguments) {
   say("Created {}: {}. Its config is {}.", arguments.name, describe(plan.label.geometry),
       file.path().string());
   explain_layout(plan.label.geometry);
-  if (!is_in_sync)
+  if (!is_in_sync) {
     say("Once it runs, parity is made in the background. Until then it can lose no member.");
+  }
   say_how_to_start(arguments.name);
   return kExitDone;
 }
@@ -177,8 +182,9 @@ ExitCode adopt(const Arguments& arguments) {
   const std::optional<std::string> known =
       name_here(arguments.directories, assembly.label.array_uuid);
   if (!known) file.require_absent();
-  if (known && known != arguments.name)
+  if (known && known != arguments.name) {
     throw Error("this array is named {} here; use that name", *known);
+  }
   if (arguments.dry_run) {
     say("Would adopt {}: {}. Nothing was written.", arguments.name,
         describe(assembly.label.geometry));
@@ -186,8 +192,11 @@ ExitCode adopt(const Arguments& arguments) {
   }
 
   const RunLock lock(arguments.directories, arguments.name);
-  known ? file.set_members(members_of(assembly))
-        : file.create(assembly.label.array_uuid, members_of(assembly));
+  if (known) {
+    file.set_members(members_of(assembly));
+  } else {
+    file.create(assembly.label.array_uuid, members_of(assembly));
+  }
   Reactor().run(adopt_array(assembly, host));
   say("Adopted {}: {}. Its config is {}.", arguments.name, describe(assembly.label.geometry),
       file.path().string());

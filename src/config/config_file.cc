@@ -18,13 +18,16 @@ void ConfigFile::require_absent() const {
       name_, path_.string());
 }
 
+void ConfigFile::require_present() const {
+  if (exists()) return;
+  throw Error(
+      "there is no array named {}: {} does not exist; `gfraid status` lists the arrays, and "
+      "`gfraid import` finds others",
+      name_, path_.string());
+}
+
 Config ConfigFile::load() const {
-  if (!exists()) {
-    throw Error(
-        "there is no array named {}: {} does not exist; `gfraid status` lists the arrays, and "
-        "`gfraid import` finds others",
-        name_, path_.string());
-  }
+  require_present();
   return parse_config(read_file(path_, kMaxConfigBytes), path_);
 }
 

@@ -17,6 +17,7 @@ class ConfigFile {
 
   const std::filesystem::path& path() const { return path_; }
   bool exists() const;
+  void require_present() const;
   void require_absent() const;
 
   Config load() const;

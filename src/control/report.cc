@@ -108,8 +108,9 @@ std::string Report::map() const {
 std::string Report::summary() const {
   if (slots() == 0) return state;
   if (state == "failed") return fmt::format("{} {}", state, map());
-  return fmt::format("{} {}, can lose {}", state, map(),
-                     can_lose > 0 ? count_of(can_lose, "member") : "no member");
+  return fmt::format("{} {}, can lose {}{}", state, map(),
+                     can_lose > 0 ? count_of(can_lose, "member") : "no member",
+                     parity_is_in_sync ? "" : " until parity is in sync");
 }
 
 Report make_report(const std::string& name, const ArrayStatus& status, const CodecStatus& codec,
@@ -137,8 +138,9 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .notes = status.notes};
   list_members(status, known, report);
   if (status.task) report.task = report_task(*status.task);
-  for (const Range& lost : status.lost_bytes)
+  for (const Range& lost : status.lost_bytes) {
     report.lost_ranges.push_back({lost.begin, lost.size()});
+  }
   return report;
 }
 

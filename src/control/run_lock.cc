@@ -26,8 +26,9 @@ RunLock::RunLock(const Directories& directories, const std::string& name) {
   fd_ = FileDescriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   struct flock whole_file{.l_type = F_WRLCK};
   if (!fd_ || ::fcntl(fd_.get(), F_OFD_SETLK, &whole_file) != 0) {
-    if (errno == EAGAIN)
+    if (errno == EAGAIN) {
       throw Error("{0} is already running; to stop it, run: gfraid stop {0}", name);
+    }
     throw Error("cannot lock {}: {}", path.string(), describe_errno(errno));
   }
   remove_if_socket(directories.nbd_socket(name));

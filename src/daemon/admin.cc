@@ -34,6 +34,10 @@ Uuid find_member(const std::string& word, const Report& report) {
       report.name, word);
 }
 
+bool is_returning(const Examined& device, const Report& report) {
+  return device.copy && device.copy->label.array_uuid.to_string() == report.uuid;
+}
+
 void require_one_device(const Request& request) {
   if (request.devices.size() != 1) throw Error("{} takes one device", request.command);
 }
@@ -84,11 +88,8 @@ std::vector<Uuid> Admin::add(const Request& request, const Report& report) {
   }
   std::vector<Examined> devices = claim(paths, request.force, report);
   // Returning members go first, or a new disk could take the slot of one that would catch up.
-  const auto is_returning = [&](const Examined& device) {
-    return device.copy && device.copy->label.array_uuid.to_string() == report.uuid;
-  };
   for (auto next = devices.begin(), device = next; device != devices.end(); ++device) {
-    if (is_returning(*device)) std::rotate(next++, device, device + 1);
+    if (is_returning(*device, report)) std::rotate(next++, device, device + 1);
   }
 
   // The pause makes them all rebuild in one pass.
@@ -106,16 +107,14 @@ std::vector<Uuid> Admin::add(const Request& request, const Report& report) {
 Uuid Admin::replace(const Request& request, const Report& report) {
   require_one_device(request);
   const Uuid member = find_member(request.member, report);
+  array_.call(&Array::require_replaceable, member);
   std::vector<Examined> devices = claim(request.devices, request.force, report);
   return array_.call(&Array::replace, member, std::move(devices.front()));
 }
 
 Uuid Admin::add_parity(const Request& request, const Report& report) {
   require_one_device(request);
-  if (report.parity_members == kMaxParityChunks) {
-    throw Error("{} has {} parity members already, which is the most", report.name,
-                kMaxParityChunks);
-  }
+  array_.call(&Array::require_room_for_parity);
   std::vector<Examined> devices = claim(request.devices, request.force, report);
   return array_.call(&Array::add_parity, std::move(devices.front()));
 }
@@ -138,8 +137,12 @@ std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool f
   }
   Claim claim(paths, force, Uuid::parse(report.uuid));
   // Before any of them loses its signatures.
-  for (const Examined& device : claim.devices())
+  size_t newcomers = 0;
+  for (const Examined& device : claim.devices()) {
     array_.call(&Array::require_fit, device.disk->info());
+    if (!is_returning(device, report)) ++newcomers;
+  }
+  array_.call(&Array::require_room_for, newcomers);
   return claim.take();
 }
 

@@ -44,8 +44,9 @@ std::optional<std::string> hidden_user(const std::string& path, Access access) {
 
 std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
   if (access != Access::peek) {
-    if (const auto user = hidden_user(path, access))
+    if (const auto user = hidden_user(path, access)) {
       throw DiskBusy("{} is in use by {}", path, *user);
+    }
   }
   return FileDisk::open(path, access);
 }

@@ -37,8 +37,9 @@ std::vector<std::string> scan_block_devices(bool loops_only) {
     const bool is_mapped = std::ranges::any_of(
         device.holders(), [](const std::string& name) { return name.starts_with("dm-"); });
     if (is_mapped || device.size_bytes() <= kLogOffset) continue;
-    if (!loops_only || names_loop_device(device.node()))
+    if (!loops_only || names_loop_device(device.node())) {
       paths.push_back(stable_path(device.node()));
+    }
   }
   return paths;
 }
@@ -75,8 +76,9 @@ bool has_member(std::span<const Examined> devices, const Uuid& uuid) {
 
 void keep(Sighting& sighting, Examined device) {
   const auto is_same = [&](const Examined& d) { return is_same_device(d.path(), device.path()); };
-  if (std::ranges::none_of(sighting.devices, is_same))
+  if (std::ranges::none_of(sighting.devices, is_same)) {
     sighting.devices.push_back(std::move(device));
+  }
 }
 
 // If md has run the array, it may have put a disk that no label knows in the place of one that is
@@ -119,13 +121,7 @@ bool is_awaited(const Sighting& sighting, const KnownMember& member) {
 }  // namespace
 
 const Label* Sighting::label() const {
-  const Label* newest = nullptr;
-  for (const Examined& device : devices) {
-    if (device.copy && (newest == nullptr || device.copy->label.rank() > newest->rank())) {
-      newest = &device.copy->label;
-    }
-  }
-  return newest;
+  return devices.empty() ? nullptr : newest_label(devices, devices.front().array_uuid().value());
 }
 
 Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known) {

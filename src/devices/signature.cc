@@ -67,8 +67,9 @@ class Probe {
 std::optional<std::string> find_signature(int fd, const std::string& path,
                                           const std::string& ignored_type) {
   for (Probe probe(fd, path, O_RDONLY); probe.advance();) {
-    if (const auto table = probe.value("PTTYPE"))
+    if (const auto table = probe.value("PTTYPE")) {
       return fmt::format("a {} partition table", *table);
+    }
     if (auto type = probe.value("TYPE"); type && type != ignored_type) {
       const auto label = probe.value("LABEL");
       return label ? fmt::format("{} \"{}\"", *type, *label) : type;

@@ -27,8 +27,9 @@ class Engine final : public Array {
 
   Task<> start(std::vector<Assembly::Seat> returning, bool force) {
     for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
-    if (md_has_written_)
+    if (md_has_written_) {
       log::warning("{}: md has written to it since gfraid last did", ledger_.name());
+    }
     const Errno error = co_await recover(ledger_, flusher_, force);
     if (error != 0) {
       throw Error("too many members of {} failed as it started; check their cables and try again",
@@ -67,8 +68,9 @@ class Engine final : public Array {
 
     ArrayStatus status = status_of(label, ledger_.regions().suspect_regions() == 0);
     if (ledger_.has_halted()) status.state = ArrayState::failed;
-    for (MemberStatus& member : status.members)
+    for (MemberStatus& member : status.members) {
       member.path = membership_.path_of(member.record.uuid);
+    }
     status.read_only = options_.read_only;
     status.md_has_written = md_has_written_;
     status.task = tasks_.status();
@@ -86,6 +88,13 @@ class Engine final : public Array {
   }
   Task<> remove(Uuid member) override { return membership_.remove(member); }
   void require_fit(const DiskInfo& disk) const override { membership_.require_fit(disk); }
+  void require_room_for(size_t newcomers) const override {
+    membership_.require_room_for(newcomers);
+  }
+  void require_replaceable(const Uuid& member) const override {
+    membership_.require_replaceable(member);
+  }
+  void require_room_for_parity() const override { membership_.require_room_for_parity(); }
   Task<Uuid> add(Examined device) override { return then_wake(membership_.add(std::move(device))); }
 
   Task<Uuid> replace(Uuid member, Examined device) override {
@@ -97,37 +106,14 @@ class Engine final : public Array {
   }
 
   Task<> scrub(bool check_only) override {
-    ScrubRecord& scrub = ledger_.label().scrub;
-    if (options_.read_only)
-      throw Error("{} is read-only; start it without --read-only", ledger_.name());
-    if (scrub.state != ScrubState::idle) {
-      throw Error("{} is being scrubbed already; wait for that, or cancel it", ledger_.name());
-    }
-    scrub = {.state = check_only ? ScrubState::checking : ScrubState::healing};
+    tasks_.begin_scrub(check_only);
     findings_.forget_undecided_rows();
-    tasks_.wake();
-    const Errno error = co_await ledger_.commit();
-    if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", ledger_.name());
+    co_await ledger_.commit_or_throw();
   }
 
   void pause_tasks(bool paused) override { tasks_.pause(paused); }
   void limit_tasks(uint64_t bytes_per_second) override { tasks_.limit(bytes_per_second); }
-
-  Task<> cancel_task() override {
-    const Permit idle = co_await tasks_.interrupt();
-    const std::optional<TaskStatus> task = tasks_.status();
-    if (!task) throw Error("{} has no task to cancel", ledger_.name());
-    if (task->kind == TaskStatus::Kind::resync) {
-      throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
-                  ledger_.name());
-    }
-    if (task->kind < TaskStatus::Kind::resync) {
-      co_await membership_.cancel_rebuilds();
-    } else {
-      ledger_.label().scrub.state = ScrubState::idle;
-      co_await ledger_.commit();
-    }
-  }
+  Task<> cancel_task() override { return tasks_.cancel(); }
 
  private:
   // A member that is being let go counts for no more than its successor.

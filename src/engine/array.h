@@ -36,8 +36,11 @@ class Array {
   virtual Task<> fail(Uuid member, bool force) = 0;
   // Forgets a spare, or retires a member that has failed.
   virtual Task<> remove(Uuid member) = 0;
-  // Throws what the next three would, for a disk of the wrong size.
+  // The refusals of the three commands after them, for a caller to hear before it erases a device.
   virtual void require_fit(const DiskInfo& disk) const = 0;
+  virtual void require_room_for(size_t newcomers) const = 0;
+  virtual void require_replaceable(const Uuid& member) const = 0;
+  virtual void require_room_for_parity() const = 0;
   // A member that has returned goes back to its slot, and catches up if it is unchanged. Anything
   // else is overwritten and becomes a spare, which at once takes any slot that has no member.
   // These three return the member's UUID. The caller has made sure that `device` may be

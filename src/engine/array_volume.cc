@@ -30,8 +30,9 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
             .read_only = options.read_only},
       payload_space_(platform.plan.payload_buffers) {
   const std::shared_ptr<const Roster> roster = ledger.roster();
-  for (const auto& member : roster->members())
+  for (const auto& member : roster->members()) {
     info_.rotational |= member->disk()->info().rotational;
+  }
   for (Executor* executor : platform.shards) {
     std::unique_ptr<Workbench> bench(
         new Workbench{.ledger = ledger,
@@ -172,8 +173,9 @@ Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {
   Errno error = 0;
   for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
     Payload payload = co_await allocate(at, static_cast<uint32_t>(std::min(step, bytes.end - at)));
-    for (const Payload::Piece& piece : payload.pieces())
+    for (const Payload::Piece& piece : payload.pieces()) {
       std::memset(piece.bytes().data(), 0, piece.length);
+    }
     error = co_await write(std::move(payload), false);
   }
   co_return error;

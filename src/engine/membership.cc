@@ -9,14 +9,6 @@
 namespace gfraid {
 namespace {
 
-Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks) {
-  const Errno error =
-      co_await perform(disk, DiskIo(DiskIo::Operation::durable_write, offset, std::move(blocks)));
-  if (error == 0) co_return;
-  throw Error("cannot write to {}: {}; use another device", disk->info().path,
-              describe_errno(error));
-}
-
 void erase_record(Label& label, Uuid member) {
   std::erase_if(label.members, [&](const MemberRecord& record) { return record.uuid == member; });
 }
@@ -138,7 +130,7 @@ Task<> Membership::remove(Uuid member) {
   }
   spares_.erase(member);
   retire(member);
-  co_await commit();
+  co_await ledger_.commit_or_throw();
 }
 
 // The record stays, to say why its slot is empty, unless there is no such slot.
@@ -163,7 +155,7 @@ Task<> Membership::cancel_rebuilds() {
     co_await put_out(ledger_.member(uuid));
     if (!ledger_.has_halted()) retire(uuid);
   }
-  co_await commit();
+  co_await ledger_.commit_or_throw();
 }
 
 Task<Uuid> Membership::add(Examined device) {
@@ -184,7 +176,7 @@ Task<Uuid> Membership::add(Examined device) {
     erase_record(label_, former->uuid);
   }
   label_.members.push_back(spare);
-  co_await commit();
+  co_await ledger_.commit_or_throw();
   // A spare gets this one label, and is then left to spin down.
   spares_[spare.uuid] = {spare.uuid, device.disk, 1};
   co_await write_or_throw(device.disk, kLabelOffsets[0],
@@ -195,11 +187,8 @@ Task<Uuid> Membership::add(Examined device) {
 
 Task<Uuid> Membership::replace(Uuid member, Examined device) {
   const Permit turn = co_await begin_command();
+  require_replaceable(member);
   const int slot = known(member).slot;
-  if (slot == kNoSlot) throw Error("that member is a spare; remove it, and add the new device");
-  if (label_.find(slot, MemberState::rebuilding) != nullptr) {
-    throw Error("slot {} is being rebuilt already; wait for that, or cancel it", slot);
-  }
   MemberRecord record = co_await prepare_newcomer(device);
   record.slot = slot;
   record.backlog = backlog_of_newcomer(slot);
@@ -210,14 +199,7 @@ Task<Uuid> Membership::replace(Uuid member, Examined device) {
 
 Task<Uuid> Membership::add_parity(Examined device) {
   const Permit turn = co_await begin_command();
-  if (label_.geometry.parity_members == kMaxParityChunks) {
-    throw Error("{} has {} parities, which is the most; add the device as a spare instead",
-                label_.name, kMaxParityChunks);
-  }
-  if (std::ranges::count(label_.members, Backlog::new_parity, &MemberRecord::backlog) > 0) {
-    throw Error("the last parity that was added is not complete; see: gfraid status {}",
-                label_.name);
-  }
+  require_room_for_parity();
   MemberRecord record = co_await prepare_newcomer(device);
   record.slot = label_.geometry.slots();
   record.backlog = Backlog::new_parity;
@@ -239,6 +221,31 @@ void Membership::require_fit(const DiskInfo& disk) const {
   if (disk.sector_bytes > kBlockBytes) {
     throw Error("{} has sectors of {} bytes; use a device with at most 4096", disk.path,
                 disk.sector_bytes);
+  }
+}
+
+void Membership::require_room_for(size_t newcomers) const {
+  if (label_.members.size() + newcomers <= kMaxMembers) return;
+  throw Error("{} has {} members, spares included, and can have {}; remove some first", label_.name,
+              label_.members.size(), kMaxMembers);
+}
+
+void Membership::require_replaceable(const Uuid& member) const {
+  const int slot = known(member).slot;
+  if (slot == kNoSlot) throw Error("that member is a spare; remove it, and add the new device");
+  if (label_.find(slot, MemberState::rebuilding) != nullptr) {
+    throw Error("slot {} is being rebuilt already; wait for that, or cancel it", slot);
+  }
+}
+
+void Membership::require_room_for_parity() const {
+  if (label_.geometry.parity_members == kMaxParityChunks) {
+    throw Error("{} has {} parities, which is the most; add the device as a spare instead",
+                label_.name, kMaxParityChunks);
+  }
+  if (std::ranges::count(label_.members, Backlog::new_parity, &MemberRecord::backlog) > 0) {
+    throw Error("the last parity that was added is not complete; see: gfraid status {}",
+                label_.name);
   }
 }
 
@@ -275,8 +282,9 @@ Task<> Membership::join(MemberRecord record, Assembly::Seat seat) {
     record.synced_slices = 0;
     erase_record(label_, record.uuid);
     label_.members.push_back(record);
-    if (record.slot == label_.geometry.slots())
+    if (record.slot == label_.geometry.slots()) {
       ledger_.set_parity_members(label_.geometry.parity_members + 1);
+    }
     error = co_await ledger_.enlist(seat);
   }
   const std::string& path = seat.disk->info().path;
@@ -289,18 +297,12 @@ Task<> Membership::join(MemberRecord record, Assembly::Seat seat) {
 
 Task<Permit> Membership::begin_command() {
   Permit turn = co_await changing_.acquire();
-  if (ledger_.is_read_only())
-    throw Error("{} is read-only; start it without --read-only", label_.name);
-  co_await commit();
+  ledger_.require_writable();
+  co_await ledger_.commit_or_throw();
   co_return turn;
 }
 
-Task<> Membership::commit() {
-  const Errno error = co_await ledger_.commit();
-  if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", label_.name);
-}
-
-MemberRecord& Membership::known(const Uuid& member) {
+MemberRecord& Membership::known(const Uuid& member) const {
   MemberRecord* record = label_.find(member);
   if (record != nullptr) return *record;
   throw Error("{1} is not a member of {0}; see: gfraid status {0}", label_.name,
@@ -326,8 +328,9 @@ Backlog Membership::backlog_of_newcomer(int slot) const {
 }
 
 std::string Membership::path_of(const Uuid& member) const {
-  if (const auto spare = spares_.find(member); spare != spares_.end())
+  if (const auto spare = spares_.find(member); spare != spares_.end()) {
     return spare->second.disk->info().path;
+  }
   const std::shared_ptr<Member> serving = ledger_.member(member);
   return serving ? serving->path() : "";
 }

@@ -26,6 +26,9 @@ class Membership {
   Task<> fail(Uuid member, bool force);
   Task<> remove(Uuid member);
   void require_fit(const DiskInfo& disk) const;
+  void require_room_for(size_t newcomers) const;
+  void require_replaceable(const Uuid& member) const;
+  void require_room_for_parity() const;
   Task<Uuid> add(Examined device);
   Task<Uuid> replace(Uuid member, Examined device);
   Task<Uuid> add_parity(Examined device);
@@ -36,8 +39,7 @@ class Membership {
 
  private:
   Task<Permit> begin_command();
-  Task<> commit();
-  MemberRecord& known(const Uuid& member);
+  MemberRecord& known(const Uuid& member) const;
   bool is_vacant(int slot) const;
   bool may_return(const MemberRecord& member) const;
   uint64_t newcomers_data_offset() const;

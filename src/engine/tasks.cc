@@ -66,6 +66,32 @@ void Tasks::limit(uint64_t bytes_per_second) {
   wake();
 }
 
+void Tasks::begin_scrub(bool check_only) {
+  ledger_.require_writable();
+  ScrubRecord& scrub = ledger_.label().scrub;
+  if (scrub.state != ScrubState::idle) {
+    throw Error("{} is being scrubbed already; wait for that, or cancel it", ledger_.name());
+  }
+  scrub = {.state = check_only ? ScrubState::checking : ScrubState::healing};
+  wake();
+}
+
+Task<> Tasks::cancel() {
+  const Permit idle = co_await interrupt();
+  const std::optional<TaskStatus> task = status();
+  if (!task) throw Error("{} has no task to cancel", ledger_.name());
+  if (task->kind == Kind::resync) {
+    throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
+                ledger_.name());
+  }
+  if (is_scrub(task->kind)) {
+    ledger_.label().scrub.state = ScrubState::idle;
+    co_await ledger_.commit_or_throw();
+  } else {
+    co_await membership_.cancel_rebuilds();
+  }
+}
+
 Task<Permit> Tasks::interrupt() {
   ++interruptions_;
   wake();
@@ -163,8 +189,9 @@ bool Tasks::needs_mending(const Pass& pass, uint64_t slice) const {
 
 size_t Tasks::slices_at_once() {
   const uint64_t requests = volume_.requests();
-  if (std::exchange(client_requests_, requests) != requests)
+  if (std::exchange(client_requests_, requests) != requests) {
     clients_busy_until_ = now() + kClientsActiveFor;
+  }
   if (now() >= clients_busy_until_) return most_slices_at_once_;
   return std::min(kSlicesAtOnceBesideClients, most_slices_at_once_);
 }

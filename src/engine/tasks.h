@@ -28,8 +28,9 @@ class Tasks {
 
   void pause(bool paused);
   void limit(uint64_t bytes_per_second);
-  // Ends the pass in progress, and keeps another from starting while the permit is held.
-  Task<Permit> interrupt();
+  // These two throw Error if they are refused. The caller commits a scrub's beginning.
+  void begin_scrub(bool check_only);
+  Task<> cancel();
 
   std::optional<TaskStatus> status() const;
   // Why the tasks have paused themselves, if they have.
@@ -49,6 +50,8 @@ class Tasks {
     uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
   };
 
+  // Ends the pass in progress, and keeps another from starting while the permit is held.
+  Task<Permit> interrupt();
   std::optional<Pass> plan() const;
   Task<> work_through(Pass& pass);
   bool must_end(const Pass& pass) const;

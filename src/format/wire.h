@@ -32,6 +32,8 @@ void store(std::span<std::byte> bytes, size_t offset, const T& value) {
   std::memcpy(&bytes[offset], &value, sizeof value);
 }
 
+bool is_zero(std::span<const std::byte> bytes);
+
 // CRC-32C, as in iSCSI.
 uint32_t crc32c(std::span<const std::byte> bytes);
 

@@ -13,8 +13,9 @@ void Overlay::set(Range range, std::optional<uint64_t> logged_at) {
     return;
   }
   zeros_.erase(range);
-  for (uint64_t at = 0; at < range.size(); at += kBlockBytes)
+  for (uint64_t at = 0; at < range.size(); at += kBlockBytes) {
     logged_[range.begin + at] = *logged_at + at;
+  }
 }
 
 Overlay::Run Overlay::first_run(Range range) const {

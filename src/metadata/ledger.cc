@@ -57,6 +57,15 @@ std::shared_ptr<Member> Ledger::member(const Uuid& uuid) const {
 
 Task<Errno> Ledger::commit() { return on(home_, commit_at_home()); }
 
+void Ledger::require_writable() const {
+  if (read_only_) throw Error("{} is read-only; start it without --read-only", name());
+}
+
+Task<> Ledger::commit_or_throw() {
+  const Errno error = co_await commit();
+  if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", name());
+}
+
 Task<Errno> Ledger::settle() {
   if (commons_.unsettled_failures > 0) co_return co_await commit();
   co_return halted_ ? EIO : 0;
@@ -122,8 +131,9 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
 
     std::vector<Departure> missed = std::exchange(absentees_, {});
     for (const Member* gone : members) {
-      if (gone->has_failed())
+      if (gone->has_failed()) {
         missed.push_back({gone->uuid(), gone->failure(), member(gone->uuid())});
+      }
     }
     drop(missed, round);
     dropped.insert(dropped.end(), missed.begin(), missed.end());

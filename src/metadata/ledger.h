@@ -57,6 +57,9 @@ class Ledger {
   // The same for failures alone, and so usually free. Nothing may rely on a write that skipped or
   // failed on a member until this has returned.
   Task<Errno> settle();
+  // For the admin's commands: these throw Error if the array is read-only, or has halted.
+  void require_writable() const;
+  Task<> commit_or_throw();
   // Refuses all further commits, and so all further writes.
   void halt(const std::string& reason);
 

@@ -55,8 +55,9 @@ Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, 
   const uint64_t last = events_ + (before && before->slots == state.slots ? 0 : 2);
   bool is_written = true;
   // The dirty mark needs no new event. After a cut, those that are one behind first draw level.
-  if (!before || events_ == last)
+  if (!before || events_ == last) {
     is_written = co_await write_each(veterans, label, state, unix_time);
+  }
   while (is_written && events_ < last) {
     ++events_;
     is_written = co_await write_each(newcomers, label, state, unix_time);

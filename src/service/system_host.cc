@@ -45,8 +45,9 @@ uint64_t SystemHost::random() {
 int64_t SystemHost::unix_time() { return std::time(nullptr); }
 
 void SystemHost::report(const Event& event) {
-  if (alerts_ != nullptr)
+  if (alerts_ != nullptr) {
     alerts_->post({name_of(event.kind), event.message, event.slot, event.path});
+  }
 }
 
 Task<std::string> SystemHost::save_block(int slot, uint64_t volume_offset,

@@ -1,3 +1,3 @@
 gfraid_library(stripe
                SOURCES coder.cc findings.cc locate.cc loss.cc mend.cc slice_image.cc update.cc
-               USES gfraid_journal gfraid_codec PkgConfig::isal)
+               USES gfraid_journal gfraid_codec)

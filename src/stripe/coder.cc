@@ -29,8 +29,9 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
 
   void replace_outputs() override {
     std::set<Buffer*> outputs;
-    for (const Coding& coding : codings_)
+    for (const Coding& coding : codings_) {
       outputs.insert(coding.outputs.begin(), coding.outputs.end());
+    }
     for (Buffer* output : outputs) output->quarantine();
     build_jobs();
   }

@@ -63,8 +63,9 @@ std::optional<std::vector<int>> locate_damage(
   Span span;
   for (size_t at = 0; at < syndromes.front().size() && span.dimension() <= most; ++at) {
     Vector vector{};
-    for (size_t i = 0; i < syndromes.size(); ++i)
+    for (size_t i = 0; i < syndromes.size(); ++i) {
       vector[i] = static_cast<uint8_t>(syndromes[i][at]);
+    }
     span.add(vector);
   }
 

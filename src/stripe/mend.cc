@@ -19,8 +19,9 @@ std::vector<Range> spoil_doubtful_blocks(SliceImage& image, const Roster& roster
     if (std::ranges::all_of(roster.targets(slice, position), holds_slice)) continue;
     for (Rows rows = undecided & ~image.verbatim(position); rows != 0;) {
       const Range run = take_run(rows);
-      for (std::byte& byte : std::span(image.buffer(position).data() + run.begin, run.size()))
+      for (std::byte& byte : std::span(image.buffer(position).data() + run.begin, run.size())) {
         byte = ~byte;
+      }
       if (position >= geometry.data_members) continue;
       const uint64_t base = geometry.volume_offset(slice, position);
       ranges.push_back({base + run.begin, base + run.end});

@@ -1,7 +1,6 @@
 #include "stripe/slice_image.h"
 
-#include <isa-l/mem_routines.h>
-
+#include "format/wire.h"
 #include "runtime/signal.h"
 #include "stripe/locate.h"
 
@@ -10,10 +9,6 @@ namespace {
 
 std::span<const std::byte> block_of(const Buffer& buffer, int row) {
   return {buffer.data() + bytes_of_row(row).begin, kBlockBytes};
-}
-
-bool is_zero(std::span<const std::byte> bytes) {
-  return isal_zero_detect(const_cast<std::byte*>(bytes.data()), bytes.size()) == 0;
 }
 
 // Those of `rows` that are not all zeros, which is seldom any.
@@ -59,8 +54,9 @@ Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
     return needed;
   };
   RowsByPosition needed = with_damage();
-  for (RowsByPosition reads{}; plan_reads(needed, reads); needed = with_damage())
+  for (RowsByPosition reads{}; plan_reads(needed, reads); needed = with_damage()) {
     co_await read(reads);
+  }
   co_await decode(needed);
   co_await heal();
 
@@ -75,8 +71,9 @@ int SliceImage::cost(const RowsByPosition& wanted) const {
   RowsByPosition reads{};
   plan_reads(wanted, reads);
   int blocks = 0;
-  for (int position = 0; position < geometry_.slots(); ++position)
+  for (int position = 0; position < geometry_.slots(); ++position) {
     blocks += std::popcount(reads[position]);
+  }
   return blocks;
 }
 

@@ -88,8 +88,9 @@ class Updater {
     RowsByPosition to_modify = changed_;
     for (const int position : parity_positions_) to_modify[position] = rows_;
     RowsByPosition to_reconstruct{};
-    for (int position = 0; position < k_; ++position)
+    for (int position = 0; position < k_; ++position) {
       to_reconstruct[position] = rows_ & ~replaced_[position];
+    }
 
     old_.emplace(bench_, *roster_, slice_, urgency(), true);
     Rows undecided = 0;

@@ -5,7 +5,7 @@
 
 #include "cli/fixture.h"
 #include "format/md_superblock.h"
-#include "format/wire.h"
+#include "support/md_fields.h"
 
 namespace gfraid::test {
 namespace {
@@ -23,8 +23,9 @@ class Md : public CliTest, public testing::WithParamInterface<MdArray> {
         std::string(GFRAID_SOURCE_DIR "/tests/fixtures/md/") + GetParam().name;
     ASSERT_EQ(run({"tar", "--zstd", "--strip-components=1", "-xf", fixture + ".tar.zst"}).status,
               0);
-    for (int slot = 0; slot < GetParam().disks; ++slot)
+    for (int slot = 0; slot < GetParam().disks; ++slot) {
       disks_.push_back(path(fmt::format("d{}.img", slot)));
+    }
 
     expect(0, Words{"dump", "--output", "volume"} + disks_);
     const std::string hash = run({"sha256sum", "volume"}).out.substr(0, 64);
@@ -51,17 +52,9 @@ class Md : public CliTest, public testing::WithParamInterface<MdArray> {
     client().write(offset, data_.substr(offset, length));
   }
 
-  // What the kernel does to a superblock whenever it writes: the signature in `utime` goes.
   static void rewrite_superblock_as_md(const std::string& disk) {
-    constexpr size_t kSignatureAt = 197;
-    constexpr size_t kChecksumAt = 216;
     std::string block = contents_of(disk).substr(kMdSuperblockOffset, kBlockBytes);
-    block.replace(kSignatureAt, 3, 3, '\0').replace(kChecksumAt, 4, 4, '\0');
-    const auto bytes = std::as_writable_bytes(std::span(block));
-    const size_t length = 256 + 2 * load<uint32_t>(bytes, kChecksumAt + 4);
-    uint64_t sum = 0;
-    for (size_t at = 0; at < length; at += 4) sum += load<uint32_t>(bytes, at);
-    store(bytes, kChecksumAt, static_cast<uint32_t>(sum + (sum >> 32)));
+    md_fields::seal(std::as_writable_bytes(std::span(block)));
     overwrite(disk, kMdSuperblockOffset, block);
   }
 };
@@ -120,12 +113,14 @@ TEST_P(Md, StaleParitiesGiveAnErrorUntilTheyAreRecomputed) {
   const Words without_three(disks_.begin() + 3, disks_.end());
   EXPECT_EQ(expect(2, Words{"dump"} + without_three).out.size(), 0U);
   fs::create_directory(path("drawer"));
-  for (int slot = 0; slot < 3; ++slot)
+  for (int slot = 0; slot < 3; ++slot) {
     fs::rename(disks_[slot], path(fmt::format("drawer/{}", slot)));
+  }
   expect(2, {"start", "tank"});
   expect(2, {"start", "tank", "--force"});
-  for (int slot = 0; slot < 3; ++slot)
+  for (int slot = 0; slot < 3; ++slot) {
     fs::rename(path(fmt::format("drawer/{}", slot)), disks_[slot]);
+  }
 
   start();
   expect(0, {"wait", "tank"});

@@ -93,8 +93,9 @@ TEST_F(Provision, OddPathsStayTextEverywhere) {
   start({"--frontend", "nbd", "--backend", "cpu"});
   const Report report = status();
   EXPECT_EQ(report.chunk_bytes, 16 * kKiB);
-  for (size_t slot = 0; slot < names.size(); ++slot)
+  for (size_t slot = 0; slot < names.size(); ++slot) {
     EXPECT_EQ(report.members[slot].path, path(names[slot]));
+  }
   EXPECT_SAYS(expect(0, {"status"}), R"(new\x0aline\x1b[2J)");
   EXPECT_SAYS(expect(0, {"status", "--prometheus"}), R"(q\"uo'te\\")");
 
@@ -162,16 +163,18 @@ TEST_F(Provision, TheJsonHasThePromisedFields) {
       {"data_members", 3}, {"parity_members", 3},      {"chunk_bytes", 64 * kKiB},
       {"can_lose", 3},     {"task", nullptr},          {"backend", "cpu"},
       {"gpu_bytes", 0},    {"parity_is_in_sync", true}};
-  for (const auto& field : promised.items())
+  for (const auto& field : promised.items()) {
     EXPECT_EQ(report.at(field.key()), field.value()) << field.key();
+  }
   EXPECT_GE(report.at("cpu_bytes"), 12 * kMiB);
   const json& members = report.at("members");
   ASSERT_EQ(members.size(), 7U);
   for (int slot = 0; slot < 6; ++slot) {
     const json expected = {{"slot", slot},     {"path", disks_[slot]}, {"state", "active"},
                            {"read_errors", 0}, {"write_errors", 0},    {"corrupt_blocks", 0}};
-    for (const auto& field : expected.items())
+    for (const auto& field : expected.items()) {
       EXPECT_EQ(members[slot].at(field.key()), field.value());
+    }
   }
   EXPECT_EQ(members[6].at("state"), "spare");
   EXPECT_EQ(json::parse(expect(0, {"status", "--json"}).out).at(0).at("name"), "tank");
@@ -202,8 +205,9 @@ TEST_F(Provision, DumpReportsWhatItCannotRead) {
   const Outcome outcome = expect(1, Words{"dump", "--verify"} + disks_);
   EXPECT_NE(outcome.err.find("cannot read 4096 bytes at offset 8192"), std::string::npos)
       << outcome.err;
-  for (const size_t offset : {size_t{8192}, 64 * kKiB + 8192})
+  for (const size_t offset : {size_t{8192}, 64 * kKiB + 8192}) {
     data_.replace(offset, 4096, 4096, '\0');
+  }
   EXPECT_TRUE(outcome.out == data_);
 }
 

@@ -184,6 +184,28 @@ TEST_F(Repair, ReplaceKeepsTheRedundancyAndUpdatesTheConfig) {
   EXPECT_EQ(contents_of(config_path()).find(disks_[1]), std::string::npos);
 }
 
+TEST_F(Repair, ARefusedCommandErasesNothingEvenWithForce) {
+  start();
+  expect(0, {"pause", "tank"});
+  const std::string spare = new_disk();
+  expect(0, {"replace", "tank", "1", new_disk()});
+  expect(0, {"add-parity", "tank", new_disk()});
+  expect(0, {"add", "tank", spare});
+  const std::string used = make_disk("used");
+  ASSERT_EQ(run({"mkfs.ext4", "-q", used}).status, 0);
+  const Words before = snapshot({used});
+  Words too_many{"add", "tank"};
+  for (int i = 0; i < 120; ++i) too_many.push_back(make_disk("more" + std::to_string(i)));
+  for (const auto& [command, complaint] :
+       std::vector<std::pair<Words, std::string>>{{{"replace", "tank", "1"}, "being rebuilt"},
+                                                  {{"replace", "tank", spare}, "is a spare"},
+                                                  {{"add-parity", "tank"}, "not complete"},
+                                                  {too_many, "can have 128"}}) {
+    EXPECT_SAYS(expect(2, command + Words{used, "--force"}), complaint);
+    EXPECT_TRUE(snapshot({used}) == before) << complaint;
+  }
+}
+
 TEST_F(Repair, NewMembersPassTheSameChecksAsAtCreation) {
   start();
   expect(0, {"fail", "tank", "0"});

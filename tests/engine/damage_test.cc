@@ -24,8 +24,9 @@ TEST(Scrub, BlamesAndHealsUpToHalfAsManyMembersAsThereAreParities) {
     std::map<int, Block> originals;  // By slot.
     for (const size_t count = dice.between(1, m / 2); originals.size() < count;) {
       const int slot = dice.between(0, k + m - 1);
-      if (originals.emplace(slot, array.disks[slot]->peek(at)).second)
+      if (originals.emplace(slot, array.disks[slot]->peek(at)).second) {
         array.disks[slot]->corrupt(at);
+      }
     }
     array.scrub();
 
@@ -73,8 +74,9 @@ TEST(Scrub, ReportsWhatItCannotDecideAndLeavesItAlone) {
     EXPECT_EQ(status.scrub.undecided_rows, 1U);
     ASSERT_EQ(status.undecided_rows.size(), 1U);
     EXPECT_EQ(status.undecided_rows[0].volume_offsets, row_offsets(status.geometry, 5));
-    for (size_t slot = 0; slot < before.size(); ++slot)
+    for (size_t slot = 0; slot < before.size(); ++slot) {
       EXPECT_TRUE(array.disks[slot]->peek(at) == before[slot]);
+    }
   }
 }
 
@@ -86,8 +88,9 @@ TEST(Verify, AReadHealsWhatItCanAndRefusesWhatItCannot) {
   EXPECT_EQ(array.read_all(), 0);
   EXPECT_EQ(array.rig.host.saved_blocks.size(), 1U);
 
-  for (const int position : {0, 1})
+  for (const int position : {0, 1}) {
     array.disk_of(4, position).fill_with_garbage(array.disk_offset(4), array.disk_offset(5));
+  }
   EXPECT_EQ(array.read(array.rig.geometry.volume_offset(4, 0), kBlockBytes), EIO);
 }
 

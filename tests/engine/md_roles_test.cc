@@ -1,17 +1,14 @@
 // Superblocks that md has left in disagreement.
 #include "assembly/assemble.h"
 #include "engine/filled_array.h"
-#include "format/wire.h"
 #include "sim/md_stand_in.h"
+#include "support/md_fields.h"
 
 namespace gfraid::sim {
 namespace {
 
-constexpr size_t kFeaturesAt = 8;
-constexpr size_t kNumberAt = 160;
-constexpr size_t kMemberUuidAt = 168;
-constexpr size_t kEventsAt = 200;
-constexpr size_t kRolesAt = 256;
+using namespace md_fields;
+
 constexpr uint16_t kFaulty = 0xfffe;
 constexpr uint32_t kNewNumber = 20;
 

@@ -156,8 +156,9 @@ TEST(Overlay, GivesEachBlockItsLastValue) {
       const bool zeros = random() % 2 == 0;
       overlay.set({first * kBlockBytes, end * kBlockBytes},
                   zeros ? std::nullopt : std::optional(step * kMiB));
-      for (uint64_t i = first; i < end; ++i)
+      for (uint64_t i = first; i < end; ++i) {
         model[i] = zeros ? kZeros : step * kMiB + (i - first) * kBlockBytes;
+      }
     }
     std::vector<uint64_t> found;
     while (found.size() < kBlocks) {

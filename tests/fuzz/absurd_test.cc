@@ -4,17 +4,13 @@
 
 #include "assembly/assemble.h"
 #include "control/messages.h"
-#include "format/wire.h"
 #include "fuzz/shelf.h"
+#include "support/md_fields.h"
 
 namespace gfraid::fuzz {
 namespace {
 
-constexpr size_t kMdSizeAt = 80;
-constexpr size_t kMdDataOffsetAt = 128;
-constexpr size_t kMdOwnOffsetAt = 144;
-constexpr size_t kMdMemberUuidAt = 168;
-constexpr size_t kMdEventsAt = 200;
+using namespace md_fields;
 
 // Of 2 data members and 1 parity.
 Shelf small_array() {
@@ -57,7 +53,7 @@ void expect_only_readable(Shelf& shelf) {
 }
 
 TEST(Absurd, SectorCountsDoNotWrapRoundToPlausibleSizes) {
-  for (const size_t offset : {kMdSizeAt, kMdDataOffsetAt, kMdOwnOffsetAt}) {
+  for (const size_t offset : {kSizeAt, kDataOffsetAt, kOwnOffsetAt}) {
     Shelf shelf = small_array();
     EXPECT_EQ(why_not_adopted(shelf), "");
     add_to_superblocks(shelf, offset, uint64_t{1} << 55);
@@ -67,7 +63,7 @@ TEST(Absurd, SectorCountsDoNotWrapRoundToPlausibleSizes) {
 
 TEST(Absurd, MdMembersThatShareAUuidAreRefused) {
   Shelf shelf = small_array();
-  store(shelf.disks[1]->blocks[kMdSuperblockOffset], kMdMemberUuidAt,
+  store(shelf.disks[1]->blocks[kMdSuperblockOffset], kMemberUuidAt,
         shelf.examine()[0].md->member_uuid());
   seal_as_md(*shelf.disks[1]);
   EXPECT_TRUE(why_not_adopted(shelf).starts_with("d0 and d1 have the same device UUID"));
@@ -89,7 +85,7 @@ TEST(Absurd, TheLastGenerationIsOnlyRead) {
 
 TEST(Absurd, MdsLastEventIsOnlyRead) {
   Shelf shelf = small_array();
-  add_to_superblocks(shelf, kMdEventsAt, UINT64_MAX - shelf.examine()[0].md->events());
+  add_to_superblocks(shelf, kEventsAt, UINT64_MAX - shelf.examine()[0].md->events());
   expect_only_readable(shelf);
 }
 

@@ -2,9 +2,9 @@
 // gfraid array that md has run.
 
 #include "assembly/assemble.h"
-#include "format/wire.h"
 #include "fuzz/shelf.h"
 #include "fuzz/targets.h"
+#include "support/md_fields.h"
 
 namespace gfraid::fuzz {
 namespace {
@@ -17,9 +17,9 @@ void check_sectors(const MdSuperblock& md, size_t field_at, uint64_t bytes) {
 }
 
 void check(const MdSuperblock& md) {
-  check_sectors(md, 80, md.member_data_bytes());
-  check_sectors(md, 128, md.data_offset());
-  check_sectors(md, 144, md.own_offset());
+  check_sectors(md, md_fields::kSizeAt, md.member_data_bytes());
+  check_sectors(md, md_fields::kDataOffsetAt, md.data_offset());
+  check_sectors(md, md_fields::kOwnOffsetAt, md.own_offset());
   const int slot = md.slot_of(md.member_number());
   GFRAID_CHECK(slot == kNoSlot || static_cast<uint32_t>(slot) < md.raid_disks());
   GFRAID_CHECK(!md.is_signed() && md.name().size() <= 32);

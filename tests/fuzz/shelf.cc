@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "format/wire.h"
 #include "journal/recovery.h"
+#include "support/md_fields.h"
 
 namespace gfraid::fuzz {
 namespace {
@@ -196,21 +197,8 @@ Task<std::string> Shelf::save_block(int /*slot*/, uint64_t /*volume_offset*/,
 }
 
 void seal_as_md(MemoryDisk& disk) {
-  constexpr size_t kSignatureAt = 197;
-  constexpr size_t kChecksumAt = 216;
-  constexpr size_t kRoleCountAt = 220;
   const auto found = disk.blocks.find(kMdSuperblockOffset);
-  if (found == disk.blocks.end()) return;
-  Block& block = found->second;
-  std::memset(&block[kSignatureAt], 0, 3);
-  store(block, kChecksumAt, uint32_t{0});
-  const size_t length =
-      std::min<size_t>(256 + size_t{2} * load<uint32_t>(block, kRoleCountAt), kBlockBytes);
-  uint64_t sum = 0;
-  for (size_t at = 0; at < length; at += 4) {
-    sum += length - at == 2 ? load<uint16_t>(block, at) : load<uint32_t>(block, at);
-  }
-  store(block, kChecksumAt, static_cast<uint32_t>(sum + (sum >> 32)));
+  if (found != disk.blocks.end()) md_fields::seal(found->second);
 }
 
 bool assemble_and_start(Shelf& shelf, const std::vector<Examined>& devices, bool force,

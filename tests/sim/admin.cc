@@ -15,8 +15,9 @@ bool asks_for_resync(const SimDisk* disk) {
   for (const uint64_t offset : kLabelOffsets) {
     const size_t size = label_size(disk->peek(offset)).value_or(kBlockBytes);
     Bytes bytes;
-    while (bytes.size() < size)
+    while (bytes.size() < size) {
       std::ranges::copy(disk->peek(offset + bytes.size()), std::back_inserter(bytes));
+    }
     std::optional<LabelCopy> copy = decode_label(bytes);
     if (copy && (!newest || copy->label.rank() > newest->rank())) newest = std::move(copy->label);
   }
@@ -95,8 +96,9 @@ class Meddler {
     if (member.path.empty() || member.record.state == MemberState::active) return;
     if (has_sound_predecessor(status, member) && stage_.margin() < 1) return;
     for (const MemberStatus& other : status.members) {
-      if (other.record.slot == member.record.slot && !other.path.empty())
+      if (other.record.slot == member.record.slot && !other.path.empty()) {
         stage_.lose(rig_.disk_at(other.path));
+      }
     }
     rig_.disk_at(member.path).set_fault(any_fault());
     stage_.count("failures of spares and rebuilding members");
@@ -131,8 +133,10 @@ class Meddler {
     } else if (choice < 63) {
       if (has_room) co_await add_disk();
     } else if (choice < 65) {
-      if (member.path.empty() || member.record.state != MemberState::active || stage_.margin() < 1)
+      if (member.path.empty() || member.record.state != MemberState::active ||
+          stage_.margin() < 1) {
         co_return;
+      }
       stage_.lose(rig_.disk_at(member.path));
       co_await array_.fail(uuid, !array_.status().parity_is_in_sync);
     } else if (choice < 72) {
@@ -225,8 +229,9 @@ Task<> nurse_to_health(Stage& stage) {
   }
   const ArrayStatus status = array.status();
   if (status.scrub.damaged_blocks != 0) violation("a second scrub still finds damage");
-  if (status.can_lose != status.geometry.parity_members)
+  if (status.can_lose != status.geometry.parity_members) {
     violation("the array does not regain its redundancy");
+  }
   co_await array.volume().flush();
   take_stock(stage);
 }

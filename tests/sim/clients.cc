@@ -8,8 +8,9 @@ using namespace std::chrono_literals;
 // Whether the client hears of a success. With enough members, nothing else is allowed (P1, P4).
 bool succeeded(const Stage& stage, Errno error, const char* request) {
   if (stage.has_crashed) return false;
-  if (error != 0 && !stage.cable_is_pulled)
+  if (error != 0 && !stage.cable_is_pulled) {
     violation(fmt::format("a {} failed: {}", request, describe_errno(error)));
+  }
   return error == 0;
 }
 

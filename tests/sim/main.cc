@@ -55,8 +55,9 @@ int main(int argc, char** argv) {
     sim::simulate(seed++, tally);
   } while (tally[sim::kPowerCuts] < cuts);
 
-  for (const auto& [what, count] : tally)
+  for (const auto& [what, count] : tally) {
     std::printf("%10llu  %s\n", static_cast<unsigned long long>(count), what.c_str());
+  }
   std::puts("no violation");
   return EXIT_SUCCESS;
 }

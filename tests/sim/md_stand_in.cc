@@ -3,14 +3,12 @@
 #include <algorithm>
 
 #include "format/md_superblock.h"
-#include "format/wire.h"
+#include "support/md_fields.h"
 
 namespace gfraid::sim {
 namespace {
 
-constexpr size_t kUpdateTimeAt = 192;
-constexpr size_t kResyncOffsetAt = 208;
-constexpr size_t kChecksumAt = 216;
+using namespace md_fields;
 
 std::optional<MdSuperblock> superblock_of(const SimDisk& disk) {
   return MdSuperblock::decode(disk.peek(kMdSuperblockOffset));
@@ -29,10 +27,7 @@ void stop_cleanly(SimDisk& disk, const MdSuperblock& newest) {
 
 void write_superblock_as_md(SimDisk& disk, Block block) {
   store(block, kUpdateTimeAt, uint64_t{1});
-  store(block, kChecksumAt, uint32_t{0});
-  uint64_t sum = 0;
-  for (size_t at = 0; at < kSectorBytes; at += 4) sum += load<uint32_t>(block, at);
-  store(block, kChecksumAt, static_cast<uint32_t>(sum + (sum >> 32)));
+  seal(block);
   disk.poke(kMdSuperblockOffset, block);
 }
 
@@ -82,8 +77,9 @@ void MdStandIn::check(const Oracle& oracle) const {
   const Geometry& geometry = rig_.geometry;
   for (uint64_t offset = 0; offset < geometry.member_data_bytes; offset += kBlockBytes) {
     const uint64_t at = rig_.data_offset + offset;
-    if (std::ranges::any_of(members_, [at](SimDisk* disk) { return disk->is_damaged(at); }))
+    if (std::ranges::any_of(members_, [at](SimDisk* disk) { return disk->is_damaged(at); })) {
       continue;
+    }
     const uint64_t slice = offset / geometry.slice_width_bytes();
     for (int position = 0; position < geometry.data_members; ++position) {
       oracle.check_durable(
@@ -91,8 +87,9 @@ void MdStandIn::check(const Oracle& oracle) const {
           member_at(slice, position)->peek(at));
     }
     for (int parity = 0; parity < geometry.rotating_parities && !dirty_; ++parity) {
-      if (parity_of(offset, parity) == member_at(slice, geometry.data_members + parity)->peek(at))
+      if (parity_of(offset, parity) == member_at(slice, geometry.data_members + parity)->peek(at)) {
         continue;
+      }
       violation(fmt::format("md takes the array for clean, but slice {} has wrong parity", slice));
     }
   }

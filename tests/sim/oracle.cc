@@ -43,8 +43,9 @@ Oracle::Moment Oracle::begin_write(uint64_t offset, std::span<const std::byte> b
 
 Oracle::Moment Oracle::begin_discard(Range bytes) {
   const Moment begun = now();
-  for (Sector& sector : sectors_of(bytes))
+  for (Sector& sector : sectors_of(bytes)) {
     sector.push_back({Kind::discarded, hash_of_zeros(), begun, kNever});
+  }
   return begun;
 }
 
@@ -75,8 +76,9 @@ void Oracle::end_flush(Moment begun) {
 Oracle::Moment Oracle::superseded_before(const Sector& sector, Moment moment) {
   Moment latest = 0;
   for (const Candidate& candidate : sector) {
-    if (candidate.kind == Kind::value && candidate.ended < moment)
+    if (candidate.kind == Kind::value && candidate.ended < moment) {
       latest = std::max(latest, candidate.begun);
+    }
   }
   return latest;
 }

@@ -125,8 +125,9 @@ Bytes Rig::random_bytes(size_t size) const {
   Bytes bytes(size);
   const uint64_t step = world.dice.next() | 1;
   uint64_t word = world.dice.next();
-  for (size_t at = 0; at < size; at += sizeof word, word += step)
+  for (size_t at = 0; at < size; at += sizeof word, word += step) {
     std::memcpy(&bytes[at], &word, sizeof word);
+  }
   return bytes;
 }
 

@@ -72,8 +72,9 @@ class Simulation {
 
   void run() {
     if (shape_.zeroes_cheaply && rig_.geometry.md_slots() == rig_.geometry.slots() &&
-        dice_.one_in(4))
+        dice_.one_in(4)) {
       begin_as_md_array();
+    }
     for (int life = 0; life < kLives; ++life) {
       rearrange_disks();
       if (dice_.one_in(100) && stage_.margin() >= 1) let_one_member_run_ahead();
@@ -172,8 +173,9 @@ class Simulation {
   // Between two lives, disks go missing, come back and change places.
   void rearrange_disks() {
     std::erase_if(unplugged_, [this](SimDisk* disk) {
-      if (stage_.margin() < 2 && (disk->has_unreadable_blocks() || disk->has_corrupt_blocks()))
+      if (stage_.margin() < 2 && (disk->has_unreadable_blocks() || disk->has_corrupt_blocks())) {
         return false;
+      }
       if (!dice_.one_in(2)) return false;
       rig_.disks.push_back(disk);
       return true;
@@ -277,8 +279,9 @@ class Simulation {
     MdStandIn md(rig_);
     for (int count = 0; count < 8; ++count) md_writes(md);
     for (SimDisk* disk : rig_.disks) {
-      for (const uint64_t offset : kLabelOffsets)
+      for (const uint64_t offset : kLabelOffsets) {
         disk->fill_with_garbage(offset, offset + kBlockBytes);
+      }
     }
     do {
       stage_.has_crashed = false;

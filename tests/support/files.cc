@@ -35,8 +35,9 @@ std::string contents_of(const fs::path& path) { return read_file(path, SIZE_MAX)
 
 void put_file(const fs::path& path, const std::string& contents) {
   fs::remove(path);
-  if (!(std::ofstream(path) << contents << std::flush))
+  if (!(std::ofstream(path) << contents << std::flush)) {
     throw Error("cannot write {}", path.string());
+  }
 }
 
 void overwrite(const fs::path& path, uint64_t offset, const std::string& bytes) {

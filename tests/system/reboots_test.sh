@@ -65,13 +65,21 @@ set_up() {
     write_file /srv/tank/first
 }
 
+check_options_hold_for_one_start() {
+    gfraid start old --read-only
+    systemctl --quiet is-active gfraid@old
+    expect "$(blockdev --getro /dev/gfraid/old)" 1
+    systemctl restart gfraid@old
+    expect "$(blockdev --getro /dev/gfraid/old)" 0
+}
+
 # `old` is mounted by hand and left to the shutdown, with a write that is not yet on it.
 after_reordering() {
     check_boot "healthy [UUUUUU]"
     expect_driver tank ublk
     systemctl --quiet is-enabled gfraid-scrub@tank.timer
     write_file /srv/tank/second
-    gfraid start old
+    step check_options_hold_for_one_start
     mount /dev/gfraid/old /srv/old
     write_file /srv/old/first
 }

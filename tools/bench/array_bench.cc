@@ -231,8 +231,9 @@ Report run_array_bench(const ArrayBenchOptions& options) {
       {"method", fmt::format("{} volume; {} chunks; log on; median of {}; results checked",
                              format_size(options.array.size_bytes),
                              format_size(options.array.chunk_bytes), options.rounds)}};
-  if (rounds < options.rounds)
+  if (rounds < options.rounds) {
     report.facts.emplace_back("interrupted", fmt::format("in round {}", rounds + 1));
+  }
   for (Measurement& measurement : measurements) report.rows.push_back(measurement.row());
   return report;
 }

@@ -138,8 +138,9 @@ class CodecBench {
   std::vector<Report::Row> measure_routing() {
     std::vector<Report::Row> rows;
     for (const Shape shape : options_.shapes) {
-      for (const Traffic& traffic : traffics(shape))
+      for (const Traffic& traffic : traffics(shape)) {
         rows.push_back(compare_backends(shape, traffic));
+      }
     }
     return rows;
   }

@@ -27,8 +27,9 @@ void FreeDisk::keep(uint64_t data_offset, uint64_t chunk_bytes, uint64_t stride)
 }
 
 void FreeDisk::submit(DiskRequest& request) {
-  if (request.operation == DiskRequest::Operation::zero)
+  if (request.operation == DiskRequest::Operation::zero) {
     zero({request.offset, request.offset + request.length});
+  }
   if (!request.parts.empty()) transfer(request);
   request.complete_soon(request.parts.empty() ? 0 : static_cast<int>(request.length));
 }

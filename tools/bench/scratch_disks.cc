@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "devices/access.h"
 #include "devices/claim.h"
+#include "format/wire.h"
 #include "free_disk.h"
 #include "member/disk_io.h"
 #include "member/file_disk.h"
@@ -27,7 +28,7 @@ Task<> require_zeros(std::shared_ptr<Disk> disk) {
   for (uint64_t at = 0; at < info.size_bytes; at += kStepBytes) {
     const Errno error = co_await perform(disk, DiskIo(Operation::read, at, blocks));
     if (error != 0) throw Error("cannot read {}: {}", info.path, describe_errno(error));
-    if (std::ranges::count(blocks.bytes(), std::byte{0}) == kStepBytes) continue;
+    if (is_zero(blocks.bytes())) continue;
     throw Error("{} holds data; nothing was written; name members whose first {} are all zeros",
                 info.path, format_size(info.size_bytes));
   }
