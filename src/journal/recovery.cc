@@ -65,12 +65,18 @@ Task<> scan(MemberLog& log, const Label& label) {
 
 struct Verdict {
   uint64_t last_to_redo = 0;
-  std::vector<Member*> damaged;  // They lack a commit that may have been written in place.
+  bool last_is_torn = false;
+  std::vector<Member*> damaged;  // They may lack a commit that was written in place.
 };
+
+bool can_spare(const std::vector<Member*>& members, const Label& label) {
+  return label.active_slots() - std::ranges::count_if(members, &Member::is_active) >=
+         label.geometry.data_members;
+}
 
 // A commit that a member lacks was torn by the cut, and none of it was written in place: unless a
 // later commit exists, or the members that lack it could not be read.
-Verdict judge(const std::vector<MemberLog>& logs) {
+Verdict judge(const std::vector<MemberLog>& logs, const Label& label) {
   std::map<uint64_t, std::bitset<kMaxMembers>> commits;
   for (const MemberLog& log : logs) {
     for (const FoundRecord& found : log.records) {
@@ -82,16 +88,21 @@ Verdict judge(const std::vector<MemberLog>& logs) {
       return commit.first <= up_to && commit.second[log.member->number()];
     });
   };
-  if (commits.empty()) return {};
-  const uint64_t last = commits.rbegin()->first;
+  const uint64_t last = commits.empty() ? 0 : commits.rbegin()->first;
   const bool last_is_torn = std::ranges::any_of(logs, [&](const MemberLog& log) {
     return !log.unreadable && lacks(log, last) && !lacks(log, last - 1);
   });
 
-  Verdict verdict{last_is_torn ? last - 1 : last};
+  Verdict verdict{last_is_torn ? last - 1 : last, last_is_torn};
+  std::vector<Member*> incomplete;
   for (const MemberLog& log : logs) {
-    if (lacks(log, verdict.last_to_redo)) verdict.damaged.push_back(log.member);
+    const bool is_damaged = lacks(log, verdict.last_to_redo);
+    if (is_damaged) verdict.damaged.push_back(log.member);
+    if (is_damaged || log.unreadable) incomplete.push_back(log.member);
   }
+  // A commit reaches a data member and every parity, so any k whole logs would show it. With fewer,
+  // a read error may hide one that nobody else has.
+  if (!can_spare(incomplete, label)) verdict.damaged = std::move(incomplete);
   return verdict;
 }
 
@@ -100,8 +111,7 @@ Verdict judge(const std::vector<MemberLog>& logs) {
 Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger, bool force) {
   if (damaged.empty()) co_return 0;
   const Label& label = ledger.label();
-  const auto needed = std::ranges::count_if(damaged, &Member::is_active);
-  if (label.active_slots() - needed >= label.geometry.data_members) {
+  if (can_spare(damaged, label)) {
     for (Member* member : damaged) member->fail(FailureCause::damaged_log);
     co_return co_await ledger.commit();
   }
@@ -169,9 +179,11 @@ Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force) {
   if (error != 0) co_return error;
   std::erase_if(logs, [](const MemberLog& log) { return log.member->has_failed(); });
 
-  const Verdict verdict = judge(logs);
+  const Verdict verdict = judge(logs, ledger.label());
   error = co_await work_around(verdict.damaged, ledger, force);
   if (error != 0) co_return error;
+  if (verdict.last_is_torn)
+    log::info("{}: discarding the last commit, which is torn", ledger.name());
   if (verdict.last_to_redo > 0) {
     log::info("{}: redoing {} commits from the log", ledger.label().name, verdict.last_to_redo);
   }

@@ -174,6 +174,33 @@ TEST(Recovery, NeverRedoesPartOfADamagedLog) {
   EXPECT_EQ(array.read_all(), 0);
 }
 
+// The data member's log ends in a read error, and the parity's is absent or does too.
+TEST(Recovery, NeverRedoesALogThatMayHideACommit) {
+  for (const bool parity_is_absent : {true, false}) {
+    FilledArray array({.parity_members = 1});
+    for (int i = 0; i < 2; ++i) array.write(0, kBlockBytes);
+    array.cut_power();
+    const int parity = array.rig.geometry.data_members;
+    for (const int position : {0, parity}) {
+      array.disk_of(0, position).make_unreadable(kLogOffset + 2 * kBlockBytes);
+    }
+    if (parity_is_absent) array.unplug(array.rig.geometry.slot_of(0, parity));
+    ASSERT_THROW(array.start(), Error) << parity_is_absent;
+    array.start(true);
+    EXPECT_EQ(array.read_all(), 0);
+  }
+}
+
+TEST(Recovery, KeepsAMemberWhoseUnreadableLogHidesNothing) {
+  FilledArray array({.parity_members = 1});
+  array.write(0, kBlockBytes);
+  array.cut_power();
+  array.disk_of(0, 0).make_unreadable(kLogOffset + 2 * kBlockBytes);
+  array.start();
+  EXPECT_EQ(array.status().state, ArrayState::healthy);
+  EXPECT_EQ(array.read_all(), 0);
+}
+
 TEST(Recovery, DropsAMemberWhoseLogHasRotted) {
   FilledArray array;
   for (int i = 0; i < 3; ++i) array.write(0, kBlockBytes);
