@@ -52,11 +52,16 @@ uint64_t block_device_bytes(int fd) {
   return ioctl(fd, BLKGETSIZE64, &bytes) == 0 ? bytes : 0;
 }
 
+// Tried past the file's end, where it changes nothing. NFSv3 and exFAT, for two, cannot.
+bool can_punch_holes(int fd, uint64_t size_bytes) {
+  const auto past_end = static_cast<off_t>(round_up(size_bytes, kMiB));
+  return fallocate(fd, kDeallocate, past_end, kBlockBytes) == 0 || errno != EOPNOTSUPP;
+}
+
 DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
   DiskInfo info{.path = path,
                 .size_bytes = static_cast<uint64_t>(status.st_size),
-                .sector_bytes = kSectorBytes,
-                .zeroes_cheaply = true};
+                .sector_bytes = kSectorBytes};
   if (S_ISBLK(status.st_mode)) {
     info.size_bytes = block_device_bytes(fd);
     int sector_bytes = 0;
@@ -64,6 +69,8 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
     info.rotational = queue_attribute(status.st_rdev, "rotational") != 0;
     info.zeroes_cheaply = queue_attribute(status.st_rdev, "write_zeroes_max_bytes") != 0 &&
                           queue_attribute(status.st_rdev, "discard_max_bytes") != 0;
+  } else {
+    info.zeroes_cheaply = can_punch_holes(fd, info.size_bytes);
   }
   return info;
 }

@@ -103,9 +103,23 @@ test_late_disks() {
     gfraid stop tank
 }
 
+test_files_that_cannot_have_holes() {
+    local written
+    mount -t ramfs ramfs /mnt
+    truncate -s 8M /mnt/{a,b,c}
+    gfraid create thick --parity 1 /mnt/{a,b,c}
+    gfraid start thick
+    gfraid wait thick
+    blkdiscard /dev/gfraid/thick
+    written=$(gfraid status thick --json | jq .member_bytes_written)
+    expect 0 '' test "$written" -lt $((4 << 20))
+    gfraid stop thick
+}
+
 modprobe --all loop ext4 raid456
 test_overlap_and_use
 test_stable_names_and_import
 test_a_mounted_volume
 test_md_has_taken_the_members
 test_late_disks
+test_files_that_cannot_have_holes
