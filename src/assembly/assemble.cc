@@ -18,7 +18,11 @@ Uuid only_array(const std::vector<Examined>& devices) {
                   device.path());
     }
   }
-  return first != nullptr ? *first->array_uuid() : Uuid();
+  if (first != nullptr) return *first->array_uuid();
+  for (const Examined& device : devices) {
+    if (device.later_array) return *device.later_array;
+  }
+  return {};
 }
 
 class Assembler {
@@ -26,7 +30,7 @@ class Assembler {
   Assembler(const std::vector<Examined>& devices, const Uuid& uuid)
       : devices_(devices), uuid_(uuid) {
     for (const Examined& device : devices) {
-      if (device.is_too_new) throw Error("{}: {}", device.path(), device.problem);
+      device.require_known_format(uuid);
       if (device.copy && device.array_uuid() == uuid) labelled_.push_back(&device);
     }
     if (labelled_.empty()) {

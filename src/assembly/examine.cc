@@ -31,9 +31,9 @@ Task<> read_label(Examined& device, int index) {
   std::optional<LabelCopy> copy;
   try {
     copy = decode_label(blocks.bytes());
-  } catch (const Error& error) {
+  } catch (const LaterFormat& error) {
     device.problem = error.what();
-    device.is_too_new = true;
+    device.later_array = error.array_uuid;
   }
   if (!copy) {
     if (device.problem.empty()) device.problem = "its label is damaged";
@@ -53,6 +53,10 @@ std::optional<Uuid> Examined::array_uuid() const {
   return std::nullopt;
 }
 
+void Examined::require_known_format(const Uuid& array) const {
+  if (later_array == array) throw Error("{}: {}", path(), problem);
+}
+
 Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks) {
   std::vector<Examined> devices(disks.size());
   TaskGroup reads;
@@ -69,7 +73,7 @@ Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks) {
     const bool is_leftover =
         device.copy && device.md && device.md->array_uuid() != device.array_uuid();
     if (is_leftover) device.problem = "md has since made it part of another array";
-    if (device.is_too_new || is_leftover) device.copy.reset();
+    if (device.later_array || is_leftover) device.copy.reset();
     if (device.copy) device.problem.clear();
   }
   co_return devices;

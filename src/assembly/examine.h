@@ -20,11 +20,13 @@ struct Examined {
   int copy_index = 0;             // Which of the two that is.
   int intact_copies = 0;
   std::optional<MdSuperblock> md;
-  std::string problem;      // Why there is no label, if the cause is not simply that it has none.
-  bool is_too_new = false;  // It has a label that needs a later gfraid.
+  std::string problem;  // Why there is no label, if the cause is not simply that it has none.
+  std::optional<Uuid> later_array;  // The one that its label names, if that needs a later gfraid.
 
   // By its label, or else by its md superblock.
   std::optional<Uuid> array_uuid() const;
+  // Throws Error if it shows that a later gfraid has run that array.
+  void require_known_format(const Uuid& array) const;
   const std::string& path() const { return disk->info().path; }
   // As the device of the member `uuid`.
   Assembly::Seat seat(const Uuid& uuid) const {

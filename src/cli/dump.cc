@@ -42,7 +42,7 @@ void require_safe_output(const Arguments& arguments) {
   const std::vector<Examined> found = open_available({&path, 1}, FileDisk::Access::peek, ignored);
   const auto is_output = [&](const std::string& device) { return share_storage(device, path); };
   if (std::ranges::any_of(arguments.devices, is_output) ||
-      (!found.empty() && (found[0].array_uuid() || found[0].is_too_new))) {
+      (!found.empty() && (found[0].array_uuid() || found[0].later_array))) {
     throw Error("{} is a member of an array, and dump writes to none; name another output",
                 is_standard ? "standard output" : path);
   }
@@ -100,7 +100,7 @@ Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
       open_available(arguments.devices, FileDisk::Access::read_only, notes);
   for (const std::string& note : notes) warn("{}", note);
   const auto any = [&](auto has) { return std::ranges::any_of(devices, has); };
-  const bool has_label = any([](const Examined& d) { return d.copy || d.is_too_new; });
+  const bool has_label = any([](const Examined& d) { return d.copy || d.later_array; });
   const bool has_superblock = any([](const Examined& d) { return d.md.has_value(); });
   if (arguments.as_md || (has_superblock && !has_label)) {
     return assemble_from_md(devices, "md", arguments.force ? MdPurpose::salvage : MdPurpose::read,

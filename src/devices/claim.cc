@@ -16,7 +16,7 @@ int descriptor_of(const Examined& device) { return dynamic_cast<FileDisk&>(*devi
 
 std::optional<std::string> contents_of(const Examined& device) {
   if (device.copy) return fmt::format("a member of the gfraid array {}", device.copy->label.name);
-  if (device.is_too_new) return "a member of an array from a later gfraid";
+  if (device.later_array) return "a member of an array from a later gfraid";
   if (device.md) return fmt::format("a member of the md array {}", device.md->name());
   return find_signature(descriptor_of(device), device.path());
 }

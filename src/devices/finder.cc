@@ -102,6 +102,7 @@ void look_elsewhere(Sighting& sighting, const Uuid& array_uuid,
     const auto batch =
         std::span(paths).subspan(first, std::min(kPeeksAtOnce, paths.size() - first));
     for (Examined& device : open_available(batch, FileDisk::Access::peek, unreadable)) {
+      device.require_known_format(array_uuid);
       if (device.array_uuid() == array_uuid &&
           !has_member(std::span(sighting.devices).first(settled), member_uuid(device))) {
         keep(sighting, std::move(device));
@@ -131,7 +132,7 @@ Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& kn
 
   Sighting sighting;
   for (Examined& device : open_available(paths, FileDisk::Access::peek, sighting.notes)) {
-    if (device.is_too_new) throw Error("{}: {}", device.path(), device.problem);
+    device.require_known_format(array_uuid);
     if (device.array_uuid() == array_uuid) {
       keep(sighting, std::move(device));
     } else {

@@ -112,7 +112,6 @@ DiskHeader to_disk(const Label& label, const Uuid& member_uuid) {
   const Geometry& geometry = label.geometry;
   DiskHeader header{.magic = kMagic,
                     .version = kFormatVersion,
-
                     .data_members = static_cast<uint8_t>(geometry.data_members),
                     .parity_members = static_cast<uint8_t>(geometry.parity_members),
                     .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
@@ -144,7 +143,6 @@ Label from_disk(const DiskHeader& header) {
   return {.array_uuid = header.array_uuid,
           .name = {header.name.begin(), std::ranges::find(header.name, '\0')},
           .created_unix_time = header.created_unix_time,
-
           .geometry = {header.data_members, header.parity_members, header.rotating_parities,
                        header.chunk_bytes, header.sector_bytes, header.member_data_bytes},
           .region_bytes = header.region_bytes,
@@ -350,10 +348,11 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
   const auto header = load<DiskHeader>(bytes);
   if (header.crc != crc32c(bytes.subspan(kChecksummedFrom))) return std::nullopt;
   if (header.version != kFormatVersion || header.incompatible_features != 0) {
-    throw Error(
-        "its label has format version {} and features {:#x}, but this gfraid knows only version {} "
-        "with none; install a later gfraid",
-        header.version, header.incompatible_features, kFormatVersion);
+    throw LaterFormat(Error("its label has format version {} and features {:#x}, but this gfraid "
+                            "knows only version {} "
+                            "with none; install a later gfraid",
+                            header.version, header.incompatible_features, kFormatVersion),
+                      header.array_uuid);
   }
 
   Label label = from_disk(header);

@@ -176,8 +176,13 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
 // How many bytes the label has that begins with `first_block`, if one does.
 std::optional<size_t> label_size(std::span<const std::byte> first_block);
 
-// Nothing if the bytes are no label, or a damaged one. Throws Error for a label that is intact but
-// needs a later version of gfraid.
+// A label that is intact, but needs a later version of gfraid.
+struct LaterFormat : Error {
+  LaterFormat(Error error, const Uuid& array) : Error(std::move(error)), array_uuid(array) {}
+  Uuid array_uuid;
+};
+
+// Nothing if the bytes are no label, or a damaged one. Throws LaterFormat.
 std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes);
 
 }  // namespace gfraid

@@ -10,6 +10,8 @@
 
 #include "cli/fixture.h"
 #include "control/socket.h"
+#include "format/md_superblock.h"
+#include "format/wire.h"
 #include "frontend/listener.h"
 
 namespace gfraid::test {
@@ -124,6 +126,31 @@ TEST_F(Daemon, MembersAreFoundUnderOtherNames) {
   const std::string config = contents_of(config_path());
   EXPECT_NE(config.find(report.members[0].uuid + " = \"" + path("renamed")), std::string::npos);
   EXPECT_TRUE(config.ends_with("# mine\n"));
+}
+
+TEST_F(Daemon, ALaterFormatStopsOnlyItsOwnArray) {
+  constexpr size_t kCrcAt = 8;
+  constexpr size_t kVersionAt = 16;
+  constexpr size_t kArrayUuidAt = 32;
+  create_filled(2, 1);
+  std::string label = contents_of(disks_[0]).substr(kLabelOffsets[0], kBlockBytes);
+  const auto change_label = [&](size_t at) {
+    const auto bytes = std::as_writable_bytes(std::span(label));
+    bytes[at] ^= std::byte{3};
+    store(bytes, kCrcAt, crc32c(bytes.subspan(kCrcAt + sizeof(uint32_t))));
+    overwrite(disks_[0], kLabelOffsets[0], label);
+  };
+  change_label(kVersionAt);
+  EXPECT_SAYS(expect(2, {"start", "tank", "--force"}), "install a later gfraid");
+  EXPECT_SAYS(expect(2, {"dump", disks_[0]}), "install a later gfraid");
+  fs::rename(disks_[0], path("moved"));
+  EXPECT_SAYS(expect(2, {"start", "tank"}), "install a later gfraid");
+  fs::rename(path("moved"), disks_[0]);
+
+  change_label(kArrayUuidAt);
+  overwrite(disks_[0], kMdSuperblockOffset, std::string(kBlockBytes, 0));
+  EXPECT_SAYS(expect(0, {"start", "tank"}), "degraded [_UU]");
+  EXPECT_TRUE(serves_data());
 }
 
 TEST_F(Daemon, AMissingFileIsNotWaitedForAndTooManyAreRefused) {
