@@ -95,6 +95,7 @@ class Assembler {
     const uint64_t needed_bytes = member.data_offset + assembly_.label.geometry.member_data_bytes;
     const bool is_current = own.generation >= assembly_.label.base_generation;
     if (device.disk->info().size_bytes < needed_bytes) {
+      if (!member.is_live()) member.rule_out_catching_up();
       refuse(member, device, FailureCause::truncated);
     } else if (member.state == MemberState::spare || (member.is_live() && is_current)) {
       assembly_.seats.push_back(device.seat(member.uuid));

@@ -173,6 +173,9 @@ ExitCode create(const Arguments& arguments) {
 ExitCode adopt(const Arguments& arguments) {
   const std::vector<Examined> devices =
       open_all(member_paths(arguments.devices), arguments.dry_run ? read_only : read_write);
+  for (const Examined& device : devices) {
+    if (device.md) device.require_known_format(device.md->array_uuid());
+  }
   if (!arguments.force) require_not_adopted(devices);
   SystemHost host;
   const Assembly assembly = assemble_from_md(devices, arguments.name, MdPurpose::adopt, host);
@@ -235,8 +238,13 @@ ExitCode destroy(const Arguments& arguments) {
   const Sighting sighting = find_members(config.array_uuid, config.members);
   for (const std::string& note : sighting.notes) warn("{}", note);
   std::vector<std::string> paths;
-  paths.reserve(sighting.devices.size());
-  for (const Examined& device : sighting.devices) paths.push_back(device.path());
+  for (const Examined& device : sighting.devices) {
+    if (const auto why = sighting.counts_on(device) ? std::nullopt : sign_of_reuse(device)) {
+      warn("{} is left alone, because {}", device.path(), *why);
+    } else {
+      paths.push_back(device.path());
+    }
+  }
   std::vector<Examined> members = open_all(paths, read_write);
   std::erase_if(members, [&](const Examined& d) { return d.array_uuid() != config.array_uuid; });
 

@@ -29,30 +29,34 @@ Sighting await_members(const Config& config, const StopSignal& stop) {
   return sighting;
 }
 
-// A member that the admin has removed is not the array's to take.
-std::vector<std::string> paths_to_open(const Sighting& sighting) {
-  std::vector<std::string> paths;
+// A member that the admin has removed is not the array's to take. Nor does it matter if someone
+// else has a device that the array does not count on.
+std::vector<Examined> open_members(Sighting& sighting, FileDisk::Access access) {
+  std::vector<std::string> needed;
+  std::vector<std::string> others;
   for (const Examined& device : sighting.devices) {
-    const MemberRecord* record =
-        device.copy ? sighting.label()->find(device.copy->member_uuid) : nullptr;
-    if (record == nullptr || record->state != MemberState::removed) paths.push_back(device.path());
+    const MemberRecord* record = sighting.record_of(device);
+    if (record != nullptr && record->state == MemberState::removed) continue;
+    (sighting.counts_on(device) ? needed : others).push_back(device.path());
   }
-  return paths;
+  std::vector<Examined> devices = open_available(needed, access, sighting.notes);
+  std::ranges::move(open_available(others, access, sighting.notes, IfBusy::leave_out),
+                    std::back_inserter(devices));
+  return devices;
 }
 
-void leave_out_reused_members(Assembly& assembly, const std::vector<Examined>& devices) {
-  std::erase_if(assembly.returning, [&](const Assembly::Seat& seat) {
+// Those that the array would overwrite without being asked: members that return, and spares.
+void leave_out_reused_devices(Assembly& assembly, const std::vector<Examined>& devices) {
+  const auto is_reused = [&](const Assembly::Seat& seat) {
+    if (assembly.label.find(seat.uuid)->is_live()) return false;
     const Examined& device = *std::ranges::find(devices, seat.disk, &Examined::disk);
-    std::string why;
-    try {
-      if (const auto contents = new_contents_of(device)) why = "it now holds " + *contents;
-    } catch (const Error& error) {
-      why = error.what();
-    }
-    if (why.empty()) return false;
-    assembly.notes.push_back(fmt::format("{} is left out, because {}", device.path(), why));
-    return true;
-  });
+    const std::optional<std::string> why = sign_of_reuse(device);
+    if (why)
+      assembly.notes.push_back(fmt::format("{} is left out, because {}", device.path(), *why));
+    return why.has_value();
+  };
+  std::erase_if(assembly.returning, is_reused);
+  std::erase_if(assembly.seats, is_reused);
 }
 
 }  // namespace
@@ -62,8 +66,7 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
   Sighting sighting = await_members(config, stop);
   using enum FileDisk::Access;
   const std::vector<Examined> devices =
-      open_available(paths_to_open(sighting),
-                     config.engine.array.read_only ? read_only : read_write, sighting.notes);
+      open_members(sighting, config.engine.array.read_only ? read_only : read_write);
   for (const std::string& note : sighting.notes) log::warning("{}", note);
   if (devices.empty()) {
     throw Error(
@@ -73,7 +76,7 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
   }
   Assembly assembly = assemble(devices, config.array_uuid, force, host);
   assembly.require_enough_members();
-  leave_out_reused_members(assembly, devices);
+  leave_out_reused_devices(assembly, devices);
   return assembly;
 }
 

@@ -66,13 +66,14 @@ std::vector<Examined> open_all(std::span<const std::string> paths, Access access
 }
 
 std::vector<Examined> open_available(std::span<const std::string> paths, Access access,
-                                     std::vector<std::string>& notes) {
+                                     std::vector<std::string>& notes, IfBusy if_busy) {
   std::vector<std::shared_ptr<Disk>> disks;
   for (const std::string& path : paths) {
     try {
       disks.push_back(open_device(path, access));
-    } catch (const DiskBusy&) {
-      throw;
+    } catch (const DiskBusy& error) {
+      if (if_busy == IfBusy::refuse) throw;
+      notes.emplace_back(error.what());
     } catch (const Error& error) {
       notes.emplace_back(error.what());
     }

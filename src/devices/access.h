@@ -15,9 +15,12 @@ namespace gfraid {
 // Every device must open, and none may be named twice. Throws Error.
 std::vector<Examined> open_all(std::span<const std::string> paths, FileDisk::Access access);
 
-// Leaves out those that are missing or unopenable, with the reason in `notes`. One that is in use
-// is an Error, since going on without it would set the array at odds with whoever has it.
+// Going on without a member that is in use would set the array at odds with whoever has it.
+enum class IfBusy { refuse, leave_out };
+
+// Leaves out those that are missing or unopenable, with the reason in `notes`. Throws Error.
 std::vector<Examined> open_available(std::span<const std::string> paths, FileDisk::Access access,
-                                     std::vector<std::string>& notes);
+                                     std::vector<std::string>& notes,
+                                     IfBusy if_busy = IfBusy::refuse);
 
 }  // namespace gfraid

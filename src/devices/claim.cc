@@ -12,6 +12,10 @@ namespace {
 
 int descriptor_of(const Examined& device) { return dynamic_cast<FileDisk&>(*device.disk).fd(); }
 
+std::optional<std::string> new_contents_of(const Examined& member) {
+  return find_signature(descriptor_of(member), member.path(), member.md ? "linux_raid_member" : "");
+}
+
 }  // namespace
 
 std::optional<std::string> contents_of(const Examined& device) {
@@ -21,8 +25,13 @@ std::optional<std::string> contents_of(const Examined& device) {
   return find_signature(descriptor_of(device), device.path());
 }
 
-std::optional<std::string> new_contents_of(const Examined& member) {
-  return find_signature(descriptor_of(member), member.path(), member.md ? "linux_raid_member" : "");
+std::optional<std::string> sign_of_reuse(const Examined& member) {
+  try {
+    if (const auto contents = new_contents_of(member)) return "it now holds " + *contents;
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
 }
 
 Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array)

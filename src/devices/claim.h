@@ -12,9 +12,9 @@ namespace gfraid {
 
 // What a device holds, if that is anything with a signature.
 std::optional<std::string> contents_of(const Examined& device);
-// What has been put on a former member since it left, if anything: a partition table or a file
-// system may well spare its labels, and even its md superblock.
-std::optional<std::string> new_contents_of(const Examined& member);
+// Why a spare or a former member must be left alone, if it must: a partition table or a file system
+// may well spare its labels, and even its md superblock.
+std::optional<std::string> sign_of_reuse(const Examined& member);
 
 // Exclusive hold of devices that may be overwritten.
 class Claim {

@@ -81,10 +81,11 @@ void keep(Sighting& sighting, Examined device) {
   }
 }
 
+bool is_from_md(const Examined& device) { return device.md && !device.md->is_signed(); }
+
 // If md has run the array, it may have put a disk that no label knows in the place of one that is
 // still here.
 bool is_complete(const Sighting& sighting) {
-  const auto is_from_md = [](const Examined& d) { return d.md && !d.md->is_signed(); };
   if (std::ranges::any_of(sighting.devices, is_from_md)) return false;
   const Label* label = sighting.label();
   return label != nullptr && std::ranges::all_of(label->members, [&](const MemberRecord& member) {
@@ -123,6 +124,16 @@ bool is_awaited(const Sighting& sighting, const KnownMember& member) {
 
 const Label* Sighting::label() const {
   return devices.empty() ? nullptr : newest_label(devices, devices.front().array_uuid().value());
+}
+
+const MemberRecord* Sighting::record_of(const Examined& device) const {
+  const Label* newest = label();
+  return device.copy && newest != nullptr ? newest->find(device.copy->member_uuid) : nullptr;
+}
+
+bool Sighting::counts_on(const Examined& device) const {
+  const MemberRecord* record = record_of(device);
+  return !device.copy || is_from_md(device) || (record != nullptr && record->is_live());
 }
 
 Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known) {

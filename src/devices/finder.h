@@ -24,6 +24,10 @@ struct Sighting {
 
   // The newest that any of the devices has, if one has any.
   const Label* label() const;
+  // Null unless that label lists the device.
+  const MemberRecord* record_of(const Examined& device) const;
+  // False for spares and former members, which someone may have put to another use.
+  bool counts_on(const Examined& device) const;
 };
 
 // Looks at the known paths. For members that are not there it looks at the files beside those that

@@ -161,9 +161,7 @@ class Engine final : public Array {
 
   void notice_vanished_members() const {
     const std::shared_ptr<const Roster> roster = ledger_.roster();
-    for (const auto& member : roster->members()) {
-      if (!member->disk()->is_present()) member->fail(FailureCause::vanished);
-    }
+    for (const auto& member : roster->members()) member->check_presence();
   }
 
   // Empties the log, and clears the bits of the regions that have gone quiet.

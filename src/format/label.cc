@@ -256,7 +256,7 @@ std::string Failure::describe() const {
     case FailureCause::timeout:
       return "it did not answer in time";
     case FailureCause::vanished:
-      return "it was deleted, unplugged or cut short";
+      return "it was deleted or unplugged";
     case FailureCause::truncated:
       return "it is smaller than it was";
     case FailureCause::outdated:

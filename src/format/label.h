@@ -2,6 +2,7 @@
 // changes atomically. Every member has two copies, written in turn. See docs/format.md.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -102,6 +103,8 @@ struct MemberRecord {
   History left_history;
 
   bool is_live() const { return state == MemberState::active || state == MemberState::rebuilding; }
+  // For a device that has lost bytes: its size can be restored, but they cannot.
+  void rule_out_catching_up() { backlog = std::max(backlog, Backlog::everything); }
   bool operator==(const MemberRecord&) const = default;
 };
 

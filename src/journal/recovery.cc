@@ -117,8 +117,9 @@ Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger, boo
   }
   if (!force) {
     throw Error(
-        "the log of {} on {} is damaged, and no member can be spared. Stripes that were being "
-        "written at the crash may read wrong; accept that with --force, then check the file system",
+        "the log of {} on {} is damaged, and no member can be spared. If the array was cut off, "
+        "stripes that were being written may read wrong; accept that with --force, then check the "
+        "file system",
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());

@@ -42,6 +42,9 @@ class DiskRequest {
   ~DiskRequest() = default;
 };
 
+// What has become of a disk since it was opened. One that is gone was deleted or unplugged.
+enum class Presence { whole, gone, shrunk };
+
 // Any executor may call it.
 class Disk {
  public:
@@ -52,8 +55,8 @@ class Disk {
   // The request completes later on the caller's executor, or never.
   virtual void submit(DiskRequest& request) = 0;
 
-  // False if it has been deleted, unplugged or cut short since it was opened. Does not block.
-  virtual bool is_present() const = 0;
+  // Does not block.
+  virtual Presence presence() const = 0;
 };
 
 }  // namespace gfraid

@@ -177,15 +177,17 @@ void FileDisk::submit(DiskRequest& request) {
   io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
 }
 
-bool FileDisk::is_present() const {
+Presence FileDisk::presence() const {
   // From what the kernel knows, without asking a network or FUSE file system that may hang.
   struct statx status{};
   if (statx(fd_.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
             STATX_TYPE | STATX_NLINK | STATX_SIZE, &status) != 0) {
-    return false;
+    return Presence::gone;
   }
-  if (S_ISBLK(status.stx_mode)) return block_device_bytes(fd_.get()) >= info_.size_bytes;
-  return status.stx_nlink > 0 && status.stx_size >= info_.size_bytes;
+  const bool is_block_device = S_ISBLK(status.stx_mode);
+  const uint64_t size_bytes = is_block_device ? block_device_bytes(fd_.get()) : status.stx_size;
+  if (is_block_device ? size_bytes == 0 : status.stx_nlink == 0) return Presence::gone;
+  return size_bytes < info_.size_bytes ? Presence::shrunk : Presence::whole;
 }
 
 }  // namespace gfraid

@@ -31,7 +31,7 @@ class FileDisk final : public Disk {
 
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
-  bool is_present() const override;
+  Presence presence() const override;
 
   int fd() const { return fd_.get(); }
 

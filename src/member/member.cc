@@ -40,6 +40,13 @@ void Member::fail(FailureCause cause, Errno error) {
   failed_ = true;
 }
 
+bool Member::check_presence() {
+  const Presence presence = disk_->presence();
+  if (presence == Presence::gone) fail(FailureCause::vanished);
+  if (presence == Presence::shrunk) fail(FailureCause::truncated);
+  return presence == Presence::whole;
+}
+
 void Member::fail_if(Errno error, FailureCause cause) {
   if (error != 0) fail(error == kOverdue ? FailureCause::timeout : cause, error);
 }
@@ -65,10 +72,8 @@ Task<Errno> Member::read(DiskIo io) {
   const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
   // Whatever the result: a file that was cut short reads as zeros where a write has extended it
   // again.
-  const bool is_present = disk_->is_present();
-  if (!is_present || means_disk_is_gone(error)) {
+  if (!check_presence() || means_disk_is_gone(error)) {
     ++read_errors_;
-    if (!is_present) fail(FailureCause::vanished);
     fail_if(error, FailureCause::read_error);
   }
   // A disk that has just failed a flush may have dropped its cache, and answered with old bytes.
@@ -154,7 +159,7 @@ Task<> Member::flush() {
   if (error != 0) ++write_errors_;
   fail_if(error, FailureCause::flush_error);
   // A deleted file takes writes and flushes, and loses them when it is closed.
-  if (!disk_->is_present()) fail(FailureCause::vanished);
+  check_presence();
 }
 
 }  // namespace gfraid

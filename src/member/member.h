@@ -48,6 +48,8 @@ class Member {
   bool has_failed() const { return failed_; }
   // The first cause stands.
   void fail(FailureCause cause, Errno error = 0);
+  // Fails it, and returns false, if its disk is gone or has shrunk.
+  bool check_presence();
   Failure failure() const;
   // The ledger has durably stopped relying on it, whether or not it had failed.
   void settle();

@@ -206,6 +206,10 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
     record->failure.unix_time = host_.unix_time();
     record->left_generation = missed.base_generation;
     record->left_history = missed.history;
+    if (departure.failure.cause == FailureCause::truncated ||
+        (departure.member && departure.member->disk()->presence() == Presence::shrunk)) {
+      record->rule_out_catching_up();
+    }
     if (departure.member) record->errors = departure.member->errors();
     std::erase_if(posts_, [&](const Post& post) { return post.member == departure.member; });
   }

@@ -143,6 +143,7 @@ TEST_F(Daemon, ALaterFormatStopsOnlyItsOwnArray) {
   change_label(kVersionAt);
   EXPECT_SAYS(expect(2, {"start", "tank", "--force"}), "install a later gfraid");
   EXPECT_SAYS(expect(2, {"dump", disks_[0]}), "install a later gfraid");
+  EXPECT_SAYS(expect(2, Words{"adopt", "tank", "--force"} + disks_), "install a later gfraid");
   fs::rename(disks_[0], path("moved"));
   EXPECT_SAYS(expect(2, {"start", "tank"}), "install a later gfraid");
   fs::rename(path("moved"), disks_[0]);

@@ -1,7 +1,11 @@
 // The life of an array: failures, spares, rebuilds, replacements and scrubs.
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <sstream>
 
+#include "base/file_descriptor.h"
 #include "cli/fixture.h"
 
 namespace gfraid::test {
@@ -182,6 +186,57 @@ TEST_F(Repair, ReplaceKeepsTheRedundancyAndUpdatesTheConfig) {
   expect_whole();
   EXPECT_NE(contents_of(config_path()).find(disk), std::string::npos);
   EXPECT_EQ(contents_of(config_path()).find(disks_[1]), std::string::npos);
+}
+
+TEST_F(Repair, AMemberThatWasCutShortIsRebuiltInFull) {
+  const uintmax_t size_bytes = fs::file_size(disks_[0]);
+  const auto cut_short = [&](int slot) { fs::resize_file(disks_[slot], 5 * kMiB); };
+  start();
+  expect(0, {"fail", "tank", "0"});
+  cut_short(1);
+  EXPECT_TRUE(serves_data());
+  stop();
+  cut_short(0);
+  cut_short(2);
+  start();
+  stop();
+
+  for (const int slot : {0, 1, 2}) fs::resize_file(disks_[slot], size_bytes);
+  start();
+  follow_the_advice();
+}
+
+TEST_F(Repair, SparesAndFormerMembersInOtherUseAreLeftAlone) {
+  start();
+  const std::string spare = new_disk();
+  expect(0, {"add", "tank", spare});
+  stop();
+  // One partition, from 1 MiB on. Its table spares the labels.
+  const auto partition = [](const std::string& disk) {
+    overwrite(disk, 0, std::string(kSectorBytes, 0));
+    overwrite(disk, 450, std::string("\x83\0\0\0\0\x08\0\0\0\x20", 10));
+    overwrite(disk, 510, "\x55\xaa");
+  };
+  partition(spare);
+  unplug(0);
+  start();
+  EXPECT_EQ(status().map(), "[_UUUUU]");
+  EXPECT_FALSE(status().task);
+  stop();
+
+  plug_in(0);
+  partition(disks_[0]);
+  const Words before = snapshot({spare, disks_[0]});
+  EXPECT_SAYS(expect(0, {"start", "tank"}), "degraded [_UUUUU]");
+  EXPECT_SAYS(expect(1, {"status", "tank"}), "it now holds a dos partition table");
+  expect(0, {"stop", "tank"});
+  const FileDescriptor user(open(disks_[0].c_str(), O_RDONLY | O_CLOEXEC));
+  ASSERT_EQ(flock(user.get(), LOCK_EX), 0);
+  start();
+  EXPECT_TRUE(serves_data());
+  stop();
+  EXPECT_SAYS(expect(0, {"destroy", "tank", "--force"}), "left alone");
+  EXPECT_TRUE(snapshot({spare, disks_[0]}) == before);
 }
 
 TEST_F(Repair, ARefusedCommandErasesNothingEvenWithForce) {

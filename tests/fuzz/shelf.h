@@ -24,7 +24,7 @@ using Block = std::array<std::byte, kBlockBytes>;
 struct MemoryDisk final : Disk {
   const DiskInfo& info() const override { return facts; }
   void submit(DiskRequest& request) override;
-  bool is_present() const override { return true; }
+  Presence presence() const override { return Presence::whole; }
 
   void read(uint64_t offset, std::span<std::byte> bytes) const;
   void write(uint64_t offset, std::span<const std::byte> bytes);

@@ -19,7 +19,7 @@ class ScriptedDisk final : public Disk {
   explicit ScriptedDisk(std::deque<int> answers) : answers_(std::move(answers)) {}
 
   const DiskInfo& info() const override { return info_; }
-  bool is_present() const override { return true; }
+  Presence presence() const override { return Presence::whole; }
   void submit(DiskRequest& request) override {
     offsets.push_back(request.offset);
     request.complete_soon(answers_.front());

@@ -35,7 +35,9 @@ class SimDisk::Handle final : public Disk {
 
   const DiskInfo& info() const override { return disk_.info_; }
   void submit(DiskRequest& request) override { disk_.submit(request, abandoned); }
-  bool is_present() const override { return disk_.fault_ != Fault::vanished; }
+  Presence presence() const override {
+    return disk_.fault_ == Fault::vanished ? Presence::gone : Presence::whole;
+  }
 
   bool abandoned = false;
 

@@ -23,7 +23,7 @@ class FreeDisk final : public Disk {
 
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
-  bool is_present() const override { return true; }
+  Presence presence() const override { return Presence::whole; }
 
  private:
   // Null if that byte is not kept.
