@@ -100,6 +100,22 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
   }
 }
 
+Advice for_undecided_rows(const Report& report) {
+  const std::string finding =
+      "Damage was found that the parities cannot trace to a member, and was left alone. ";
+  const std::string scrub = command("scrub", report, " --wait");
+  if (report.state != "healthy") {
+    return {finding + "Scrub again once every member is there.", {scrub}};
+  }
+  if (report.scrub.undecided_volume_offsets.empty()) {
+    return {finding + "Scrub again to see where it is.", {scrub}};
+  }
+  return {finding +
+              "Restore the files at those offsets from a backup. Only then have the parities "
+              "made to fit the data.",
+          {scrub + " --trust-data"}};
+}
+
 void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
   if (!report.lost_ranges.empty()) {
     advice.push_back(
@@ -108,10 +124,7 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
   }
   if (report.scrub.state != "idle") return;
   if (report.scrub.undecided_rows > 0) {
-    advice.push_back(
-        {"Damage was found that the parities cannot trace to a member, and was left "
-         "alone. Restore the files at those offsets from a backup, and scrub again.",
-         {command("scrub", report, " --wait")}});
+    advice.push_back(for_undecided_rows(report));
   } else if (report.scrub.damaged_blocks > report.scrub.healed_blocks) {
     advice.push_back(
         {"Damage was found that has not been healed.", {command("scrub", report, " --wait")}});

@@ -29,6 +29,7 @@ struct Arguments {
   bool verify = false;
   bool read_only = false;
   bool check_only = false;
+  bool trust_data = false;
   bool wait = false;
   bool json = false;
   bool prometheus = false;

@@ -119,6 +119,7 @@ void show_scrub(const Report& report) {
     field("corrupt", fmt::format("slot {}, {}: {} in its lifetime", *member.slot, device_of(member),
                                  count_of(member.corrupt_blocks, "block")));
   }
+  show_remarks(report);
   show_outlook(report);
 }
 

@@ -1,19 +1,17 @@
 // `start` and `stop`: through systemd where it runs the unit, and else directly.
 
 #include <fcntl.h>
-#include <fmt/ranges.h>
-#include <systemd/sd-daemon.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
 
-#include "base/files.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
 #include "cli/session.h"
+#include "cli/unit.h"
 #include "config/config_file.h"
 #include "control/run_lock.h"
 #include "control/socket.h"
@@ -23,26 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-
-std::string unit_of(const Arguments& arguments) { return "gfraid@" + arguments.name + ".service"; }
-
-bool systemctl_agrees(const char* question, const Arguments& arguments) {
-  const FileDescriptor null(::open("/dev/null", O_WRONLY | O_CLOEXEC));
-  return ChildProcess({{"systemctl", question, unit_of(arguments)}, {}, null.get(), null.get()})
-             .wait() == 0;
-}
-
-bool has_unit(const Arguments& arguments) {
-  return arguments.directories.are_system_defaults && sd_booted() > 0 &&
-         systemctl_agrees("cat", arguments);
-}
-
-void systemctl(const char* verb, const Arguments& arguments) {
-  if (ChildProcess({{"systemctl", verb, unit_of(arguments)}}).wait() != 0) {
-    throw Error("{} did not {}; to see why, run: journalctl -e -u {}", arguments.name, verb,
-                unit_of(arguments));
-  }
-}
 
 // The one that was built or installed with this program, else the one in PATH.
 std::string daemon_program() {
@@ -67,14 +45,6 @@ std::vector<std::string> daemon_options(const Arguments& arguments) {
   return options;
 }
 
-// The unit reads its options from a file, and deletes that as it ends, so they hold for one start.
-void start_through_systemd(const Arguments& arguments) {
-  write_file_durably(make_run_folder(arguments.directories, arguments.name) / "options",
-                     fmt::format("GFRAID_OPTIONS={}\n", fmt::join(daemon_options(arguments), " ")),
-                     0600, IfExists::replace);
-  systemctl("start", arguments);
-}
-
 void start_in_background(const Arguments& arguments) {
   const fs::path log_path = make_run_folder(arguments.directories, arguments.name) / "gfraidd.log";
   const FileDescriptor log(
@@ -92,14 +62,6 @@ void start_in_background(const Arguments& arguments) {
   }
   relay_log(log_path, log_start);
   throw Error("{} did not start", arguments.name);
-}
-
-void stop_through_systemd(const Arguments& arguments) {
-  systemctl("stop", arguments);
-  if (systemctl_agrees("is-failed", arguments)) {
-    throw Error("{} has stopped, but not cleanly; to see why, run: journalctl -e -u {}",
-                arguments.name, unit_of(arguments));
-  }
 }
 
 void stop_directly(const Arguments& arguments, pid_t daemon) {
@@ -128,8 +90,8 @@ ExitCode start(const Arguments& arguments) {
   if (report) {
     say("{} is running already.", arguments.name);
   } else {
-    if (has_unit(arguments)) {
-      start_through_systemd(arguments);
+    if (const Unit unit(arguments.directories, arguments.name); unit.exists()) {
+      unit.start(daemon_options(arguments));
     } else {
       start_in_background(arguments);
     }
@@ -151,9 +113,9 @@ ExitCode stop(const Arguments& arguments) {
     say("{} is not running.", arguments.name);
     return kExitDone;
   }
-  if (has_unit(arguments) && systemctl_agrees("is-active", arguments)) {
+  if (const Unit unit(arguments.directories, arguments.name); unit.is_active()) {
     ask_daemon(arguments.directories, arguments.name, {.command = "may-stop"});
-    stop_through_systemd(arguments);
+    unit.stop();
   } else {
     stop_directly(arguments, report->pid);
   }

@@ -91,13 +91,16 @@ class Grammar {
 
   int run(int argc, char** argv) {
     try {
+      if (argc > 1 && argv[1] == std::string("help")) throw CLI::CallForHelp();
       if (argc > 1 && argv[1][0] != '-') require_command(argv[1]);
       app_.parse(words_of(argc, argv));
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const std::runtime_error& error) {
       const bool is_known = argc > 1 && actions_.contains(argv[1]);
-      warn("{}", error.what());
+      // A misspelt option is the likely cause of a missing one.
+      const std::vector<std::string> unknown = app_.remaining(true);
+      warn("{}", unknown.empty() ? error.what() : "did not expect " + unknown.front());
       warn("for help, run: gfraid {}--help", is_known ? argv[1] + std::string(" ") : "");
       return kExitUsage;
     }
@@ -214,11 +217,13 @@ class Grammar {
 
   void declare_tasks() {
     group_ = "Background tasks";
-    command("scrub", scrub, "Find silent corruption, name its member, and heal it")
-        .name()
-        .wait()
-        .json()
-        .flag("--check-only", &Arguments::check_only, "Heal nothing");
+    Syntax scrubbing =
+        command("scrub", scrub, "Find silent corruption, name its member, and heal it");
+    scrubbing.name().wait().json().flag("--check-only", &Arguments::check_only, "Heal nothing");
+    scrubbing.app()
+        .add_flag("--trust-data", arguments_.trust_data,
+                  "Where it cannot tell who is wrong, keep the data and rewrite the parities")
+        ->excludes("--check-only");
     command("wait", wait, "Show the progress, and return when no task is left").name();
     command("pause", steer_task, "Pause the rebuild, resync or scrub").name();
     command("resume", steer_task, "Let it go on").name();

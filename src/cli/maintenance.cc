@@ -31,6 +31,7 @@ Request request_for(const Arguments& arguments) {
           .devices = member_paths(arguments.devices),
           .force = arguments.force,
           .check_only = arguments.check_only,
+          .trust_data = arguments.trust_data,
           .bytes_per_second = arguments.bytes_per_second};
 }
 
@@ -138,7 +139,8 @@ ExitCode scrub(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   Report report = session.report();
   // One of the same kind, perhaps resumed just now, is joined.
-  if (report.read_only || report.scrub.state != (arguments.check_only ? "checking" : "healing")) {
+  if (report.read_only || arguments.trust_data ||
+      report.scrub.state != (arguments.check_only ? "checking" : "healing")) {
     report = *session.call(request_for(arguments)).report;
   }
   const bool wait = arguments.wait || session.is_local();
@@ -171,6 +173,12 @@ ExitCode steer_task(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   const Report report = *session.call(request_for(arguments)).report;
   say("{}", report.task ? describe(*report.task) : "No task is running.");
+  if (arguments.command == "pause" && !report.task) {
+    say("Any that begins, a rebuild too, waits for: gfraid resume {}", arguments.name);
+  }
+  if (arguments.bytes_per_second != 0) {
+    say("Tasks are limited to {}/s on each member.", format_size(arguments.bytes_per_second));
+  }
   conclude(session, report);
   return kExitDone;
 }

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
+#include "cli/unit.h"
 #include "config/config_file.h"
 #include "control/run_lock.h"
 #include "devices/access.h"
@@ -72,6 +73,15 @@ void require_not_adopted(const std::vector<Examined>& devices) {
       labelled->copy->label.name);
 }
 
+Assembly plan_adoption(const Arguments& arguments, FileDisk::Access access, Host& host) {
+  const std::vector<Examined> devices = open_all(member_paths(arguments.devices), access);
+  for (const Examined& device : devices) {
+    if (device.md) device.require_known_format(device.md->array_uuid());
+  }
+  if (!arguments.force) require_not_adopted(devices);
+  return assemble_from_md(devices, arguments.name, MdPurpose::adopt, host);
+}
+
 // Keeps what the config knows of the members that were not found.
 std::vector<KnownMember> merged(std::vector<KnownMember> found,
                                 const std::vector<KnownMember>& old) {
@@ -96,6 +106,9 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
   }
 
   const std::optional<std::string> known = name_here(arguments.directories, label.array_uuid);
+  if (known && !arguments.name.empty() && arguments.name != known) {
+    throw Error("this array is named {} here; leave out --name", *known);
+  }
   const std::string name = known.value_or(arguments.name.empty() ? label.name : arguments.name);
   const ConfigFile file(arguments.directories, name);
   if (!known && file.exists()) {
@@ -171,14 +184,8 @@ ExitCode create(const Arguments& arguments) {
 }
 
 ExitCode adopt(const Arguments& arguments) {
-  const std::vector<Examined> devices =
-      open_all(member_paths(arguments.devices), arguments.dry_run ? read_only : read_write);
-  for (const Examined& device : devices) {
-    if (device.md) device.require_known_format(device.md->array_uuid());
-  }
-  if (!arguments.force) require_not_adopted(devices);
   SystemHost host;
-  const Assembly assembly = assemble_from_md(devices, arguments.name, MdPurpose::adopt, host);
+  Assembly assembly = plan_adoption(arguments, read_only, host);
   for (const std::string& note : assembly.notes) warn("{}", note);
 
   const ConfigFile file(arguments.directories, arguments.name);
@@ -195,6 +202,9 @@ ExitCode adopt(const Arguments& arguments) {
   }
 
   const RunLock lock(arguments.directories, arguments.name);
+  // Only now for writing: see Claim.
+  assembly = {};
+  assembly = plan_adoption(arguments, read_write, host);
   if (known) {
     file.set_members(members_of(assembly));
   } else {
@@ -260,6 +270,9 @@ ExitCode destroy(const Arguments& arguments) {
   }
   file.remove();
   say("Destroyed {}.", arguments.name);
+  if (const Unit unit(arguments.directories, arguments.name); unit.is_enabled()) {
+    say("It is still set to start at boot. Run: systemctl disable {}", unit.name());
+  }
   return kExitDone;
 }
 

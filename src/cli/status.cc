@@ -44,6 +44,12 @@ Report stopped_report(const Directories& directories, const std::string& name) {
     report.notes.emplace_back(error.what());
   }
   report.notes.insert(report.notes.end(), sighting.notes.begin(), sighting.notes.end());
+  if (std::error_code ignored;
+      std::filesystem::is_socket(directories.control_socket(name), ignored)) {
+    report.notes.emplace_back(
+        "its daemon died. If the volume is still mounted, unmount it by its mount point, and mount "
+        "it again after the start");
+  }
   return report;
 }
 
@@ -87,8 +93,8 @@ ExitCode status(const Arguments& arguments) {
   if (arguments.json) {
     emit(arguments.name.empty() ? json_of(reports) : json_of(reports.front()));
   } else if (reports.empty() && code == kExitDone) {
-    say("There are no arrays in {}. `gfraid create` makes one, and `gfraid import` finds them.",
-        arguments.directories.config.string());
+    say("There are no arrays in {}{}. `gfraid create` makes one, and `gfraid import` finds them.",
+        arguments.directories.config.string(), Directories::hint_at_root());
   }
   for (const Report& report : reports) {
     code = worse(code, exit_code_of(report));

@@ -79,6 +79,9 @@ constexpr std::array kSettings = std::to_array<Setting>({
     {"cache_size",
      [](Value v, Config& c) {
        c.engine.cache_bytes = v.is_auto() ? 0 : parse_size(v.text_or_number());
+       if (!v.is_auto() && c.engine.cache_bytes < kMiB) {
+         throw Error("{} bytes is too little; give a unit, as in \"512 MiB\"", c.engine.cache_bytes);
+       }
      }},
     {"shards",
      [](Value v, Config& c) { c.engine.shards = v.is_auto() ? 0 : v.number(1, kMaxShards); }},

@@ -21,9 +21,9 @@ void ConfigFile::require_absent() const {
 void ConfigFile::require_present() const {
   if (exists()) return;
   throw Error(
-      "there is no array named {}: {} does not exist; `gfraid status` lists the arrays, and "
+      "there is no array named {}: {} does not exist{}; `gfraid status` lists the arrays, and "
       "`gfraid import` finds others",
-      name_, path_.string());
+      name_, path_.string(), Directories::hint_at_root());
 }
 
 Config ConfigFile::load() const {

@@ -46,6 +46,10 @@ Directories Directories::from_environment() {
   return chosen;
 }
 
+const char* Directories::hint_at_root() {
+  return ::geteuid() == 0 ? "" : " (the system's arrays take root)";
+}
+
 fs::path Directories::config_file(const std::string& name) const {
   require_valid_name(name);
   return config / (name + ".toml");

@@ -29,6 +29,9 @@ struct Directories {
     return run_folder(name) / "control.sock";
   }
 
+  // For a message about an array that is not found. Empty for root.
+  static const char* hint_at_root();
+
   // Of the arrays that have a config, in order.
   std::vector<std::string> array_names() const;
 };

@@ -30,7 +30,8 @@ GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, data_members, parity_m
                    md_has_written, members, departed, task, scrub, lost_ranges, backend, gpu_name,
                    fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
                    member_bytes_written, pid, block_device, nbd_socket, notes, advice)
-GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, bytes_per_second)
+GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data,
+                   bytes_per_second)
 GFRAID_JSON_FIELDS(Reply, error, uuids, report)
 
 namespace {

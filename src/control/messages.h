@@ -24,6 +24,7 @@ struct Request {
   std::vector<std::string> devices;  // Absolute paths.
   bool force = false;
   bool check_only = false;
+  bool trust_data = false;
   uint64_t bytes_per_second = 0;
 
   bool operator==(const Request&) const = default;

@@ -38,6 +38,11 @@ bool is_returning(const Examined& device, const Report& report) {
   return device.copy && device.copy->label.array_uuid.to_string() == report.uuid;
 }
 
+MendMode scrub_mode_of(const Request& request) {
+  if (request.check_only) return MendMode::check;
+  return request.trust_data ? MendMode::trust_data : MendMode::heal;
+}
+
 void require_one_device(const Request& request) {
   if (request.devices.size() != 1) throw Error("{} takes one device", request.command);
 }
@@ -60,7 +65,7 @@ std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report)
   }
 
   if (command == "scrub") {
-    array_.call(&Array::scrub, request.check_only);
+    array_.call(&Array::scrub, scrub_mode_of(request));
   } else if (command == "pause" || command == "resume") {
     pause(command == "pause");
   } else if (command == "limit") {

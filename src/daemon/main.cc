@@ -105,7 +105,7 @@ int main(int argc, char** argv) {
     code = gfraid::run(argc, argv);
   } catch (const std::exception& error) {
     gfraid::log::error("{}", error.what());
-    sd_notifyf(0, "STATUS=%s", gfraid::printable(error.what()).c_str());
+    sd_notifyf(0, "STATUS=error: %s", gfraid::printable(error.what()).c_str());
   }
   return gfraid::exit_promptly(code);
 }

@@ -34,13 +34,23 @@ std::optional<std::string> sign_of_reuse(const Examined& member) {
   return std::nullopt;
 }
 
-Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array)
-    : devices_(open_all(paths, FileDisk::Access::read_write)) {
+// It looks read-only first. udev answers the closing of a device that was open for writing, even
+// after a refusal, by handing it to md or LVM again.
+Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array) {
+  for (const auto access : {FileDisk::Access::read_only, FileDisk::Access::read_write}) {
+    devices_.clear();
+    devices_ = open_all(paths, access);
+    find_occupied(force, own_array);
+  }
+}
+
+void Claim::find_occupied(bool force, std::optional<Uuid> own_array) {
+  occupied_.clear();
   std::vector<std::string> findings;
   for (size_t i = 0; i < devices_.size(); ++i) {
     const bool is_own = own_array && devices_[i].array_uuid() == own_array;
     if (const auto contents = is_own ? new_contents_of(devices_[i]) : contents_of(devices_[i])) {
-      findings.push_back(fmt::format("{} holds {}", paths[i], *contents));
+      findings.push_back(fmt::format("{} holds {}", devices_[i].path(), *contents));
       occupied_.push_back(i);
     }
   }

@@ -29,6 +29,8 @@ class Claim {
   std::vector<Examined> take();
 
  private:
+  void find_occupied(bool force, std::optional<Uuid> own_array);
+
   std::vector<Examined> devices_;
   std::vector<size_t> occupied_;
 };

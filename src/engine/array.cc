@@ -78,6 +78,10 @@ class Engine final : public Array {
     status.last_saved_block = findings_.last_saved_block();
     status.notes = notes_;
     if (!tasks_.trouble().empty()) status.notes.push_back(tasks_.trouble());
+    if (const std::string why = findings_.why_not_saved(); !why.empty()) {
+      status.notes.push_back("a block was not healed, because its old bytes were not saved: " +
+                             why);
+    }
     status.client_bytes_written = volume_.bytes_written();
     status.member_bytes_written = ledger_.member_bytes_written();
     return status;
@@ -105,8 +109,8 @@ class Engine final : public Array {
     return then_wake(membership_.add_parity(std::move(device)));
   }
 
-  Task<> scrub(bool check_only) override {
-    tasks_.begin_scrub(check_only);
+  Task<> scrub(MendMode mode) override {
+    tasks_.begin_scrub(mode);
     findings_.forget_undecided_rows();
     co_await ledger_.commit_or_throw();
   }

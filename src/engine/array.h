@@ -9,6 +9,7 @@
 #include "engine/options.h"
 #include "engine/status.h"
 #include "metadata/assembly.h"
+#include "stripe/mend.h"
 #include "volume/volume.h"
 
 namespace gfraid {
@@ -51,7 +52,8 @@ class Array {
   virtual Task<Uuid> add_parity(Examined device) = 0;
 
   // Starts a scrub from the beginning, after any rebuild or resync. Refused while one runs.
-  virtual Task<> scrub(bool check_only) = 0;
+  // One that trusts the data goes on after a restart as one that heals.
+  virtual Task<> scrub(MendMode mode) = 0;
   // A pause and a rate last until the array is stopped.
   virtual void pause_tasks(bool paused) = 0;
   virtual void limit_tasks(uint64_t bytes_per_second) = 0;

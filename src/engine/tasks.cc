@@ -20,11 +20,6 @@ constexpr int kTicksBetweenSaves = 2;
 
 bool is_scrub(Kind kind) { return kind == Kind::scrub || kind == Kind::check; }
 
-MendMode mode_of(Kind kind) {
-  if (!is_scrub(kind)) return MendMode::rebuild;
-  return kind == Kind::scrub ? MendMode::heal : MendMode::check;
-}
-
 Kind kind_of(const MemberRecord& member, const Label& label) {
   if (member.backlog == Backlog::new_parity) return Kind::add_parity;
   if (label.find(member.slot, MemberState::active) != nullptr) return Kind::replace;
@@ -46,7 +41,9 @@ Tasks::Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& 
           platform.plan.shards * platform.plan.scratch_buffers / most_scratch_buffers(geometry_), 2,
           kMostSlicesAtOnce)),
       tick_(options.tick),
-      limit_bytes_per_second_(options.task_bytes_per_second) {}
+      limit_bytes_per_second_(options.task_bytes_per_second),
+      scrub_mode_(ledger.label().scrub.state == ScrubState::checking ? MendMode::check
+                                                                     : MendMode::heal) {}
 
 void Tasks::stop() {
   stopping_ = true;
@@ -66,13 +63,14 @@ void Tasks::limit(uint64_t bytes_per_second) {
   wake();
 }
 
-void Tasks::begin_scrub(bool check_only) {
+void Tasks::begin_scrub(MendMode mode) {
   ledger_.require_writable();
   ScrubRecord& scrub = ledger_.label().scrub;
   if (scrub.state != ScrubState::idle) {
     throw Error("{} is being scrubbed already; wait for that, or cancel it", ledger_.name());
   }
-  scrub = {.state = check_only ? ScrubState::checking : ScrubState::healing};
+  scrub = {.state = mode == MendMode::check ? ScrubState::checking : ScrubState::healing};
+  scrub_mode_ = mode;
   wake();
 }
 
@@ -198,7 +196,8 @@ size_t Tasks::slices_at_once() {
 
 Task<> Tasks::mend(Pass& pass, uint64_t slice) {
   pass.unfinished.insert(slice);
-  const MendResult result = co_await volume_.mend(slice, mode_of(pass.kind));
+  const MendMode mode = is_scrub(pass.kind) ? scrub_mode_ : MendMode::rebuild;
+  const MendResult result = co_await volume_.mend(slice, mode);
   pass.totals.damaged_blocks += result.damaged_blocks;
   pass.totals.healed_blocks += result.healed_blocks;
   pass.totals.undecided_rows += result.undecided_rows;

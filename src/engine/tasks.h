@@ -29,7 +29,7 @@ class Tasks {
   void pause(bool paused);
   void limit(uint64_t bytes_per_second);
   // These two throw Error if they are refused. The caller commits a scrub's beginning.
-  void begin_scrub(bool check_only);
+  void begin_scrub(MendMode mode);
   Task<> cancel();
 
   std::optional<TaskStatus> status() const;
@@ -70,6 +70,7 @@ class Tasks {
   const Duration tick_;
 
   uint64_t limit_bytes_per_second_;
+  MendMode scrub_mode_;
   bool paused_ = false;
   bool stopping_ = false;
   int interruptions_ = 0;

@@ -30,10 +30,15 @@ RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Ho
     reactors_.push_back(std::make_unique<Reactor>(pool_->memory()));
     reactor_pointers_.push_back(reactors_.back().get());
   }
-  codec_ = open_codec({.backend = settings.backend,
-                       .gpu = settings.gpu,
-                       .memory = pool_->memory(),
-                       .on_gpu_lost = std::move(on_gpu_lost)});
+  try {
+    codec_ = open_codec({.backend = settings.backend,
+                         .gpu = settings.gpu,
+                         .memory = pool_->memory(),
+                         .on_gpu_lost = std::move(on_gpu_lost)});
+  } catch (const std::runtime_error& error) {
+    if (settings.backend != Backend::gpu) throw;
+    throw Error("{}; to do without the GPU, make the backend \"auto\"", error.what());
+  }
 
   Platform platform{.plan = plan,
                     .shards = {reactor_pointers_.begin(), reactor_pointers_.end()},

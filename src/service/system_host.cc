@@ -67,7 +67,11 @@ Task<std::string> SystemHost::save_block(int slot, uint64_t volume_offset,
     write_file_durably(path, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, 0600,
                        IfExists::refuse);
   };
-  co_await run_blocking(std::move(save));
+  try {
+    co_await run_blocking(std::move(save));
+  } catch (const Error& error) {
+    throw Error("{}; mend that, or set saved_blocks_directory", error.what());
+  }
   co_return path.string();
 }
 

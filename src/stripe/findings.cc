@@ -28,12 +28,15 @@ Task<bool> Findings::save(const Member& member, uint64_t volume_offset,
                  volume_offset, place);
     const std::lock_guard lock(mutex_);
     last_saved_ = std::move(place);
+    why_not_saved_.clear();
     co_return true;
   } catch (const Error& error) {
     if (is_due(next_complaint_)) {
       log::error("{}: not healing the block at volume offset {}: {}", array_name_, volume_offset,
                  error.what());
     }
+    const std::lock_guard lock(mutex_);
+    why_not_saved_ = error.what();
     co_return false;
   }
 }
@@ -69,6 +72,11 @@ void Findings::forget_undecided_rows() {
 std::string Findings::last_saved_block() const {
   const std::lock_guard lock(mutex_);
   return last_saved_;
+}
+
+std::string Findings::why_not_saved() const {
+  const std::lock_guard lock(mutex_);
+  return why_not_saved_;
 }
 
 void Findings::announce(const Event& event) {

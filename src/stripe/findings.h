@@ -32,6 +32,8 @@ class Findings {
   std::vector<UndecidedRow> undecided_rows() const;
   void forget_undecided_rows();
   std::string last_saved_block() const;
+  // Empty unless the last attempt to save a block failed.
+  std::string why_not_saved() const;
 
  private:
   void announce(const Event& event);
@@ -42,6 +44,7 @@ class Findings {
   mutable std::mutex mutex_;
   std::vector<UndecidedRow> undecided_;
   std::string last_saved_;
+  std::string why_not_saved_;
   Instant next_event_ = Instant::min();
   Instant next_complaint_ = Instant::min();
 };

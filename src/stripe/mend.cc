@@ -50,7 +50,7 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
   const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(geometry));
   SliceImage image(bench, roster, slice, Urgency::bulk, mode != MendMode::check);
   const Rows all_rows = rows_of({0, geometry.slice_width_bytes()});
-  const Rows undecided = co_await image.check(all_rows);
+  const Rows undecided = co_await image.check(all_rows, mode == MendMode::trust_data);
 
   RowsByPosition wanted{};
   for (int position = 0; position < geometry.slots(); ++position) {

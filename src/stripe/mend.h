@@ -6,8 +6,9 @@
 namespace gfraid {
 
 enum class MendMode {
-  check,    // Only look.
-  heal,     // Also rewrite the blocks that are unreadable or provably wrong.
+  check,       // Only look.
+  heal,        // Also rewrite the blocks that are unreadable or provably wrong.
+  trust_data,  // As heal, and where it cannot be told who is wrong, take the parities to be.
   rebuild,  // Also write the members that lack the slice, and give up what nothing can bring back.
 };
 

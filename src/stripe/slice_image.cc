@@ -188,7 +188,7 @@ Task<> SliceImage::heal() {
   if (!writes.empty()) co_await write_in_place(writes);
 }
 
-Task<Rows> SliceImage::check(Rows rows) {
+Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
   const int slots = geometry_.slots();
   // More than once if a member that is being replaced goes meanwhile: every witness counts.
   for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
@@ -219,7 +219,7 @@ Task<Rows> SliceImage::check(Rows rows) {
   Rows undecided = 0;
   while (wrong != 0) {
     const int row = take_row(wrong);
-    const bool is_decided = co_await judge(row, syndromes);
+    const bool is_decided = co_await judge(row, syndromes, trust_data);
     if (!is_decided) undecided |= row_bit(row);
   }
   const RowsByPosition nothing_more{};
@@ -228,20 +228,28 @@ Task<Rows> SliceImage::check(Rows rows) {
 }
 
 // Rejects the wrong blocks of a row that does not add up. Returns false if it cannot tell which.
-Task<bool> SliceImage::judge(int row, const std::vector<Buffer>& syndromes) {
+Task<bool> SliceImage::judge(int row, const std::vector<Buffer>& syndromes, bool trust_data) {
   const int k = geometry_.data_members;
   const std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
   std::vector<std::span<const std::byte>> blocks(present.size() - k);
   for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = block_of(syndromes[i], row);
 
-  if (bench_.ledger.regions().is_suspect(slice_)) {
+  const auto reject_parities = [&](bool is_damage) {
     for (size_t i = 0; i < blocks.size(); ++i) {
-      if (!is_zero(blocks[i])) reject(present[k + i], row, false, true);
+      if (!is_zero(blocks[i])) reject(present[k + i], row, is_damage, true);
     }
+  };
+  if (bench_.ledger.regions().is_suspect(slice_)) {
+    reject_parities(false);
     co_return true;
   }
 
   const std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
+  const bool has_all_data = present[k - 1] < k;
+  if (!culprits && trust_data && has_all_data) {
+    reject_parities(true);
+    co_return true;
+  }
   if (!culprits) {
     bench_.findings.leave_undecided(geometry_, slice_, row);
     co_return false;

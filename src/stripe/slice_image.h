@@ -25,8 +25,9 @@ class SliceImage {
 
   // Reads `rows` from every member and checks them against each other; this must come first.
   // Blocks found wrong are put right. In a suspect region those are always parities. Returns the
-  // rows that are wrong, but not in a way that can be decided.
-  Task<Rows> check(Rows rows);
+  // rows that are wrong, but not in a way that can be decided. With `trust_data`, such a row is
+  // decided against its parities, provided that all its data can be read.
+  Task<Rows> check(Rows rows, bool trust_data = false);
 
   // Returns the rows in which some wanted block could be neither read nor reconstructed.
   Task<Rows> load(const RowsByPosition& wanted);
@@ -57,7 +58,7 @@ class SliceImage {
   Task<> read(int position, Rows rows);
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
-  Task<bool> judge(int row, const std::vector<Buffer>& syndromes);
+  Task<bool> judge(int row, const std::vector<Buffer>& syndromes, bool trust_data);
   void reject(int position, int row, bool is_damage, bool may_heal);
 
   Workbench& bench_;

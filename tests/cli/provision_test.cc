@@ -26,6 +26,8 @@ TEST_F(Provision, WrongUsageExitsWith64) {
   expect(64, {});
   EXPECT_SAYS(expect(64, {"stauts"}), "did you mean \"status\"?");
   expect(64, {"create", "tank", "a", "b", "c"});
+  EXPECT_SAYS(expect(64, {"create", "tank", "--partiy", "1", "a", "b"}), "not expect --partiy");
+  EXPECT_SAYS(expect(0, {"help"}), "add-parity");
   expect(64, {"create", "../tank", "--parity", "1", "a", "b", "c"});
   expect(64, {"create", "tank", "--parity", "9", "a", "b", "c"});
   EXPECT_SAYS(create_on(64, {"--chunk", "48K", "a", "b", "c"}), "power of two");

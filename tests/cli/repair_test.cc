@@ -188,6 +188,28 @@ TEST_F(Repair, ReplaceKeepsTheRedundancyAndUpdatesTheConfig) {
   EXPECT_EQ(contents_of(config_path()).find(disks_[1]), std::string::npos);
 }
 
+TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
+  corrupt(0);
+  overwrite(disks_[1], 5 * kMiB + 100, "more of it");
+  EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "1 undecided row");
+  start();
+  EXPECT_SAYS(expect(1, {"status", "tank"}), "Scrub again to see where");
+  expect(1, {"scrub", "tank", "--wait"});
+  for (const Report report = status();
+       const uint64_t at : report.scrub.undecided_volume_offsets.at(0)) {
+    client().write(at, data_.substr(at, kBlockBytes), LIBNBD_CMD_FLAG_FUA);
+  }
+  follow_the_advice();
+}
+
+TEST_F(Repair, StatusSaysWhyDamageWasNotHealed) {
+  configure("saved_blocks_directory = \"/dev/null/saved\"");
+  for (const int slot : {0, 1, 2}) overwrite(disks_[slot], 5 * kMiB + slot * kBlockBytes, "wrong");
+  start();
+  EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "saved_blocks_directory");
+  EXPECT_SAYS(expect(1, {"status", "tank"}), "/dev/null");
+}
+
 TEST_F(Repair, AMemberThatWasCutShortIsRebuiltInFull) {
   const uintmax_t size_bytes = fs::file_size(disks_[0]);
   const auto cut_short = [&](int slot) { fs::resize_file(disks_[slot], 5 * kMiB); };

@@ -117,6 +117,7 @@ TEST(Config, MistakesAreNamedWithFileLineAndCause) {
            {"verify = \"yes\"", ":2: verify: it must be true or false"},
            {"shards = 0", ":2: shards: it must be a whole number from 1 to 64"},
            {"cache_size = -1", ":2: cache_size: \"-1\" is not a size"},
+           {"cache_size = 512", ":2: cache_size: 512 bytes is too little"},
            {"cache_size = 64M", ":2: "},
            {"\n# caf\xe9", ":3: it is not in UTF-8"},
            {"alert_program = \"~/alert\"", ":2: alert_program: only a shell knows ~"},

@@ -52,7 +52,7 @@ TEST(Scrub, SavesADataBlockBeforeItHealsIt) {
 TEST(Scrub, ACheckOverwritesNothing) {
   FilledArray array;
   array.disk_of(3, 1).corrupt(array.disk_offset(3));
-  array.scrub(true);
+  array.scrub(MendMode::check);
   array.stop();
   array.start();
   EXPECT_EQ(array.status().scrub.damaged_blocks, 1U);
@@ -78,6 +78,29 @@ TEST(Scrub, ReportsWhatItCannotDecideAndLeavesItAlone) {
       EXPECT_TRUE(array.disks[slot]->peek(at) == before[slot]);
     }
   }
+}
+
+TEST(Scrub, TrustsTheDataOnlyWhereNothingElseDecides) {
+  FilledArray array({.parity_members = 3});
+  const int k = array.rig.geometry.data_members;
+  array.disk_of(2, 0).corrupt(array.disk_offset(2));
+  for (const int position : {k, k + 1}) array.disk_of(5, position).corrupt(array.disk_offset(5));
+  array.scrub(MendMode::trust_data);
+  EXPECT_EQ(array.status().scrub.healed_blocks, 3U);
+  array.scrub();
+  EXPECT_EQ(array.status().scrub.damaged_blocks + array.status().scrub.undecided_rows, 0U);
+  EXPECT_EQ(array.read_all(), 0);
+}
+
+TEST(Scrub, DoesNotTrustDataThatItCannotRead) {
+  FilledArray array;
+  array.stop();
+  array.unplug(array.rig.geometry.slot_of(5, 0));
+  array.disk_of(5, 1).corrupt(array.disk_offset(5));
+  array.start();
+  array.scrub(MendMode::trust_data);
+  EXPECT_EQ(array.status().scrub.undecided_rows, 1U);
+  EXPECT_EQ(array.status().scrub.healed_blocks, 0U);
 }
 
 TEST(Verify, AReadHealsWhatItCanAndRefusesWhatItCannot) {

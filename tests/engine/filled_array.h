@@ -40,8 +40,8 @@ class FilledArray {
   }
   void wait(Duration duration) { world.run(sleep_for(duration)); }
   void wait_for_tasks() { world.run(rig.wait_for_tasks()); }
-  void scrub(bool check_only = false) {
-    world.run(rig.array->scrub(check_only));
+  void scrub(MendMode mode = MendMode::heal) {
+    world.run(rig.array->scrub(mode));
     wait_for_tasks();
   }
 

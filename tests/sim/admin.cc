@@ -147,7 +147,8 @@ class Meddler {
       const std::optional<Uuid> to_replace = grows ? std::nullopt : std::optional(uuid);
       if (has_room) co_await bring_in_new_disk(to_replace);
     } else if (choice < 92) {
-      co_await array_.scrub(dice_.one_in(3));
+      const MendMode mode = dice_.one_in(3) ? MendMode::check : MendMode::heal;
+      co_await array_.scrub(mode);
     } else if (choice < 94) {
       co_await array_.cancel_task();
     } else {
@@ -224,7 +225,7 @@ Task<> nurse_to_health(Stage& stage) {
     co_await stage.rig.wait_for_tasks();
   }
   for (int pass = 0; pass < 2; ++pass) {
-    co_await array.scrub(false);
+    co_await array.scrub(MendMode::heal);
     co_await stage.rig.wait_for_tasks();
   }
   const ArrayStatus status = array.status();

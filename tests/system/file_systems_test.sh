@@ -127,6 +127,7 @@ survive_sigkill() {
     wait "$writer"
     grep -E 'Input/output error|Read-only file system' dd.log
     eventually systemctl --quiet is-failed gfraid@tank
+    refused "its daemon died" gfraid status tank
     exec {held}>&-
     ! mountpoint -q /mnt || umount /mnt
 

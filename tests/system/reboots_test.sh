@@ -47,6 +47,9 @@ set_up() {
     mkfs.ext4 -q /dev/md/old
     udevadm settle
     mdadm --quiet --stop /dev/md/old
+    refused "md array" gfraid create old --parity 1 /dev/vd[g-i]
+    refused "" gfraid adopt old /dev/vd[gh]
+    expect_md_to_have_only_its_own
     gfraid adopt old /dev/vd[g-i]
     gfraid create tank --parity 3 /dev/vd[a-f]
     udevadm trigger --settle --subsystem-match block
@@ -66,8 +69,13 @@ set_up() {
 }
 
 check_options_hold_for_one_start() {
+    cp /etc/gfraid/old.toml /run
+    echo 'backend = "gpu"' >>/etc/gfraid/old.toml
+    refused "old did not start: error: " gfraid start old --force
+    mv /run/old.toml /etc/gfraid
     gfraid start old --read-only
-    systemctl --quiet is-active gfraid@old
+    # Else a mailer that an alert runs could not deliver.
+    grep -q 'NoNewPrivs:.0' "/proc/$(systemctl show --value --property MainPID gfraid@old)/status"
     expect "$(blockdev --getro /dev/gfraid/old)" 1
     systemctl restart gfraid@old
     expect "$(blockdev --getro /dev/gfraid/old)" 0

@@ -100,7 +100,7 @@ Rate TestArray::scrub() {
   };
   flip();
   const Stopwatch stopwatch;
-  engine_->call(&Array::scrub, true);
+  engine_->call(&Array::scrub, MendMode::check);
   const Rate rate = await_task(stopwatch);
   const ScrubRecord result = engine_->status().scrub;
   if (const uint64_t found = result.damaged_blocks + result.undecided_rows; found != 1) {
