@@ -8,6 +8,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2")
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  # Most of a file's compile time goes on its headers.
+  option(CMAKE_UNITY_BUILD "Compile each target's files together" ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,6 +23,10 @@ set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # g++ 12 reports overlapping copies in correct uses of std::string (GCC bug 105329).
   list(APPEND warnings -Wno-restrict)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
+  # g++ takes a source file that is included for a header, and so objects to its local types.
+  list(APPEND warnings -Wno-subobject-linkage)
 endif()
 if(GFRAID_WERROR)
   list(APPEND warnings -Werror)

@@ -9,7 +9,7 @@
 namespace gfraid {
 namespace {
 
-constexpr std::array<char, 8> kMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'B'};
+constexpr std::array<char, 8> kLabelMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'B'};
 constexpr size_t kMaxNameLength = 24;
 constexpr uint8_t kDiskNoSlot = 0xff;
 
@@ -18,7 +18,7 @@ struct Section {
   uint32_t count;
 };
 
-struct DiskHeader {
+struct LabelHeader {
   std::array<char, 8> magic;
   uint32_t crc;  // Of every byte after it.
   uint32_t label_bytes;
@@ -54,8 +54,8 @@ struct DiskHeader {
   Section unsynced;
   Section lost;
 };
-static_assert(sizeof(DiskHeader) == 264);
-constexpr size_t kChecksummedFrom = offsetof(DiskHeader, label_bytes);
+static_assert(sizeof(LabelHeader) == 264);
+constexpr size_t kChecksummedFrom = offsetof(LabelHeader, label_bytes);
 
 struct DiskMember {
   Uuid uuid;
@@ -74,7 +74,7 @@ struct DiskMember {
   ErrorCounts errors;
 };
 static_assert(sizeof(DiskMember) == 96);
-static_assert(sizeof(DiskHeader) + kMaxMembers * sizeof(DiskMember) + 2 * kMaxRegions / 8 +
+static_assert(sizeof(LabelHeader) + kMaxMembers * sizeof(DiskMember) + 2 * kMaxRegions / 8 +
                   kMaxLostRanges * sizeof(Range) <=
               kMaxLabelBytes);
 
@@ -108,38 +108,38 @@ MemberRecord from_disk(const DiskMember& member) {
           .left_history = member.left_history};
 }
 
-DiskHeader to_disk(const Label& label, const Uuid& member_uuid) {
+LabelHeader to_disk(const Label& label, const Uuid& member_uuid) {
   const Geometry& geometry = label.geometry;
-  DiskHeader header{.magic = kMagic,
-                    .version = kFormatVersion,
-                    .data_members = static_cast<uint8_t>(geometry.data_members),
-                    .parity_members = static_cast<uint8_t>(geometry.parity_members),
-                    .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
-                    .scrub_state = label.scrub.state,
-                    .array_uuid = label.array_uuid,
-                    .member_uuid = member_uuid,
-                    .created_unix_time = label.created_unix_time,
-                    .chunk_bytes = geometry.chunk_bytes,
-                    .sector_bytes = geometry.sector_bytes,
-                    .member_data_bytes = geometry.member_data_bytes,
-                    .region_bytes = label.region_bytes,
-                    .log_offset = kLogOffset,
-                    .log_bytes = label.log_bytes,
-                    .log_epoch = label.log_epoch,
-                    .generation = label.generation,
-                    .base_generation = label.base_generation,
-                    .history = label.history,
-                    .md_events = label.md_events,
-                    .scrub_next_slice = label.scrub.next_slice,
-                    .scrub_finished_unix_time = label.scrub.finished_unix_time,
-                    .scrub_damaged_blocks = label.scrub.damaged_blocks,
-                    .scrub_healed_blocks = label.scrub.healed_blocks,
-                    .scrub_undecided_rows = label.scrub.undecided_rows};
+  LabelHeader header{.magic = kLabelMagic,
+                     .version = kFormatVersion,
+                     .data_members = static_cast<uint8_t>(geometry.data_members),
+                     .parity_members = static_cast<uint8_t>(geometry.parity_members),
+                     .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
+                     .scrub_state = label.scrub.state,
+                     .array_uuid = label.array_uuid,
+                     .member_uuid = member_uuid,
+                     .created_unix_time = label.created_unix_time,
+                     .chunk_bytes = geometry.chunk_bytes,
+                     .sector_bytes = geometry.sector_bytes,
+                     .member_data_bytes = geometry.member_data_bytes,
+                     .region_bytes = label.region_bytes,
+                     .log_offset = kLogOffset,
+                     .log_bytes = label.log_bytes,
+                     .log_epoch = label.log_epoch,
+                     .generation = label.generation,
+                     .base_generation = label.base_generation,
+                     .history = label.history,
+                     .md_events = label.md_events,
+                     .scrub_next_slice = label.scrub.next_slice,
+                     .scrub_finished_unix_time = label.scrub.finished_unix_time,
+                     .scrub_damaged_blocks = label.scrub.damaged_blocks,
+                     .scrub_healed_blocks = label.scrub.healed_blocks,
+                     .scrub_undecided_rows = label.scrub.undecided_rows};
   label.name.copy(header.name.data(), kMaxNameLength);
   return header;
 }
 
-Label from_disk(const DiskHeader& header) {
+Label from_disk(const LabelHeader& header) {
   return {.array_uuid = header.array_uuid,
           .name = {header.name.begin(), std::ranges::find(header.name, '\0')},
           .created_unix_time = header.created_unix_time,
@@ -217,7 +217,7 @@ bool members_are_sane(const Label& label) {
   return true;
 }
 
-bool decode_sections(std::span<const std::byte> bytes, const DiskHeader& header, Label& label) {
+bool decode_sections(std::span<const std::byte> bytes, const LabelHeader& header, Label& label) {
   const auto members = extract<DiskMember>(bytes, header.members);
   const auto written = extract<uint64_t>(bytes, header.written);
   const auto unsynced = extract<uint64_t>(bytes, header.unsynced);
@@ -316,8 +316,8 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
   members.reserve(label.members.size());
   for (const MemberRecord& member : label.members) members.push_back(to_disk(member));
 
-  std::vector<std::byte> bytes(sizeof(DiskHeader));
-  DiskHeader header = to_disk(label, member_uuid);
+  std::vector<std::byte> bytes(sizeof(LabelHeader));
+  LabelHeader header = to_disk(label, member_uuid);
   header.members = append(bytes, members);
   header.written = append(bytes, pack(label.regions.written));
   header.unsynced = append(bytes, pack(label.regions.unsynced));
@@ -327,15 +327,15 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
 
   header.label_bytes = static_cast<uint32_t>(bytes.size());
   store(bytes, 0, header);
-  store(bytes, offsetof(DiskHeader, crc), crc32c(std::span(bytes).subspan(kChecksummedFrom)));
+  store(bytes, offsetof(LabelHeader, crc), crc32c(std::span(bytes).subspan(kChecksummedFrom)));
   return bytes;
 }
 
 std::optional<size_t> label_size(std::span<const std::byte> first_block) {
   if (first_block.size() < kBlockBytes) return std::nullopt;
-  const auto header = load<DiskHeader>(first_block);
-  if (header.magic != kMagic || header.label_bytes == 0 || header.label_bytes > kMaxLabelBytes ||
-      header.label_bytes % kBlockBytes != 0) {
+  const auto header = load<LabelHeader>(first_block);
+  if (header.magic != kLabelMagic || header.label_bytes == 0 ||
+      header.label_bytes > kMaxLabelBytes || header.label_bytes % kBlockBytes != 0) {
     return std::nullopt;
   }
   return header.label_bytes;
@@ -345,7 +345,7 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
   const std::optional<size_t> size = label_size(bytes);
   if (!size || *size > bytes.size()) return std::nullopt;
   bytes = bytes.first(*size);
-  const auto header = load<DiskHeader>(bytes);
+  const auto header = load<LabelHeader>(bytes);
   if (header.crc != crc32c(bytes.subspan(kChecksummedFrom))) return std::nullopt;
   if (header.version != kFormatVersion || header.incompatible_features != 0) {
     throw LaterFormat(Error("its label has format version {} and features {:#x}, but this gfraid "

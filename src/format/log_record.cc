@@ -5,9 +5,9 @@
 namespace gfraid {
 namespace {
 
-constexpr std::array<char, 8> kMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'G'};
+constexpr std::array<char, 8> kRecordMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'G'};
 
-struct DiskHeader {
+struct RecordHeader {
   std::array<char, 8> magic;
   uint32_t crc;  // Of the rest of the block.
   uint16_t member_number;
@@ -17,11 +17,11 @@ struct DiskHeader {
   std::array<uint8_t, kMaxMembers / 8> members;
   std::array<uint8_t, 16> reserved;
 };
-static_assert(sizeof(DiskHeader) == 64 && sizeof(LogExtent) == 24);
-static_assert(sizeof(DiskHeader) + kMaxExtentsPerRecord * sizeof(LogExtent) == kBlockBytes);
+static_assert(sizeof(RecordHeader) == 64 && sizeof(LogExtent) == 24);
+static_assert(sizeof(RecordHeader) + kMaxExtentsPerRecord * sizeof(LogExtent) == kBlockBytes);
 
 uint32_t checksum(std::span<const std::byte> block) {
-  return crc32c(block.subspan(offsetof(DiskHeader, member_number)));
+  return crc32c(block.subspan(offsetof(RecordHeader, member_number)));
 }
 
 bool is_sane(const LogExtent& extent, uint64_t member_data_bytes) {
@@ -34,11 +34,11 @@ bool is_sane(const LogExtent& extent, uint64_t member_data_bytes) {
 }  // namespace
 
 void encode_log_header(const LogRecord& record, std::span<std::byte> block) {
-  DiskHeader header{.magic = kMagic,
-                    .member_number = static_cast<uint16_t>(record.member_number),
-                    .extent_count = static_cast<uint16_t>(record.extents.size()),
-                    .epoch = record.epoch,
-                    .sequence = record.sequence};
+  RecordHeader header{.magic = kRecordMagic,
+                      .member_number = static_cast<uint16_t>(record.member_number),
+                      .extent_count = static_cast<uint16_t>(record.extents.size()),
+                      .epoch = record.epoch,
+                      .sequence = record.sequence};
   for (size_t number = 0; number < kMaxMembers; ++number) {
     if (record.members[number]) header.members[number / 8] |= static_cast<uint8_t>(1 << number % 8);
   }
@@ -46,13 +46,13 @@ void encode_log_header(const LogRecord& record, std::span<std::byte> block) {
   for (size_t i = 0; i < record.extents.size(); ++i) {
     store(block, sizeof header + i * sizeof(LogExtent), record.extents[i]);
   }
-  store(block, offsetof(DiskHeader, crc), checksum(block));
+  store(block, offsetof(RecordHeader, crc), checksum(block));
 }
 
 std::optional<LogRecord> decode_log_header(std::span<const std::byte> block,
                                            uint64_t member_data_bytes) {
-  const auto header = load<DiskHeader>(block);
-  if (header.magic != kMagic || header.crc != checksum(block) ||
+  const auto header = load<RecordHeader>(block);
+  if (header.magic != kRecordMagic || header.crc != checksum(block) ||
       header.extent_count > kMaxExtentsPerRecord) {
     return std::nullopt;
   }

@@ -7,7 +7,7 @@
 namespace gfraid {
 namespace {
 
-constexpr uint32_t kMagic = 0xa92b4efc;
+constexpr uint32_t kMdMagic = 0xa92b4efc;
 constexpr uint16_t kRoleSpare = 0xffff;
 constexpr uint64_t kClean = ~uint64_t{0};
 // Times have 40 bits of seconds. md zeroes the rest of the update time, where gfraid signs.
@@ -86,7 +86,7 @@ uint64_t signed_update_time(Block block) {
 
 std::optional<MdSuperblock> MdSuperblock::decode(std::span<const std::byte> block) {
   const auto fields = load<Fields>(block);
-  if (fields.magic != kMagic || fields.major_version != 1 ||
+  if (fields.magic != kMdMagic || fields.major_version != 1 ||
       role_offset(fields.role_count) > kBlockBytes) {
     return std::nullopt;
   }
@@ -99,7 +99,7 @@ std::optional<MdSuperblock> MdSuperblock::decode(std::span<const std::byte> bloc
 MdSuperblock MdSuperblock::for_new_array(const Label& label) {
   MdSuperblock superblock;
   store(superblock.bytes_, 0,
-        Fields{.magic = kMagic,
+        Fields{.magic = kMdMagic,
                .major_version = 1,
                .array_uuid = label.array_uuid,
                .creation_time = label.created_unix_time & kSecondsMask});

@@ -9,7 +9,7 @@
 namespace gfraid::fuzz {
 namespace {
 
-constexpr int kMaxSteps = 16;
+constexpr int kMaxEdits = 16;
 
 std::string sample_request() {
   return encode(Request{"replace", "3", {"/dev/sdb", "/srv/é"}, true, false, false, 50});
@@ -98,7 +98,7 @@ bool control(Input input) {
   static const std::array kSamples = {sample_request(), sample_reply()};
   const bool is_reply = input.one_in(2);
   std::string line = input.one_in(8) ? input.rest() : kSamples[is_reply ? 1 : 0];
-  for (int step = 0; step < kMaxSteps && !input.empty(); ++step) edit(line, input);
+  for (int step = 0; step < kMaxEdits && !input.empty(); ++step) edit(line, input);
 
   if (is_reply) {
     const std::optional<Reply> reply = decoded(decode_reply, line);

@@ -9,8 +9,8 @@
 namespace gfraid::fuzz {
 namespace {
 
-constexpr int kMaxSteps = 24;
-constexpr size_t kCrcAt = 8;
+constexpr int kMaxLabelSteps = 24;
+constexpr size_t kLabelCrcAt = 8;
 constexpr size_t kLengthAt = 12;
 
 void seal(MemoryDisk& disk, uint64_t offset) {
@@ -18,7 +18,7 @@ void seal(MemoryDisk& disk, uint64_t offset) {
   if (length == 0 || length > kMaxLabelBytes || length % kBlockBytes != 0) return;
   const Blocks copy(length);
   disk.read(offset, copy.bytes());
-  store(disk.blocks[offset], kCrcAt, crc32c(copy.bytes().subspan(kLengthAt)));
+  store(disk.blocks[offset], kLabelCrcAt, crc32c(copy.bytes().subspan(kLengthAt)));
 }
 
 void check_placement(const Geometry& geometry, uint64_t offset) {
@@ -58,7 +58,7 @@ bool label(Input input) {
   if (input.one_in(4)) {
     for (MemoryDisk* disk : shelf.choose(input)) seal_as_md(*disk);
   }
-  for (int step = 0; step < kMaxSteps && !input.empty(); ++step) {
+  for (int step = 0; step < kMaxLabelSteps && !input.empty(); ++step) {
     if (input.one_in(8)) {
       shelf.meddle(input);
       continue;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint64_t kMaxCommits = 8;
 constexpr size_t kDataBlocks = kDataBytes / kBlockBytes;
-constexpr size_t kCrcAt = 8;
+constexpr size_t kRecordCrcAt = 8;
 
 // By member number. Every block is one byte repeated, which stands for it here.
 using Contents = std::map<int, std::array<uint8_t, kDataBlocks>>;
@@ -77,7 +77,7 @@ class LogWriter {
   void harm(Block& header, Input& input) {
     is_harmed = true;
     FieldEdit(input, 128).apply(header);
-    store(header, kCrcAt, crc32c(std::span(header).subspan(kCrcAt + 4)));
+    store(header, kRecordCrcAt, crc32c(std::span(header).subspan(kRecordCrcAt + 4)));
 
     const uint64_t data_bytes = input.number();
     const std::optional<LogRecord> record = decode_log_header(header, data_bytes);

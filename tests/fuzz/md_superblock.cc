@@ -9,7 +9,7 @@
 namespace gfraid::fuzz {
 namespace {
 
-constexpr int kMaxSteps = 24;
+constexpr int kMaxMdSteps = 24;
 
 // A count of sectors that is too large must not come out as a plausible size.
 void check_sectors(const MdSuperblock& md, size_t field_at, uint64_t bytes) {
@@ -39,7 +39,7 @@ bool md_superblock(Input input) {
       for (const uint64_t offset : kLabelOffsets) disk->blocks.erase(offset);
     }
   }
-  for (int step = 0; step < kMaxSteps && !input.empty(); ++step) {
+  for (int step = 0; step < kMaxMdSteps && !input.empty(); ++step) {
     if (input.one_in(8)) {
       shelf.meddle(input);
       continue;

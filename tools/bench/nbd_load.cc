@@ -48,7 +48,7 @@ void begin(nbd_handle* nbd, Slot& slot) {
   }
 }
 
-Duration run_client(const std::filesystem::path& socket, Client& client) {
+Duration run_connection(const std::filesystem::path& socket, Client& client) {
   const Load& load = client.load();
   std::vector<Slot> slots(load.depth,
                           {&client, std::vector<std::byte>(load.writes ? 0 : load.request_bytes)});
@@ -74,7 +74,7 @@ Duration run_client(const std::filesystem::path& socket, Client& client) {
 Duration run_over_nbd(const std::filesystem::path& socket, std::span<Client> clients) {
   std::vector<std::future<Duration>> threads;
   for (Client& client : clients) {
-    threads.push_back(std::async(std::launch::async, run_client, socket, std::ref(client)));
+    threads.push_back(std::async(std::launch::async, run_connection, socket, std::ref(client)));
   }
   Duration used{};
   for (std::future<Duration>& thread : threads) used += thread.get();

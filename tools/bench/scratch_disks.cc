@@ -17,8 +17,6 @@
 namespace gfraid::bench {
 namespace {
 
-using Operation = DiskIo::Operation;
-
 constexpr const char* kTmpfs = "/dev/shm";
 constexpr uint64_t kStepBytes = kMiB;
 
@@ -26,7 +24,7 @@ Task<> require_zeros(std::shared_ptr<Disk> disk) {
   const DiskInfo& info = disk->info();
   const Blocks blocks(kStepBytes);
   for (uint64_t at = 0; at < info.size_bytes; at += kStepBytes) {
-    const Errno error = co_await perform(disk, DiskIo(Operation::read, at, blocks));
+    const Errno error = co_await perform(disk, DiskIo(DiskIo::Operation::read, at, blocks));
     if (error != 0) throw Error("cannot read {}: {}", info.path, describe_errno(error));
     if (is_zero(blocks.bytes())) continue;
     throw Error("{} holds data; nothing was written; name members whose first {} are all zeros",
@@ -36,12 +34,12 @@ Task<> require_zeros(std::shared_ptr<Disk> disk) {
 
 Task<Errno> zero_again(std::shared_ptr<Disk> disk) {
   const uint64_t size_bytes = disk->info().size_bytes;
-  Errno error = co_await perform(disk, DiskIo(Operation::zero, 0, size_bytes));
+  Errno error = co_await perform(disk, DiskIo(DiskIo::Operation::zero, 0, size_bytes));
   if (error != EOPNOTSUPP) co_return error;
   const Blocks zeros(kStepBytes);
   error = 0;
   for (uint64_t at = 0; at < size_bytes && error == 0; at += kStepBytes) {
-    error = co_await perform(disk, DiskIo(Operation::write, at, zeros));
+    error = co_await perform(disk, DiskIo(DiskIo::Operation::write, at, zeros));
   }
   co_return error;
 }
