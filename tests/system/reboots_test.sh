@@ -115,8 +115,11 @@ after_the_power_cut() {
 
 # expect_orderly_shutdown ARRAY MEMBER...
 expect_orderly_shutdown() {
-    expect "$(grep -aoE "Unmounted .*/srv/$1|Stopping .*gfraid array $1|$1 has stopped cleanly" console |
-        grep -oE 'Unmounted|Stopping|cleanly' | tail -n 3 | xargs)" "Unmounted Stopping cleanly"
+    local events
+    events=$(grep -aoE "Unmounted .*/srv/$1|Stopping .*gfraid array $1|$1 has stopped cleanly" console |
+        grep -oE 'Unmounted|Stopping|cleanly' | tail -n 3 | xargs) || :
+    # systemd says "Stopping" after it has sent the signal, so a quick daemon speaks first.
+    expect "${events/cleanly Stopping/Stopping cleanly}" "Unmounted Stopping cleanly"
     refused "" grep -aE 'ordering cycle|gfraid@.*(timed out|Killing)' console
     root/usr/bin/gfraid dump --output volume "${@:2}"
     [[ $(dumpe2fs -h volume 2>&1) != *needs_recovery* ]] || fail "$1 was not unmounted"
