@@ -7,6 +7,9 @@ if(GFRAID_SANITIZE)
   return()
 endif()
 
+add_test(NAME Emulator.RunsAKernelThatPatchesItself COMMAND ${here}/emulator_test.sh)
+set_tests_properties(Emulator.RunsAKernelThatPatchesItself PROPERTIES LABELS vm SKIP_RETURN_CODE 77)
+
 add_test(NAME Source.BuildsFromAGitUrlAndRunsTheDemo COMMAND ${here}/source_test.sh)
 set_tests_properties(Source.BuildsFromAGitUrlAndRunsTheDemo
                      PROPERTIES LABELS slow SKIP_RETURN_CODE 77 TIMEOUT 1800 COST 1000)
