@@ -18,8 +18,7 @@ struct DiskInfo {
 };
 
 // Offsets, lengths and addresses are multiples of 4 KiB.
-class DiskRequest {
- public:
+struct DiskCommand {
   enum class Operation {
     read,
     write,
@@ -32,7 +31,10 @@ class DiskRequest {
   uint64_t offset = 0;
   uint64_t length = 0;
   std::span<const iovec> parts;  // For reads and writes.
+};
 
+class DiskRequest : public DiskCommand {
+ public:
   // `result` is a negated errno value, or else the bytes transferred, which may be too few.
   virtual void completed(int result) = 0;
   // For a disk that has the answer at once: calls completed() after submit() has returned.
@@ -51,6 +53,10 @@ class Disk {
   virtual ~Disk() = default;
 
   virtual const DiskInfo& info() const = 0;
+
+  // A short cut, for a disk whose answer takes no waiting: true if all of the command is done now.
+  // Otherwise it is submitted, which also tells what went wrong, if anything did.
+  virtual bool try_at_once(const DiskCommand&) { return false; }
 
   // The request completes later on the caller's executor, or never.
   virtual void submit(DiskRequest& request) = 0;

@@ -60,10 +60,7 @@ class DiskAttempt final : public Recycled, private DiskRequest, private Executor
 
  private:
   void submit() {
-    operation = io_.operation_;
-    offset = io_.offset_;
-    length = io_.length_;
-    parts = io_.parts_;
+    DiskCommand::operator=(io_.command());
     disk_->submit(*this);
   }
 
@@ -115,6 +112,7 @@ void PendingIo::finish(Errno error) {
 }
 
 PendingIo perform(const std::shared_ptr<Disk>& disk, DiskIo io, Duration deadline) {
+  if (disk->try_at_once(io.command())) return {};
   return PendingIo(new DiskAttempt(disk, std::move(io), deadline));
 }
 

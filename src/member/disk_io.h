@@ -43,7 +43,7 @@ class DiskAttempt;
 
 class DiskIo {
  public:
-  using Operation = DiskRequest::Operation;
+  using Operation = DiskCommand::Operation;
 
   // A flush or a zeroing.
   explicit DiskIo(Operation operation, uint64_t offset = 0, uint64_t length = 0)
@@ -54,6 +54,7 @@ class DiskIo {
   // Extends a read or write.
   void append(std::span<std::byte> memory);
   uint64_t length() const { return length_; }
+  DiskCommand command() const { return {operation_, offset_, length_, parts_}; }
 
  private:
   friend DiskAttempt;
@@ -67,10 +68,12 @@ class DiskIo {
 };
 
 // A DiskIo on its way. It must be awaited where it is made, which gives an Errno.
-class [[nodiscard]] PendingIo : public std::suspend_always {
+class [[nodiscard]] PendingIo {
  public:
+  PendingIo() = default;  // One that has succeeded already.
   explicit PendingIo(DiskAttempt* attempt) : attempt_(attempt) {}
 
+  bool await_ready() const { return attempt_ == nullptr; }
   void await_suspend(std::coroutine_handle<> self);
   Errno await_resume() const { return error_; }
 
@@ -78,7 +81,7 @@ class [[nodiscard]] PendingIo : public std::suspend_always {
   friend DiskAttempt;
   void finish(Errno error);
 
-  DiskAttempt* attempt_;
+  DiskAttempt* attempt_ = nullptr;
   std::coroutine_handle<> coroutine_;
   Errno error_ = 0;
 };

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -117,10 +118,12 @@ bool is_file_in_memory(int fd) {
          file_system.f_type == TMPFS_MAGIC;
 }
 
-int transfer_at_once(int fd, const DiskRequest& request) {
-  const auto call = request.operation == DiskRequest::Operation::read ? preadv : pwritev;
-  const ssize_t bytes = call(fd, request.parts.data(), static_cast<int>(request.parts.size()),
-                             static_cast<off_t>(request.offset));
+// For a file in memory. io_uring would hand the copy to another thread, which takes longer than the
+// copy does.
+int transfer_on_this_thread(int fd, const DiskCommand& command) {
+  const auto call = command.operation == DiskCommand::Operation::read ? preadv : pwritev;
+  const ssize_t bytes = call(fd, command.parts.data(), static_cast<int>(command.parts.size()),
+                             static_cast<off_t>(command.offset));
   return bytes < 0 ? -errno : static_cast<int>(bytes);
 }
 
@@ -159,10 +162,15 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
   return std::make_shared<FileDisk>(std::move(fd), std::move(info));
 }
 
+// The caller then goes on while the bytes are still in the processor's cache.
+bool FileDisk::try_at_once(const DiskCommand& command) {
+  return is_in_memory_ && !command.parts.empty() && Reactor::current().may_copy(command.length) &&
+         std::cmp_equal(transfer_on_this_thread(fd_.get(), command), command.length);
+}
+
 void FileDisk::submit(DiskRequest& request) {
-  // io_uring would hand the copy to another thread, which takes longer than the copy does.
   if (is_in_memory_ && !request.parts.empty()) {
-    return request.complete_soon(transfer_at_once(fd_.get(), request));
+    return request.complete_soon(transfer_on_this_thread(fd_.get(), request));
   }
   Reactor& reactor = Reactor::current();
   io_uring_sqe* sqe = reactor.next_sqe();

@@ -30,6 +30,7 @@ class FileDisk final : public Disk {
   FileDisk(FileDescriptor fd, DiskInfo info);
 
   const DiskInfo& info() const override { return info_; }
+  bool try_at_once(const DiskCommand& command) override;
   void submit(DiskRequest& request) override;
   Presence presence() const override;
 

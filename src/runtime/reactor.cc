@@ -18,6 +18,7 @@ namespace {
 constexpr unsigned kSubmissionEntries = 1024;
 constexpr unsigned kCompletionEntries = 8192;
 constexpr size_t kFixedBufferLimitBytes = kGiB;
+constexpr uint64_t kCopyBytesPerTurn = 16 * kMiB;
 constexpr uint64_t kDoorbellTag = 1;
 
 thread_local Reactor* current_reactor = nullptr;
@@ -113,6 +114,11 @@ std::optional<int> Reactor::fixed_buffer_index(std::span<const std::byte> bytes)
   return static_cast<int>(index);
 }
 
+bool Reactor::may_copy(uint64_t bytes) {
+  copied_bytes_ += bytes;
+  return copied_bytes_ <= kCopyBytesPerTurn;
+}
+
 void Reactor::serve(std::span<std::byte> memory, std::promise<int> started) {
   const int result = open_ring(memory);
   started.set_value(result);
@@ -122,6 +128,7 @@ void Reactor::serve(std::span<std::byte> memory, std::promise<int> started) {
   make_current();
   while (resume_ready()) {
     submit_and_wait();
+    copied_bytes_ = 0;
     reap();
     expire_timers();
   }

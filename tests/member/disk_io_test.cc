@@ -13,13 +13,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Gives its answers in order, and the last one for ever.
+// Gives its answers in order, and the last one for ever. With none, it does everything at once.
 class ScriptedDisk final : public Disk {
  public:
   explicit ScriptedDisk(std::deque<int> answers) : answers_(std::move(answers)) {}
 
   const DiskInfo& info() const override { return info_; }
   Presence presence() const override { return Presence::whole; }
+  bool try_at_once(const DiskCommand&) override { return answers_.empty(); }
   void submit(DiskRequest& request) override {
     offsets.push_back(request.offset);
     request.complete_soon(answers_.front());
@@ -45,6 +46,12 @@ TEST(DiskIo, GoesOnAfterAnInterruptionOrAShortTransfer) {
       std::make_shared<ScriptedDisk>(std::deque<int>{-EAGAIN, kBlockBytes, -EINTR, kBlockBytes});
   EXPECT_EQ(Reactor().run(write_two_blocks(disk, 1min)), 0);
   EXPECT_EQ(disk->offsets, (std::vector<uint64_t>{0, 0, kBlockBytes, kBlockBytes}));
+}
+
+TEST(DiskIo, WhatWasDoneAtOnceIsNotSubmitted) {
+  const auto disk = std::make_shared<ScriptedDisk>(std::deque<int>{});
+  EXPECT_EQ(Reactor().run(write_two_blocks(disk, 1min)), 0);
+  EXPECT_TRUE(disk->offsets.empty());
 }
 
 TEST(DiskIo, ADiskThatNeverStopsAskingForAnotherTryIsOverdue) {

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 namespace gfraid::sim {
 namespace {
@@ -16,7 +17,7 @@ const Block& or_zeros(const std::shared_ptr<const Block>& contents) {
 
 // Calls `visit` with the offset and memory of each block among the first `length` bytes.
 template <class Visit>
-void for_each_block(const DiskRequest& request, uint64_t length, Visit visit) {
+void for_each_block(const DiskCommand& request, uint64_t length, Visit visit) {
   uint64_t done = 0;
   for (const iovec& part : request.parts) {
     for (size_t at = 0; at < part.iov_len && done < length;
@@ -34,6 +35,9 @@ class SimDisk::Handle final : public Disk {
   explicit Handle(SimDisk& disk) : disk_(disk) {}
 
   const DiskInfo& info() const override { return disk_.info_; }
+  bool try_at_once(const DiskCommand& command) override {
+    return !abandoned && disk_.try_at_once(command);
+  }
   void submit(DiskRequest& request) override { disk_.submit(request, abandoned); }
   Presence presence() const override {
     return disk_.fault_ == Fault::vanished ? Presence::gone : Presence::whole;
@@ -55,11 +59,22 @@ std::shared_ptr<Disk> SimDisk::open() {
   return handle;
 }
 
-void SimDisk::submit(DiskRequest& request, bool abandoned) {
+void SimDisk::check_range(const DiskCommand& request) const {
   if ((request.offset | request.length) % kBlockBytes != 0 ||
       request.offset + request.length > info_.size_bytes) {
     violation(fmt::format("a request for {}+{} on {}", request.offset, request.length, info_.path));
   }
+}
+
+bool SimDisk::try_at_once(const DiskCommand& command) {
+  if (!answers_at_once || command.parts.empty() || fault_ == Fault::hung) return false;
+  if (world_.dice.one_in(16)) return false;
+  check_range(command);
+  return std::cmp_equal(execute(command, serial_), command.length);
+}
+
+void SimDisk::submit(DiskRequest& request, bool abandoned) {
+  check_range(request);
   const auto pending = pending_.insert(pending_.end(), {&request, serial_, abandoned});
   const Duration longest = world_.dice.one_in(32) ? 10 * latency : latency;
   world_.after(Duration(world_.dice.below(longest.count())),
@@ -71,15 +86,14 @@ void SimDisk::complete(std::list<Pending>::iterator pending) {
     return world_.after(50ms, [this, pending] { complete(pending); });
   }
   DiskRequest& request = *pending->request;
-  const int result = execute(*pending);
+  const int result = pending->abandoned ? -EIO : execute(request, pending->serial);
   pending_.erase(pending);
   request.completed(result);
 }
 
-int SimDisk::execute(const Pending& pending) {
-  if (pending.abandoned || fault_ == Fault::silent_cable) return -EIO;
+int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
+  if (fault_ == Fault::silent_cable) return -EIO;
   if (fault_ == Fault::vanished) return -ENODEV;
-  const DiskRequest& request = *pending.request;
   Dice& dice = world_.dice;
   const uint64_t part =
       (1 + dice.below(std::max<uint64_t>(request.length / kBlockBytes, 1))) * kBlockBytes;
@@ -105,13 +119,13 @@ int SimDisk::execute(const Pending& pending) {
         lose_power();
         return -EIO;
       }
-      flush(pending.serial);
+      flush(serial);
       return 0;
   }
   return -EINVAL;
 }
 
-int SimDisk::read(const DiskRequest& request, uint64_t length) {
+int SimDisk::read(const DiskCommand& request, uint64_t length) {
   bytes_read += length;
   bool readable = true;
   for_each_block(request, length, [&](uint64_t offset, Block& memory) {
@@ -125,7 +139,7 @@ int SimDisk::read(const DiskRequest& request, uint64_t length) {
   return readable ? static_cast<int>(length) : -EIO;
 }
 
-void SimDisk::write(const DiskRequest& request, uint64_t length, bool durable) {
+void SimDisk::write(const DiskCommand& request, uint64_t length, bool durable) {
   ++serial_;
   const auto put = [&](uint64_t offset, Contents contents) {
     if (!durable) return cache_[offset].push_back({std::move(contents), serial_});

@@ -32,6 +32,7 @@ class SimDisk {
   const DiskInfo& info() const { return info_; }
   Duration latency = std::chrono::microseconds(200);  // At most, as a rule.
   bool transfers_short = false;                       // Now and then.
+  bool answers_at_once = false;                       // As a rule.
   uint64_t bytes_read = 0;
   uint64_t bytes_written = 0;
 
@@ -76,11 +77,13 @@ class SimDisk {
     bool abandoned = false;
   };
 
+  void check_range(const DiskCommand& request) const;
+  bool try_at_once(const DiskCommand& command);
   void submit(DiskRequest& request, bool abandoned);
   void complete(std::list<Pending>::iterator pending);
-  int execute(const Pending& pending);
-  int read(const DiskRequest& request, uint64_t length);
-  void write(const DiskRequest& request, uint64_t length, bool durable);
+  int execute(const DiskCommand& request, uint64_t serial);
+  int read(const DiskCommand& request, uint64_t length);
+  void write(const DiskCommand& request, uint64_t length, bool durable);
   void flush(uint64_t serial);
   void make_durable(uint64_t offset, Contents contents);
 
