@@ -72,6 +72,8 @@ struct Sum {
     }
   }
 
+  __device__ uint32_t any_bits() const { return words[0] | words[1] | words[2] | words[3]; }
+
   __device__ uint4 finish() const {
     return {permute(words[0], words[1], 0x6420), permute(words[0], words[1], 0x7531),
             permute(words[2], words[3], 0x6420), permute(words[2], words[3], 0x7531)};
@@ -82,15 +84,31 @@ struct Sum {
 struct Slice {
   const LaunchPlan& plan;
   PlannedJob job;
-  uint4* origin;
+  uint4* memory;
+  size_t vector;
 
-  __device__ uint4& buffer(int index) const {
-    return origin[size_t{plan.buffers[job.first_buffer + index]} * kLineVectors];
+  __device__ uint4* start_of(int index) const {
+    return memory + size_t{plan.buffers[job.first_buffer + index]} * kLineVectors;
   }
+  __device__ uint4& buffer(int index) const { return start_of(index)[vector]; }
+  __device__ uint8_t& verdict() const { return *reinterpret_cast<uint8_t*>(start_of(job.columns)); }
   __device__ uint8_t cell(int row, int column) const {
     return plan.cells[job.first_cell + row * job.columns + column];
   }
 };
+
+template <int kRows>
+__device__ void store(const Slice& slice, const Sum (&sums)[kRows]) {
+  if (slice.job.wants_verdict) {
+    uint32_t bits = 0;
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) bits |= sums[row].any_bits();
+    if (bits != 0) slice.verdict() = 1;
+    return;
+  }
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) slice.buffer(slice.job.columns + row) = sums[row].finish();
+}
 
 // Loads the first `single_loads` inputs one at a time, and the others in groups.
 template <int kRows>
@@ -114,8 +132,7 @@ __device__ void apply_rows(const Slice& slice, const Tables& tables, int single_
     }
     column += count;
   }
-#pragma unroll
-  for (int row = 0; row < kRows; ++row) slice.buffer(slice.job.columns + row) = sums[row].finish();
+  store(slice, sums);
 }
 
 // The sums stay in registers only if their number is known when compiling.
@@ -146,7 +163,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       // which cross the link in the same direction. So each starts with a different handicap.
       const int groups = (job.columns + kLoadsInFlight - 1) / kLoadsInFlight;
       const int single_loads = tile == warp ? warp % groups : 0;
-      apply_slice({plan, job, memory + vector}, tables, single_loads);
+      apply_slice({plan, job, memory, vector}, tables, single_loads);
     }
     first_tile = job.end_tile;
   }

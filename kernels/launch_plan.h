@@ -26,8 +26,10 @@ struct PlannedJob {
   uint32_t length_lines;
   uint16_t first_buffer;  // In `buffers`: the inputs, then the outputs.
   uint16_t first_cell;    // In `cells`: the matrix, row after row.
-  uint16_t rows;
-  uint16_t columns;
+  uint8_t rows;
+  uint8_t columns;
+  // Its one output is a byte, which is set to 1 if any product is not zero, and else left alone.
+  bool wants_verdict;
 };
 
 struct LaunchPlan {

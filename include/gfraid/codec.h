@@ -21,13 +21,23 @@ std::shared_ptr<const Transform> make_transform(const Matrix& matrix);
 
 inline constexpr size_t kJobAlignmentBytes = 64;
 
+enum class Output {
+  products,  // One output for each row.
+  // One output, of one byte: 0 if every product is all zeros, and else 1. The products are never
+  // stored, so this is the fast way to check a stripe with its verify_matrix().
+  verdict,
+};
+
 // One application of a matrix. Pointers and length are multiples of kJobAlignmentBytes. No output
 // overlaps an input or another output.
 struct Job {
   const Transform* transform = nullptr;
   std::span<const std::byte* const> inputs;  // One for each column.
-  std::span<std::byte* const> outputs;       // One for each row.
+  std::span<std::byte* const> outputs;
   size_t length_bytes = 0;
+  Output output = Output::products;
+
+  size_t output_bytes() const { return output == Output::verdict ? 1 : length_bytes; }
 };
 
 enum class Urgency {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "codec/transform.h"
 #include "gfraid/codec.h"
 
 namespace gfraid::codec {
@@ -27,7 +28,7 @@ inline Load load_of(std::span<const Job> jobs) {
   Load load;
   for (const Job& job : jobs) {
     const uint64_t bytes = job.inputs.size() * job.length_bytes;
-    load += {bytes, bytes * (kStepsToFetchAByte + job.outputs.size())};
+    load += {bytes, bytes * (kStepsToFetchAByte + job.transform->matrix().rows())};
   }
   return load;
 }

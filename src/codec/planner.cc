@@ -12,18 +12,20 @@ using kernels::LaunchPlan;
 
 // An empty plan takes any job.
 static_assert(kJobAlignmentBytes % kLineBytes == 0);
-static_assert(kernels::kMaxRows == Matrix::kMaxRows);
+static_assert(kernels::kMaxRows == Matrix::kMaxRows && Matrix::kMaxColumns <= UINT8_MAX);
 static_assert(LaunchPlan::kMaxBuffers >= Matrix::kMaxRows + Matrix::kMaxColumns);
 static_assert(LaunchPlan::kMaxCells >= size_t{Matrix::kMaxRows} * Matrix::kMaxColumns);
 
 bool lie_within(std::span<const Job> jobs, std::span<const std::byte> memory) {
   return std::ranges::all_of(jobs, [&](const Job& job) {
-    const auto fits = [&](const std::byte* buffer) {
-      const uintptr_t offset =
-          reinterpret_cast<uintptr_t>(buffer) - reinterpret_cast<uintptr_t>(memory.data());
-      return offset <= memory.size() && job.length_bytes <= memory.size() - offset;
+    const auto fit = [&](std::span<const std::byte* const> buffers, size_t bytes) {
+      return std::ranges::all_of(buffers, [&](const std::byte* buffer) {
+        const uintptr_t offset =
+            reinterpret_cast<uintptr_t>(buffer) - reinterpret_cast<uintptr_t>(memory.data());
+        return offset <= memory.size() && bytes <= memory.size() - offset;
+      });
     };
-    return std::ranges::all_of(job.inputs, fits) && std::ranges::all_of(job.outputs, fits);
+    return fit(job.inputs, job.length_bytes) && fit(job.outputs, job.output_bytes());
   });
 }
 
@@ -35,7 +37,7 @@ bool Planner::has_room_for(const Job& job) const {
   return !plans_.empty() && plans_.back().job_count < LaunchPlan::kMaxJobs &&
          fill_.buffers + job.inputs.size() + job.outputs.size() <= LaunchPlan::kMaxBuffers &&
          (job.transform == fill_.last_transform ||
-          fill_.cells + job.inputs.size() * job.outputs.size() <= LaunchPlan::kMaxCells);
+          fill_.cells + job.transform->matrix().cells().size() <= LaunchPlan::kMaxCells);
 }
 
 void Planner::add(const Job& job) {
@@ -45,7 +47,11 @@ void Planner::add(const Job& job) {
   }
   LaunchPlan& plan = plans_.back();
 
-  const std::span<const uint8_t> cells = job.transform->matrix().cells();
+  const bool wants_verdict = job.output == Output::verdict;
+  if (wants_verdict) *job.outputs[0] = std::byte{0};
+
+  const Matrix& matrix = job.transform->matrix();
+  const std::span<const uint8_t> cells = matrix.cells();
   if (job.transform != fill_.last_transform) {
     std::ranges::copy(cells, &plan.cells[fill_.cells]);
     fill_.cells += cells.size();
@@ -58,8 +64,9 @@ void Planner::add(const Job& job) {
                                  .length_lines = static_cast<uint32_t>(lines),
                                  .first_buffer = static_cast<uint16_t>(fill_.buffers),
                                  .first_cell = static_cast<uint16_t>(fill_.cells - cells.size()),
-                                 .rows = static_cast<uint16_t>(job.outputs.size()),
-                                 .columns = static_cast<uint16_t>(job.inputs.size())};
+                                 .rows = static_cast<uint8_t>(matrix.rows()),
+                                 .columns = static_cast<uint8_t>(matrix.columns()),
+                                 .wants_verdict = wants_verdict};
 
   const auto add_buffer = [&](const std::byte* buffer) {
     plan.buffers[fill_.buffers++] = static_cast<uint32_t>((buffer - memory_) / kLineBytes);

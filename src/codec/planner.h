@@ -17,6 +17,7 @@ class Planner {
  public:
   explicit Planner(const std::byte* memory) : memory_(memory) {}
 
+  // Also clears their verdicts, which a device only ever sets.
   void add(std::span<const Job> jobs);
   void clear() { plans_.clear(); }
 

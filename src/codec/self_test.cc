@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <random>
+#include <utility>
 
 #include "codec/transform.h"
 
@@ -40,26 +41,41 @@ void fill_randomly(std::span<std::byte> memory) {
 SelfTest::SelfTest(std::span<std::byte, kMemoryBytes> memory) : memory_(memory) {
   fill_randomly(memory);
   uint8_t coefficient = 0;
-  size_t used_bytes = 0;
-  cases_.reserve(kShapes.size());
   for (const Shape& shape : kShapes) {
-    const auto take_buffer = [&] {
-      std::byte* buffer = &memory[used_bytes];
-      used_bytes += shape.length_bytes + kJobAlignmentBytes;  // A gap shows a write past the end.
-      return buffer;
-    };
     Matrix matrix(shape.rows, shape.columns);
     for (int row = 0; row < shape.rows; ++row) {
       for (int column = 0; column < shape.columns; ++column) matrix.at(row, column) = ++coefficient;
     }
-    Case& added = cases_.emplace_back(Case{make_transform(matrix)});
-    std::generate_n(std::back_inserter(added.inputs), shape.columns, take_buffer);
-    std::generate_n(std::back_inserter(added.outputs), shape.rows, take_buffer);
-    jobs_.push_back({added.transform.get(), added.inputs, added.outputs, shape.length_bytes});
+    std::vector<const std::byte*> inputs(shape.columns);
+    std::ranges::generate(inputs, [&] { return take_buffer(shape.length_bytes); });
+    add_job(matrix, inputs, shape.length_bytes, Output::products);
+
+    // A verdict on products that are all zero, and on some where only the last row's are not.
+    Matrix sparse(shape.rows, shape.columns);
+    add_job(sparse, inputs, shape.length_bytes, Output::verdict);
+    sparse.at(shape.rows - 1, shape.columns - 1) = 1;
+    add_job(sparse, inputs, shape.length_bytes, Output::verdict);
   }
   std::ranges::for_each(jobs_, run_reference);
   expected_.assign(memory.begin(), memory.end());
   fill_randomly(memory);
+}
+
+// A gap behind it shows a write past the end.
+std::byte* SelfTest::take_buffer(size_t bytes) {
+  return &memory_[std::exchange(used_bytes_, used_bytes_ + bytes + kJobAlignmentBytes)];
+}
+
+void SelfTest::add_job(const Matrix& matrix, std::vector<const std::byte*> inputs,
+                       size_t length_bytes, Output output) {
+  Case& added = cases_.emplace_back(Case{make_transform(matrix), std::move(inputs)});
+  if (output == Output::verdict) {
+    added.outputs = {take_buffer(kJobAlignmentBytes)};
+  } else {
+    added.outputs.resize(matrix.rows());
+    std::ranges::generate(added.outputs, [&] { return take_buffer(length_bytes); });
+  }
+  jobs_.push_back({added.transform.get(), added.inputs, added.outputs, length_bytes, output});
 }
 
 bool SelfTest::passed() const {

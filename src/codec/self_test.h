@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -15,7 +16,7 @@ class SelfTest {
   static constexpr size_t kMemoryBytes = size_t{256} << 10;
 
   // Lays out jobs in `memory`, which is aligned for them: every number of rows, every coefficient,
-  // and lengths that end in the middle of a backend's unit of work.
+  // both verdicts, and lengths that end in the middle of a backend's unit of work.
   explicit SelfTest(std::span<std::byte, kMemoryBytes> memory);
 
   std::span<const Job> jobs() const { return jobs_; }
@@ -30,8 +31,13 @@ class SelfTest {
     std::vector<std::byte*> outputs;
   };
 
+  std::byte* take_buffer(size_t bytes);
+  void add_job(const Matrix& matrix, std::vector<const std::byte*> inputs, size_t length_bytes,
+               Output output);
+
   std::span<std::byte> memory_;
-  std::vector<Case> cases_;
+  size_t used_bytes_ = 0;
+  std::deque<Case> cases_;
   std::vector<Job> jobs_;
   std::vector<std::byte> expected_;
 };

@@ -54,7 +54,7 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
         for (const Buffer* output : coding.outputs) pointers_.push_back(output->data() + run.begin);
         const std::span<std::byte* const> all = std::span(pointers_).subspan(first);
         jobs_.push_back({coding.transform.get(), all.first(coding.inputs.size()),
-                         all.last(coding.outputs.size()), run.size()});
+                         all.last(coding.outputs.size()), run.size(), coding.output});
       }
     }
   }
@@ -105,6 +105,20 @@ Task<> Coder::run(const std::vector<Coding>& codings, Urgency urgency) {
   if (codings.empty()) co_return;
   AwaitedBatch batch(codec_, codings, urgency);
   co_await batch;
+}
+
+Task<bool> Coder::gives_zeros(std::vector<Coding>& codings, Buffer& scratch, Urgency urgency) {
+  for (Coding& coding : codings) {
+    coding.outputs = {&scratch};
+    coding.output = Output::verdict;
+  }
+  co_await run(codings, urgency);
+  for (const Coding& coding : codings) {
+    for (Rows rows = coding.rows; rows != 0;) {
+      if (scratch.data()[take_run(rows).begin] != std::byte{0}) co_return false;
+    }
+  }
+  co_return true;
 }
 
 }  // namespace gfraid

@@ -19,6 +19,7 @@ struct Coding {
   std::vector<const Buffer*> inputs;
   std::vector<Buffer*> outputs;
   Rows rows = 0;
+  Output output = Output::products;
 };
 
 // One for each shard. See <gfraid/matrix.h> for what the transforms take and give.
@@ -33,6 +34,9 @@ class Coder {
 
   // If the GPU fails meanwhile, the outputs are quarantined: look up their addresses afresh.
   Task<> run(const std::vector<Coding>& codings, Urgency urgency);
+  // Whether every product is all zeros. The codings share no row, and get `scratch` as their
+  // output.
+  Task<bool> gives_zeros(std::vector<Coding>& codings, Buffer& scratch, Urgency urgency);
 
  private:
   enum class Kind { decode, update, verify };

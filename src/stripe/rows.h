@@ -50,6 +50,7 @@ constexpr int take_row(Rows& rows) {
 // The positions, below `count`, that have `row`.
 inline std::vector<int> positions_with(const RowsByPosition& rows, int count, int row) {
   std::vector<int> positions;
+  positions.reserve(count);
   for (int position = 0; position < count; ++position) {
     if ((rows[position] & row_bit(row)) != 0) positions.push_back(position);
   }

@@ -11,16 +11,12 @@ std::span<const std::byte> block_of(const Buffer& buffer, int row) {
   return {buffer.data() + bytes_of_row(row).begin, kBlockBytes};
 }
 
-// Those of `rows` that are not all zeros, which is seldom any.
+// Those of `rows` that are not all zeros.
 Rows nonzero_rows(const Buffer& buffer, Rows rows) {
   Rows found = 0;
   while (rows != 0) {
-    const Range run = take_run(rows);
-    if (is_zero({buffer.data() + run.begin, run.size()})) continue;
-    for (Rows rest = rows_of(run); rest != 0;) {
-      const int row = take_row(rest);
-      if (!is_zero(block_of(buffer, row))) found |= row_bit(row);
-    }
+    const int row = take_row(rows);
+    if (!is_zero(block_of(buffer, row))) found |= row_bit(row);
   }
   return found;
 }
@@ -42,6 +38,12 @@ Buffer& SliceImage::buffer(int position) {
   Buffer& buffer = cells_[position].buffer;
   if (!buffer) buffer = bench_.pool.take();
   return buffer;
+}
+
+std::vector<const Buffer*> SliceImage::buffers(std::span<const int> positions) {
+  std::vector<const Buffer*> found(positions.size());
+  std::ranges::transform(positions, found.begin(), [this](int at) { return &buffer(at); });
+  return found;
 }
 
 Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
@@ -164,8 +166,7 @@ Task<> SliceImage::decode(const RowsByPosition& wanted) {
 
     const std::vector<int> outputs = positions_with(missing, slots, row);
     Coding& coding = codings.emplace_back();
-    coding = {.transform = bench_.coder.decoder(known, outputs), .rows = alike};
-    for (const int position : known) coding.inputs.push_back(&buffer(position));
+    coding = {bench_.coder.decoder(known, outputs), buffers(known), {}, alike};
     for (const int position : outputs) {
       coding.outputs.push_back(&buffer(position));
       valid_[position] |= alike;
@@ -189,11 +190,20 @@ Task<> SliceImage::heal() {
 }
 
 Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
-  const int slots = geometry_.slots();
   // More than once if a member that is being replaced goes meanwhile: every witness counts.
   for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
 
-  std::vector<Buffer> syndromes(geometry_.parity_members);
+  Rows undecided = 0;
+  const bool is_sound = co_await adds_up(rows);
+  if (!is_sound) undecided = co_await judge_all(rows, trust_data);
+  const RowsByPosition nothing_more{};
+  co_await load(nothing_more);
+  co_return undecided;
+}
+
+// For those of `rows` that have a block to spare. The outputs are left to the caller.
+std::vector<Coding> SliceImage::list_checks(Rows rows) {
+  const int slots = geometry_.slots();
   std::vector<Coding> codings;
   while (rows != 0) {
     const int row = std::countr_zero(rows);
@@ -201,11 +211,25 @@ Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
     rows &= ~alike;
     const std::vector<int> present = positions_with(valid_, slots, row);
     if (std::ssize(present) <= geometry_.data_members) continue;
+    codings.push_back({bench_.coder.verifier(present), buffers(present), {}, alike});
+  }
+  return codings;
+}
 
-    Coding& coding = codings.emplace_back();
-    coding = {.transform = bench_.coder.verifier(present), .rows = alike};
-    for (const int position : present) coding.inputs.push_back(&buffer(position));
-    for (Buffer& syndrome : std::span(syndromes).first(present.size() - geometry_.data_members)) {
+Task<bool> SliceImage::adds_up(Rows rows) {
+  std::vector<Coding> codings = list_checks(rows);
+  if (codings.empty()) co_return true;
+  Buffer verdicts = bench_.pool.take();
+  co_return co_await bench_.coder.gives_zeros(codings, verdicts, urgency_);
+}
+
+// Finds the rows that do not add up, and returns those of them that cannot be decided.
+Task<Rows> SliceImage::judge_all(Rows rows, bool trust_data) {
+  std::vector<Buffer> syndromes(geometry_.parity_members);
+  std::vector<Coding> codings = list_checks(rows);
+  for (Coding& coding : codings) {
+    const size_t spare_blocks = coding.inputs.size() - geometry_.data_members;
+    for (Buffer& syndrome : std::span(syndromes).first(spare_blocks)) {
       if (!syndrome) syndrome = bench_.pool.take();
       coding.outputs.push_back(&syndrome);
     }
@@ -222,8 +246,6 @@ Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
     const bool is_decided = co_await judge(row, syndromes, trust_data);
     if (!is_decided) undecided |= row_bit(row);
   }
-  const RowsByPosition nothing_more{};
-  co_await load(nothing_more);
   co_return undecided;
 }
 

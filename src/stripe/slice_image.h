@@ -51,6 +51,7 @@ class SliceImage {
     Rows damaged = 0;  // Rejected through its member's fault.
   };
 
+  std::vector<const Buffer*> buffers(std::span<const int> positions);
   Rows readable(int position) const;
   bool plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) const;
   bool plan_every_read(Rows rows, RowsByPosition& reads) const;
@@ -58,6 +59,9 @@ class SliceImage {
   Task<> read(int position, Rows rows);
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
+  std::vector<Coding> list_checks(Rows rows);
+  Task<bool> adds_up(Rows rows);
+  Task<Rows> judge_all(Rows rows, bool trust_data);
   Task<bool> judge(int row, const std::vector<Buffer>& syndromes, bool trust_data);
   void reject(int position, int row, bool is_damage, bool may_heal);
 

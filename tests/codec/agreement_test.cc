@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <numeric>
 #include <thread>
 
 #include "harness.h"
@@ -101,6 +102,40 @@ TEST_P(Agreement, LongJobsAndManyShortOnes) {
   batch.add(encode_matrix(3, 2), (size_t{1} << 20) + 64).add(encode_matrix(64, 8), 8256);
   for (int i = 0; i < 300; ++i) batch.add(encode_matrix(2, 1), 64);
   run(batch);
+}
+
+// Damage to a parity shows in one row alone. The places cover each byte of a GPU thread's sixteen,
+// and both ends of the job.
+TEST_P(Agreement, AVerdictNoticesOneWrongBitAnywhere) {
+  constexpr int kData = 5;
+  constexpr size_t kLength = 2 * 4096 + 64;
+  for (int m = 1; m <= kMaxParityChunks; ++m) {
+    arena_.reuse();
+    TestBatch encode(arena_);
+    run(encode.add(encode_matrix(kData, m), kLength));
+    const Job& encoded = encode.jobs()[0];
+    std::vector<const std::byte*> stripe(encoded.inputs.begin(), encoded.inputs.end());
+    stripe.insert(stripe.end(), encoded.outputs.begin(), encoded.outputs.end());
+    std::vector<int> all(stripe.size());
+    std::iota(all.begin(), all.end(), 0);
+    const Matrix checks = verify_matrix(kData, all);
+
+    TestBatch verify(arena_);
+    for (const int position : all) {
+      for (size_t place = 0; place < 16; ++place) {
+        std::vector<const std::byte*> damaged = stripe;
+        std::byte* copy = std::copy_n(stripe[position], kLength, arena_.take(kLength)) - kLength;
+        copy[place == 15 ? kLength - 1 : place * 561] ^= std::byte{1} << place % 8;
+        damaged[position] = copy;
+        verify.add(checks, kLength, damaged, Output::verdict);
+      }
+      verify.add(checks, kLength, stripe, Output::verdict);
+    }
+    run(verify);
+    for (const Job& job : verify.jobs()) {
+      EXPECT_EQ(int(*job.outputs[0]), std::ranges::equal(job.inputs, stripe) ? 0 : 1);
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Codec, Agreement, testing::Values("Isal", "StandIn", "Cuda"),

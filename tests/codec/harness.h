@@ -70,12 +70,12 @@ class TestBatch final : public Batch {
 
   // Random inputs, unless they are given.
   TestBatch& add(const Matrix& matrix, size_t length_bytes,
-                 std::vector<const std::byte*> inputs = {}) {
+                 std::vector<const std::byte*> inputs = {}, Output output = Output::products) {
     while (std::ssize(inputs) < matrix.columns()) inputs.push_back(arena_.take(length_bytes));
     Case& added = cases_.emplace_back(Case{make_transform(matrix), std::move(inputs)});
-    added.outputs.resize(matrix.rows());
-    jobs_.push_back({added.transform.get(), added.inputs, added.outputs, length_bytes});
-    for (std::byte*& output : added.outputs) output = arena_.take(length_bytes);
+    added.outputs.resize(output == Output::verdict ? 1 : matrix.rows());
+    jobs_.push_back({added.transform.get(), added.inputs, added.outputs, length_bytes, output});
+    take_outputs(jobs_.size() - 1);
     return *this;
   }
 
@@ -88,7 +88,8 @@ class TestBatch final : public Batch {
         matrix.at(row, column) = static_cast<uint8_t>(random());
       }
     }
-    return add(matrix, random() % (1100 / matrix.columns()) * kJobAlignmentBytes);
+    return add(matrix, random() % (1100 / matrix.columns()) * kJobAlignmentBytes, {},
+               random() % 4 == 0 ? Output::verdict : Output::products);
   }
 
   // True if it ran on this thread.
@@ -105,10 +106,10 @@ class TestBatch final : public Batch {
 
   // Whether the outputs are what the reference makes of the inputs.
   static bool is_done(const Job& job) {
-    std::vector expected(job.outputs.size(), std::vector<std::byte>(job.length_bytes));
+    std::vector expected(job.outputs.size(), std::vector<std::byte>(job.output_bytes()));
     std::vector<std::byte*> starts(expected.size());
     std::ranges::transform(expected, starts.begin(), [](auto& bytes) { return bytes.data(); });
-    run_reference({job.transform, job.inputs, starts, job.length_bytes});
+    run_reference({job.transform, job.inputs, starts, job.length_bytes, job.output});
     return std::ranges::equal(
         expected, job.outputs, [](const auto& bytes, const std::byte* output) {
           return bytes.empty() || std::memcmp(bytes.data(), output, bytes.size()) == 0;
@@ -121,9 +122,7 @@ class TestBatch final : public Batch {
 
   void replace_outputs() override {
     ++replacements_;
-    for (size_t i = 0; i < jobs_.size(); ++i) {
-      for (std::byte*& output : cases_[i].outputs) output = arena_.take(jobs_[i].length_bytes);
-    }
+    for (size_t i = 0; i < jobs_.size(); ++i) take_outputs(i);
   }
 
   void finished() override {
@@ -137,6 +136,11 @@ class TestBatch final : public Batch {
     std::vector<const std::byte*> inputs;
     std::vector<std::byte*> outputs;
   };
+
+  void take_outputs(size_t job) {
+    const size_t bytes = std::max(jobs_[job].output_bytes(), kJobAlignmentBytes);
+    for (std::byte*& output : cases_[job].outputs) output = arena_.take(bytes);
+  }
 
   Arena& arena_;
   std::deque<Case> cases_;

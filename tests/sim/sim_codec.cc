@@ -32,7 +32,7 @@ void SimCodec::hang(Batch& batch) {
   for (const Job& job : batch.jobs()) {
     for (std::byte* output : job.outputs) {
       world_.after(1us * world_.dice.skewed(20000),
-                   [output, length = job.length_bytes] { std::memset(output, 0x66, length); });
+                   [output, length = job.output_bytes()] { std::memset(output, 0x66, length); });
     }
   }
   batch.replace_outputs();
