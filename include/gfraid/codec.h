@@ -82,6 +82,9 @@ struct CodecOptions {
   std::function<void(const std::string& reason)> on_gpu_lost;
   // How long open_codec waits for the GPU to start, and again for it to pin the memory.
   std::chrono::milliseconds startup_deadline{20000};
+  // How many threads submit batches. The more they are, the sooner Backend::automatic has them help
+  // a GPU that cannot keep up.
+  size_t callers = 1;
 };
 
 struct CodecStatus {

@@ -43,7 +43,7 @@ class GpuCodec final : public Codec {
         memory_(options.memory),
         deadline_(options.deadline),
         routed_(options.backend == Backend::automatic),
-        router_(started.round_trip),
+        router_(started.round_trip, options.callers),
         batcher_(std::make_shared<Batcher>(device_, options, [this](Load load, auto launched) {
           if (routed_) router_.gpu_coded(load, launched, Clock::now());
         })) {}
@@ -73,7 +73,7 @@ class GpuCodec final : public Codec {
     const bool to_gpu = !routed_ || router_.choose_gpu(load, urgency, start);
     if (to_gpu && batcher_->submit(batch, jobs, load)) return false;
     run_on_cpu(jobs, load);
-    if (!to_gpu) router_.cpu_coded(load, Clock::now() - start);
+    if (!to_gpu) router_.cpu_coded(load, start, Clock::now());
     return true;
   }
 

@@ -7,14 +7,32 @@ namespace gfraid::codec {
 namespace {
 
 constexpr double kShareForRetrying = 0.02;
-constexpr std::chrono::microseconds kLongestWakeUp{
-    200};  // A thread that took longer was preempted.
+// A thread that took longer was preempted.
+constexpr std::chrono::microseconds kLongestWakeUp{200};
+
+// Behind a full link, the callers' cores may as well help. The shorter backlog nearly fills it, and
+// suits callers that could together outrun it. One caller could not, and its core is better spared.
+constexpr uint64_t kShortBacklogBytes = uint64_t{64} << 20;
+constexpr uint64_t kLongBacklogBytes = uint64_t{256} << 20;
+
+// A smaller launch says more about the round trip than about the link.
+constexpr uint64_t kTellingLaunchBytes = uint64_t{8} << 20;
+
+// An urgent batch may take this many times as long on the GPU, since the CPU would keep the
+// caller's other batches waiting. If it has none, the account soon shows that.
+constexpr double kUrgentSlack = 3;
 
 // The CPU is timed on the first batches, and then on one in so many, however well the GPU does.
 constexpr uint64_t kTimingsAveraged = 8;
 constexpr uint64_t kBatchesPerCpuTiming = 1024;
 
 }  // namespace
+
+Router::Router(Clock::duration round_trip, size_t callers)
+    : most_backlog_bytes_(
+          std::max(kShortBacklogBytes, kLongBacklogBytes / std::max<size_t>(callers, 1))),
+      round_trip_(round_trip),
+      wake_up_(round_trip_ / 2) {}
 
 bool Router::choose_gpu(Load load, Urgency urgency, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
@@ -37,21 +55,27 @@ bool Router::cpu_needs_timing() const {
 }
 
 bool Router::gpu_is_better(Load load, Urgency urgency) const {
-  if (credit_ <= Time::zero() || backlog_bytes_ >= kMaxBacklogBytes) return false;
-  const Time gpu_time = 2 * wake_up_ + round_trip_ + gpu_per_byte_ * (backlog_bytes_ + load.bytes);
-  return urgency == Urgency::bulk || gpu_time < cpu_time(load);
+  if (is_overdrawn_ || backlog_bytes_ >= most_backlog_bytes_) return false;
+  // Waking the lane, and then the caller, takes about as long as a round trip.
+  const Time transfer = gpu_per_byte_ * (backlog_bytes_ + load.bytes);
+  const Time gpu_time = round_trip_ + std::max(round_trip_, transfer);
+  return urgency == Urgency::bulk || gpu_time < kUrgentSlack * cpu_time(load);
 }
 
-void Router::cpu_coded(Load load, Clock::duration elapsed) {
+void Router::cpu_coded(Load load, Clock::time_point began, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
-  Time per_step = Time(elapsed) / load.steps;
+  Time per_step = Time(now - began) / load.steps;
   // A thread that was preempted, or met fresh pages, says little about the CPU.
   if (cpu_timings_ > 0) {
     per_step = std::min(per_step, 2 * cpu_per_step_);
     if (cpu_timings_ < kTimingsAveraged) cpu_per_step_ = std::min(cpu_per_step_, 2 * per_step);
   }
   cpu_per_step_ += (per_step - cpu_per_step_) / std::min(++cpu_timings_, kTimingsAveraged);
-  add_credit(cpu_time(load) * kShareForRetrying);
+
+  // Callers that code side by side count once, since a trial may hold them all up.
+  const Clock::time_point granted_from = std::max(granted_until_, began);
+  granted_until_ = std::max(granted_until_, now);
+  if (is_overdrawn_) add_credit((granted_until_ - granted_from) * kShareForRetrying);
 }
 
 void Router::gpu_coded(Load load, Clock::time_point launched, Clock::time_point now) {
@@ -67,12 +91,14 @@ void Router::gpu_coded(Load load, Clock::time_point launched, Clock::time_point 
   }
   const Time elapsed = now - launched;
   round_trip_ = std::min(round_trip_, elapsed);
+  if (load.bytes < kTellingLaunchBytes) return;
   const Time per_byte = elapsed / load.bytes;
   if (gpu_per_byte_ == Time::zero() || per_byte < gpu_per_byte_) gpu_per_byte_ = per_byte;
 }
 
 void Router::add_credit(Time amount) {
   credit_ = std::clamp(credit_ + amount, -kMaxDebt, kMaxCredit);
+  is_overdrawn_ = credit_ < (is_overdrawn_ ? Time::zero() : -kOverdraft);
 }
 
 }  // namespace gfraid::codec

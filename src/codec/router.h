@@ -3,9 +3,10 @@
 // Whether the GPU is faster depends on what cannot be known in advance: how many batches the
 // callers keep in flight, whether their data is in cache, who else is using the GPU. So the router
 // keeps an account. The GPU earns the time that its work would have taken one core, pays for the
-// time during which it had any work, and gets batches while it is in credit. In debt, it is granted
-// a small share of the CPU's coding time, so that it is tried again, and trying costs no more than
-// that share.
+// time during which it had any work, and gets batches until it has overdrawn the account. It is
+// then granted a small share of the time during which the CPU codes, and is tried again once its
+// debt is paid, so trying costs no more than that share. The overdraft lets a trial last until a
+// queue has formed: a first batch alone seldom pays.
 //
 // Thread-safe. It reads no clock.
 #pragma once
@@ -23,23 +24,20 @@ class Router {
  public:
   // A core codes less than this in about the time it takes to wake another thread.
   static constexpr uint64_t kSmallBytes = uint64_t{128} << 10;
-  // More than this cannot make the link fuller, so the caller's core may as well help.
-  static constexpr uint64_t kMaxBacklogBytes = uint64_t{256} << 20;
 
-  // `round_trip` is the time of a launch that does nothing.
-  explicit Router(Clock::duration round_trip)
-      : round_trip_(round_trip), wake_up_(round_trip_ / 2) {}
+  // `round_trip` is the time of a launch that does nothing. `callers` is as in CodecOptions.
+  Router(Clock::duration round_trip, size_t callers);
 
   // True if the batch is to go to the GPU. Small batches need not be asked about.
   bool choose_gpu(Load load, Urgency urgency, Clock::time_point now);
 
-  void cpu_coded(Load load, Clock::duration elapsed);
+  void cpu_coded(Load load, Clock::time_point began, Clock::time_point now);
   void gpu_coded(Load load, Clock::time_point launched, Clock::time_point now);
 
  private:
   using Time = std::chrono::duration<double, std::micro>;
 
-  static constexpr Time kFirstCredit{2'000};
+  static constexpr Time kOverdraft{1'000};
   static constexpr Time kMaxCredit{10'000};
   static constexpr Time kMaxDebt{20'000};
 
@@ -48,8 +46,12 @@ class Router {
   Time cpu_time(Load load) const { return cpu_per_step_ * load.steps; }
   void add_credit(Time amount);
 
+  const uint64_t most_backlog_bytes_;
+
   std::mutex mutex_;
-  Time credit_ = kFirstCredit;
+  Time credit_{};
+  bool is_overdrawn_ = false;
+  Clock::time_point granted_until_;
 
   Time cpu_per_step_{};  // A moving average.
   uint64_t cpu_timings_ = 0;

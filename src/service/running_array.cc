@@ -34,7 +34,8 @@ RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Ho
     codec_ = open_codec({.backend = settings.backend,
                          .gpu = settings.gpu,
                          .memory = pool_->memory(),
-                         .on_gpu_lost = std::move(on_gpu_lost)});
+                         .on_gpu_lost = std::move(on_gpu_lost),
+                         .callers = plan.shards});
   } catch (const std::runtime_error& error) {
     if (settings.backend != Backend::gpu) throw;
     throw Error("{}; to do without the GPU, make the backend \"auto\"", error.what());

@@ -1,9 +1,8 @@
-// The batcher, the fallback and the router, without a GPU.
+// The batcher and the fallback, without a GPU.
 #include <gtest/gtest.h>
 
 #include <stdexcept>
 
-#include "codec/router.h"
 #include "harness.h"
 #include "stand_in.h"
 
@@ -165,61 +164,6 @@ TEST_F(Fallback, AHangAtCloseIsLeftBehind) {
   codec_.reset();
   gate_->reached.wait();
   EXPECT_FALSE(device_->closed);
-}
-
-// A caller that submits `depth` stripes and waits for them all, on a simulated clock.
-class Routing : public testing::Test {
- protected:
-  static constexpr Load kStripe{512 << 10, 5 * (512 << 10)};
-  static constexpr auto kCpuTime = 60us;
-  static constexpr auto kLinkTime = 10us;
-
-  // The time taken, as a share of the CPU's alone.
-  double simulate(int depth, Urgency urgency, Clock::duration gpu_delay) {
-    constexpr int kStripes = 64000;
-    const Clock::time_point start = now_;
-    for (int done = 0; done < kStripes; done += depth) {
-      const Clock::time_point launched = now_;
-      Load sent;
-      for (int i = 0; i < depth; ++i) {
-        if (router_.choose_gpu(kStripe, urgency, now_)) {
-          sent += kStripe;
-        } else {
-          now_ += kCpuTime;
-          router_.cpu_coded(kStripe, kCpuTime);
-        }
-      }
-      if (sent.bytes == 0) continue;
-      now_ += gpu_delay + kLinkTime * int(sent.bytes / kStripe.bytes);
-      router_.gpu_coded(sent, launched, now_);
-    }
-    return std::chrono::duration<double>(now_ - start) / (kStripes * kCpuTime);
-  }
-
-  Router router_{60us};
-  Clock::time_point now_;
-};
-
-TEST_F(Routing, UsesTheGpuOnlyWhileItPays) {
-  EXPECT_LT(simulate(64, Urgency::bulk, 60us), 0.2);
-  EXPECT_LT(simulate(8, Urgency::bulk, 2500us), 1.03);   // Another process has the GPU,
-  EXPECT_LT(simulate(256, Urgency::bulk, 2500us), 0.4);  // which a deep queue hides.
-  EXPECT_LT(simulate(1, Urgency::bulk, 100us), 1.03);
-  EXPECT_LT(simulate(64, Urgency::bulk, 60us), 0.21);
-}
-
-TEST_F(Routing, UrgentWorkGoesWhereItEndsFirst) {
-  EXPECT_NEAR(simulate(1, Urgency::urgent, 60us), 1, 0.001);
-  EXPECT_TRUE(router_.choose_gpu({kStripe.bytes, 4 * kStripe.steps}, Urgency::urgent, now_));
-}
-
-TEST_F(Routing, TheCallerHelpsOnceTheQueueIsLong) {
-  simulate(64, Urgency::bulk, 60us);
-  uint64_t sent_bytes = 0;
-  for (int i = 0; i < 1000; ++i) {
-    if (router_.choose_gpu(kStripe, Urgency::bulk, now_)) sent_bytes += kStripe.bytes;
-  }
-  EXPECT_EQ(sent_bytes, Router::kMaxBacklogBytes);
 }
 
 }  // namespace

@@ -16,6 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
+constexpr double kLongTaskSeconds = 10;
+
 struct ArrayJob {
   enum class Kind { codec, clients, degraded_clients, rebuild, scrub };
 
@@ -66,12 +68,10 @@ class Measurement {
     const TestArrayOptions options = with_backend(options_.array, backend_);
     if (job_.kind == Kind::codec) return sample_codec(options);
     if (!array) array.emplace(options, shape_);
-    if (job_.kind == Kind::degraded_clients || job_.kind == Kind::rebuild) array->degrade();
+    if (job_.kind == Kind::degraded_clients) array->degrade();
     const CodecStatus before = array->engine().codec_status();
-    if (job_.kind == Kind::rebuild) {
-      add(array->rebuild());
-    } else if (job_.kind == Kind::scrub) {
-      add(array->scrub());
+    if (job_.kind == Kind::rebuild || job_.kind == Kind::scrub) {
+      sample_task(*array);
     } else {
       sample_clients(*array);
     }
@@ -118,6 +118,18 @@ class Measurement {
     add(workload.run_batches(*codec, Operation::encode, deep_queue(shape_, options.chunk_bytes),
                              Urgency::bulk, options_.seconds));
     add_gpu_share(before, codec->status());
+  }
+
+  // A task is measured whole. If that is over soon, it was only to warm up.
+  void sample_task(TestArray& array) {
+    const auto run_task = [&] {
+      if (job_.kind == Kind::scrub) return array.scrub();
+      array.degrade();
+      return array.rebuild();
+    };
+    const Stopwatch stopwatch;
+    const Rate first = run_task();
+    add(stopwatch.seconds() < kLongTaskSeconds ? run_task() : first);
   }
 
   void sample_clients(TestArray& array) {
