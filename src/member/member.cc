@@ -13,6 +13,15 @@ bool means_disk_is_gone(Errno error) {
   return error == kOverdue || error == ENODEV || error == ENXIO;
 }
 
+// A file that was cut short reads as zeros where a write has extended it again. We write only whole
+// blocks, so such a hole reaches the end of one.
+bool may_show_a_hole(std::span<const std::byte> blocks) {
+  for (size_t end = kBlockBytes; end <= blocks.size(); end += kBlockBytes) {
+    if (blocks[end - 1] == std::byte{0}) return true;
+  }
+  return false;
+}
+
 std::span<std::byte> part_of(const Buffer& buffer, Range range) {
   return {buffer.data() + range.begin, range.size()};
 }
@@ -69,10 +78,10 @@ void Member::settle() {
 
 Task<Errno> Member::read(DiskIo io) {
   if (failed_) co_return EIO;
+  const std::span<const std::byte> bytes = io.first_part();
   const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
-  // Whatever the result: a file that was cut short reads as zeros where a write has extended it
-  // again.
-  if (!check_presence() || means_disk_is_gone(error)) {
+  const bool is_doubtful = error != 0 || may_show_a_hole(bytes);
+  if (is_doubtful && (!check_presence() || means_disk_is_gone(error))) {
     ++read_errors_;
     fail_if(error, FailureCause::read_error);
   }

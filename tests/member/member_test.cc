@@ -1,0 +1,65 @@
+#include "member/member.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "member/file_disk.h"
+#include "runtime/reactor.h"
+
+namespace gfraid {
+namespace {
+
+// A member on a file of eight blocks, with no zero byte in it.
+class MemberOnAFile : public testing::Test {
+ protected:
+  MemberOnAFile() {
+    FileDescriptor fd(mkstemp(path_.data()));
+    member_.emplace(MemberRecord{},
+                    std::make_shared<FileDisk>(std::move(fd), DiskInfo{.size_bytes = kBytes}),
+                    commons_);
+    write({0, kBytes});
+  }
+  ~MemberOnAFile() override { unlink(path_.c_str()); }
+
+  void write(Range range) {
+    std::fill_n(buffer_.data(), kBytes, std::byte{1});
+    reactor_.run(member_->write(buffer_, 0, range));
+  }
+  Errno read(Range range) { return reactor_.run(member_->read(buffer_, 0, range)); }
+
+  static constexpr uint64_t kBlock = kBlockBytes;
+  static constexpr uint64_t kBytes = 8 * kBlock;
+  std::string path_ = testing::TempDir() + "member.XXXXXX";
+  BufferPool pool_{kBytes, 1};
+  Buffer buffer_ = pool_.take();
+  MemberCommons commons_;
+  std::optional<Member> member_;
+  Reactor reactor_;
+};
+
+TEST_F(MemberOnAFile, FailsAtAReadPastACut) {
+  ASSERT_EQ(read({0, kBytes}), 0);
+  ASSERT_EQ(truncate(path_.c_str(), 2 * kBlock), 0);
+  EXPECT_EQ(read({kBlock, 3 * kBlock}), EIO);
+  EXPECT_EQ(member_->failure().cause, FailureCause::truncated);
+}
+
+// The hole is one byte long, and in the middle of the read.
+TEST_F(MemberOnAFile, NeverReturnsTheHoleThatAWriteLeavesBehindACut) {
+  ASSERT_EQ(truncate(path_.c_str(), 2 * kBlock - 1), 0);
+  write({2 * kBlock, 4 * kBlock});
+  EXPECT_EQ(read({0, 4 * kBlock}), EIO);
+  EXPECT_EQ(member_->failure().cause, FailureCause::truncated);
+}
+
+TEST_F(MemberOnAFile, FailsAtTheFirstFlushAfterItIsDeleted) {
+  ASSERT_EQ(unlink(path_.c_str()), 0);
+  reactor_.run(member_->flush());
+  EXPECT_EQ(member_->failure().cause, FailureCause::vanished);
+}
+
+}  // namespace
+}  // namespace gfraid
