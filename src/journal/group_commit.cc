@@ -4,6 +4,7 @@ namespace gfraid {
 
 bool GroupCommit::add(std::span<const MemberWrite> update) {
   std::vector<const MemberWrite*> added;
+  added.reserve(update.size());
   bool fits = true;
   for (const MemberWrite& write : update) {
     if (write.member->has_failed()) continue;

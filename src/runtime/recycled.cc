@@ -30,6 +30,7 @@ class Stock {
     Link*& first = lists_[bytes / kStepBytes];
     if (first == nullptr) return nullptr;
     room_bytes_ += bytes;
+    __builtin_prefetch(first->next, 1);
     return std::exchange(first, first->next);
   }
 

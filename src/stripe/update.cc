@@ -57,6 +57,7 @@ class Updater {
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
   Task<Errno> prepare() {
+    parity_positions_.reserve(geometry().parity_members);
     for (int position = k_; position < geometry().slots(); ++position) {
       if (!roster_->targets(slice_, position).empty()) parity_positions_.push_back(position);
     }
@@ -71,7 +72,8 @@ class Updater {
       complete_partial_blocks();
     }
 
-    for (size_t i = 0; i < parity_positions_.size(); ++i) parities_.push_back(bench_.pool.take());
+    parities_.resize(parity_positions_.size());
+    for (Buffer& parity : parities_) parity = bench_.pool.take();
     const std::vector<Coding> codings = list_codings();
     co_await bench_.coder.run(codings, urgency());
     // Most of an update's life is spent waiting for the log, so leave the buffers to others.
@@ -151,6 +153,7 @@ class Updater {
       const int row = std::countr_zero(rows);
       Coding& coding = codings.emplace_back(modifies_ ? modification(row) : encoding(row));
       coding.rows = rows & rows_like(changed_, k_, row);
+      coding.outputs.reserve(parities_.size());
       for (Buffer& parity : parities_) coding.outputs.push_back(&parity);
     }
     return codings;
@@ -159,6 +162,7 @@ class Updater {
   Coding modification(int row) {
     const std::vector<int> changed = positions_with(changed_, k_, row);
     Coding coding{bench_.coder.updater(changed, parity_positions_)};
+    coding.inputs.reserve(2 * changed.size() + parity_positions_.size());
     for (const int position : changed) coding.inputs.push_back(&old_->buffer(position));
     for (const int position : changed) coding.inputs.push_back(&update_.changes[position].buffer);
     for (const int position : parity_positions_) coding.inputs.push_back(&old_->buffer(position));
@@ -179,6 +183,7 @@ class Updater {
 
   std::vector<MemberWrite> list_writes() {
     std::vector<MemberWrite> writes;
+    writes.reserve(geometry().slots());
     const uint64_t offset = slice_ * geometry().slice_width_bytes();
     const auto add = [&](int position, Buffer& buffer, Rows rows) {
       while (rows != 0) {
