@@ -30,14 +30,8 @@ Task<bool> read_directly(Workbench& bench, const StripeCache& cache, const Roste
   }
 
   // While a slice is locked, its newest data may be neither in the cache nor on the members.
-  const Range in_volume{piece.volume_offset, piece.volume_offset + piece.length};
-  if (is_locked || bench.ledger.lost().intersects(in_volume)) co_return false;
-  Member* member = roster.source(placed.place.slice, placed.place.position);
-  if (member == nullptr) co_return false;
-  const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
-  const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
-  const Errno error = co_await member->read(piece.buffer, offset, blocks);
-  co_return error == 0 && !bench.ledger.lost().intersects(in_volume);
+  if (is_locked) co_return false;
+  co_return co_await read_from_member(bench.ledger, roster, placed);
 }
 
 Task<bool> read_all_directly(Workbench& bench, const StripeCache& cache, bool is_locked,
@@ -92,15 +86,32 @@ Task<Errno> read_through_image(Workbench& bench, const StripeCache& cache,
 
 }  // namespace
 
+Task<bool> read_from_member(const Ledger& ledger, const Roster& roster, PlacedPiece placed) {
+  Payload::Piece& piece = *placed.piece;
+  const Range in_volume{piece.volume_offset, piece.volume_offset + piece.length};
+  Member* member = roster.source(placed.place.slice, placed.place.position);
+  if (member == nullptr || ledger.lost().intersects(in_volume)) co_return false;
+  const Range bytes = range_in_buffer(piece);
+  const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
+  const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
+  const Errno error = co_await member->read(piece.buffer, offset, blocks);
+  co_return error == 0 && !ledger.lost().intersects(in_volume);
+}
+
 Task<Errno> read_slice(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
                        std::span<const PlacedPiece> pieces) {
-  const uint64_t slice = pieces.front().place.slice;
   if (bench.ledger.has_halted()) co_return EIO;
   if (!bench.verify) {
-    const bool done = co_await read_all_directly(bench, cache, locks.is_locked(slice), pieces);
+    const bool is_locked = locks.is_locked(pieces.front().place.slice);
+    const bool done = co_await read_all_directly(bench, cache, is_locked, pieces);
     if (done) co_return 0;
   }
-  const SliceLocks::Lock lock = co_await locks.acquire(slice);
+  co_return co_await read_under_lock(bench, cache, locks, pieces);
+}
+
+Task<Errno> read_under_lock(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
+                            std::span<const PlacedPiece> pieces) {
+  const SliceLocks::Lock lock = co_await locks.acquire(pieces.front().place.slice);
   // A write-back that failed has halted the array, and has left the members behind.
   if (bench.ledger.has_halted()) co_return EIO;
   co_return co_await read_through_image(bench, cache, pieces);

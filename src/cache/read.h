@@ -19,4 +19,12 @@ struct PlacedPiece {
 Task<Errno> read_slice(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
                        std::span<const PlacedPiece> pieces);
 
+// The same, without first trying the members alone.
+Task<Errno> read_under_lock(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
+                            std::span<const PlacedPiece> pieces);
+
+// False if the piece's member cannot supply it. On any executor, if the members have all of the
+// piece's completed writes.
+Task<bool> read_from_member(const Ledger& ledger, const Roster& roster, PlacedPiece placed);
+
 }  // namespace gfraid

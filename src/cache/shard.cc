@@ -6,8 +6,6 @@ namespace gfraid {
 
 Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
   const auto slice_of = [](const PlacedPiece& placed) { return placed.place.slice; };
-  if (pieces.size() == 1) co_return co_await read_slice(*bench_, cache_, locks_, pieces);
-
   std::ranges::sort(pieces, {}, slice_of);
   std::vector<Errno> errors(pieces.size());
   TaskGroup reads;
@@ -19,6 +17,19 @@ Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
   }
   co_await reads.join();
   co_return std::ranges::max(errors);
+}
+
+// Where the members will do, this spares two trips between threads.
+Task<Errno> Shard::read_from_any_executor(PlacedPiece placed) {
+  const std::span pieces(&placed, 1);
+  // In this order, since a write-back that fails halts the array before it stops being pending.
+  if (bench_->verify || cache_.may_be_pending(placed.place.slice) || bench_->ledger.has_halted()) {
+    co_return co_await on(executor_, read_slice(*bench_, cache_, locks_, pieces));
+  }
+  const std::shared_ptr<const Roster> roster = bench_->ledger.roster();
+  const bool done = co_await read_from_member(bench_->ledger, *roster, placed);
+  if (done) co_return 0;
+  co_return co_await on(executor_, read_under_lock(*bench_, cache_, locks_, pieces));
 }
 
 Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
@@ -60,8 +71,17 @@ Task<> Shard::release(Range slices) {
   co_return;
 }
 
-void Shard::start(const std::vector<uint64_t>& scheduled) {
-  for (const uint64_t slice : scheduled) background_.spawn(write_back_slice(slice, false));
+void Shard::start(std::vector<uint64_t> scheduled) {
+  if (!scheduled.empty()) background_.spawn(start_one_by_one(std::move(scheduled)));
+}
+
+// Requests get their turn in between. Otherwise a client's whole queue would soon be waiting for
+// this shard, and the others would have nothing to do.
+Task<> Shard::start_one_by_one(std::vector<uint64_t> scheduled) {
+  for (const uint64_t slice : scheduled) {
+    if (slice != scheduled.front()) co_await yield();
+    background_.spawn(write_back_slice(slice, false));
+  }
 }
 
 Task<> Shard::write_back_all(const std::set<uint64_t>& slices) {

@@ -1,5 +1,5 @@
-// A share of the volume's stripes, with their cache and locks. Every method runs on the shard's own
-// executor, so none of that is shared.
+// A share of the volume's stripes, with their cache and locks. Every method but one runs on the
+// shard's own executor, so none of that is shared.
 //
 // Every write that has completed is in the cache, or being written back under its slice's lock, or
 // on the members. If a write-back fails, the array has halted, so the next flush fails too.
@@ -25,6 +25,7 @@ class Shard {
   Executor& executor() const { return executor_; }
 
   Task<Errno> read(std::vector<PlacedPiece> pieces);
+  Task<Errno> read_from_any_executor(PlacedPiece placed);
   // With `write_through`, returns only when the members have the pieces, if only in their caches.
   Task<> write(std::vector<PlacedPiece> pieces, bool write_through);
   Task<MendResult> mend(uint64_t slice, MendMode mode);
@@ -41,7 +42,8 @@ class Shard {
   Task<> release(Range slices);
 
  private:
-  void start(const std::vector<uint64_t>& scheduled);
+  void start(std::vector<uint64_t> scheduled);
+  Task<> start_one_by_one(std::vector<uint64_t> scheduled);
   Task<> write_back_all(const std::set<uint64_t>& slices);
   Task<> write_back_slice(uint64_t slice, bool urgent);
 

@@ -18,6 +18,7 @@ Task<> StripeCache::insert(Geometry::Place place, Payload::Piece& piece) {
   const auto [found, is_new] = entries_.try_emplace(place.slice);
   Entry& entry = found->second;
   if (is_new) {
+    entry.contents.pending = pending_.add(place.slice);
     entry.contents.update.slice = place.slice;
     entry.contents.update.changes.resize(geometry_.data_members);
     entry.unscheduled = unscheduled_.insert(unscheduled_.end(), place.slice);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "cache/slice_tally.h"
 #include "stripe/update.h"
 #include "volume/payload.h"
 
@@ -19,12 +20,17 @@ class StripeCache {
   struct Contents {
     std::vector<Permit> permits;
     SliceUpdate update;
+    SliceTally::Mark pending;
   };
 
   StripeCache(const Geometry& geometry, size_t buffers) : geometry_(geometry), space_(buffers) {}
 
   // Null if that position has no cached sectors.
   const Change* find(Geometry::Place place) const;
+
+  // False only if the slice is not cached, and no Contents that were taken of it still live. The
+  // one method that any thread may call.
+  bool may_be_pending(uint64_t slice) const { return pending_.may_contain(slice); }
 
   // Takes the piece's buffer, or copies from it. Waits if the cache is full.
   Task<> insert(Geometry::Place place, Payload::Piece& piece);
@@ -52,6 +58,7 @@ class StripeCache {
 
   const Geometry geometry_;
   Semaphore space_;
+  SliceTally pending_;
   std::unordered_map<uint64_t, Entry> entries_;
   std::list<uint64_t> unscheduled_;  // The least recently written first.
   size_t unscheduled_buffers_ = 0;

@@ -73,6 +73,13 @@ Task<Payload> ArrayVolume::allocate(uint64_t offset, uint32_t length) {
 }
 
 Task<Errno> ArrayVolume::read(Payload& payload) {
+  if (payload.pieces().size() > 1) return read_on_shards(payload);
+  Payload::Piece& piece = payload.pieces().front();
+  const Geometry::Place place = geometry_.locate(piece.volume_offset);
+  return shards_[shard_index(place.slice)]->read_from_any_executor({place, &piece});
+}
+
+Task<Errno> ArrayVolume::read_on_shards(Payload& payload) {
   std::vector<std::vector<PlacedPiece>> parts = split_by_shard(payload);
   std::vector<Errno> errors(parts.size());
   TaskGroup group;

@@ -7,8 +7,11 @@
 namespace gfraid {
 namespace {
 
-// The other half is for the clients and the kernel.
-size_t default_shards() { return std::clamp<size_t>(usable_cores() / 2, 1, 8); }
+// The other half is for the clients and the kernel. Of two cores, those seldom need a whole one.
+size_t default_shards() {
+  const size_t cores = usable_cores();
+  return cores <= 2 ? cores : std::clamp<size_t>(cores / 2, 2, 8);
+}
 
 Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> bytes) {
   Payload payload = co_await volume.allocate(offset, static_cast<uint32_t>(bytes.size()));

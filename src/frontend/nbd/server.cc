@@ -93,7 +93,9 @@ Task<> Server::accept_clients(FileDescriptor listener) {
 Task<> Server::host(FileDescriptor socket, bool handshake) {
   tune(socket.get());
   const auto entry = clients_.insert(clients_.end(), socket.get());
-  const size_t index = std::ranges::min_element(connections_) - connections_.begin();
+  // Of equals the last, since the first has the array's housekeeping too.
+  const size_t index =
+      connections_.rend() - std::min_element(connections_.rbegin(), connections_.rend()) - 1;
   ++connections_[index];
   co_await on(*reactors_[index], converse(socket.get(), handshake));
   --connections_[index];
