@@ -19,7 +19,8 @@ constexpr uint64_t kLongBacklogBytes = uint64_t{256} << 20;
 constexpr uint64_t kTellingLaunchBytes = uint64_t{8} << 20;
 
 // An urgent batch may take this many times as long on the GPU, since the CPU would keep the
-// caller's other batches waiting. If it has none, the account soon shows that.
+// caller's other batches waiting. If it has none, the account soon shows that. The GPU is fined for
+// taking longer still.
 constexpr double kUrgentSlack = 3;
 
 // The CPU is timed on the first batches, and then on one in so many, however well the GPU does.
@@ -45,6 +46,9 @@ bool Router::choose_gpu(Load load, Urgency urgency, Clock::time_point now) {
     paid_until_ = now;
     woken_at_ = now;
     add_credit(-wake_up_);
+  }
+  if (urgency == Urgency::urgent && !urgent_due_) {
+    urgent_due_ = now + std::chrono::duration_cast<Clock::duration>(kUrgentSlack * cpu_time(load));
   }
   backlog_bytes_ += load.bytes;
   return true;
@@ -83,7 +87,9 @@ void Router::gpu_coded(Load load, Clock::time_point launched, Clock::time_point 
   backlog_bytes_ -= load.bytes;
   const Clock::time_point paid_from = paid_until_;
   paid_until_ = std::max(paid_until_, now);
-  add_credit(cpu_time(load) - (paid_until_ - paid_from));
+  const Clock::time_point due = std::exchange(urgent_due_, std::nullopt).value_or(now);
+  const Time fine = std::max<Time>(now - due, Time::zero());
+  add_credit(cpu_time(load) - (paid_until_ - paid_from) - fine);
 
   if (const auto woken_at = std::exchange(woken_at_, std::nullopt)) {
     wake_up_ +=

@@ -63,7 +63,8 @@ class Router {
   // cannot be timed here, and is taken to be as long.
   Time wake_up_;
   uint64_t backlog_bytes_ = 0;
-  std::optional<Clock::time_point> woken_at_;  // Set until a busy period's first launch ends.
+  std::optional<Clock::time_point> woken_at_;    // Set until a busy period's first launch ends.
+  std::optional<Clock::time_point> urgent_due_;  // Of the first urgent batch since a launch ended.
   Clock::time_point paid_until_;
 };
 

@@ -79,6 +79,12 @@ TEST_F(Routing, UrgentWorkGoesToTheGpuOnlyIfThatIsSoonerOverAll) {
   EXPECT_LT(simulate(4, Urgency::urgent, 60us), 0.7);
 }
 
+// The GPU would do the work of more than one core, and of fewer than two.
+TEST_F(Routing, UrgentWorkOfTwoCallersShunsASlowGpu) {
+  router_.emplace(60us, 2);
+  EXPECT_LT(simulate(4, Urgency::urgent, 340us, 2), 1.03);
+}
+
 TEST_F(Routing, UrgentWorkWaitsNeitherForALaunchNorInAQueueThatDwarfsIt) {
   simulate(64, Urgency::bulk, 60us);
   EXPECT_FALSE(router_->choose_gpu({kStripe.bytes / 4, kStripe.steps / 4}, Urgency::urgent, now_));
