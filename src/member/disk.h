@@ -14,6 +14,7 @@ struct DiskInfo {
   uint64_t size_bytes = 0;
   uint32_t sector_bytes = 0;
   bool rotational = false;
+  bool grows = false;           // A write past its end extends it, as it does a file.
   bool zeroes_cheaply = false;  // Whether to expect `zero` to work.
 };
 

@@ -54,9 +54,6 @@ class DiskIo {
   // Extends a read or write.
   void append(std::span<std::byte> memory);
   uint64_t length() const { return length_; }
-  std::span<std::byte> first_part() const {
-    return {static_cast<std::byte*>(parts_.front().iov_base), parts_.front().iov_len};
-  }
   DiskCommand command() const { return {operation_, offset_, length_, parts_}; }
 
  private:

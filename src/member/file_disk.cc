@@ -71,6 +71,7 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
     info.zeroes_cheaply = queue_attribute(status.st_rdev, "write_zeroes_max_bytes") != 0 &&
                           queue_attribute(status.st_rdev, "discard_max_bytes") != 0;
   } else {
+    info.grows = true;
     info.zeroes_cheaply = can_punch_holes(fd, info.size_bytes);
   }
   return info;

@@ -76,25 +76,27 @@ void Member::settle() {
   if (std::exchange(unsettled_, false)) --commons_.unsettled_failures;
 }
 
-Task<Errno> Member::read(DiskIo io) {
-  if (failed_) co_return EIO;
-  const std::span<const std::byte> bytes = io.first_part();
-  const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
-  const bool is_doubtful = error != 0 || may_show_a_hole(bytes);
+// Returns what the reader is to make of the disk's answer.
+Errno Member::judge_read(Errno error, std::span<const std::byte> bytes) {
+  const bool is_doubtful = error != 0 || (disk_->info().grows && may_show_a_hole(bytes));
   if (is_doubtful && (!check_presence() || means_disk_is_gone(error))) {
     ++read_errors_;
     fail_if(error, FailureCause::read_error);
   }
   // A disk that has just failed a flush may have dropped its cache, and answered with old bytes.
-  co_return error == 0 && failed_ ? EIO : error;
+  return error == 0 && failed_ ? EIO : error;
 }
 
 Task<Errno> Member::read(Buffer& buffer, uint64_t offset, Range range) {
+  if (failed_) co_return EIO;
   const std::span<std::byte> bytes = part_of(buffer, range);
-  Task<Errno> reading =
-      overlay_.empty() ? read(DiskIo(Operation::read, data_offset_ + offset + range.begin, bytes))
-                       : read_through_overlay(bytes, offset + range.begin);
-  const Errno error = co_await reading;
+  Errno error = 0;
+  if (overlay_.empty()) {
+    error = co_await start(DiskIo(Operation::read, data_offset_ + offset + range.begin, bytes));
+    error = judge_read(error, bytes);
+  } else {
+    error = co_await read_through_overlay(bytes, offset + range.begin);
+  }
   if (error == kOverdue) buffer.quarantine();
   co_return error;
 }
@@ -110,38 +112,50 @@ Task<Errno> Member::read_through_overlay(std::span<std::byte> bytes, uint64_t of
       std::ranges::fill(part, std::byte{0});
       continue;
     }
-    const Errno error = co_await read(DiskIo(Operation::read, at, part));
+    Errno error = co_await start(DiskIo(Operation::read, at, part));
+    error = judge_read(error, part);
     if (error != 0) co_return error;
   }
   co_return 0;
 }
 
 Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {
-  return read(DiskIo(Operation::read, disk_offset, std::move(blocks)));
+  if (failed_) co_return EIO;
+  const Errno error = co_await start(DiskIo(Operation::read, disk_offset, blocks));
+  co_return judge_read(error, blocks.bytes());
 }
 
-Task<Errno> Member::write(DiskIo io) {
-  if (failed_) co_return EIO;
+// One that is skipped has no error, since the member has failed already.
+PendingIo Member::start_write(DiskIo io) {
+  if (failed_) return {};
   commons_.bytes_written.fetch_add(io.length(), std::memory_order_relaxed);
-  const Errno error = co_await perform(disk_, std::move(io), commons_.deadline);
+  return start(std::move(io));
+}
+
+void Member::judge_write(Errno error, FailureCause cause) {
   if (error != 0) ++write_errors_;
-  fail_if(error, FailureCause::write_error);
-  co_return error;
+  fail_if(error, cause);
 }
 
 Task<> Member::write(Buffer& buffer, uint64_t offset, Range range) {
   const uint64_t at = data_offset_ + offset + range.begin;
-  const Errno error = co_await write(DiskIo(Operation::write, at, part_of(buffer, range)));
+  const Errno error = co_await start_write(DiskIo(Operation::write, at, part_of(buffer, range)));
+  judge_write(error);
   if (error == kOverdue) buffer.quarantine();
   note_unflushed();
 }
 
 Task<> Member::write(Blocks blocks, uint64_t offset) {
-  co_await write(DiskIo(Operation::write, data_offset_ + offset, std::move(blocks)));
+  const Errno error =
+      co_await start_write(DiskIo(Operation::write, data_offset_ + offset, std::move(blocks)));
+  judge_write(error);
   note_unflushed();
 }
 
-Task<> Member::write_metadata(DiskIo io) { co_await write(std::move(io)); }
+Task<> Member::write_metadata(DiskIo io) {
+  const Errno error = co_await start_write(std::move(io));
+  judge_write(error);
+}
 
 Task<> Member::zero(Range range) {
   Errno error = 0;
@@ -151,11 +165,9 @@ Task<> Member::zero(Range range) {
     if (by_writing) {
       co_await write(Blocks(length), range.begin);
     } else {
-      error = co_await perform(disk_, DiskIo(Operation::zero, data_offset_ + range.begin, length),
-                               commons_.deadline);
+      error = co_await start(DiskIo(Operation::zero, data_offset_ + range.begin, length));
       if (error == EOPNOTSUPP) continue;
-      if (error != 0) ++write_errors_;
-      fail_if(error, FailureCause::write_error);
+      judge_write(error);
     }
     range.begin += length;
   }
@@ -164,9 +176,8 @@ Task<> Member::zero(Range range) {
 
 Task<> Member::flush() {
   if (failed_ || !needs_flush_.exchange(false)) co_return;
-  Errno error = co_await perform(disk_, DiskIo(Operation::flush), commons_.deadline);
-  if (error != 0) ++write_errors_;
-  fail_if(error, FailureCause::flush_error);
+  const Errno error = co_await start(DiskIo(Operation::flush));
+  judge_write(error, FailureCause::flush_error);
   // A deleted file takes writes and flushes, and loses them when it is closed.
   check_presence();
 }

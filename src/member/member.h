@@ -77,9 +77,11 @@ class Member {
  private:
   static constexpr uint64_t kAllSlices = std::numeric_limits<uint64_t>::max();
 
-  Task<Errno> read(DiskIo io);
+  PendingIo start(DiskIo io) { return perform(disk_, std::move(io), commons_.deadline); }
+  PendingIo start_write(DiskIo io);
   Task<Errno> read_through_overlay(std::span<std::byte> bytes, uint64_t offset);
-  Task<Errno> write(DiskIo io);
+  Errno judge_read(Errno error, std::span<const std::byte> bytes);
+  void judge_write(Errno error, FailureCause cause = FailureCause::write_error);
   void fail_if(Errno error, FailureCause cause);
   void note_unflushed();
 

@@ -16,10 +16,9 @@ namespace {
 class MemberOnAFile : public testing::Test {
  protected:
   MemberOnAFile() {
-    FileDescriptor fd(mkstemp(path_.data()));
-    member_.emplace(MemberRecord{},
-                    std::make_shared<FileDisk>(std::move(fd), DiskInfo{.size_bytes = kBytes}),
-                    commons_);
+    const FileDescriptor fd(mkstemp(path_.data()));
+    EXPECT_EQ(ftruncate(fd.get(), kBytes), 0);
+    member_.emplace(MemberRecord{}, FileDisk::open(path_, FileDisk::Access::read_write), commons_);
     write({0, kBytes});
   }
   ~MemberOnAFile() override { unlink(path_.c_str()); }
