@@ -44,6 +44,10 @@ Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
 }
 
 Task<MendResult> Shard::mend(uint64_t slice, MendMode mode) {
+  // A few to a turn, so that each goes on while its state is still in the processor's cache.
+  Permit turn = co_await mends_starting_.acquire();
+  co_await yield();
+  turn = {};
   const SliceLocks::Lock lock = co_await locks_.acquire(slice);
   co_return co_await mend_slice(*bench_, slice, mode);
 }

@@ -53,6 +53,7 @@ class Shard {
   SliceLocks locks_;
   // A write-back has some KiB of state, which must not grow with the cache.
   Semaphore write_back_places_{512};
+  Semaphore mends_starting_{8};
   std::set<uint64_t> being_written_;
   TaskGroup background_;
 };
