@@ -127,6 +127,9 @@ Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {
 
 // One that is skipped has no error, since the member has failed already.
 PendingIo Member::start_write(DiskIo io) {
+  // A file that was cut short would have its size again, and its hole would pass for data.
+  const DiskInfo& disk = disk_->info();
+  if (disk.grows && io.command().offset + io.length() >= disk.size_bytes) check_presence();
   if (failed_) return {};
   commons_.bytes_written.fetch_add(io.length(), std::memory_order_relaxed);
   return start(std::move(io));

@@ -54,6 +54,13 @@ TEST_F(MemberOnAFile, NeverReturnsTheHoleThatAWriteLeavesBehindACut) {
   EXPECT_EQ(member_->failure().cause, FailureCause::truncated);
 }
 
+TEST_F(MemberOnAFile, FailsAtAWriteThatWouldHideACut) {
+  ASSERT_EQ(truncate(path_.c_str(), 2 * kBlock), 0);
+  write({kBytes - kBlock, kBytes});
+  EXPECT_EQ(read({0, kBytes}), EIO);
+  EXPECT_EQ(member_->failure().cause, FailureCause::truncated);
+}
+
 TEST_F(MemberOnAFile, FailsAtTheFirstFlushAfterItIsDeleted) {
   ASSERT_EQ(unlink(path_.c_str()), 0);
   reactor_.run(member_->flush());
