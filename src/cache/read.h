@@ -23,8 +23,8 @@ Task<Errno> read_slice(Workbench& bench, const StripeCache& cache, SliceLocks& l
 Task<Errno> read_under_lock(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
                             std::span<const PlacedPiece> pieces);
 
-// False if the piece's member cannot supply it. On any executor, if the members have all of the
-// piece's completed writes.
+// Only for a piece whose completed writes have all reached the members. Any executor may call it.
+// False if the piece's member cannot supply it.
 Task<bool> read_from_member(const Ledger& ledger, const Roster& roster, PlacedPiece placed);
 
 }  // namespace gfraid

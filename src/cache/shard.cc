@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace gfraid {
+namespace {
+
+constexpr int kRequestTimePerStartingTime = 10;
+
+}  // namespace
 
 Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
   const auto slice_of = [](const PlacedPiece& placed) { return placed.place.slice; };
@@ -36,8 +41,8 @@ Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
   std::set<uint64_t> slices;
   for (const PlacedPiece& placed : pieces) {
     co_await cache_.insert(placed.place, *placed.piece);
-    start(cache_.schedule_if_whole(placed.place.slice));
-    start(cache_.schedule_overflow());
+    for (const uint64_t whole : cache_.schedule_if_whole(placed.place.slice)) start(whole);
+    start_soon(cache_.schedule_overflow());
     if (write_through) slices.insert(placed.place.slice);
   }
   if (write_through) co_await write_back_all(slices);
@@ -60,7 +65,7 @@ Task<> Shard::write_back(Range slices) {
 }
 
 Task<> Shard::write_back_idle() {
-  start(cache_.schedule_idle());
+  start_soon(cache_.schedule_idle());
   co_return;
 }
 
@@ -75,16 +80,24 @@ Task<> Shard::release(Range slices) {
   co_return;
 }
 
-void Shard::start(std::vector<uint64_t> scheduled) {
-  if (!scheduled.empty()) background_.spawn(start_one_by_one(std::move(scheduled)));
+void Shard::start(uint64_t slice) { background_.spawn(write_back_slice(slice, false)); }
+
+void Shard::start_soon(const std::vector<uint64_t>& scheduled) {
+  const bool was_idle = to_start_.empty();
+  to_start_.insert(to_start_.end(), scheduled.begin(), scheduled.end());
+  if (was_idle && !to_start_.empty()) background_.spawn(start_between_requests());
 }
 
-// Requests get their turn in between. Otherwise a client's whole queue would soon be waiting for
-// this shard, and the others would have nothing to do.
-Task<> Shard::start_one_by_one(std::vector<uint64_t> scheduled) {
-  for (const uint64_t slice : scheduled) {
-    if (slice != scheduled.front()) co_await yield();
-    background_.spawn(write_back_slice(slice, false));
+// If all started at once, a client's whole queue would soon be waiting for this shard, and the
+// others would have nothing to do. So requests go first, but cannot crowd the write-backs out.
+Task<> Shard::start_between_requests() {
+  for (Instant share_ends; !to_start_.empty(); to_start_.pop_front()) {
+    if (const Instant paused = executor_.now(); paused >= share_ends) {
+      co_await yield();
+      const Instant resumed = executor_.now();
+      share_ends = resumed + (resumed - paused) / kRequestTimePerStartingTime;
+    }
+    start(to_start_.front());
   }
 }
 

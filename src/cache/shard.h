@@ -1,10 +1,11 @@
-// A share of the volume's stripes, with their cache and locks. Every method but one runs on the
-// shard's own executor, so none of that is shared.
+// A share of the volume's stripes, with their cache and locks. Except for read_from_any_executor(),
+// every method runs on the shard's own executor, so none of that is shared.
 //
 // Every write that has completed is in the cache, or being written back under its slice's lock, or
 // on the members. If a write-back fails, the array has halted, so the next flush fails too.
 #pragma once
 
+#include <deque>
 #include <set>
 #include <vector>
 
@@ -42,8 +43,9 @@ class Shard {
   Task<> release(Range slices);
 
  private:
-  void start(std::vector<uint64_t> scheduled);
-  Task<> start_one_by_one(std::vector<uint64_t> scheduled);
+  void start(uint64_t slice);
+  void start_soon(const std::vector<uint64_t>& scheduled);
+  Task<> start_between_requests();
   Task<> write_back_all(const std::set<uint64_t>& slices);
   Task<> write_back_slice(uint64_t slice, bool urgent);
 
@@ -54,6 +56,7 @@ class Shard {
   // A write-back has some KiB of state, which must not grow with the cache.
   Semaphore write_back_places_{512};
   Semaphore mends_starting_{8};
+  std::deque<uint64_t> to_start_;  // Write-backs. While it has any, start_between_requests() runs.
   std::set<uint64_t> being_written_;
   TaskGroup background_;
 };

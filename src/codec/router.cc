@@ -18,9 +18,9 @@ constexpr uint64_t kLongBacklogBytes = uint64_t{256} << 20;
 // A smaller launch says more about the round trip than about the link.
 constexpr uint64_t kTellingLaunchBytes = uint64_t{8} << 20;
 
-// An urgent batch may take this many times as long on the GPU, since the CPU would keep the
-// caller's other batches waiting. If it has none, the account soon shows that. The GPU is fined for
-// taking longer still.
+// An urgent batch may take this many times as long on the GPU as on the CPU, where it would hold up
+// the caller's other batches. For a caller with no others, the GPU soon overdraws its account. It
+// is also fined for any time beyond this.
 constexpr double kUrgentSlack = 3;
 
 // The CPU is timed on the first batches, and then on one in so many, however well the GPU does.

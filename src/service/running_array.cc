@@ -7,10 +7,11 @@
 namespace gfraid {
 namespace {
 
-// The other half is for the clients and the kernel. Of two cores, those seldom need a whole one.
+// Half of the cores are left to the clients and the kernel. But those seldom need a whole one, so
+// a small machine gets a second shard too.
 size_t default_shards() {
   const size_t cores = usable_cores();
-  return cores <= 2 ? cores : std::clamp<size_t>(cores / 2, 2, 8);
+  return cores == 1 ? 1 : std::clamp<size_t>(cores / 2, 2, 8);
 }
 
 Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> bytes) {

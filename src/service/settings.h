@@ -17,7 +17,7 @@ struct EngineSettings {
   Backend backend = Backend::automatic;
   std::string gpu = "0";
   uint64_t cache_bytes = 0;  // Zero for a size that suits the geometry.
-  size_t shards = 0;         // Zero for half of the usable cores, from 1 to 8.
+  size_t shards = 0;         // Zero for a number that suits the cores.
 };
 
 }  // namespace gfraid
