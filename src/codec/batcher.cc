@@ -12,8 +12,10 @@ namespace {
 // Sleeping and waking for a launch can cost the host 100 us or more, so launches are large when
 // there is a choice.
 constexpr uint64_t kFullLaunchBytes = uint64_t{64} << 20;
-// Less than this is not worth a launch of its own while another is in flight.
-constexpr uint64_t kWorthwhileLaunchBytes = uint64_t{2} << 20;
+// Less than this is not worth a launch of its own while another is in flight: each wakes several
+// threads, which take their cores from the callers.
+constexpr uint64_t kWorthwhileBulkBytes = uint64_t{8} << 20;
+constexpr uint64_t kWorthwhileUrgentBytes = uint64_t{2} << 20;
 
 // The watchdog counts its own wake-ups rather than time, so that a process that was stopped or
 // suspended for a while does not blame the GPU.
@@ -50,12 +52,13 @@ void Batcher::stop() {
   if (watchdog_.joinable()) watchdog_.join();
 }
 
-bool Batcher::submit(Batch& batch, std::span<const Job> jobs, Load load) {
+bool Batcher::submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency urgency) {
   Lock lock(mutex_);
   if (failure_) return false;
   const bool was_due = launch_is_due();
   queue_.push_back({&batch, jobs, load});
   queued_bytes_ += load.bytes;
+  has_urgent_queued_ |= urgency == Urgency::urgent;
   const bool became_due = !was_due && launch_is_due();
   lock.unlock();
   if (became_due) wake_lane_.notify_one();
@@ -74,7 +77,8 @@ CodecStatus Batcher::status() const {
 // The more there is in flight, the less hurry there is.
 bool Batcher::launch_is_due() const {
   if (flying_bytes_ == 0) return !queue_.empty();
-  return queued_bytes_ >= std::clamp(flying_bytes_ / 2, kWorthwhileLaunchBytes, kFullLaunchBytes);
+  const uint64_t least = has_urgent_queued_ ? kWorthwhileUrgentBytes : kWorthwhileBulkBytes;
+  return queued_bytes_ >= std::clamp(flying_bytes_ / 2, least, kFullLaunchBytes);
 }
 
 void Batcher::fail(std::string reason) {
@@ -107,6 +111,7 @@ Load Batcher::take_batches(Lane& lane, Planner& planner) {
     load += entry.load;
   }
   queued_bytes_ -= load.bytes;
+  if (queue_.empty()) has_urgent_queued_ = false;
   flying_bytes_ += load.bytes;
   if (launch_is_due()) wake_lane_.notify_one();
   return load;

@@ -40,7 +40,7 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   void stop();
 
   // `jobs` are the batch's, lie within the memory, and are not empty. False if the GPU is lost.
-  bool submit(Batch& batch, std::span<const Job> jobs, Load load);
+  bool submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency urgency);
 
   // Its `cpu_bytes` are those taken back from the GPU.
   CodecStatus status() const;
@@ -86,6 +86,7 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   std::array<Lane, Device::kLanes> lanes_;
   std::deque<Entry> queue_;
   uint64_t queued_bytes_ = 0;
+  bool has_urgent_queued_ = false;
   uint64_t flying_bytes_ = 0;
   uint64_t gpu_bytes_ = 0;
   uint64_t redone_bytes_ = 0;

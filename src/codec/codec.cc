@@ -71,7 +71,7 @@ class GpuCodec final : public Codec {
     }
     const Clock::time_point start = Clock::now();
     const bool to_gpu = !routed_ || router_.choose_gpu(load, urgency, start);
-    if (to_gpu && batcher_->submit(batch, jobs, load)) return false;
+    if (to_gpu && batcher_->submit(batch, jobs, load, urgency)) return false;
     run_on_cpu(jobs, load);
     if (!to_gpu) router_.cpu_coded(load, start, Clock::now());
     return true;

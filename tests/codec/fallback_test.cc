@@ -80,6 +80,20 @@ TEST_F(Fallback, BatchesGatherOnlyBehindALaunch) {
   EXPECT_TRUE(device_->closed);
 }
 
+TEST_F(Fallback, BulkBatchesOvertakeALaunchOnlyOnceTheyAreMany) {
+  open();
+  device_->before_running = [&runs = device_->runs, stop = stop_at_gate()] {
+    if (runs == 1) stop();
+  };
+  batch().start(*codec_);
+  gate_->reached.wait();
+  for (int i = 0; i < 4; ++i) batch(size_t{512} << 10).start(*codec_);
+  EXPECT_TRUE(batches_.back().wait_and_check());
+  EXPECT_EQ(device_->runs, 2);
+  gate_->opened.set();
+  expect_all_right();
+}
+
 TEST_F(Fallback, BuffersElsewhereRunOnTheCpu) {
   open();
   Arena elsewhere;
@@ -108,7 +122,7 @@ TEST_F(Fallback, AnErrorCostsNoBatchOnAnyLane) {
   };
   batch().start(*codec_);
   gate_->reached.wait();
-  batch(size_t{512} << 10).start(*codec_);
+  batch(size_t{512} << 10).start(*codec_, Urgency::urgent);
   other_lane->wait();
   batch().start(*codec_);
   gate_->opened.set();
