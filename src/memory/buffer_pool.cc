@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 
@@ -26,6 +27,18 @@ std::span<std::byte> map_memory(size_t bytes) {
   return {static_cast<std::byte*>(memory), bytes};
 }
 
+size_t thread_number() {
+  static std::atomic<size_t> threads = 0;
+  thread_local const size_t number = threads++;
+  return number;
+}
+
+std::byte* pop(std::vector<std::byte*>& stack) {
+  std::byte* top = stack.back();
+  stack.pop_back();
+  return top;
+}
+
 }  // namespace
 
 void Buffer::quarantine() {
@@ -37,37 +50,48 @@ void Buffer::quarantine() {
 BufferPool::BufferPool(uint32_t buffer_bytes, size_t buffers)
     : buffer_bytes_(buffer_bytes), buffers_(buffers), memory_(map_memory(buffers * buffer_bytes)) {
   GFRAID_CHECK(buffer_bytes % kBlockBytes == 0);
-  free_.reserve(buffers);
-  for (size_t i = buffers; i-- > 0;) free_.push_back(&memory_[i * buffer_bytes]);
+  for (size_t i = buffers; i-- > 0;) shelves_[0].free.push_back(&memory_[i * buffer_bytes]);
 }
 
 BufferPool::~BufferPool() {
-  GFRAID_CHECK(free_.size() == buffers_);
+  size_t free_buffers = 0;
+  for (const Shelf& shelf : shelves_) free_buffers += shelf.free.size();
+  GFRAID_CHECK(free_buffers == buffers_);
   if (quarantined_) return;
   munmap(memory_.data(), memory_.size());
   for (const std::span<std::byte> memory : replacements_) munmap(memory.data(), memory.size());
 }
 
 Buffer BufferPool::take() {
-  const std::lock_guard lock(mutex_);
-  GFRAID_CHECK(!free_.empty());
-  std::byte* data = free_.back();
-  free_.pop_back();
-  return {*this, data};
+  const size_t own = 1 + thread_number() % (kShelves - 1);
+  {
+    Shelf& shelf = shelves_[own];
+    const std::lock_guard lock(shelf.mutex);
+    if (!shelf.free.empty()) return {*this, pop(shelf.free), own};
+  }
+  return {*this, take_from_any(0), own};
+}
+
+// The shelves that were empty stay locked, so that the last free buffer cannot slip behind us.
+std::byte* BufferPool::take_from_any(size_t first_shelf) {
+  GFRAID_CHECK(first_shelf < kShelves);
+  Shelf& shelf = shelves_[first_shelf];
+  const std::lock_guard lock(shelf.mutex);
+  return shelf.free.empty() ? take_from_any(first_shelf + 1) : pop(shelf.free);
 }
 
 void BufferPool::end_quarantine() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(quarantine_mutex_);
   quarantined_ = false;
 }
 
-void BufferPool::give_back(std::byte* data) {
-  const std::lock_guard lock(mutex_);
-  free_.push_back(data);
+void BufferPool::give_back(std::byte* data, size_t shelf) {
+  const std::lock_guard lock(shelves_[shelf].mutex);
+  shelves_[shelf].free.push_back(data);
 }
 
 std::byte* BufferPool::make_replacement() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(quarantine_mutex_);
   quarantined_ = true;
   return replacements_.emplace_back(map_memory(buffer_bytes_)).data();
 }
