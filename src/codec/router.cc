@@ -14,6 +14,8 @@ constexpr std::chrono::microseconds kLongestWakeUp{200};
 // suits callers that could together outrun it. One caller could not, and its core is better spared.
 constexpr uint64_t kShortBacklogBytes = uint64_t{64} << 20;
 constexpr uint64_t kLongBacklogBytes = uint64_t{256} << 20;
+// A backlog of a few large batches is only a burst, and one of them would keep its caller for long.
+constexpr uint64_t kShortBacklogBatches = 64;
 
 // A smaller launch says more about the round trip than about the link.
 constexpr uint64_t kTellingLaunchBytes = uint64_t{8} << 20;
@@ -23,6 +25,10 @@ constexpr uint64_t kTellingLaunchBytes = uint64_t{8} << 20;
 // is also fined for any time beyond this.
 constexpr double kUrgentSlack = 3;
 
+// An idle GPU takes about this long. A first round trip that took far longer met another process's
+// work, which may well end.
+constexpr std::chrono::microseconds kLongestFirstRoundTrip{75};
+
 // The CPU is timed on the first batches, and then on one in so many, however well the GPU does.
 constexpr uint64_t kTimingsAveraged = 8;
 constexpr uint64_t kBatchesPerCpuTiming = 1024;
@@ -30,9 +36,9 @@ constexpr uint64_t kBatchesPerCpuTiming = 1024;
 }  // namespace
 
 Router::Router(Clock::duration round_trip, size_t callers)
-    : most_backlog_bytes_(
+    : ample_backlog_bytes_(
           std::max(kShortBacklogBytes, kLongBacklogBytes / std::max<size_t>(callers, 1))),
-      round_trip_(round_trip),
+      round_trip_(std::min<Time>(round_trip, kLongestFirstRoundTrip)),
       wake_up_(round_trip_ / 2) {}
 
 bool Router::choose_gpu(Load load, Urgency urgency, Clock::time_point now) {
@@ -59,7 +65,9 @@ bool Router::cpu_needs_timing() const {
 }
 
 bool Router::gpu_is_better(Load load, Urgency urgency) const {
-  if (is_overdrawn_ || backlog_bytes_ >= most_backlog_bytes_) return false;
+  const uint64_t most_bytes =
+      std::clamp(kShortBacklogBatches * load.bytes, ample_backlog_bytes_, kLongBacklogBytes);
+  if (is_overdrawn_ || backlog_bytes_ >= most_bytes) return false;
   // Waking the lane, and then the caller, takes about as long as a round trip.
   const Time transfer = gpu_per_byte_ * (backlog_bytes_ + load.bytes);
   const Time gpu_time = round_trip_ + std::max(round_trip_, transfer);

@@ -46,7 +46,7 @@ class Router {
   Time cpu_time(Load load) const { return cpu_per_step_ * load.steps; }
   void add_credit(Time amount);
 
-  const uint64_t most_backlog_bytes_;
+  const uint64_t ample_backlog_bytes_;
 
   std::mutex mutex_;
   Time credit_{};

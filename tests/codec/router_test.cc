@@ -69,6 +69,14 @@ TEST_F(Routing, ReturnsToTheGpuWhenTheQueueDeepens) {
   EXPECT_LT(simulate(64, Urgency::bulk, 300us), 0.27);
 }
 
+TEST_F(Routing, IsNotMisledByAGpuThatWasBusyAtTheStart) {
+  router_.emplace(2500us, 1);
+  EXPECT_EQ(submit_side_by_side(Urgency::bulk, 8).bytes, 0);  // The CPU's first timings.
+  EXPECT_EQ(submit_side_by_side(Urgency::bulk, 256).bytes, 256 * kStripe.bytes);
+  router_.emplace(2500us, 1);
+  EXPECT_LT(simulate(4, Urgency::urgent, 60us), 0.7);
+}
+
 TEST_F(Routing, TrialsCostManyCallersNoMoreThanOne) {
   router_.emplace(60us, 8);
   EXPECT_LT(simulate(1, Urgency::bulk, 2500us, 8), 1.03);
@@ -97,6 +105,7 @@ TEST_F(Routing, CallersHelpOnceTheQueueIsLong) {
   EXPECT_EQ(longest_backlog_mib(1), 256);
   EXPECT_EQ(longest_backlog_mib(2), 128);
   EXPECT_EQ(longest_backlog_mib(8), 64);
+  EXPECT_TRUE(router_->choose_gpu({4 * kStripe.bytes, 4 * kStripe.steps}, Urgency::bulk, now_));
 }
 
 }  // namespace
