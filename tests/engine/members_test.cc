@@ -98,6 +98,34 @@ TEST(Start, DoesWithoutEitherLabelCopyOfEveryMember) {
   }
 }
 
+// Slots 0 and 1 hold a round that dropped slot 2, and was cut off before it reached the others.
+// Those then went on alone, and finished rebuilding slot 3.
+TEST(Start, TellsARoundThatWasCutOffFromAHalfThatRan) {
+  FilledArray array({.data_members = 2, .parity_members = 3});
+  array.stop();
+  array.rig.disks = {array.disks[2], array.disks[3], array.disks[4]};
+  array.start();
+  array.stop();
+
+  std::vector<Examined> devices = array.world.run(Rig::examine(array.disks));
+  const auto assemble_with = [&](uint64_t rebuilding_left_generation) {
+    for (const int slot : {0, 1}) {
+      Label& stray = devices[slot].copy->label;
+      ++stray.generation;
+      stray.history = {1, stray.history.current};
+      stray.members[2].state = MemberState::failed;
+      stray.members[3].state = MemberState::rebuilding;
+      stray.members[3].left_generation = rebuilding_left_generation;
+    }
+    return assemble(devices, std::nullopt, false, array.rig.host);
+  };
+  const Assembly assembly = assemble_with(0);
+  EXPECT_EQ(assembly.seats.size(), 3);
+  EXPECT_TRUE(assembly.returning.empty());
+  // If it had been away from them, it may have run without them.
+  EXPECT_THROW(assemble_with(1), Error);
+}
+
 TEST(Start, NeverMixesHalvesThatRanApart) {
   FilledArray array({.data_members = 2, .parity_members = 2});
   array.stop();

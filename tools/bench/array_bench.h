@@ -16,7 +16,7 @@ struct ArrayBenchOptions {
   std::vector<std::string> backends = {"auto"};
   int clients = 1;
   bool over_nbd = false;
-  double seconds = 1;  // For each measurement. A rebuild or scrub takes what it takes.
+  double seconds = 1;  // For each measurement, except of a rebuild or scrub.
   int rounds = 3;      // The measurements take turns, and the median of each is reported.
 
   static std::vector<std::string> job_names();
