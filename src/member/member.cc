@@ -127,9 +127,9 @@ Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {
 
 // One that is skipped has no error, since the member has failed already.
 PendingIo Member::start_write(DiskIo io) {
-  // A file that was cut short would have its size again, and its hole would pass for data.
-  const DiskInfo& disk = disk_->info();
-  if (disk.grows && io.command().offset + io.length() >= disk.size_bytes) check_presence();
+  // A file that was cut short would be long enough again, and its hole would pass for data.
+  const bool is_last = io.command().offset + io.length() >= data_offset_ + commons_.data_bytes;
+  if (is_last && disk_->info().grows) check_presence();
   if (failed_) return {};
   commons_.bytes_written.fetch_add(io.length(), std::memory_order_relaxed);
   return start(std::move(io));

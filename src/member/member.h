@@ -23,6 +23,7 @@ namespace gfraid {
 // What the members of one array share.
 struct MemberCommons {
   Duration deadline = kDefaultIoDeadline;
+  uint64_t data_bytes = 0;                  // Of each.
   std::atomic<int> unsettled_failures = 0;  // Raised before the member shows as failed.
   std::atomic<uint64_t> bytes_written = 0;
 };

@@ -17,7 +17,7 @@ Ledger::Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool 
     : host_(host),
       read_only_(read_only),
       label_(assembly.label),
-      commons_{.deadline = io_deadline},
+      commons_{.deadline = io_deadline, .data_bytes = label_.geometry.member_data_bytes},
       md_(assembly),
       regions_(label_, md_.was_dirty()),
       lost_(label_.lost_bytes) {

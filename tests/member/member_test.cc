@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "member/file_disk.h"
 #include "runtime/reactor.h"
@@ -12,12 +13,12 @@
 namespace gfraid {
 namespace {
 
-// A member on a file of eight blocks, with no zero byte in it.
+// A member with eight blocks of data and no zero byte in them, on a file that has a block to spare.
 class MemberOnAFile : public testing::Test {
  protected:
   MemberOnAFile() {
     const FileDescriptor fd(mkstemp(path_.data()));
-    EXPECT_EQ(ftruncate(fd.get(), kBytes), 0);
+    EXPECT_EQ(ftruncate(fd.get(), kBytes + kBlock), 0);
     member_.emplace(MemberRecord{}, FileDisk::open(path_, FileDisk::Access::read_write), commons_);
     write({0, kBytes});
   }
@@ -34,7 +35,7 @@ class MemberOnAFile : public testing::Test {
   std::string path_ = testing::TempDir() + "member.XXXXXX";
   BufferPool pool_{kBytes, 1};
   Buffer buffer_ = pool_.take();
-  MemberCommons commons_;
+  MemberCommons commons_{.data_bytes = kBytes};
   std::optional<Member> member_;
   Reactor reactor_;
 };
@@ -57,7 +58,7 @@ TEST_F(MemberOnAFile, NeverReturnsTheHoleThatAWriteLeavesBehindACut) {
 TEST_F(MemberOnAFile, FailsAtAWriteThatWouldHideACut) {
   ASSERT_EQ(truncate(path_.c_str(), 2 * kBlock), 0);
   write({kBytes - kBlock, kBytes});
-  EXPECT_EQ(read({0, kBytes}), EIO);
+  EXPECT_EQ(std::filesystem::file_size(path_), 2 * kBlock);
   EXPECT_EQ(member_->failure().cause, FailureCause::truncated);
 }
 
