@@ -113,15 +113,11 @@ class Assembler {
   }
 
   // If two halves have run, each lacks the k members that the other ran on. Any other stray label
-  // is from a round that was cut off. A member that was being rebuilt there, and had never been
-  // away, is one that they had.
+  // is from a round that was cut off. A device that is moved between halves gets a new UUID.
   bool may_have_run_alone(const Label& stray) const {
     const auto is_only_ours = [&](const MemberRecord& ours) {
       const MemberRecord* theirs = stray.find(ours.uuid);
-      if (ours.state != MemberState::active) return false;
-      if (theirs == nullptr) return true;
-      if (theirs->state == MemberState::rebuilding) return theirs->left_generation != 0;
-      return theirs->state != MemberState::active;
+      return ours.state == MemberState::active && (theirs == nullptr || !theirs->is_live());
     };
     return std::ranges::count_if(assembly_.label.members, is_only_ours) >=
            stray.geometry.data_members;

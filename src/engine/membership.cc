@@ -165,8 +165,7 @@ Task<Uuid> Membership::add(Examined device) {
   if (former != nullptr && may_return(*former) &&
       device.disk->info().size_bytes >= former->data_offset + label_.geometry.member_data_bytes) {
     const Assembly::Seat seat = device.seat(former->uuid);
-    co_await rejoin(seat, is_unchanged_since_it_left(*former, device.copy->label));
-    co_return seat.uuid;
+    co_return co_await rejoin(seat, is_unchanged_since_it_left(*former, device.copy->label));
   }
 
   const MemberRecord spare = co_await prepare_newcomer(device);
@@ -261,7 +260,8 @@ Task<MemberRecord> Membership::prepare_newcomer(const Examined& device) {
   co_return record;
 }
 
-Task<> Membership::rejoin(Assembly::Seat seat, bool unchanged) {
+// Returns its UUID from now on.
+Task<Uuid> Membership::rejoin(Assembly::Seat seat, bool unchanged) {
   // md would take it for a member that it may overwrite.
   co_await write_or_throw(seat.disk, kMdSuperblockOffset, Blocks(kBlockBytes));
   MemberRecord record = known(seat.uuid);
@@ -269,8 +269,12 @@ Task<> Membership::rejoin(Assembly::Seat seat, bool unchanged) {
     // Its own labels may outrank the array's.
     co_await erase_member(seat.disk);
     record.backlog = backlog_of_newcomer(record.slot);
+    // It may have run with another half of the array, whose labels must not take it for theirs.
+    record.uuid = ledger_.host().random_uuid();
+    seat.uuid = known(seat.uuid).uuid = record.uuid;
   }
   co_await join(record, seat);
+  co_return record.uuid;
 }
 
 // `record` names the slot, which may be one past the last.

@@ -45,7 +45,7 @@ class Membership {
   uint64_t newcomers_data_offset() const;
   Backlog backlog_of_newcomer(int slot) const;
   Task<MemberRecord> prepare_newcomer(const Examined& device);
-  Task<> rejoin(Assembly::Seat seat, bool unchanged);
+  Task<Uuid> rejoin(Assembly::Seat seat, bool unchanged);
   Task<> join(MemberRecord record, Assembly::Seat seat);
   Task<> fill_vacancies();
   Task<> put_out(std::shared_ptr<Member> member);

@@ -108,22 +108,37 @@ TEST(Start, TellsARoundThatWasCutOffFromAHalfThatRan) {
   array.stop();
 
   std::vector<Examined> devices = array.world.run(Rig::examine(array.disks));
-  const auto assemble_with = [&](uint64_t rebuilding_left_generation) {
-    for (const int slot : {0, 1}) {
-      Label& stray = devices[slot].copy->label;
-      ++stray.generation;
-      stray.history = {1, stray.history.current};
-      stray.members[2].state = MemberState::failed;
-      stray.members[3].state = MemberState::rebuilding;
-      stray.members[3].left_generation = rebuilding_left_generation;
-    }
-    return assemble(devices, std::nullopt, false, array.rig.host);
-  };
-  const Assembly assembly = assemble_with(0);
+  for (const int slot : {0, 1}) {
+    Label& stray = devices[slot].copy->label;
+    ++stray.generation;
+    stray.history = {1, stray.history.current};
+    stray.members[2].state = MemberState::failed;
+    stray.members[3].state = MemberState::rebuilding;
+  }
+  const Assembly assembly = assemble(devices, std::nullopt, false, array.rig.host);
   EXPECT_EQ(assembly.seats.size(), 3);
   EXPECT_TRUE(assembly.returning.empty());
-  // If it had been away from them, it may have run without them.
-  EXPECT_THROW(assemble_with(1), Error);
+}
+
+TEST(Start, NoticesHalvesThoughADiskWasMovedBetweenThem) {
+  FilledArray array({.data_members = 2, .parity_members = 3});
+  const std::vector<SimDisk*>& disks = array.disks;
+  array.stop();
+  array.rig.disks = {disks[0], disks[1], disks[2]};
+  array.start();
+  array.write(0, kBlockBytes);
+  array.stop();
+
+  array.rig.disks = {disks[3], disks[4]};
+  array.start();
+  array.plug(*disks[2]);
+  array.world.run(array.rig.array->add(array.world.run(Rig::examine(*disks[2]))));
+  array.wait_for_tasks();
+  array.world.run(array.rig.array->fail(array.member(3).uuid, false));
+  array.stop();
+
+  array.rig.disks = disks;
+  EXPECT_THROW(array.start(), Error);
 }
 
 TEST(Start, NeverMixesHalvesThatRanApart) {
