@@ -48,13 +48,13 @@ Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
   if (write_through) co_await write_back_all(slices);
 }
 
-Task<MendResult> Shard::mend(uint64_t slice, MendMode mode) {
+Task<MendResult> Shard::mend(uint64_t slice, MendMode mode, ReadRetries& retries) {
   // A few to a turn, so that each goes on while its state is still in the processor's cache.
   Permit turn = co_await mends_starting_.acquire();
   co_await yield();
   turn = {};
   const SliceLocks::Lock lock = co_await locks_.acquire(slice);
-  co_return co_await mend_slice(*bench_, slice, mode);
+  co_return co_await mend_slice(*bench_, slice, mode, retries);
 }
 
 Task<> Shard::write_back(Range slices) {
@@ -114,13 +114,34 @@ Task<> Shard::write_back_slice(uint64_t slice, bool urgent) {
   if (!contents) co_return;
   contents->update.urgent = urgent;
   being_written_.insert(slice);
-  const Errno error = co_await update_slice(*bench_, contents->update);
+  ReadRetries retries(bench_->timing);
+  Errno error = co_await update_slice(*bench_, contents->update, retries);
+  if (error == EAGAIN) error = co_await retry_update(contents->update, retries);
   being_written_.erase(slice);
   if (error != ENOSPC) co_return;
   bench_->ledger.halt(
       fmt::format("{} has stopped writing: it has more unreadable ranges than its label can list. "
                   "Copy off what is left with: gfraid dump",
                   bench_->ledger.name()));
+}
+
+Task<Errno> Shard::retry_update(SliceUpdate& update, ReadRetries& retries) {
+  const Timing& timing = bench_->timing;
+  // Bad sectors get their full time, so that they end in a lost range and not in a halt.
+  const Instant last_chance =
+      executor_.now() + std::max(timing.stall_timeout, 2 * timing.loss_wait());
+  Errno error = EAGAIN;
+  while (error == EAGAIN) {
+    co_await sleep_for(retries.next_pause());
+    if (executor_.now() > last_chance) {
+      bench_->ledger.halt(fmt::format(
+          "{0} has failed: a write has waited too long for members that cannot be read. It has "
+          "stopped writing, so nothing is destroyed. See which they are with: gfraid status {0}",
+          bench_->ledger.name()));
+    }
+    error = co_await update_slice(*bench_, update, retries);
+  }
+  co_return error;
 }
 
 }  // namespace gfraid

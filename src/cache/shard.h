@@ -29,7 +29,7 @@ class Shard {
   Task<Errno> read_from_any_executor(PlacedPiece placed);
   // With `write_through`, returns only when the members have the pieces, if only in their caches.
   Task<> write(std::vector<PlacedPiece> pieces, bool write_through);
-  Task<MendResult> mend(uint64_t slice, MendMode mode);
+  Task<MendResult> mend(uint64_t slice, MendMode mode, ReadRetries& retries);
 
   // Hands the members every completed write to those slices.
   Task<> write_back(Range slices);
@@ -48,6 +48,7 @@ class Shard {
   Task<> start_between_requests();
   Task<> write_back_all(const std::set<uint64_t>& slices);
   Task<> write_back_slice(uint64_t slice, bool urgent);
+  Task<Errno> retry_update(SliceUpdate& update, ReadRetries& retries);
 
   Executor& executor_;
   std::unique_ptr<Workbench> bench_;

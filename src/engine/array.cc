@@ -19,7 +19,7 @@ class Engine final : public Array {
       : options_(options),
         md_has_written_(assembly.md_has_written),
         notes_(assembly.notes),
-        ledger_(assembly, *platform.host, options.io_deadline, options.read_only),
+        ledger_(assembly, *platform.host, options.timing.io_deadline, options.read_only),
         findings_(*platform.host, assembly.label.name),
         volume_(platform, options, ledger_, flusher_, journal_, findings_),
         membership_(ledger_, journal_, assembly),
@@ -152,7 +152,7 @@ class Engine final : public Array {
 
   Task<> keep_house() {
     for (int tick = 1; !stopping_; ++tick) {
-      co_await stop_requested_.wait_for(options_.tick);
+      co_await stop_requested_.wait_for(options_.timing.tick);
       notice_vanished_members();
       const Errno error = co_await ledger_.settle();
       if (error != 0 || stopping_ || options_.read_only) continue;

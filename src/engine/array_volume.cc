@@ -40,6 +40,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                       .journal = journal,
                       .findings = findings,
                       .pool = pool_,
+                      .timing = options.timing,
                       .verify = options.verify,
                       .log_everything = options.consistency == Consistency::strict,
                       .coder = Coder(*platform.codec, geometry_.data_members),
@@ -188,9 +189,9 @@ Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {
   co_return error;
 }
 
-Task<MendResult> ArrayVolume::mend(uint64_t slice, MendMode mode) {
+Task<MendResult> ArrayVolume::mend(uint64_t slice, MendMode mode, ReadRetries& retries) {
   Shard& shard = *shards_[shard_index(slice)];
-  return on(shard.executor(), shard.mend(slice, mode));
+  return on(shard.executor(), shard.mend(slice, mode, retries));
 }
 
 Task<> ArrayVolume::write_back_idle() { return on_every_shard(&Shard::write_back_idle); }

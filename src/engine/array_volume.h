@@ -25,7 +25,7 @@ class ArrayVolume final : public Volume {
   Task<Errno> discard(uint64_t offset, uint64_t length, bool fua) override;
   Task<Errno> flush() override;
 
-  Task<MendResult> mend(uint64_t slice, MendMode mode);
+  Task<MendResult> mend(uint64_t slice, MendMode mode, ReadRetries& retries);
   Task<> write_back_idle();
   // Waits for the shards' background work.
   Task<> drain();

@@ -7,7 +7,7 @@
 
 #include "format/geometry.h"
 #include "gfraid/codec.h"
-#include "member/disk_io.h"
+#include "member/timing.h"
 #include "memory/buffer_pool.h"
 #include "metadata/host.h"
 #include "runtime/executor.h"
@@ -23,11 +23,9 @@ struct ArrayOptions {
   bool read_only = false;  // Nothing is written to any member. The log is redone in memory.
   Consistency consistency = Consistency::fast;
   bool verify = false;  // Check each row against its parities as it is read or updated.
-  Duration io_deadline = kDefaultIoDeadline;
+  Timing timing;
   // For rebuild, resync and scrub, on each member. Zero for no limit.
   uint64_t task_bytes_per_second = 0;
-  // Idle cached writes go to the members, and the log is checkpointed, after one or two ticks.
-  Duration tick = std::chrono::seconds(1);
 };
 
 // How the buffer pool is divided. Each share has permits of its own, so none can starve another.

@@ -15,6 +15,8 @@ constexpr size_t kMostSlicesAtOnce = 256;
 // While clients are active, so that each of their requests queues behind little.
 constexpr size_t kSlicesAtOnceBesideClients = 4;
 constexpr Duration kClientsActiveFor = 100ms;
+// A pass goes on past slices that cannot be read yet, until there are this many.
+constexpr size_t kMostWaitingSlices = 1024;
 // Saving progress costs a flush and a label write.
 constexpr int kTicksBetweenSaves = 2;
 
@@ -40,7 +42,7 @@ Tasks::Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& 
       most_slices_at_once_(std::clamp<size_t>(
           platform.plan.shards * platform.plan.scratch_buffers / most_scratch_buffers(geometry_), 2,
           kMostSlicesAtOnce)),
-      tick_(options.tick),
+      timing_(options.timing),
       limit_bytes_per_second_(options.task_bytes_per_second),
       scrub_mode_(ledger.label().scrub.state == ScrubState::checking ? MendMode::check
                                                                      : MendMode::heal) {}
@@ -144,18 +146,20 @@ Task<> Tasks::work_through(Pass& pass) {
   pass.saved_slice = pass.next_slice;
   bytes_per_second_ = 0;
 
-  while (pass.next_slice < geometry_.slices() && !must_end(pass)) {
+  while (pass.frontier() < geometry_.slices() && !must_end(pass)) {
     const Duration spacing(
         limit_bytes_per_second_ == 0 ? 0 : width * std::nano::den / limit_bytes_per_second_);
-    if (now() - last_save >= kTicksBetweenSaves * tick_) {
+    if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
       const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
       const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
       bytes_per_second_ = static_cast<uint64_t>(bytes / elapsed.count());
       co_await save_progress(pass);
+    } else if (pass.next_slice == geometry_.slices()) {
+      co_await changed_.wait();
     } else if (!needs_mending(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
-    } else if (pass.unfinished.size() >= slices_at_once()) {
+    } else if (pass.in_flight >= slices_at_once() || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
     } else if (now() < last_start + spacing) {
       co_await changed_.wait_for(last_start + spacing - now());
@@ -165,6 +169,8 @@ Task<> Tasks::work_through(Pass& pass) {
       mending.spawn(mend(pass, pass.next_slice++));
     }
   }
+  pass.is_ending = true;
+  pass_is_ending_.notify_all();
   co_await mending.join();
   co_await save_progress(pass);
 }
@@ -197,7 +203,11 @@ size_t Tasks::slices_at_once() {
 Task<> Tasks::mend(Pass& pass, uint64_t slice) {
   pass.unfinished.insert(slice);
   const MendMode mode = is_scrub(pass.kind) ? scrub_mode_ : MendMode::rebuild;
-  const MendResult result = co_await volume_.mend(slice, mode);
+  ReadRetries retries(timing_);
+  ++pass.in_flight;
+  MendResult result = co_await volume_.mend(slice, mode, retries);
+  --pass.in_flight;
+  if (result.error == EAGAIN) result = co_await retry(pass, slice, mode, retries);
   pass.totals.damaged_blocks += result.damaged_blocks;
   pass.totals.healed_blocks += result.healed_blocks;
   pass.totals.undecided_rows += result.undecided_rows;
@@ -210,6 +220,18 @@ Task<> Tasks::mend(Pass& pass, uint64_t slice) {
     log::error("{}: {}", ledger_.name(), trouble_);
   }
   wake();
+}
+
+Task<MendResult> Tasks::retry(Pass& pass, uint64_t slice, MendMode mode, ReadRetries& retries) {
+  ++pass.waiting;
+  wake();
+  MendResult result{EAGAIN};
+  while (result.error == EAGAIN && !pass.is_ending) {
+    co_await pass_is_ending_.wait_for(retries.next_pause());
+    if (!pass.is_ending) result = co_await volume_.mend(slice, mode, retries);
+  }
+  --pass.waiting;
+  co_return result;
 }
 
 Task<> Tasks::save_progress(Pass& pass) {

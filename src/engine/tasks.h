@@ -43,8 +43,11 @@ class Tasks {
     std::shared_ptr<const Roster> roster;
     std::vector<std::shared_ptr<Member>> targets;  // Those being rebuilt.
     std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
-    MendResult totals;                             // Since the progress was last saved.
+    size_t in_flight = 0;
+    size_t waiting = 0;  // Those of `unfinished` that cannot be read yet, and are being retried.
+    MendResult totals;   // Since the progress was last saved.
     uint64_t saved_slice = 0;
+    bool is_ending = false;
 
     // Every slice below this is done.
     uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
@@ -58,6 +61,7 @@ class Tasks {
   bool needs_mending(const Pass& pass, uint64_t slice) const;
   size_t slices_at_once();
   Task<> mend(Pass& pass, uint64_t slice);
+  Task<MendResult> retry(Pass& pass, uint64_t slice, MendMode mode, ReadRetries& retries);
   Task<> save_progress(Pass& pass);
   Task<> finish(Pass& pass);
 
@@ -67,7 +71,7 @@ class Tasks {
   Membership& membership_;
   const Geometry& geometry_;
   const size_t most_slices_at_once_;
-  const Duration tick_;
+  const Timing timing_;
 
   uint64_t limit_bytes_per_second_;
   MendMode scrub_mode_;
@@ -77,6 +81,7 @@ class Tasks {
   std::string trouble_;
   Semaphore passing_;
   Signal changed_;
+  Signal pass_is_ending_;
   const Pass* pass_ = nullptr;
   uint64_t bytes_per_second_ = 0;
 

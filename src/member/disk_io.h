@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "member/disk.h"
+#include "member/timing.h"
 #include "runtime/executor.h"
 #include "runtime/task.h"
 
@@ -18,8 +19,6 @@ namespace gfraid {
 
 // The deadline passed. The disk may still read or write the request's memory, at any time.
 inline constexpr Errno kOverdue = ETIME;
-
-inline constexpr Duration kDefaultIoDeadline = std::chrono::seconds(60);
 
 // For one request, so that it can meet its deadline on a device that zeroes by writing.
 inline constexpr uint64_t kMaxZeroingBytes = kGiB;

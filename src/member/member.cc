@@ -1,6 +1,7 @@
 #include "member/member.h"
 
 #include <algorithm>
+#include <array>
 
 namespace gfraid {
 namespace {
@@ -117,6 +118,18 @@ Task<Errno> Member::read_through_overlay(std::span<std::byte> bytes, uint64_t of
     if (error != 0) co_return error;
   }
   co_return 0;
+}
+
+// The neighbours first, and then far away, since a scratch may be long.
+Task<bool> Member::reads_elsewhere(uint64_t offset) {
+  const uint64_t blocks = commons_.data_bytes / kBlockBytes;
+  const std::array<uint64_t, 5> distances = {1, blocks - 1, blocks / 4, blocks / 2, blocks * 3 / 4};
+  for (const uint64_t distance : distances) {
+    const uint64_t at = (offset / kBlockBytes + distance) % blocks * kBlockBytes;
+    const Errno error = co_await read_metadata(Blocks(kBlockBytes), data_offset_ + at);
+    if (error == 0) co_return true;
+  }
+  co_return false;
 }
 
 Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {

@@ -68,6 +68,10 @@ class Member {
   Task<> zero(Range range);
   Task<> flush();
 
+  // Whether it can read anything but the block at `offset`: that tells a bad sector from a disk,
+  // or a path to it, that does not work at present.
+  Task<bool> reads_elsewhere(uint64_t offset);
+
   Task<Errno> read_metadata(Blocks blocks, uint64_t disk_offset);
   // `io` is a durable write.
   Task<> write_metadata(DiskIo io);

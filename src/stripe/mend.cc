@@ -45,7 +45,7 @@ Task<> write_lagging_members(SliceImage& image, const Roster& roster, uint64_t s
 
 // Returns the rows in which too few blocks could be read.
 Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t slice, MendMode mode,
-                             MendResult& result) {
+                             ReadRetries& retries, MendResult& result) {
   const Geometry& geometry = roster.geometry();
   const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(geometry));
   SliceImage image(bench, roster, slice, Urgency::bulk, mode != MendMode::check);
@@ -59,6 +59,14 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
   const Rows beyond_repair = co_await image.load(wanted);
   result = {0, image.damage().found_blocks, image.damage().healed_blocks,
             static_cast<uint64_t>(std::popcount(undecided))};
+  if (beyond_repair != 0) {
+    const bool may_give_up = retries.note_failure(image, beyond_repair);
+    // A scrub gives up nothing, so it need not wait for bad sectors.
+    if (mode == MendMode::rebuild ? !may_give_up : image.has_met_unreadable_member()) {
+      result = {EAGAIN};
+      co_return 0;
+    }
+  }
   if (mode != MendMode::rebuild) co_return beyond_repair;
 
   const std::vector<Range> doubtful = spoil_doubtful_blocks(image, roster, slice, undecided);
@@ -69,17 +77,18 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
 
 }  // namespace
 
-Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode) {
+Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode, ReadRetries& retries) {
   const std::shared_ptr<const Roster> roster = bench.ledger.roster();
   MendResult result;
-  Rows beyond_repair = co_await mend_what_is_left(bench, *roster, slice, mode, result);
-  if (result.error == 0) result.error = co_await bench.ledger.settle();
+  Rows beyond_repair = co_await mend_what_is_left(bench, *roster, slice, mode, retries, result);
+  const Errno error = co_await bench.ledger.settle();
+  if (error != 0) result.error = error;
   if (result.error != 0 || beyond_repair == 0) co_return result;
 
   if (mode == MendMode::rebuild) {
     SliceUpdate salvage{.slice = slice, .urgent = true, .rows_to_salvage = beyond_repair};
     salvage.changes.resize(roster->geometry().data_members);
-    result.error = co_await update_slice(bench, salvage);
+    result.error = co_await update_slice(bench, salvage, retries);
     co_return result;
   }
   // A scrub leaves such rows alone: a member that is away may yet bring them back.

@@ -1,6 +1,7 @@
 // The one step that rebuild, resync and scrub repeat for each slice.
 #pragma once
 
+#include "stripe/read_retries.h"
 #include "stripe/workbench.h"
 
 namespace gfraid {
@@ -20,6 +21,6 @@ struct MendResult {
 };
 
 // Reads the whole slice from every member that has it, and checks it with any parity to spare.
-Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode);
+Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode, ReadRetries& retries);
 
 }  // namespace gfraid

@@ -134,6 +134,14 @@ Task<> SliceImage::read(int position, Rows rows) {
     const Errno error = co_await member.read(buffer(position), offset_, run);
     (error == 0 ? valid_[position] : failed) |= rows_of(run);
   }
+  if (failed == 0) co_return;
+  const bool reads_elsewhere =
+      co_await member.reads_elsewhere(offset_ + bytes_of_row(std::countr_zero(failed)).begin);
+  if (!reads_elsewhere) {
+    has_met_unreadable_member_ = true;
+    if (!member.has_failed()) member.count_read_error();
+    while (failed != 0 && !member.has_failed()) reject(position, take_row(failed), true, false);
+  }
   // Try those again block by block, so that a bad sector costs one row.
   while (failed != 0) {
     const int row = take_row(failed);
@@ -142,6 +150,7 @@ Task<> SliceImage::read(int position, Rows rows) {
       valid_[position] |= row_bit(row);
     } else if (!member.has_failed()) {
       member.count_read_error();
+      cells_[position].bad_sectors |= row_bit(row);
       reject(position, row, true, true);
     }
   }

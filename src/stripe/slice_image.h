@@ -39,6 +39,11 @@ class SliceImage {
   Rows valid(int position) const { return valid_[position]; }
   // Of those, the ones that came from its member as they are.
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
+  // The rows that its member failed to read, though it read others.
+  Rows bad_sectors(int position) const { return cells_[position].bad_sectors; }
+  // Whether some member could read nothing at all.
+  bool has_met_unreadable_member() const { return has_met_unreadable_member_; }
+  int slots() const { return geometry_.slots(); }
   Buffer& buffer(int position);
   const Damage& damage() const { return damage_; }
 
@@ -49,6 +54,7 @@ class SliceImage {
     Rows rejected = 0;  // Its member cannot be believed in these rows.
     Rows to_heal = 0;
     Rows damaged = 0;  // Rejected through its member's fault.
+    Rows bad_sectors = 0;
   };
 
   std::vector<const Buffer*> buffers(std::span<const int> positions);
@@ -76,6 +82,7 @@ class SliceImage {
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
   Damage damage_;
+  bool has_met_unreadable_member_ = false;
 };
 
 }  // namespace gfraid

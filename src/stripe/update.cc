@@ -11,9 +11,10 @@ namespace {
 
 class Updater {
  public:
-  Updater(Workbench& bench, SliceUpdate& update)
+  Updater(Workbench& bench, SliceUpdate& update, ReadRetries& retries)
       : bench_(bench),
         update_(update),
+        retries_(retries),
         slice_(update.slice),
         k_(static_cast<int>(update.changes.size())) {
     for (int position = 0; position < k_; ++position) {
@@ -98,25 +99,24 @@ class Updater {
     Rows undecided = 0;
     if (bench_.verify) undecided = co_await old_->check(rows_);
     // Adding a difference keeps a mismatch: bad if a crash left it, good if it is evidence.
-    modifies_ = !bench_.ledger.regions().is_suspect(slice_) && update_.rows_to_salvage == 0 &&
-                (undecided != 0 || old_->cost(to_modify) < old_->cost(to_reconstruct));
-    if (modifies_) {
-      const Rows missing = co_await old_->load(to_modify);
-      if (missing == 0) co_return 0;
-      modifies_ = false;
+    const bool may_modify =
+        !bench_.ledger.regions().is_suspect(slice_) && update_.rows_to_salvage == 0;
+    modifies_ =
+        may_modify && (undecided != 0 || old_->cost(to_modify) < old_->cost(to_reconstruct));
+    Rows missing = co_await old_->load(modifies_ ? to_modify : to_reconstruct);
+    // The other way needs other blocks, and may get past without giving up any.
+    if (missing != 0 && may_modify) {
+      modifies_ = !modifies_;
+      missing = co_await old_->load(modifies_ ? to_modify : to_reconstruct);
     }
+    if (missing == 0) co_return 0;
 
-    // A read also fails when a cable is loose, which is no reason to give up data. Only a failure
-    // that recurs counts, and only if the members then take a write.
-    Rows missing = co_await old_->load(to_reconstruct);
-    for (bool has_recurred = false; missing != 0; has_recurred = true) {
-      const Errno error = co_await bench_.ledger.commit();
-      if (error != 0) co_return error;
-      if (has_recurred) co_return co_await give_up(to_reconstruct);
-      old_.emplace(bench_, *roster_, slice_, urgency(), true);
-      missing = co_await old_->load(to_reconstruct);
-    }
-    co_return 0;
+    modifies_ = false;
+    missing = co_await old_->load(to_reconstruct);
+    const Errno error = co_await bench_.ledger.settle();
+    if (error != 0) co_return error;
+    if (!retries_.note_failure(*old_, missing)) co_return EAGAIN;
+    co_return co_await give_up(to_reconstruct);
   }
 
   // Lists the wanted blocks that are missing as lost, and puts zeros in their place.
@@ -224,6 +224,7 @@ class Updater {
 
   Workbench& bench_;
   SliceUpdate& update_;
+  ReadRetries& retries_;
   const uint64_t slice_;
   const int k_;
   Rows rows_ = 0;              // Those that get new parity.
@@ -241,9 +242,9 @@ class Updater {
 
 }  // namespace
 
-Task<Errno> update_slice(Workbench& bench, SliceUpdate& update) {
+Task<Errno> update_slice(Workbench& bench, SliceUpdate& update, ReadRetries& retries) {
   if (bench.ledger.has_halted()) co_return EIO;
-  Updater updater(bench, update);
+  Updater updater(bench, update, retries);
   co_return co_await updater.run();
 }
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "stripe/read_retries.h"
 #include "stripe/rows.h"
 #include "stripe/workbench.h"
 
@@ -25,6 +26,8 @@ struct SliceUpdate {
 
 // Returns when the members have the data and its parity, if only in their caches. Fails with EIO
 // if the array has halted, and with ENOSPC if blocks are lost and the label cannot list them.
-Task<Errno> update_slice(Workbench& bench, SliceUpdate& update);
+// EAGAIN means that it needs old blocks which cannot be read at present. It has then changed
+// nothing, and is to be called again with the same `retries`.
+Task<Errno> update_slice(Workbench& bench, SliceUpdate& update, ReadRetries& retries);
 
 }  // namespace gfraid

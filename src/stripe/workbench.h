@@ -47,6 +47,7 @@ struct Workbench {
   Journal& journal;
   Findings& findings;
   BufferPool& pool;
+  Timing timing;
   bool verify;
   bool log_everything;
 

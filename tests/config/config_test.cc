@@ -33,9 +33,9 @@ std::string complaint_about(const std::string& settings) {
 auto settings_of(const Config& c) {
   const ArrayOptions& array = c.engine.array;
   return std::tuple(c.engine.backend, c.engine.gpu, c.engine.cache_bytes, c.engine.shards,
-                    array.consistency, array.verify, array.io_deadline, array.task_bytes_per_second,
-                    c.frontend, c.block_driver, c.nbd_tcp_address, c.wait_for_members,
-                    c.alert_program, c.saved_blocks_directory, c.log_level);
+                    array.consistency, array.verify, array.timing.io_deadline,
+                    array.task_bytes_per_second, c.frontend, c.block_driver, c.nbd_tcp_address,
+                    c.wait_for_members, c.alert_program, c.saved_blocks_directory, c.log_level);
 }
 
 TEST(Text, SizesAreTakenAsPeopleTypeThem) {

@@ -88,7 +88,10 @@ class Meddler {
            array_.status().parity_is_in_sync && std::ranges::none_of(stage_.sound, asks_for_resync);
   }
 
-  Fault any_fault() { return static_cast<Fault>(dice_.between(1, static_cast<int>(Fault::hung))); }
+  Fault any_fault() {
+    return dice_.pick<Fault>(
+        {Fault::vanished, Fault::silent_cable, Fault::full, Fault::failed_flush, Fault::hung});
+  }
 
   void break_newcomer() {
     const ArrayStatus status = array_.status();

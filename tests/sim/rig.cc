@@ -25,7 +25,7 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
           shape.stripes * shape.chunk_bytes},
       data_offset(std::max(kMiB, kLogOffset + shape.log_bytes)),
       plan(MemoryPlan::make(geometry, 0, shards)),
-      options{.io_deadline = 50 * kTick, .tick = kTick},
+      options{.timing = {.io_deadline = 50 * kTick, .stall_timeout = 300 * kTick, .tick = kTick}},
       shape_(shape) {
   // Not through plan_array(), which would want larger disks and regions.
   Assembly assembly;

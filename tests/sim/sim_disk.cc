@@ -40,7 +40,7 @@ class SimDisk::Handle final : public Disk {
   }
   void submit(DiskRequest& request) override { disk_.submit(request, abandoned); }
   Presence presence() const override {
-    return disk_.fault_ == Fault::vanished ? Presence::gone : Presence::whole;
+    return abandoned || disk_.fault_ == Fault::vanished ? Presence::gone : Presence::whole;
   }
 
   bool abandoned = false;
@@ -101,7 +101,7 @@ int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
 
   switch (request.operation) {
     case Operation::read:
-      return read(request, length);
+      return fault_ == Fault::unreadable ? -EIO : read(request, length);
     case Operation::write:
     case Operation::durable_write:
       if (fault_ == Fault::full) {

@@ -22,6 +22,7 @@ enum class Fault {
   silent_cable,  // Every request fails, and that is all.
   full,          // Writes fail, perhaps halfway.
   failed_flush,  // Flushes fail, and lose the cache.
+  unreadable,    // Reads fail, and writes work.
   hung,          // Requests wait until the fault is lifted, and only then take effect.
 };
 
