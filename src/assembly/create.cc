@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "metadata/ledger.h"
+#include "metadata/metadata.h"
 #include "runtime/signal.h"
 
 namespace gfraid {
@@ -23,13 +23,14 @@ uint64_t region_bytes_for(const Geometry& geometry) {
                   std::bit_ceil(divide_up(bytes, kMaxRegions / 2)));
 }
 
-Task<Errno> erase(std::shared_ptr<Disk> disk) {
+Task<Errno> erase(std::shared_ptr<Disk> disk, Duration deadline = kDefaultIoDeadline) {
   // The superblock goes first: without the labels, it would make the disk md's.
   const Blocks zeros(kBlockBytes);
   for (const uint64_t offset :
        std::vector{kMdSuperblockOffset, kLabelOffsets[0], kLabelOffsets[1]}) {
     if (offset + kBlockBytes > disk->info().size_bytes) break;
-    const Errno error = co_await perform(disk, DiskIo(Operation::durable_write, offset, zeros));
+    const Errno error =
+        co_await perform(disk, DiskIo(Operation::durable_write, offset, zeros), deadline);
     if (error != 0) co_return error;
   }
   co_return 0;
@@ -59,9 +60,9 @@ void throw_if_failed(const Disk& disk, Errno error) {
 }
 
 Task<> write_labels(const Assembly& assembly, Host& host) {
-  Ledger ledger(assembly, host, kDefaultIoDeadline, false);
-  const std::shared_ptr<const Roster> roster = ledger.roster();
-  co_await ledger.commit();
+  Metadata metadata(assembly, host, false);
+  const std::shared_ptr<const Roster> roster = metadata.members.roster();
+  co_await metadata.ledger.commit();
   for (const auto& member : roster->members()) {
     if (member->has_failed()) throw_if_failed(*member->disk(), member->failure().error);
   }
@@ -145,14 +146,15 @@ Task<bool> create_array(Assembly plan, Host& host) {
 
 Task<> adopt_array(Assembly assembly, Host& host) { co_await write_labels(assembly, host); }
 
-Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks) {
+Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks,
+                      Duration deadline) {
   const Errno error =
-      co_await perform(disk, DiskIo(Operation::durable_write, offset, std::move(blocks)));
+      co_await perform(disk, DiskIo(Operation::durable_write, offset, std::move(blocks)), deadline);
   throw_if_failed(*disk, error);
 }
 
-Task<> erase_member(std::shared_ptr<Disk> disk) {
-  const Errno error = co_await erase(disk);
+Task<> erase_member(std::shared_ptr<Disk> disk, Duration deadline) {
+  const Errno error = co_await erase(disk, deadline);
   throw_if_failed(*disk, error);
 }
 

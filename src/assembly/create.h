@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "member/disk.h"
-#include "member/disk_io.h"
+#include "member/disk_queue.h"
 #include "metadata/assembly.h"
 #include "metadata/host.h"
 #include "runtime/task.h"
@@ -42,8 +42,9 @@ Task<bool> create_array(Assembly plan, Host& host);
 Task<> adopt_array(Assembly assembly, Host& host);
 
 // These two are durable, and throw Error if the disk fails.
-Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks);
+Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks,
+                      Duration deadline);
 // Erases the labels and the md superblock.
-Task<> erase_member(std::shared_ptr<Disk> disk);
+Task<> erase_member(std::shared_ptr<Disk> disk, Duration deadline = kDefaultIoDeadline);
 
 }  // namespace gfraid

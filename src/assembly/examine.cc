@@ -1,6 +1,6 @@
 #include "assembly/examine.h"
 
-#include "member/disk_io.h"
+#include "member/disk_queue.h"
 #include "runtime/signal.h"
 
 namespace gfraid {

@@ -11,110 +11,170 @@ Range range_in_buffer(const Payload::Piece& piece) {
   return {piece.buffer_offset, piece.buffer_offset + piece.length};
 }
 
-void copy_cached_sectors(const Change& change, Payload::Piece& piece) {
+void copy_sectors(const Change& change, Payload::Piece& piece) {
   for (const Range run : change.sectors.runs(range_in_buffer(piece), true)) {
     std::memcpy(piece.buffer.data() + run.begin, change.buffer.data() + run.begin, run.size());
   }
 }
 
-// Returns false unless the cache has the whole piece, or has none of it and its member can be read.
-// It takes no lock: a write that starts after this does is concurrent, and may or may not be seen.
-Task<bool> read_directly(Workbench& bench, const StripeCache& cache, const Roster& roster,
-                         bool is_locked, PlacedPiece placed) {
-  Payload::Piece& piece = *placed.piece;
-  const Range bytes = range_in_buffer(piece);
-  if (const Change* change = cache.find(placed.place);
-      change != nullptr && change->sectors.intersects(bytes)) {
-    copy_cached_sectors(*change, piece);
-    co_return change->sectors.contains(bytes);
-  }
-
-  // While a slice is locked, its newest data may be neither in the cache nor on the members.
-  if (is_locked) co_return false;
-  co_return co_await read_from_member(bench.ledger, roster, placed);
-}
-
-Task<bool> read_all_directly(Workbench& bench, const StripeCache& cache, bool is_locked,
-                             std::span<const PlacedPiece> pieces) {
-  const std::shared_ptr<const Roster> roster = bench.ledger.roster();
-  if (pieces.size() == 1) {
-    co_return co_await read_directly(bench, cache, *roster, is_locked, pieces[0]);
-  }
-  for (const PlacedPiece& placed : pieces) {
-    if (roster->source(placed.place.slice, placed.place.position) == nullptr) co_return false;
-  }
-  std::array<bool, kMaxDataChunks> done{};
-  TaskGroup reads;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    reads.spawn(read_directly(bench, cache, *roster, is_locked, pieces[i]), done[i]);
-  }
-  co_await reads.join();
-  co_return std::ranges::count(done, true) == std::ssize(pieces);
-}
-
-// The slice is locked, so its cached sectors can only grow.
-Task<Errno> read_through_image(Workbench& bench, const StripeCache& cache,
-                               std::span<const PlacedPiece> pieces) {
-  RowsByPosition wanted{};
-  Rows rows = 0;
-  for (const PlacedPiece& placed : pieces) {
-    const Change* change = cache.find(placed.place);
-    const SectorSet cached = change != nullptr ? change->sectors : SectorSet();
-    const uint64_t base = placed.piece->volume_offset - placed.piece->buffer_offset;
-    for (const Range run : cached.runs(range_in_buffer(*placed.piece), false)) {
-      if (bench.ledger.lost().intersects({base + run.begin, base + run.end})) co_return EIO;
-      rows |= wanted[placed.place.position] |= rows_of(run);
-    }
-  }
-
-  const std::shared_ptr<const Roster> roster = bench.ledger.roster();
-  const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(roster->geometry()));
-  SliceImage image(bench, *roster, pieces.front().place.slice, Urgency::urgent, true);
-  Rows unsure = 0;
-  if (bench.verify) unsure = co_await image.check(rows);
-  unsure |= co_await image.load(wanted);
-  if (unsure != 0) co_return EIO;
-
-  for (const PlacedPiece& placed : pieces) {
-    std::swap(placed.piece->buffer, image.buffer(placed.place.position));
-    if (const Change* change = cache.find(placed.place)) {
-      copy_cached_sectors(*change, *placed.piece);
-    }
-  }
-  co_return 0;
+// Null unless it is worth asking. In an array that cannot do without it, any member is.
+Member* prompt_source(const Roster& roster, Geometry::Place place) {
+  Member* member = roster.source(place.slice, place.position);
+  if (member == nullptr || member->health().readiness() == Readiness::ready) return member;
+  return plan_detour(roster, place.slice, false).avoided[place.position] ? nullptr : member;
 }
 
 }  // namespace
 
-Task<bool> read_from_member(const Ledger& ledger, const Roster& roster, PlacedPiece placed) {
+Task<Errno> SliceReader::read(std::span<const PlacedPiece> pieces) {
+  if (bench_.members.has_halted()) co_return EIO;
+  if (!bench_.verify) {
+    const bool done = co_await read_all_directly(pieces);
+    if (done) co_return 0;
+  }
+  co_return co_await read_whole_rows(pieces);
+}
+
+// Members that read nothing may be back at any moment, so they get as long as a silent one would.
+Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
+  const bool done = co_await read_as_guest(pieces);
+  if (done) co_return 0;
+  for (ReadRetries retries(bench_.timing); retries.waited() < bench_.timing.io_deadline;) {
+    {
+      const SliceLocks::Lock lock = co_await locks_.acquire(pieces.front().place.slice);
+      // A write-back that failed has halted the array, and has left the members behind.
+      if (bench_.members.has_halted()) co_return EIO;
+      const Errno error = co_await read_through_image(pieces, true);
+      if (error != EAGAIN) co_return error;
+    }
+    co_await sleep_for(retries.next_pause());
+  }
+  co_return EIO;
+}
+
+Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece placed) const {
   Payload::Piece& piece = *placed.piece;
   const Range in_volume{piece.volume_offset, piece.volume_offset + piece.length};
-  Member* member = roster.source(placed.place.slice, placed.place.position);
-  if (member == nullptr || ledger.lost().intersects(in_volume)) co_return false;
+  Member* member = prompt_source(roster, placed.place);
+  if (member == nullptr || bench_.lost.intersects(in_volume)) co_return false;
   const Range bytes = range_in_buffer(piece);
   const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
   const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
-  const Errno error = co_await member->read(piece.buffer, offset, blocks);
-  co_return error == 0 && !ledger.lost().intersects(in_volume);
+  const bool can_detour = std::ssize(roster.members()) > roster.geometry().data_members + 1;
+  const Patience patience = can_detour ? Patience::brief : Patience::until_silent;
+  const Errno error =
+      co_await member->read(piece.buffer, offset, blocks, Priority::urgent, patience);
+  co_return error == 0 && !bench_.lost.intersects(in_volume);
 }
 
-Task<Errno> read_slice(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
-                       std::span<const PlacedPiece> pieces) {
-  if (bench.ledger.has_halted()) co_return EIO;
-  if (!bench.verify) {
-    const bool is_locked = locks.is_locked(pieces.front().place.slice);
-    const bool done = co_await read_all_directly(bench, cache, is_locked, pieces);
-    if (done) co_return 0;
+const WriteBack* SliceReader::write_back_of(uint64_t slice) const {
+  const auto found = write_backs_.find(slice);
+  return found != write_backs_.end() ? &found->second : nullptr;
+}
+
+SectorSet SliceReader::unwritten_sectors(Geometry::Place place) const {
+  SectorSet sectors;
+  if (const Change* cached = cache_.find(place)) sectors = cached->sectors;
+  if (const WriteBack* write_back = write_back_of(place.slice)) {
+    sectors.insert(write_back->update->changes[place.position].sectors);
   }
-  co_return co_await read_under_lock(bench, cache, locks, pieces);
+  return sectors;
 }
 
-Task<Errno> read_under_lock(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
-                            std::span<const PlacedPiece> pieces) {
-  const SliceLocks::Lock lock = co_await locks.acquire(pieces.front().place.slice);
-  // A write-back that failed has halted the array, and has left the members behind.
-  if (bench.ledger.has_halted()) co_return EIO;
-  co_return co_await read_through_image(bench, cache, pieces);
+// The older first.
+void SliceReader::copy_unwritten_sectors(PlacedPiece placed) const {
+  if (const WriteBack* write_back = write_back_of(placed.place.slice)) {
+    copy_sectors(write_back->update->changes[placed.place.position], *placed.piece);
+  }
+  if (const Change* cached = cache_.find(placed.place)) copy_sectors(*cached, *placed.piece);
+}
+
+// It takes no lock: a write that starts after this does is concurrent, and may or may not be seen.
+Task<bool> SliceReader::read_directly(const Roster& roster, PlacedPiece placed) {
+  const Range bytes = range_in_buffer(*placed.piece);
+  const SectorSet unwritten = unwritten_sectors(placed.place);
+  if (!unwritten.intersects(bytes)) co_return co_await read_from_member(roster, placed);
+
+  if (!unwritten.contains(bytes)) {
+    // Sectors stay in memory for as long as the slice's present write-back lasts.
+    const WriteBack* write_back = write_back_of(placed.place.slice);
+    if (write_back == nullptr) co_return false;
+    const uint64_t serial = write_back->serial;
+    const bool has_the_rest = co_await read_from_member(roster, placed);
+    write_back = write_back_of(placed.place.slice);
+    if (!has_the_rest || write_back == nullptr || write_back->serial != serial) co_return false;
+  }
+  copy_unwritten_sectors(placed);
+  co_return true;
+}
+
+Task<bool> SliceReader::read_all_directly(std::span<const PlacedPiece> pieces) {
+  const std::shared_ptr<const Roster> roster = bench_.members.roster();
+  if (pieces.size() == 1) co_return co_await read_directly(*roster, pieces[0]);
+  for (const PlacedPiece& placed : pieces) {
+    if (prompt_source(*roster, placed.place) == nullptr &&
+        !unwritten_sectors(placed.place).contains(range_in_buffer(*placed.piece))) {
+      co_return false;
+    }
+  }
+  std::array<bool, kMaxDataChunks> done{};
+  TaskGroup reads;
+  for (size_t i = 0; i < pieces.size(); ++i)
+    reads.spawn(read_directly(*roster, pieces[i]), done[i]);
+  co_await reads.join();
+  co_return std::ranges::count(done, true) == std::ssize(pieces);
+}
+
+// Beside a mend, which may be waiting for a sick member. That changes what a row implies only where
+// parity is not in sync, or after it has recorded a loss.
+Task<bool> SliceReader::read_as_guest(std::span<const PlacedPiece> pieces) {
+  const uint64_t slice = pieces.front().place.slice;
+  const std::optional<SliceLocks::Lock> lock = locks_.join_as_guest(slice);
+  if (!lock || bench_.verify || bench_.members.has_halted() || bench_.regions.is_suspect(slice)) {
+    co_return false;
+  }
+  const Errno error = co_await read_through_image(pieces, false);
+  co_return error == 0 && !bench_.lost.any();
+}
+
+// The slice is locked, so its cached sectors can only grow. EAGAIN is for a glitch that may pass.
+Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces, bool heals) {
+  RowsByPosition wanted{};
+  Rows rows = 0;
+  for (const PlacedPiece& placed : pieces) {
+    const SectorSet cached = unwritten_sectors(placed.place);
+    const uint64_t base = placed.piece->volume_offset - placed.piece->buffer_offset;
+    for (const Range run : cached.runs(range_in_buffer(*placed.piece), false)) {
+      if (bench_.lost.intersects({base + run.begin, base + run.end})) co_return EIO;
+      rows |= wanted[placed.place.position] |= rows_of(run);
+    }
+  }
+
+  const std::shared_ptr<const Roster> roster = bench_.members.roster();
+  const Permit scratch = co_await acquire_scratch(most_scratch_buffers(roster->geometry()));
+  SliceImage image(bench_, *roster, pieces.front().place.slice, {.heals = heals});
+  Rows unsure = 0;
+  if (bench_.verify) unsure = co_await image.check(rows);
+  unsure |= co_await image.load(wanted);
+  if (unsure != 0) {
+    const bool may_pass = image.outage() && *image.outage() < bench_.timing.io_deadline;
+    co_return may_pass ? EAGAIN : EIO;
+  }
+
+  for (const PlacedPiece& placed : pieces) {
+    std::swap(placed.piece->buffer, image.buffer(placed.place.position));
+    copy_unwritten_sectors(placed);
+  }
+  co_return 0;
+}
+
+Task<Permit> SliceReader::acquire_scratch(size_t buffers) {
+  if (std::optional<Permit> permit = bench_.scratch.try_acquire(buffers)) {
+    co_return std::move(*permit);
+  }
+  Semaphore& source =
+      bench_.read_reserve.capacity() >= buffers ? bench_.read_reserve : bench_.scratch;
+  co_return co_await source.acquire(buffers);
 }
 
 }  // namespace gfraid

@@ -1,6 +1,8 @@
 // The read path: from the cache and the members to a payload.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <span>
 
 #include "cache/slice_locks.h"
@@ -15,16 +17,43 @@ struct PlacedPiece {
   Payload::Piece* piece;
 };
 
-// Fills pieces that all lie in one slice. Fails rather than return a byte that it is not sure of.
-Task<Errno> read_slice(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
-                       std::span<const PlacedPiece> pieces);
+// Writes that have left the cache, and may not have reached the members yet.
+struct WriteBack {
+  const SliceUpdate* update;
+  uint64_t serial;  // No other write-back of the shard has it.
+};
+using WriteBacks = std::map<uint64_t, WriteBack>;  // By slice.
 
-// The same, without first trying the members alone.
-Task<Errno> read_under_lock(Workbench& bench, const StripeCache& cache, SliceLocks& locks,
-                            std::span<const PlacedPiece> pieces);
+// One shard's. It waits for a slice's lock only where it has to decode or verify.
+class SliceReader {
+ public:
+  SliceReader(Workbench& bench, const StripeCache& cache, const WriteBacks& write_backs,
+              SliceLocks& locks)
+      : bench_(bench), cache_(cache), write_backs_(write_backs), locks_(locks) {}
 
-// Only for a piece whose completed writes have all reached the members. Any executor may call it.
-// False if the piece's member cannot supply it.
-Task<bool> read_from_member(const Ledger& ledger, const Roster& roster, PlacedPiece placed);
+  // Fills pieces that all lie in one slice. Fails rather than return a byte that it is not sure of.
+  Task<Errno> read(std::span<const PlacedPiece> pieces);
+  // The same, without first trying the pieces' own members alone.
+  Task<Errno> read_whole_rows(std::span<const PlacedPiece> pieces);
+
+  // Only for a piece whose completed writes have all reached the members. Any executor may call it.
+  // False if the piece's member cannot supply it, or not soon.
+  Task<bool> read_from_member(const Roster& roster, PlacedPiece placed) const;
+
+ private:
+  const WriteBack* write_back_of(uint64_t slice) const;
+  SectorSet unwritten_sectors(Geometry::Place place) const;
+  void copy_unwritten_sectors(PlacedPiece placed) const;
+  Task<bool> read_directly(const Roster& roster, PlacedPiece placed);
+  Task<bool> read_all_directly(std::span<const PlacedPiece> pieces);
+  Task<bool> read_as_guest(std::span<const PlacedPiece> pieces);
+  Task<Errno> read_through_image(std::span<const PlacedPiece> pieces, bool heals);
+  Task<Permit> acquire_scratch(size_t buffers);
+
+  Workbench& bench_;
+  const StripeCache& cache_;
+  const WriteBacks& write_backs_;
+  SliceLocks& locks_;
+};
 
 }  // namespace gfraid

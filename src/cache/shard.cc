@@ -16,8 +16,7 @@ Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
   TaskGroup reads;
   for (auto first = pieces.begin(); first != pieces.end();) {
     const auto last = std::ranges::upper_bound(first, pieces.end(), slice_of(*first), {}, slice_of);
-    reads.spawn(read_slice(*bench_, cache_, locks_, std::span(first, last)),
-                errors[first - pieces.begin()]);
+    reads.spawn(reader_.read(std::span(first, last)), errors[first - pieces.begin()]);
     first = last;
   }
   co_await reads.join();
@@ -28,13 +27,13 @@ Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
 Task<Errno> Shard::read_from_any_executor(PlacedPiece placed) {
   const std::span pieces(&placed, 1);
   // In this order, since a write-back that fails halts the array before it stops being pending.
-  if (bench_->verify || cache_.may_be_pending(placed.place.slice) || bench_->ledger.has_halted()) {
-    co_return co_await on(executor_, read_slice(*bench_, cache_, locks_, pieces));
+  if (bench_->verify || cache_.may_be_pending(placed.place.slice) || bench_->members.has_halted()) {
+    co_return co_await on(executor_, reader_.read(pieces));
   }
-  const std::shared_ptr<const Roster> roster = bench_->ledger.roster();
-  const bool done = co_await read_from_member(bench_->ledger, *roster, placed);
+  const std::shared_ptr<const Roster> roster = bench_->members.roster();
+  const bool done = co_await reader_.read_from_member(*roster, placed);
   if (done) co_return 0;
-  co_return co_await on(executor_, read_under_lock(*bench_, cache_, locks_, pieces));
+  co_return co_await on(executor_, reader_.read_whole_rows(pieces));
 }
 
 Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
@@ -53,12 +52,13 @@ Task<MendResult> Shard::mend(uint64_t slice, MendMode mode, ReadRetries& retries
   Permit turn = co_await mends_starting_.acquire();
   co_await yield();
   turn = {};
-  const SliceLocks::Lock lock = co_await locks_.acquire(slice);
+  const SliceLocks::Lock lock = co_await locks_.acquire(slice, SliceLocks::Guests::admitted);
   co_return co_await mend_slice(*bench_, slice, mode, retries);
 }
 
 Task<> Shard::write_back(Range slices) {
-  std::set<uint64_t> pending = being_written_;
+  std::set<uint64_t> pending;
+  for (const auto& entry : write_backs_) pending.insert(entry.first);
   for (const uint64_t slice : cache_.slices()) pending.insert(slice);
   std::erase_if(pending, [slices](uint64_t slice) { return !slices.contains(slice); });
   co_await write_back_all(pending);
@@ -80,7 +80,9 @@ Task<> Shard::release(Range slices) {
   co_return;
 }
 
-void Shard::start(uint64_t slice) { background_.spawn(write_back_slice(slice, false)); }
+void Shard::start(uint64_t slice) {
+  background_.spawn(write_back_slice(slice, Priority::write_back));
+}
 
 void Shard::start_soon(const std::vector<uint64_t>& scheduled) {
   const bool was_idle = to_start_.empty();
@@ -103,23 +105,23 @@ Task<> Shard::start_between_requests() {
 
 Task<> Shard::write_back_all(const std::set<uint64_t>& slices) {
   TaskGroup group;
-  for (const uint64_t slice : slices) group.spawn(write_back_slice(slice, true));
+  for (const uint64_t slice : slices) group.spawn(write_back_slice(slice, Priority::urgent));
   co_await group.join();
 }
 
-Task<> Shard::write_back_slice(uint64_t slice, bool urgent) {
+Task<> Shard::write_back_slice(uint64_t slice, Priority priority) {
   const Permit place = co_await write_back_places_.acquire();
   const SliceLocks::Lock lock = co_await locks_.acquire(slice);
   std::optional<StripeCache::Contents> contents = cache_.take(slice);
   if (!contents) co_return;
-  contents->update.urgent = urgent;
-  being_written_.insert(slice);
+  contents->update.priority = priority;
+  write_backs_[slice] = {&contents->update, ++write_back_count_};
   ReadRetries retries(bench_->timing);
   Errno error = co_await update_slice(*bench_, contents->update, retries);
   if (error == EAGAIN) error = co_await retry_update(contents->update, retries);
-  being_written_.erase(slice);
+  write_backs_.erase(slice);
   if (error != ENOSPC) co_return;
-  bench_->ledger.halt(
+  bench_->members.halt(
       fmt::format("{} has stopped writing: it has more unreadable ranges than its label can list. "
                   "Copy off what is left with: gfraid dump",
                   bench_->ledger.name()));
@@ -134,7 +136,7 @@ Task<Errno> Shard::retry_update(SliceUpdate& update, ReadRetries& retries) {
   while (error == EAGAIN) {
     co_await sleep_for(retries.next_pause());
     if (executor_.now() > last_chance) {
-      bench_->ledger.halt(fmt::format(
+      bench_->members.halt(fmt::format(
           "{0} has failed: a write has waited too long for members that cannot be read. It has "
           "stopped writing, so nothing is destroyed. See which they are with: gfraid status {0}",
           bench_->ledger.name()));

@@ -47,7 +47,7 @@ class Shard {
   void start_soon(const std::vector<uint64_t>& scheduled);
   Task<> start_between_requests();
   Task<> write_back_all(const std::set<uint64_t>& slices);
-  Task<> write_back_slice(uint64_t slice, bool urgent);
+  Task<> write_back_slice(uint64_t slice, Priority priority);
   Task<Errno> retry_update(SliceUpdate& update, ReadRetries& retries);
 
   Executor& executor_;
@@ -58,7 +58,9 @@ class Shard {
   Semaphore write_back_places_{512};
   Semaphore mends_starting_{8};
   std::deque<uint64_t> to_start_;  // Write-backs. While it has any, start_between_requests() runs.
-  std::set<uint64_t> being_written_;
+  WriteBacks write_backs_;
+  uint64_t write_back_count_ = 0;
+  SliceReader reader_{*bench_, cache_, write_backs_, locks_};
   TaskGroup background_;
 };
 

@@ -4,19 +4,33 @@
 
 namespace gfraid {
 
-Task<SliceLocks::Lock> SliceLocks::acquire(uint64_t slice) {
+Task<SliceLocks::Lock> SliceLocks::acquire(uint64_t slice, Guests guests) {
   while (fenced_.contains(slice)) co_await fence_changed_.wait();
   Queue& queue = queues_[slice];
   const uint64_t ticket = queue.next_ticket++;
-  while (queue.serving != ticket) co_await queue.moved.wait();
-  co_return Lock(*this, slice);
+  while (queue.serving != ticket || queue.guests > 0) co_await queue.moved.wait();
+  queue.admits_guests = guests == Guests::admitted;
+  co_return Lock(*this, slice, false);
 }
 
-void SliceLocks::release(uint64_t slice) {
+std::optional<SliceLocks::Lock> SliceLocks::join_as_guest(uint64_t slice) {
+  const auto found = queues_.find(slice);
+  if (found == queues_.end() || !found->second.admits_guests) return std::nullopt;
+  ++found->second.guests;
+  return Lock(*this, slice, true);
+}
+
+void SliceLocks::release(uint64_t slice, bool is_guest) {
   const auto found = queues_.find(slice);
   Queue& queue = found->second;
+  if (is_guest) {
+    --queue.guests;
+  } else {
+    ++queue.serving;
+    queue.admits_guests = false;
+  }
   queue.moved.notify_all();
-  if (++queue.serving == queue.next_ticket) queues_.erase(found);
+  if (queue.serving == queue.next_ticket && queue.guests == 0) queues_.erase(found);
   if (fenced_.contains(slice)) fence_changed_.notify_all();
 }
 

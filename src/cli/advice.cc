@@ -84,6 +84,48 @@ void advise_on_slots(const Report& report, std::vector<Advice>& advice) {
   }
 }
 
+bool is_failing(const MemberReport& member) {
+  return member.state == "active" && member.health == "failing";
+}
+
+bool has_replacement(const MemberReport& member, const Report& report) {
+  return std::ranges::any_of(report.members, [&](const MemberReport& other) {
+    return other.slot == member.slot && other.state == "replacement";
+  });
+}
+
+Advice for_stall() {
+  return {
+      "Nothing is lost, and the array goes on by itself once the cause has passed. Check the "
+      "controller, the cables and the kernel's log. Do not pull a disk."};
+}
+
+void advise_on_health(const Report& report, std::vector<Advice>& advice) {
+  for (const MemberReport& member : report.members) {
+    if (member.is_lost_spare()) {
+      advice.push_back(
+          {"A spare is missing or cannot be read. Remove it, and add another.",
+           {command("remove", report, " " + member.uuid), command("add", report, " NEW-DEVICE")}});
+    }
+    if (member.state != "active" || member.health == "good" || has_replacement(member, report)) {
+      continue;
+    }
+    const std::string replace =
+        command("replace", report, fmt::format(" {} NEW-DEVICE", *member.slot));
+    if (is_failing(member)) {
+      advice.push_back({fmt::format("The member in slot {} is failing. Leave it connected, since "
+                                    "what it can still read may be needed, and replace it.",
+                                    *member.slot),
+                        {replace}});
+    } else {
+      advice.push_back({fmt::format("The member in slot {} is slow, and writes wait for it. Check "
+                                    "its cable and its SMART data. If it stays slow, replace it.",
+                                    *member.slot),
+                        {replace}});
+    }
+  }
+}
+
 void advise_on_task(const Report& report, std::vector<Advice>& advice) {
   if (report.task && report.task->paused) {
     advice.push_back(
@@ -94,7 +136,8 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
   } else if (report.task) {
     advice.push_back({fmt::format("The {} is under way, and needs nothing.", report.task->kind),
                       {command("wait", report)}});
-  } else if (report.state == "degraded" && vacant_slots(report).empty()) {
+  } else if (report.state == "degraded" && vacant_slots(report).empty() &&
+             std::ranges::none_of(report.members, is_failing)) {
     advice.push_back(
         {"Work that the array needs has stopped. A restart takes it up again.", restart(report)});
   }
@@ -136,11 +179,13 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
 std::vector<Advice> advise(const Report& report) {
   if (report.state == "stopped") return {for_stopped(report)};
   if (report.state == "failed") return {for_failed(report)};
+  if (!report.stall.empty()) return {for_stall()};
   if (report.read_only && (report.state == "degraded" || report.has_damage())) {
     return {{"Nothing is repaired while the array is read-only.", restart(report)}};
   }
   std::vector<Advice> advice;
   advise_on_slots(report, advice);
+  advise_on_health(report, advice);
   advise_on_task(report, advice);
   advise_on_damage(report, advice);
   return advice;

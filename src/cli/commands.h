@@ -52,6 +52,7 @@ ExitCode stop(const Arguments& arguments);
 
 // maintenance.cc
 ExitCode fail_or_remove(const Arguments& arguments);
+ExitCode clear(const Arguments& arguments);
 ExitCode bring_in(const Arguments& arguments);  // add, replace and add-parity
 ExitCode rebuild(const Arguments& arguments);
 ExitCode scrub(const Arguments& arguments);

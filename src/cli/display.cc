@@ -43,6 +43,12 @@ std::string describe_scrub(const ScrubReport& scrub) {
                      describe_findings(scrub));
 }
 
+// In one word, so that the columns after it stay where scripts find them.
+std::string state_of(const MemberReport& member) {
+  return member.health == "good" || member.is_gone() ? member.state
+                                                     : member.state + "," + member.health;
+}
+
 std::string device_of(const MemberReport& member) {
   return !member.path.empty() ? member.path : !member.uuid.empty() ? member.uuid : "-";
 }
@@ -51,7 +57,7 @@ void show_members(const Report& report) {
   std::vector<std::vector<std::string>> rows = {
       {"slot", "state", "read errors", "write errors", "corrupt blocks", "device"}};
   for (const MemberReport& member : report.members) {
-    rows.push_back({member.slot ? std::to_string(*member.slot) : "-", member.state,
+    rows.push_back({member.slot ? std::to_string(*member.slot) : "-", state_of(member),
                     std::to_string(member.read_errors), std::to_string(member.write_errors),
                     std::to_string(member.corrupt_blocks), device_of(member)});
   }
@@ -61,6 +67,7 @@ void show_members(const Report& report) {
 
 void show_remarks(const Report& report) {
   std::vector<std::string> lines;
+  if (!report.stall.empty()) lines.push_back("Clients are waiting: " + report.stall + ".");
   for (const MemberReport& member : report.all_members()) {
     if (!member.failure || member.failure->cause.empty()) continue;
     lines.push_back(fmt::format("Slot {} lost {} at {}: {}.", member.slot.value_or(kNoSlot),
@@ -156,7 +163,10 @@ std::string describe(const Geometry& geometry) {
 ExitCode exit_code_of(const Report& report) {
   if (report.state == "stopped") return kExitStopped;
   if (report.state == "failed") return kExitFailed;
-  return report.state == "degraded" || report.has_damage() ? kExitDegraded : kExitDone;
+  const bool needs_attention = report.state == "degraded" || report.has_damage() ||
+                               !report.stall.empty() ||
+                               std::ranges::any_of(report.members, &MemberReport::is_lost_spare);
+  return needs_attention ? kExitDegraded : kExitDone;
 }
 
 }  // namespace gfraid::cli

@@ -30,9 +30,9 @@ class Syntax {
         ->type_name(spelling[0] == '-' ? "NAME" : "");
     return *this;
   }
-  Syntax& member() {
+  Syntax& member(bool required = true) {
     app_.add_option("MEMBER", arguments_.member, "A path, a slot or a UUID")
-        ->required()
+        ->required(required)
         ->type_name("");
     return *this;
   }
@@ -196,6 +196,9 @@ class Grammar {
         .member()
         .flag("--force", &Arguments::force, "Even if the array cannot do without it");
     command("remove", fail_or_remove, "Retire a failed member, or a spare").name().member();
+    command("clear", clear, "Forget error counts, and a verdict of failing or slow")
+        .name()
+        .member(false);
     command("add", bring_in, "Add a spare, or take back a member that was away")
         .name()
         .devices(1)

@@ -115,6 +115,16 @@ ExitCode fail_or_remove(const Arguments& arguments) {
   return kExitDone;
 }
 
+ExitCode clear(const Arguments& arguments) {
+  const Request request = request_for(arguments);
+  Session session(arguments.directories, arguments.name);
+  const Reply reply = session.call(request);
+  say("The errors of {} are forgotten.",
+      arguments.member.empty() ? "every member" : "member " + arguments.member);
+  conclude(session, *reply.report);
+  return kExitDone;
+}
+
 ExitCode bring_in(const Arguments& arguments) {
   const Request request = request_for(arguments);
   Session session(arguments.directories, arguments.name);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <ratio>
 #include <string_view>
 
 #include "base/text.h"
@@ -22,8 +23,8 @@ std::string label(std::string_view name, std::string_view value) {
 // The format wants all the samples of a metric together, under one heading.
 class Metrics {
  public:
-  void add(std::string_view name, std::string_view help, const std::string& labels,
-           uint64_t value) {
+  template <class Number>
+  void add(std::string_view name, std::string_view help, const std::string& labels, Number value) {
     std::string& family = families_[name];
     if (family.empty()) {
       family = fmt::format("# HELP gfraid_{0} {1}\n# TYPE gfraid_{0} {2}\n", name, help,
@@ -50,6 +51,8 @@ void add_health(Metrics& metrics, const Report& report, const std::string& array
   uint64_t lost_bytes = 0;
   for (const ByteRange& range : report.lost_ranges) lost_bytes += range.length;
   metrics.add("can_lose_members", "How many more members may be lost.", array, report.can_lose);
+  metrics.add("stalled", "1 while clients wait for the members.", array,
+              report.stall.empty() ? 0 : 1);
   metrics.add("size_bytes", "The size of the volume.", array, report.size_bytes);
   metrics.add("lost_bytes", "Bytes that read as errors.", array, lost_bytes);
 
@@ -84,6 +87,16 @@ void add_member(Metrics& metrics, const MemberReport& member, const std::string&
                              label(",uuid", member.uuid) + label(",path", member.path);
   metrics.add("member_state", "1, with the member's state as a label.",
               labels + label(",state", member.state), 1);
+  for (const char* health : {"good", "slow", "failing"}) {
+    metrics.add("member_health", "1 for the health that the member is in.",
+                labels + label(",health", health), member.health == health ? 1 : 0);
+  }
+  metrics.add("member_reads_total", "Reads that succeeded.", labels, member.reads);
+  metrics.add("member_writes_total", "Writes and flushes that succeeded.", labels, member.writes);
+  metrics.add("member_read_seconds_total", "The time that those reads took.", labels,
+              static_cast<double>(member.read_microseconds) / std::micro::den);
+  metrics.add("member_write_seconds_total", "The time that those writes and flushes took.", labels,
+              static_cast<double>(member.write_microseconds) / std::micro::den);
   metrics.add("member_read_errors_total", "Reads that failed.", labels, member.read_errors);
   metrics.add("member_write_errors_total", "Writes that failed.", labels, member.write_errors);
   metrics.add("member_corrupt_blocks_total", "Blocks that were silently wrong.", labels,

@@ -92,6 +92,7 @@ constexpr std::array kSettings = std::to_array<Setting>({
      }},
     {"verify", [](Value v, Config& c) { c.engine.array.verify = v.flag(); }},
     {"io_deadline_seconds", [](Value v, Config& c) { c.engine.array.timing.io_deadline = v.seconds(1); }},
+    {"stall_timeout_seconds", [](Value v, Config& c) { c.engine.array.timing.stall_timeout = v.seconds(1); }},
     {"task_rate_limit",
      [](Value v, Config& c) {
        c.engine.array.task_bytes_per_second = parse_rate(v.text_or_number());

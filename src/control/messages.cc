@@ -18,15 +18,15 @@ namespace gfraid {
 // A missing field keeps its default, so that versions of the two programs can differ.
 #define GFRAID_JSON_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 GFRAID_JSON_FIELDS(FailureReport, cause, unix_time, is_disk_suspect)
-GFRAID_JSON_FIELDS(MemberReport, slot, uuid, path, state, read_errors, write_errors, corrupt_blocks,
-                   failure)
+GFRAID_JSON_FIELDS(MemberReport, slot, uuid, path, state, health, read_errors, write_errors,
+                   corrupt_blocks, reads, writes, read_microseconds, write_microseconds, failure)
 GFRAID_JSON_FIELDS(TaskReport, kind, done_bytes, total_bytes, bytes_per_second, paused)
 GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, damaged_blocks, healed_blocks,
                    undecided_rows, undecided_volume_offsets, last_saved_block)
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
 GFRAID_JSON_FIELDS(Advice, text, commands)
 GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, data_members, parity_members,
-                   rotating_parities, chunk_bytes, can_lose, parity_is_in_sync, read_only,
+                   rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, read_only,
                    md_has_written, members, departed, task, scrub, lost_ranges, backend, gpu_name,
                    fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
                    member_bytes_written, pid, block_device, nbd_socket, notes, advice)

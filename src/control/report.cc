@@ -19,14 +19,21 @@ bool blames_disk(FailureCause cause) {
          cause != dropped_by_md;
 }
 
+uint64_t microseconds_in(Duration duration) { return duration / std::chrono::microseconds(1); }
+
 MemberReport report_member(const MemberStatus& member, const std::vector<KnownMember>& known) {
   const MemberRecord& record = member.record;
   MemberReport report{.uuid = record.uuid.to_string(),
                       .path = member.path,
                       .state = name_of(record.state),
+                      .health = pick(member.condition, {"good", "slow", "failing"}),
                       .read_errors = record.errors.read_errors,
                       .write_errors = record.errors.write_errors,
-                      .corrupt_blocks = record.errors.corrupt_blocks};
+                      .corrupt_blocks = record.errors.corrupt_blocks,
+                      .reads = member.counts.reads,
+                      .writes = member.counts.writes,
+                      .read_microseconds = microseconds_in(member.counts.read_time),
+                      .write_microseconds = microseconds_in(member.counts.write_time)};
   if (record.slot != kNoSlot) report.slot = record.slot;
   if (report.is_gone()) {
     report.failure = {record.failure.describe(), record.failure.unix_time,
@@ -108,7 +115,7 @@ std::string Report::map() const {
 std::string Report::summary() const {
   if (slots() == 0) return state;
   if (state == "failed") return fmt::format("{} {}", state, map());
-  return fmt::format("{} {}, can lose {}{}", state, map(),
+  return fmt::format("{}{} {}, can lose {}{}", state, stall.empty() ? "" : " and stalled", map(),
                      can_lose > 0 ? count_of(can_lose, "member") : "no member",
                      parity_is_in_sync ? "" : " until parity is in sync");
 }
@@ -124,6 +131,7 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .rotating_parities = status.geometry.rotating_parities,
                 .chunk_bytes = status.geometry.chunk_bytes,
                 .can_lose = status.can_lose,
+                .stall = status.stall,
                 .parity_is_in_sync = status.parity_is_in_sync,
                 .read_only = status.read_only,
                 .md_has_written = status.md_has_written,

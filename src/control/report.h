@@ -25,13 +25,19 @@ struct MemberReport {
   std::string path;  // The last known one, if its device is not open.
   // active, rebuilding, replacement, spare, failed, removed or missing
   std::string state = "missing";
+  std::string health = "good";  // Or slow, or failing.
   uint64_t read_errors = 0;
   uint64_t write_errors = 0;
   uint64_t corrupt_blocks = 0;
+  uint64_t reads = 0;  // Since its device was opened, as are the next three.
+  uint64_t writes = 0;
+  uint64_t read_microseconds = 0;
+  uint64_t write_microseconds = 0;
   std::optional<FailureReport> failure;
 
   bool is_being_filled() const { return state == "rebuilding" || state == "replacement"; }
   bool is_gone() const { return state == "failed" || state == "removed" || state == "missing"; }
+  bool is_lost_spare() const { return !slot && (is_gone() || health == "failing"); }
 };
 
 struct TaskReport {
@@ -79,6 +85,7 @@ struct Report {
   int rotating_parities = 0;
   uint32_t chunk_bytes = 0;
   int can_lose = 0;
+  std::string stall;  // Why clients are waiting. Empty if they are not.
   bool parity_is_in_sync = false;
   bool read_only = false;
   bool md_has_written = false;

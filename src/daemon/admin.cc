@@ -64,10 +64,14 @@ std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report)
     return {member};
   }
 
-  if (command == "scrub") {
+  if (command == "clear") {
+    std::optional<Uuid> member;
+    if (!request.member.empty()) member = find_member(request.member, report);
+    array_.call(&Array::clear, member);
+  } else if (command == "scrub") {
     array_.call(&Array::scrub, scrub_mode_of(request));
   } else if (command == "pause" || command == "resume") {
-    pause(command == "pause");
+    array_.call(&Array::pause_tasks, command == "pause");
   } else if (command == "limit") {
     array_.call(&Array::limit_tasks, request.bytes_per_second);
   } else if (command == "cancel") {
@@ -97,15 +101,7 @@ std::vector<Uuid> Admin::add(const Request& request, const Report& report) {
     if (is_returning(*device, report)) std::rotate(next++, device, device + 1);
   }
 
-  // The pause makes them all rebuild in one pass.
-  array_.call(&Array::pause_tasks, true);
-  try {
-    for (Examined& device : devices) added.push_back(array_.call(&Array::add, std::move(device)));
-  } catch (...) {
-    pause(paused_);
-    throw;
-  }
-  pause(paused_);
+  for (const Uuid& uuid : array_.call(&Array::add, std::move(devices))) added.push_back(uuid);
   return added;
 }
 
@@ -149,11 +145,6 @@ std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool f
   }
   array_.call(&Array::require_room_for, newcomers);
   return claim.take();
-}
-
-void Admin::pause(bool paused) {
-  paused_ = paused;
-  array_.call(&Array::pause_tasks, paused);
 }
 
 }  // namespace gfraid

@@ -27,11 +27,9 @@ class Admin {
   Uuid add_parity(const Request& request, const Report& report);
   std::vector<Examined> claim(const std::vector<std::string>& paths, bool force,
                               const Report& report);
-  void pause(bool paused);
 
   RunningArray& array_;
   const std::set<Uuid> just_returned_;
-  bool paused_ = false;
 };
 
 }  // namespace gfraid

@@ -1,11 +1,14 @@
 #include "engine/array.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "base/log.h"
 #include "engine/array_volume.h"
 #include "engine/membership.h"
+#include "engine/repairs.h"
 #include "engine/tasks.h"
+#include "engine/watchdog.h"
 #include "journal/recovery.h"
 
 namespace gfraid {
@@ -19,41 +22,42 @@ class Engine final : public Array {
       : options_(options),
         md_has_written_(assembly.md_has_written),
         notes_(assembly.notes),
-        ledger_(assembly, *platform.host, options.timing.io_deadline, options.read_only),
+        metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report),
         findings_(*platform.host, assembly.label.name),
-        volume_(platform, options, ledger_, flusher_, journal_, findings_),
-        membership_(ledger_, journal_, assembly),
-        tasks_(ledger_, flusher_, volume_, membership_, platform, options) {}
+        volume_(platform, options, metadata_, journal_, findings_),
+        membership_(metadata_, journal_),
+        tasks_(metadata_, volume_, membership_, platform, options) {}
 
   Task<> start(std::vector<Assembly::Seat> returning, bool force) {
     for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
     if (md_has_written_) {
       log::warning("{}: md has written to it since gfraid last did", ledger_.name());
     }
-    const Errno error = co_await recover(ledger_, flusher_, force);
-    if (error != 0) {
-      throw Error("too many members of {} failed as it started; check their cables and try again",
-                  ledger_.name());
+    watching_.spawn(watchdog_.run());
+    std::exception_ptr refusal;
+    try {
+      co_await take_stock(std::move(returning), force);
+    } catch (const Error&) {
+      refusal = std::current_exception();
     }
-    if (!options_.read_only) {
-      co_await membership_.readmit(std::move(returning));
-      co_await membership_.use_spares();
+    if (refusal) {
+      co_await stop_watching();
+      std::rethrow_exception(refusal);
     }
     background_.spawn(keep_house());
     background_.spawn(tasks_.run());
+    background_.spawn(repairs_.run());
   }
 
   Task<Errno> stop() override {
     stopping_ = true;
     stop_requested_.notify_all();
     tasks_.stop();
-    co_await background_.join();
-    const Errno error = co_await volume_.flush();
-    co_await volume_.drain();
-    if (error != 0 || options_.read_only) co_return error;
-    co_await sweep(false);
-    // One round more, so that a copy of a member made while the array ran shows as old.
-    co_return co_await ledger_.commit();
+    repairs_.stop();
+    const Errno error = co_await leave_clean();
+    stopped_ = co_await failing_.acquire(failing_.capacity());
+    co_await stop_watching();
+    co_return error;
   }
 
   Volume& volume() override { return volume_; }
@@ -61,16 +65,24 @@ class Engine final : public Array {
   // Good news counts once it is durable, and bad news at once.
   ArrayStatus status() const override {
     Label label = ledger_.committed();
+    int hung = 0;
     for (MemberRecord& record : label.members) {
       if (record.is_live()) update_health(record);
+      if (record.state != MemberState::active || record.is_failing) continue;
+      if (!members_.find(record.uuid)->health().can_be_relied_on()) ++hung;
     }
-    label.lost_bytes = ledger_.lost().snapshot();
+    label.lost_bytes = metadata_.lost.snapshot();
 
-    ArrayStatus status = status_of(label, ledger_.regions().suspect_regions() == 0);
-    if (ledger_.has_halted()) status.state = ArrayState::failed;
+    ArrayStatus status = status_of(label, metadata_.regions.suspect_regions() == 0, hung);
+    if (members_.has_halted()) status.state = ArrayState::failed;
     for (MemberStatus& member : status.members) {
-      member.path = membership_.path_of(member.record.uuid);
+      const std::shared_ptr<Member> open = members_.find(member.record.uuid);
+      if (!open) continue;
+      member.path = open->path();
+      member.condition = open->health().condition();
+      member.counts = open->counts();
     }
+    status.stall = watchdog_.stall();
     status.read_only = options_.read_only;
     status.md_has_written = md_has_written_;
     status.task = tasks_.status();
@@ -83,13 +95,17 @@ class Engine final : public Array {
                              why);
     }
     status.client_bytes_written = volume_.bytes_written();
-    status.member_bytes_written = ledger_.member_bytes_written();
+    status.member_bytes_written = members_.bytes_written();
     return status;
   }
 
   Task<> fail(Uuid member, bool force) override {
-    return then_wake(membership_.fail(member, force));
+    const std::optional<Permit> running = failing_.try_acquire();
+    if (!running) throw Error("{} is stopping; try again once it has stopped", ledger_.name());
+    co_await then_wake(membership_.fail(member, force));
+    if (!stopping_) co_await then_wake(membership_.use_spares());
   }
+  Task<> clear(std::optional<Uuid> member) override { return membership_.clear(member); }
   Task<> remove(Uuid member) override { return membership_.remove(member); }
   void require_fit(const DiskInfo& disk) const override { membership_.require_fit(disk); }
   void require_room_for(size_t newcomers) const override {
@@ -99,7 +115,16 @@ class Engine final : public Array {
     membership_.require_replaceable(member);
   }
   void require_room_for_parity() const override { membership_.require_room_for_parity(); }
-  Task<Uuid> add(Examined device) override { return then_wake(membership_.add(std::move(device))); }
+
+  Task<std::vector<Uuid>> add(std::vector<Examined> devices) override {
+    const Permit no_pass = co_await tasks_.interrupt();
+    std::vector<Uuid> added;
+    for (Examined& device : devices) {
+      const Uuid uuid = co_await then_wake(membership_.add(std::move(device)));
+      added.push_back(uuid);
+    }
+    co_return added;
+  }
 
   Task<Uuid> replace(Uuid member, Examined device) override {
     return then_wake(membership_.replace(member, std::move(device)));
@@ -111,6 +136,7 @@ class Engine final : public Array {
 
   Task<> scrub(MendMode mode) override {
     tasks_.begin_scrub(mode);
+    membership_.probe_spares();
     findings_.forget_undecided_rows();
     co_await ledger_.commit_or_throw();
   }
@@ -120,26 +146,62 @@ class Engine final : public Array {
   Task<> cancel_task() override { return tasks_.cancel(); }
 
  private:
+  Task<> take_stock(std::vector<Assembly::Seat> returning, bool force) {
+    const Errno error = co_await recover(metadata_, force);
+    if (error != 0) {
+      throw Error("too many members of {} failed as it started; check their cables and try again",
+                  ledger_.name());
+    }
+    if (options_.read_only) co_return;
+    co_await membership_.readmit(std::move(returning));
+    membership_.report_absent_spares();
+    membership_.probe_spares();
+    co_await membership_.use_spares();
+  }
+
+  Task<Errno> leave_clean() {
+    co_await background_.join();
+    const Errno error = co_await volume_.flush();
+    co_await volume_.drain();
+    if (error != 0 || options_.read_only) co_return error;
+    co_await sweep(false);
+    // One round more, so that a copy of a member made while the array ran shows as old.
+    co_return co_await ledger_.commit();
+  }
+
+  // Also lets the reads end that nobody waits for, so that the devices are free when we have gone.
+  Task<> stop_watching() {
+    watchdog_.stop();
+    co_await watching_.join();
+    const Duration pause = options_.timing.tick / 64;
+    const auto is_busy = [](const auto& member) { return member->counts().is_busy; };
+    for (Duration waited{}; waited < options_.timing.tick; waited += pause) {
+      if (std::ranges::none_of(members_.all(), is_busy)) break;
+      co_await sleep_for(pause);
+    }
+  }
+
   // A member that is being let go counts for no more than its successor.
   bool has_lost_successor(const MemberRecord& record) const {
     if (ledger_.label().find(record.uuid) != nullptr) return false;
     const MemberRecord* successor = ledger_.label().find(record.slot, MemberState::active);
-    const std::shared_ptr<Member> member = successor ? ledger_.member(successor->uuid) : nullptr;
+    const std::shared_ptr<Member> member = successor ? members_.find(successor->uuid) : nullptr;
     return !member || member->has_failed();
   }
 
   void update_health(MemberRecord& record) const {
-    const std::shared_ptr<Member> member = ledger_.member(record.uuid);
+    const std::shared_ptr<Member> member = members_.find(record.uuid);
     if (!member || has_lost_successor(record)) {
       record.state = MemberState::failed;
       if (const MemberRecord* dropped = ledger_.label().find(record.uuid)) record = *dropped;
       return;
     }
     record.errors = member->errors();
+    record.is_failing = member->health().condition() == Condition::failing;
     if (!member->has_failed()) return;
     record.state = MemberState::failed;
     record.failure = member->failure();
-    record.failure.unix_time = ledger_.host().unix_time();
+    record.failure.unix_time = metadata_.host.unix_time();
   }
 
   // The task loop waits for work, and the command may have made some, even if it throws.
@@ -153,8 +215,8 @@ class Engine final : public Array {
   Task<> keep_house() {
     for (int tick = 1; !stopping_; ++tick) {
       co_await stop_requested_.wait_for(options_.timing.tick);
-      notice_vanished_members();
-      const Errno error = co_await ledger_.settle();
+      Task<Errno> recording = has_new_verdict() ? ledger_.commit() : ledger_.settle();
+      const Errno error = co_await recording;
       if (error != 0 || stopping_ || options_.read_only) continue;
       co_await membership_.use_spares();
       tasks_.wake();
@@ -163,9 +225,11 @@ class Engine final : public Array {
     }
   }
 
-  void notice_vanished_members() const {
-    const std::shared_ptr<const Roster> roster = ledger_.roster();
-    for (const auto& member : roster->members()) member->check_presence();
+  bool has_new_verdict() const {
+    return std::ranges::any_of(ledger_.committed().members, [this](const MemberRecord& record) {
+      const std::shared_ptr<Member> member = members_.find(record.uuid);
+      return record.is_live() && !record.is_failing && member && member->health().is_worn();
+    });
   }
 
   // Empties the log, and clears the bits of the regions that have gone quiet.
@@ -173,7 +237,7 @@ class Engine final : public Array {
     const auto someone_is_away = [this] {
       return ledger_.label().active_slots() < ledger_.label().geometry.slots();
     };
-    DirtyMap& regions = ledger_.regions();
+    DirtyMap& regions = metadata_.regions;
     if (!regions.needs_sweep(someone_is_away())) co_return;
     regions.begin_sweep();
     const Errno error = co_await journal_.checkpoint();
@@ -183,17 +247,23 @@ class Engine final : public Array {
   const ArrayOptions options_;
   const bool md_has_written_;
   const std::vector<std::string> notes_;
-  Ledger ledger_;
-  Flusher flusher_{ledger_};
-  Journal journal_{ledger_, flusher_};
+  Metadata metadata_;
+  MemberSet& members_ = metadata_.members;
+  Ledger& ledger_ = metadata_.ledger;
+  Journal journal_{ledger_, metadata_.flusher};
   Findings findings_;
   ArrayVolume volume_;
   Membership membership_;
   Tasks tasks_;
+  Repairs repairs_{members_, volume_};
+  Watchdog watchdog_{members_, metadata_.host};
 
   TaskGroup background_;
+  TaskGroup watching_;              // From before the first member I/O until after the last.
+  Semaphore failing_{kMaxMembers};  // A unit for each fail() that is under way.
   Signal stop_requested_;
   bool stopping_ = false;
+  Permit stopped_;
 };
 
 }  // namespace

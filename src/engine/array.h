@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "assembly/examine.h"
@@ -33,10 +34,13 @@ class Array {
   // Fails if the array has.
   virtual Task<Errno> stop() = 0;
 
-  // Needs `force` if the array cannot do without the member.
+  // Needs `force` if the array cannot do without the member. It waits neither for the member nor
+  // for another command, and may be called until stop() returns.
   virtual Task<> fail(Uuid member, bool force) = 0;
   // Forgets a spare, or retires a member that has failed.
   virtual Task<> remove(Uuid member) = 0;
+  // Forgets the errors of one member or of all, and any verdict of failing or slow.
+  virtual Task<> clear(std::optional<Uuid> member) = 0;
   // The refusals of the three commands after them, for a caller to hear before it erases a device.
   virtual void require_fit(const DiskInfo& disk) const = 0;
   virtual void require_room_for(size_t newcomers) const = 0;
@@ -44,9 +48,9 @@ class Array {
   virtual void require_room_for_parity() const = 0;
   // A member that has returned goes back to its slot, and catches up if it is unchanged. Anything
   // else is overwritten and becomes a spare, which at once takes any slot that has no member.
-  // These three return the member's UUID. The caller has made sure that `device` may be
-  // overwritten.
-  virtual Task<Uuid> add(Examined device) = 0;
+  // All are rebuilt in one pass. These three return the members' UUIDs. The caller has made sure
+  // that the devices may be overwritten.
+  virtual Task<std::vector<Uuid>> add(std::vector<Examined> devices) = 0;
   // Rebuilds the member's slot onto `device`. The member serves until that is done.
   virtual Task<Uuid> replace(Uuid member, Examined device) = 0;
   virtual Task<Uuid> add_parity(Examined device) = 0;

@@ -14,13 +14,16 @@ constexpr uint64_t kZeroPayloadBytes = kMiB;
 
 }  // namespace
 
-ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, Ledger& ledger,
-                         Flusher& flusher, Journal& journal, Findings& findings)
-    : ledger_(ledger),
-      flusher_(flusher),
+ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
+                         Journal& journal, Findings& findings)
+    : members_(metadata.members),
+      regions_(metadata.regions),
+      lost_(metadata.lost),
+      ledger_(metadata.ledger),
+      flusher_(metadata.flusher),
       journal_(journal),
       pool_(*platform.pool),
-      geometry_(ledger.label().geometry),
+      geometry_(ledger_.label().geometry),
       slices_per_run_(platform.plan.stripes_per_run * geometry_.slices_per_stripe()),
       info_{.size_bytes = geometry_.size_bytes(),
             .sector_bytes = geometry_.sector_bytes,
@@ -29,14 +32,18 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
             .max_payload_bytes = platform.plan.max_payload_bytes,
             .read_only = options.read_only},
       payload_space_(platform.plan.payload_buffers) {
-  const std::shared_ptr<const Roster> roster = ledger.roster();
+  const std::shared_ptr<const Roster> roster = members_.roster();
   for (const auto& member : roster->members()) {
     info_.rotational |= member->disk()->info().rotational;
   }
   for (Executor* executor : platform.shards) {
     std::unique_ptr<Workbench> bench(
-        new Workbench{.ledger = ledger,
-                      .flusher = flusher,
+        new Workbench{.host = metadata.host,
+                      .members = metadata.members,
+                      .regions = regions_,
+                      .lost = lost_,
+                      .ledger = ledger_,
+                      .flusher = flusher_,
                       .journal = journal,
                       .findings = findings,
                       .pool = pool_,
@@ -45,7 +52,8 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                       .log_everything = options.consistency == Consistency::strict,
                       .coder = Coder(*platform.codec, geometry_.data_members),
                       .history = SliceHistory(geometry_.slices()),
-                      .scratch = Semaphore(platform.plan.scratch_buffers)});
+                      .scratch = Semaphore(platform.plan.scratch_buffers),
+                      .read_reserve = Semaphore(platform.plan.reserve_buffers)});
     shards_.push_back(std::make_unique<Shard>(*executor, std::move(bench), geometry_,
                                               platform.plan.cache_buffers));
   }
@@ -93,7 +101,7 @@ Task<Errno> ArrayVolume::read_on_shards(Payload& payload) {
 }
 
 Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
-  if (ledger_.has_halted()) co_return EIO;
+  if (members_.has_halted()) co_return EIO;
   bytes_written_.fetch_add(payload.length(), std::memory_order_relaxed);
   std::vector<std::vector<PlacedPiece>> parts = split_by_shard(payload);
   TaskGroup group;
@@ -104,7 +112,7 @@ Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
   co_await group.join();
   payload = {};
   if (fua) co_return co_await flusher_.flush();
-  co_return ledger_.has_halted() ? EIO : 0;
+  co_return members_.has_halted() ? EIO : 0;
 }
 
 Task<Errno> ArrayVolume::flush() {
@@ -139,7 +147,7 @@ Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
 Range ArrayVolume::stripes_to_deallocate(Range bytes) const {
   const Range stripes{round_up(bytes.begin, info_.stripe_bytes),
                       round_down(bytes.end, info_.stripe_bytes)};
-  const std::shared_ptr<const Roster> roster = ledger_.roster();
+  const std::shared_ptr<const Roster> roster = members_.roster();
   const bool is_cheap = std::ranges::all_of(
       roster->members(), [](const auto& member) { return member->disk()->info().zeroes_cheaply; });
   return is_cheap && stripes.begin < stripes.end ? stripes : Range{bytes.end, bytes.end};
@@ -155,25 +163,25 @@ Task<Errno> ArrayVolume::deallocate(Range bytes) {
     const Permit turn = co_await deallocating_.acquire();
     co_await on_every_shard(&Shard::hold, slices);
     error = co_await zero_held_slices(slices);
-    if (error == 0) error = co_await forget_loss(ledger_, flusher_, part);
+    if (error == 0) error = co_await forget_loss(lost_, ledger_, flusher_, part);
     co_await on_every_shard(&Shard::release, slices);
   }
   co_return error;
 }
 
 Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
-  DirtyMap::Visit visit(ledger_.regions(), slices);
+  DirtyMap::Visit visit(regions_, slices);
   Errno error = 0;
   if (!visit.mark(false)) error = co_await ledger_.commit();
   if (error != 0) co_return error;
 
   const uint32_t width = geometry_.slice_width_bytes();
-  const std::shared_ptr<const Roster> roster = ledger_.roster();
+  const std::shared_ptr<const Roster> roster = members_.roster();
   std::vector<MemberWrite> writes;
   for (const auto& member : roster->members()) {
     writes.push_back({member.get(), nullptr, slices.begin * width, {0, slices.size() * width}});
   }
-  co_return co_await journal_.apply(writes, true);
+  co_return co_await journal_.apply(writes, Priority::urgent);
 }
 
 Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {

@@ -13,8 +13,8 @@ namespace gfraid {
 // The volume: it hands each part of a request to the shard that owns it.
 class ArrayVolume final : public Volume {
  public:
-  ArrayVolume(const Platform& platform, const ArrayOptions& options, Ledger& ledger,
-              Flusher& flusher, Journal& journal, Findings& findings);
+  ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
+              Journal& journal, Findings& findings);
 
   const VolumeInfo& info() const override { return info_; }
   Task<Payload> allocate(uint64_t offset, uint32_t length) override;
@@ -46,6 +46,9 @@ class ArrayVolume final : public Volume {
   Task<Errno> zero_held_slices(Range slices);
   Task<Errno> write_zero_payloads(Range bytes);
 
+  const MemberSet& members_;
+  DirtyMap& regions_;
+  LostBytes& lost_;
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;

@@ -1,6 +1,7 @@
 #include "engine/membership.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "assembly/create.h"
 #include "base/log.h"
@@ -15,12 +16,14 @@ void erase_record(Label& label, Uuid member) {
 
 }  // namespace
 
-Membership::Membership(Ledger& ledger, Journal& journal, const Assembly& assembly)
-    : ledger_(ledger), journal_(journal), label_(ledger.label()) {
-  for (const Assembly::Seat& seat : assembly.seats) {
-    if (label_.find(seat.uuid)->state == MemberState::spare) spares_.emplace(seat.uuid, seat);
-  }
-}
+Membership::Membership(Metadata& metadata, Journal& journal)
+    : host_(metadata.host),
+      members_(metadata.members),
+      regions_(metadata.regions),
+      ledger_(metadata.ledger),
+      journal_(journal),
+      label_(ledger_.label()),
+      deadline_(members_.timing().io_deadline) {}
 
 Task<> Membership::readmit(std::vector<Assembly::Seat> returning) {
   const Permit turn = co_await changing_.acquire();
@@ -38,33 +41,58 @@ Task<> Membership::readmit(std::vector<Assembly::Seat> returning) {
 }
 
 Task<> Membership::use_spares() {
-  if (spares_.empty()) co_return;
-  const Permit turn = co_await changing_.acquire();
-  co_await fill_vacancies();
+  const std::optional<Permit> turn = changing_.try_acquire();
+  if (turn) co_await assign_spares();
 }
 
-Task<> Membership::fill_vacancies() {
-  for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
-    while (is_vacant(slot) && !spares_.empty() && !ledger_.has_halted()) {
-      const Assembly::Seat seat = spares_.extract(spares_.begin()).mapped();
-      MemberRecord record = known(seat.uuid);
-      record.slot = slot;
-      record.backlog = backlog_of_newcomer(slot);
-      try {
-        co_await join(record, seat);
-      } catch (const Error& error) {
-        log::warning("{}: {}", label_.name, error.what());
+Task<> Membership::assign_spares() {
+  for (const auto is_needy : {&Membership::is_vacant, &Membership::wants_successor}) {
+    for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
+      while (!members_.spares().empty() && (this->*is_needy)(slot)) {
+        const bool had_spare = co_await assign_spare(slot);
+        if (!had_spare) co_return;
       }
     }
   }
+}
+
+// Returns false if there is none to try.
+Task<bool> Membership::assign_spare(int slot) {
+  const auto spare = std::ranges::find_if(members_.spares(), [](const MemberSet::Entry& entry) {
+    return !entry.member->has_failed() && entry.member->health().readiness() == Readiness::ready;
+  });
+  if (spare == members_.spares().end() || members_.has_halted()) co_return false;
+  const Assembly::Seat seat = spare->seat();
+  members_.detach(seat.uuid);
+  MemberRecord record = known(seat.uuid);
+  record.slot = slot;
+  record.backlog = backlog_of_newcomer(slot);
+  try {
+    co_await join(record, seat);
+  } catch (const Error& error) {
+    log::warning("{}: {}", label_.name, error.what());
+  }
+  co_return true;
+}
+
+void Membership::report_absent_spares() const {
+  for (const MemberRecord& record : label_.members) {
+    if (record.state != MemberState::spare || members_.find(record.uuid)) continue;
+    host_.announce({Event::Kind::spare_missing,
+                    fmt::format("{0}: the spare {1} was not found; see: gfraid status {0}",
+                                label_.name, record.uuid.to_string())});
+  }
+}
+
+void Membership::probe_spares() const {
+  for (const MemberSet::Entry& spare : members_.spares()) spare.member->probe();
 }
 
 Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
   const Permit turn = co_await changing_.acquire();
   if (member->has_failed()) co_return 0;
   const MemberRecord* predecessor = label_.find(member->slot(), MemberState::active);
-  const std::shared_ptr<Member> replaced =
-      predecessor ? ledger_.member(predecessor->uuid) : nullptr;
+  const std::shared_ptr<Member> replaced = predecessor ? members_.find(predecessor->uuid) : nullptr;
   std::erase_if(label_.members, [&](const MemberRecord& other) {
     return other.slot == member->slot() && other.uuid != member->uuid();
   });
@@ -74,52 +102,69 @@ Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
             .slot = record.slot,
             .data_offset = record.data_offset,
             .errors = record.errors};
-  member->activate();
 
   Task<Errno> committing = replaced ? ledger_.discharge(replaced) : ledger_.commit();
   const Errno error = co_await committing;
   if (error != 0 || member->has_failed()) co_return error;
   try {
-    if (replaced) co_await erase_member(replaced->disk());
+    if (replaced && !replaced->health().is_silent()) {
+      co_await erase_member(replaced->disk(), deadline_);
+    }
   } catch (const Error& problem) {
     log::warning("{}: the replaced member keeps its old label: {}", label_.name, problem.what());
   }
-  ledger_.host().announce({Event::Kind::rebuild_done,
-                           fmt::format("{}: {} is now in sync, in slot {}", label_.name,
-                                       member->path(), member->slot()),
-                           member->slot(), member->path()});
+  host_.announce({Event::Kind::rebuild_done,
+                  fmt::format("{}: {} is now in sync, in slot {}", label_.name, member->path(),
+                              member->slot()),
+                  member->slot(), member->path()});
   co_return 0;
 }
 
+// It does not wait its turn: whatever has that may be waiting for this very member.
 Task<> Membership::fail(Uuid member, bool force) {
-  const Permit turn = co_await begin_command();
+  ledger_.require_writable();
+  if (members_.has_halted()) co_await ledger_.commit_or_throw();
   const MemberRecord record = known(member);
   if (record.state == MemberState::spare) {
     throw Error("that member is a spare, which cannot be failed; remove it instead");
   }
   if (!record.is_live()) co_return;
-  const bool is_needed = label_.active_slots() == label_.geometry.data_members ||
-                         ledger_.regions().suspect_regions() > 0;
+  const bool is_needed =
+      count_reliable_slots(member) < label_.geometry.data_members || regions_.suspect_regions() > 0;
   if (record.state == MemberState::active && is_needed && !force) {
     throw Error(
         "{} has no redundancy at present, and needs slot {}. Let it rebuild or resync first, or "
         "use --force",
         label_.name, record.slot);
   }
-  co_await put_out(ledger_.member(member));
-  co_await fill_vacancies();
+  co_await put_out(members_.find(member));
 }
 
 // Also waits a little for its last I/O to end, so that the device is free to be added again.
 Task<> Membership::put_out(std::shared_ptr<Member> member) {
-  using namespace std::chrono_literals;
+  const Duration tick = members_.timing().tick;
+  const Duration longest = member->health().readiness() == Readiness::ready ? 2 * tick : tick / 2;
   member->fail(FailureCause::admin);
   const std::weak_ptr<Disk> disk = member->disk();
   member.reset();
   co_await ledger_.settle();
-  for (auto waited = 0ms; waited < 2s && !disk.expired() && !ledger_.has_halted(); waited += 10ms) {
-    co_await sleep_for(10ms);
+  for (Duration waited{}; waited < longest && !disk.expired() && !members_.has_halted();
+       waited += tick / 100) {
+    co_await sleep_for(tick / 100);
   }
+}
+
+Task<> Membership::clear(std::optional<Uuid> member) {
+  const Permit turn = co_await begin_command();
+  if (member) known(*member);
+  for (MemberRecord& record : label_.members) {
+    if (member && record.uuid != *member) continue;
+    record.errors = {};
+    record.is_failing = false;
+    if (const std::shared_ptr<Member> open = members_.find(record.uuid)) open->forget_trouble();
+  }
+  probe_spares();
+  co_await ledger_.commit_or_throw();
 }
 
 Task<> Membership::remove(Uuid member) {
@@ -128,7 +173,7 @@ Task<> Membership::remove(Uuid member) {
     throw Error("the member in slot {1} is in use. Replace it, or first run: gfraid fail {0} {1}",
                 label_.name, record.slot);
   }
-  spares_.erase(member);
+  members_.detach(member);
   retire(member);
   co_await ledger_.commit_or_throw();
 }
@@ -152,8 +197,8 @@ Task<> Membership::cancel_rebuilds() {
     const MemberRecord* record = label_.find(slot, MemberState::rebuilding);
     if (record == nullptr) continue;
     const Uuid uuid = record->uuid;
-    co_await put_out(ledger_.member(uuid));
-    if (!ledger_.has_halted()) retire(uuid);
+    co_await put_out(members_.find(uuid));
+    if (!members_.has_halted()) retire(uuid);
   }
   co_await ledger_.commit_or_throw();
 }
@@ -171,16 +216,13 @@ Task<Uuid> Membership::add(Examined device) {
   const MemberRecord spare = co_await prepare_newcomer(device);
   // Its record as a spare that went missing would now describe nothing.
   former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
-  if (former != nullptr && former->slot == kNoSlot && !spares_.contains(former->uuid)) {
+  if (former != nullptr && former->slot == kNoSlot && !members_.find(former->uuid)) {
     erase_record(label_, former->uuid);
   }
   label_.members.push_back(spare);
   co_await ledger_.commit_or_throw();
-  // A spare gets this one label, and is then left to spin down.
-  spares_[spare.uuid] = {spare.uuid, device.disk, 1};
-  co_await write_or_throw(device.disk, kLabelOffsets[0],
-                          Blocks(encode_label(ledger_.committed(), spare.uuid)));
-  co_await fill_vacancies();
+  co_await label_spare(spare, device.disk);
+  co_await assign_spares();
   co_return spare.uuid;
 }
 
@@ -251,26 +293,42 @@ void Membership::require_room_for_parity() const {
 // Erases the device, and returns its record as a spare.
 Task<MemberRecord> Membership::prepare_newcomer(const Examined& device) {
   require_fit(device.disk->info());
-  const MemberRecord record{.uuid = ledger_.host().random_uuid(),
+  const MemberRecord record{.uuid = host_.random_uuid(),
                             .number = label_.unused_number(),
                             .state = MemberState::spare,
                             .backlog = Backlog::everything,
                             .data_offset = newcomers_data_offset()};
-  co_await erase_member(device.disk);
+  co_await erase_member(device.disk, deadline_);
   co_return record;
+}
+
+// A spare gets this one label, and is then left to spin down. Without it, it is no spare.
+Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
+  std::exception_ptr failure;
+  try {
+    const Blocks label(encode_label(ledger_.committed(), spare.uuid));
+    co_await write_or_throw(disk, kLabelOffsets[0], label, deadline_);
+    members_.attach(spare, {spare.uuid, disk, 1});
+    co_return;
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  erase_record(label_, spare.uuid);
+  co_await ledger_.commit();
+  std::rethrow_exception(failure);
 }
 
 // Returns its UUID from now on.
 Task<Uuid> Membership::rejoin(Assembly::Seat seat, bool unchanged) {
   // md would take it for a member that it may overwrite.
-  co_await write_or_throw(seat.disk, kMdSuperblockOffset, Blocks(kBlockBytes));
+  co_await write_or_throw(seat.disk, kMdSuperblockOffset, Blocks(kBlockBytes), deadline_);
   MemberRecord record = known(seat.uuid);
   if (!unchanged) {
     // Its own labels may outrank the array's.
-    co_await erase_member(seat.disk);
+    co_await erase_member(seat.disk, deadline_);
     record.backlog = backlog_of_newcomer(record.slot);
     // It may have run with another half of the array, whose labels must not take it for theirs.
-    record.uuid = ledger_.host().random_uuid();
+    record.uuid = host_.random_uuid();
     seat.uuid = known(seat.uuid).uuid = record.uuid;
   }
   co_await join(record, seat);
@@ -319,6 +377,23 @@ bool Membership::is_vacant(int slot) const {
   });
 }
 
+// Not for a glitch, nor for trouble that so many share that no rebuild could go on.
+bool Membership::wants_successor(int slot) const {
+  const MemberRecord* record = label_.find(slot, MemberState::active);
+  if (record == nullptr || label_.find(slot, MemberState::rebuilding) != nullptr) return false;
+  const Health& health = members_.find(record->uuid)->health();
+  return health.is_worn() || (health.unreadable_for() >= members_.timing().short_glitch() &&
+                              count_reliable_slots(record->uuid) >= label_.geometry.data_members);
+}
+
+int Membership::count_reliable_slots(const Uuid& without) const {
+  return static_cast<int>(std::ranges::count_if(label_.members, [&](const MemberRecord& record) {
+    if (record.state != MemberState::active || record.uuid == without) return false;
+    const std::shared_ptr<Member> member = members_.find(record.uuid);
+    return !member->has_failed() && member->health().can_be_relied_on();
+  }));
+}
+
 bool Membership::may_return(const MemberRecord& member) const {
   if (member.is_live() || member.slot == kNoSlot) return false;
   return label_.find(member.slot, MemberState::rebuilding) == nullptr;
@@ -329,14 +404,6 @@ Backlog Membership::backlog_of_newcomer(int slot) const {
     return member.slot == slot && member.backlog == Backlog::new_parity;
   });
   return is_new_slot ? Backlog::new_parity : Backlog::everything;
-}
-
-std::string Membership::path_of(const Uuid& member) const {
-  if (const auto spare = spares_.find(member); spare != spares_.end()) {
-    return spare->second.disk->info().path;
-  }
-  const std::shared_ptr<Member> serving = ledger_.member(member);
-  return serving ? serving->path() : "";
 }
 
 }  // namespace gfraid

@@ -2,29 +2,33 @@
 // each command does.
 #pragma once
 
-#include <map>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "assembly/examine.h"
 #include "journal/journal.h"
-#include "metadata/ledger.h"
+#include "metadata/metadata.h"
 
 namespace gfraid {
 
 class Membership {
  public:
-  Membership(Ledger& ledger, Journal& journal, const Assembly& assembly);
+  Membership(Metadata& metadata, Journal& journal);
 
   // Takes back the members that were found at the start, unless an admin put them out.
   Task<> readmit(std::vector<Assembly::Seat> returning);
-  // Gives each slot that has no member a spare, while there are any. Throws nothing.
+  // Gives a spare to each slot that has no member, and then to each whose member is failing. Does
+  // nothing during another change, and throws nothing.
   Task<> use_spares();
+  void report_absent_spares() const;
+  // A spare that does not pass shows in its health.
+  void probe_spares() const;
   // Makes active a member that has been rebuilt, durably, and lets go of those it succeeds.
   Task<Errno> activate(std::shared_ptr<Member> member);
 
   Task<> fail(Uuid member, bool force);
   Task<> remove(Uuid member);
+  Task<> clear(std::optional<Uuid> member);
   void require_fit(const DiskInfo& disk) const;
   void require_room_for(size_t newcomers) const;
   void require_replaceable(const Uuid& member) const;
@@ -34,27 +38,31 @@ class Membership {
   Task<Uuid> add_parity(Examined device);
   Task<> cancel_rebuilds();
 
-  // Empty if its device is not open.
-  std::string path_of(const Uuid& member) const;
-
  private:
   Task<Permit> begin_command();
   MemberRecord& known(const Uuid& member) const;
   bool is_vacant(int slot) const;
+  bool wants_successor(int slot) const;
+  int count_reliable_slots(const Uuid& without) const;
   bool may_return(const MemberRecord& member) const;
   uint64_t newcomers_data_offset() const;
   Backlog backlog_of_newcomer(int slot) const;
   Task<MemberRecord> prepare_newcomer(const Examined& device);
+  Task<> label_spare(MemberRecord spare, std::shared_ptr<Disk> disk);
   Task<Uuid> rejoin(Assembly::Seat seat, bool unchanged);
   Task<> join(MemberRecord record, Assembly::Seat seat);
-  Task<> fill_vacancies();
+  Task<> assign_spares();
+  Task<bool> assign_spare(int slot);
   Task<> put_out(std::shared_ptr<Member> member);
   void retire(const Uuid& member);
 
+  Host& host_;
+  MemberSet& members_;
+  const DirtyMap& regions_;
   Ledger& ledger_;
   Journal& journal_;
   Label& label_;
-  std::map<Uuid, Assembly::Seat> spares_;
+  const Duration deadline_;  // For writes to a device that is not in service.
   Semaphore changing_;
 };
 

@@ -44,7 +44,8 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   plan.payload_buffers += spare / 8;
   const size_t extra = (spare - spare / 8) / plan.shards;
   plan.cache_buffers = least_cache + extra / 2;
-  plan.scratch_buffers = least_scratch + extra / 2;
+  plan.reserve_buffers = extra / 16;
+  plan.scratch_buffers = least_scratch + extra / 2 - plan.reserve_buffers;
   return plan;
 }
 

@@ -35,6 +35,7 @@ struct MemoryPlan {
   size_t payload_buffers = 0;    // For requests in the frontends.
   size_t cache_buffers = 0;      // For each shard's cached writes.
   size_t scratch_buffers = 0;    // For each shard's parities and old data.
+  size_t reserve_buffers = 0;    // Likewise, for clients' reads alone.
   uint64_t stripes_per_run = 0;  // Consecutive stripes that belong to one shard.
   size_t shards = 0;
 
@@ -43,7 +44,7 @@ struct MemoryPlan {
   static MemoryPlan make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards);
 
   size_t total_buffers() const {
-    return payload_buffers + shards * (cache_buffers + scratch_buffers);
+    return payload_buffers + shards * (cache_buffers + scratch_buffers + reserve_buffers);
   }
 };
 

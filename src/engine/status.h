@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/label.h"
+#include "member/health.h"
 #include "stripe/findings.h"
 
 namespace gfraid {
@@ -15,6 +16,8 @@ enum class ArrayState { healthy, degraded, failed };
 struct MemberStatus {
   MemberRecord record;
   std::string path;  // Empty if its device is not open.
+  Condition condition = Condition::good;
+  DiskCounts counts;  // Since it was opened.
 };
 
 struct TaskStatus {
@@ -33,6 +36,7 @@ struct ArrayStatus {
   Geometry geometry;
   ArrayState state = ArrayState::healthy;
   int can_lose = 0;
+  std::string stall;              // Why clients are waiting, if they are.
   bool parity_is_in_sync = true;  // False until the resync of a new or crashed array is done.
   bool read_only = false;
   bool md_has_written = false;        // Between the last two starts.
@@ -47,7 +51,8 @@ struct ArrayStatus {
   uint64_t member_bytes_written = 0;
 };
 
-// As much as the label alone can tell.
-ArrayStatus status_of(const Label& label, bool parity_is_in_sync);
+// As much as the label can tell. `hung` is the number of active members that are not failing, but
+// have stopped answering.
+ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung = 0);
 
 }  // namespace gfraid

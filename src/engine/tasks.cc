@@ -14,6 +14,8 @@ using Kind = TaskStatus::Kind;
 constexpr size_t kMostSlicesAtOnce = 256;
 // While clients are active, so that each of their requests queues behind little.
 constexpr size_t kSlicesAtOnceBesideClients = 4;
+// Spinning disks then work in bursts of this much each, which is worth the seeks there and back.
+constexpr uint64_t kBurstBytes = 2 * kMiB;
 constexpr Duration kClientsActiveFor = 100ms;
 // A pass goes on past slices that cannot be read yet, until there are this many.
 constexpr size_t kMostWaitingSlices = 1024;
@@ -32,20 +34,23 @@ Instant now() { return Executor::current().now(); }
 
 }  // namespace
 
-Tasks::Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& membership,
+Tasks::Tasks(Metadata& metadata, ArrayVolume& volume, Membership& membership,
              const Platform& platform, const ArrayOptions& options)
-    : ledger_(ledger),
-      flusher_(flusher),
+    : host_(metadata.host),
+      members_(metadata.members),
+      regions_(metadata.regions),
+      ledger_(metadata.ledger),
+      flusher_(metadata.flusher),
       volume_(volume),
       membership_(membership),
-      geometry_(ledger.label().geometry),
+      geometry_(ledger_.label().geometry),
       most_slices_at_once_(std::clamp<size_t>(
           platform.plan.shards * platform.plan.scratch_buffers / most_scratch_buffers(geometry_), 2,
           kMostSlicesAtOnce)),
       timing_(options.timing),
       limit_bytes_per_second_(options.task_bytes_per_second),
-      scrub_mode_(ledger.label().scrub.state == ScrubState::checking ? MendMode::check
-                                                                     : MendMode::heal) {}
+      scrub_mode_(ledger_.label().scrub.state == ScrubState::checking ? MendMode::check
+                                                                      : MendMode::heal) {}
 
 void Tasks::stop() {
   stopping_ = true;
@@ -117,9 +122,9 @@ Task<> Tasks::run() {
 }
 
 std::optional<Tasks::Pass> Tasks::plan() const {
-  if (ledger_.has_halted() || ledger_.is_read_only()) return std::nullopt;
+  if (members_.has_halted() || ledger_.is_read_only()) return std::nullopt;
   const Label& label = ledger_.label();
-  Pass pass{.kind = Kind::resync, .next_slice = geometry_.slices(), .roster = ledger_.roster()};
+  Pass pass{.kind = Kind::resync, .next_slice = geometry_.slices(), .roster = members_.roster()};
   for (const auto& member : pass.roster->members()) {
     const MemberRecord* record = label.find(member->uuid());
     if (record == nullptr || record->state != MemberState::rebuilding) continue;
@@ -130,7 +135,7 @@ std::optional<Tasks::Pass> Tasks::plan() const {
   if (!pass.targets.empty()) return pass;
 
   pass.next_slice = 0;
-  if (ledger_.regions().suspect_regions() > 0) return pass;
+  if (regions_.suspect_regions() > 0) return pass;
   if (label.scrub.state == ScrubState::idle) return std::nullopt;
   pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
   pass.next_slice = label.scrub.next_slice;
@@ -139,7 +144,7 @@ std::optional<Tasks::Pass> Tasks::plan() const {
 
 Task<> Tasks::work_through(Pass& pass) {
   const uint64_t width = geometry_.slice_width_bytes();
-  const uint64_t slices_per_region = ledger_.regions().slices_per_region();
+  const uint64_t slices_per_region = regions_.slices_per_region();
   TaskGroup mending;
   Instant last_start;
   Instant last_save = now();
@@ -159,7 +164,7 @@ Task<> Tasks::work_through(Pass& pass) {
     } else if (!needs_mending(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
-    } else if (pass.in_flight >= slices_at_once() || pass.waiting >= kMostWaitingSlices) {
+    } else if (!may_start_another(pass) || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
     } else if (now() < last_start + spacing) {
       co_await changed_.wait_for(last_start + spacing - now());
@@ -176,28 +181,32 @@ Task<> Tasks::work_through(Pass& pass) {
 }
 
 bool Tasks::must_end(const Pass& pass) const {
-  return stopping_ || paused_ || interruptions_ > 0 || ledger_.has_halted() ||
-         pass.roster != ledger_.roster();
+  return stopping_ || paused_ || interruptions_ > 0 || members_.has_halted() ||
+         pass.roster != members_.roster();
 }
 
 // If not, neither does the rest of its region. A rebuilding member takes every new write, so it
 // lacks only what was marked when it joined.
 bool Tasks::needs_mending(const Pass& pass, uint64_t slice) const {
-  if (pass.kind == Kind::resync) return ledger_.regions().is_suspect(slice);
-  return pass.kind != Kind::catch_up || ledger_.regions().is_written(slice) ||
+  if (pass.kind == Kind::resync) return regions_.is_suspect(slice);
+  return pass.kind != Kind::catch_up || regions_.is_written(slice) ||
          std::ranges::any_of(pass.targets, [&](const auto& member) {
            const MemberRecord* record = ledger_.label().find(member->uuid());
            return record != nullptr && record->backlog != Backlog::written_regions;
          });
 }
 
-size_t Tasks::slices_at_once() {
+bool Tasks::may_start_another(Pass& pass) {
   const uint64_t requests = volume_.requests();
   if (std::exchange(client_requests_, requests) != requests) {
     clients_busy_until_ = now() + kClientsActiveFor;
   }
-  if (now() >= clients_busy_until_) return most_slices_at_once_;
-  return std::min(kSlicesAtOnceBesideClients, most_slices_at_once_);
+  if (pass.in_flight >= most_slices_at_once_) return false;
+  if (now() >= clients_busy_until_) return true;
+  if (!volume_.info().rotational) return pass.in_flight < kSlicesAtOnceBesideClients;
+  if (pass.in_flight == 0)
+    pass.burst_end = pass.next_slice + kBurstBytes / geometry_.slice_width_bytes();
+  return pass.next_slice < pass.burst_end;
 }
 
 Task<> Tasks::mend(Pass& pass, uint64_t slice) {
@@ -241,11 +250,11 @@ Task<> Tasks::save_progress(Pass& pass) {
 
   Label& label = ledger_.label();
   for (const auto& member : pass.targets) {
-    if (member->has_failed() || member->synced_slices() >= frontier) continue;
-    member->set_synced_slices(frontier);
-    label.find(member->uuid())->synced_slices = frontier;
+    if (member->has_failed()) continue;
+    uint64_t& synced_slices = label.find(member->uuid())->synced_slices;
+    synced_slices = std::max(synced_slices, frontier);
   }
-  if (pass.kind == Kind::resync) ledger_.regions().trust_below(frontier);
+  if (pass.kind == Kind::resync) regions_.trust_below(frontier);
   if (is_scrub(pass.kind)) {
     const MendResult found = std::exchange(pass.totals, {});
     label.scrub.next_slice = frontier;
@@ -264,10 +273,10 @@ Task<> Tasks::finish(Pass& pass) {
 
   ScrubRecord& scrub = ledger_.label().scrub;
   scrub.state = ScrubState::idle;
-  scrub.finished_unix_time = ledger_.host().unix_time();
+  scrub.finished_unix_time = host_.unix_time();
   const Errno error = co_await ledger_.commit();
   if (error != 0) co_return;
-  ledger_.host().announce(
+  host_.announce(
       {Event::Kind::scrub_done,
        fmt::format("{}: the scrub is done: {} blocks damaged, {} healed, {} rows undecided",
                    ledger_.name(), scrub.damaged_blocks, scrub.healed_blocks,

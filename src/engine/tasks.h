@@ -17,8 +17,8 @@ namespace gfraid {
 
 class Tasks {
  public:
-  Tasks(Ledger& ledger, Flusher& flusher, ArrayVolume& volume, Membership& membership,
-        const Platform& platform, const ArrayOptions& options);
+  Tasks(Metadata& metadata, ArrayVolume& volume, Membership& membership, const Platform& platform,
+        const ArrayOptions& options);
 
   // Works until stop().
   Task<> run();
@@ -26,6 +26,8 @@ class Tasks {
   // There may be new work.
   void wake();
 
+  // Ends the pass in progress, and keeps another from starting while the permit is held.
+  Task<Permit> interrupt();
   void pause(bool paused);
   void limit(uint64_t bytes_per_second);
   // These two throw Error if they are refused. The caller commits a scrub's beginning.
@@ -44,6 +46,7 @@ class Tasks {
     std::vector<std::shared_ptr<Member>> targets;  // Those being rebuilt.
     std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
     size_t in_flight = 0;
+    uint64_t burst_end = 0;
     size_t waiting = 0;  // Those of `unfinished` that cannot be read yet, and are being retried.
     MendResult totals;   // Since the progress was last saved.
     uint64_t saved_slice = 0;
@@ -53,18 +56,19 @@ class Tasks {
     uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
   };
 
-  // Ends the pass in progress, and keeps another from starting while the permit is held.
-  Task<Permit> interrupt();
   std::optional<Pass> plan() const;
   Task<> work_through(Pass& pass);
   bool must_end(const Pass& pass) const;
   bool needs_mending(const Pass& pass, uint64_t slice) const;
-  size_t slices_at_once();
+  bool may_start_another(Pass& pass);
   Task<> mend(Pass& pass, uint64_t slice);
   Task<MendResult> retry(Pass& pass, uint64_t slice, MendMode mode, ReadRetries& retries);
   Task<> save_progress(Pass& pass);
   Task<> finish(Pass& pass);
 
+  Host& host_;
+  const MemberSet& members_;
+  DirtyMap& regions_;
   Ledger& ledger_;
   Flusher& flusher_;
   ArrayVolume& volume_;

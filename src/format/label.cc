@@ -64,7 +64,7 @@ struct DiskMember {
   MemberState state;
   Backlog backlog;
   FailureCause failure_cause;
-  uint8_t reserved;
+  uint8_t is_failing;
   uint16_t failure_errno;
   int64_t failure_unix_time;
   uint64_t data_offset;
@@ -85,6 +85,7 @@ DiskMember to_disk(const MemberRecord& member) {
           .state = member.state,
           .backlog = member.backlog,
           .failure_cause = member.failure.cause,
+          .is_failing = static_cast<uint8_t>(member.is_failing),
           .failure_errno = static_cast<uint16_t>(member.failure.error),
           .failure_unix_time = member.failure.unix_time,
           .data_offset = member.data_offset,
@@ -103,6 +104,7 @@ MemberRecord from_disk(const DiskMember& member) {
           .data_offset = member.data_offset,
           .synced_slices = member.synced_slices,
           .errors = member.errors,
+          .is_failing = member.is_failing != 0,
           .failure = {member.failure_cause, member.failure_errno, member.failure_unix_time},
           .left_generation = member.left_generation,
           .left_history = member.left_history};

@@ -96,6 +96,7 @@ struct MemberRecord {
   uint64_t data_offset = 0;
   uint64_t synced_slices = 0;
   ErrorCounts errors;
+  bool is_failing = false;  // It serves, but is not to be relied on.
 
   // Of its last departure: why, and what its own label must say if it has not changed since.
   Failure failure;

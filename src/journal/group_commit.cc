@@ -40,7 +40,7 @@ Task<> GroupCommit::write(uint64_t epoch, uint64_t sequence) {
     DiskIo io(DiskIo::Operation::durable_write, kLogOffset + fill_[entry.first], header);
     for (const MemberWrite* write : share.writes) {
       record.extents.push_back(write->extent());
-      if (write->buffer != nullptr) io.append(write->bytes());
+      if (write->buffer != nullptr) io.append(*write->buffer, write->range);
     }
     encode_log_header(record, header.bytes());
     fill_[entry.first] += share.bytes;

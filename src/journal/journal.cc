@@ -13,13 +13,13 @@ constexpr Duration kLinger = std::chrono::microseconds(500);
 
 }  // namespace
 
-Task<Errno> Journal::apply(std::span<MemberWrite> writes, bool urgent) {
+Task<Errno> Journal::apply(std::span<MemberWrite> writes, Priority priority) {
   for (MemberWrite& write : writes) {
     if (write.buffer != nullptr) write.crc = crc32c(write.bytes());
   }
-  Update update{writes, urgent};
+  Update update{writes, priority == Priority::urgent};
   co_await on(ledger_.home(), log(update));
-  if (*update.logged == 0) co_await write_in_place(writes);
+  if (*update.logged == 0) co_await write_in_place(writes, priority);
   co_return *update.logged;
 }
 
@@ -88,8 +88,7 @@ Task<Errno> Journal::empty_log() {
   const Permit all_applied = co_await unapplied_.acquire(unapplied_.capacity());
   Errno error = co_await flusher_.flush();
   if (error != 0) co_return error;
-  ledger_.label().log_epoch = ledger_.host().random();
-  error = co_await ledger_.commit();
+  error = co_await ledger_.begin_log_epoch();
   if (error != 0) co_return error;
   sequence_ = 0;
   fill_.fill(0);

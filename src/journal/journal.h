@@ -24,9 +24,9 @@ class Journal {
   // The log must be empty.
   Journal(Ledger& ledger, Flusher& flusher) : ledger_(ledger), flusher_(flusher) {}
 
-  // Logs the writes as one update, then does them in place. Unless it is `urgent`, the update may
+  // Logs the writes as one update, then does them in place. Unless it is urgent, the update may
   // wait a moment for others to share its commit.
-  Task<Errno> apply(std::span<MemberWrite> writes, bool urgent);
+  Task<Errno> apply(std::span<MemberWrite> writes, Priority priority);
 
   // Makes every completed write durable, and empties the log.
   Task<Errno> checkpoint() { return on(ledger_.home(), checkpoint_in_turn()); }

@@ -25,15 +25,15 @@ struct MemberWrite {
             buffer != nullptr ? LogExtent::Kind::data : LogExtent::Kind::zeros, crc};
   }
 
-  Task<> perform() const {
-    if (buffer != nullptr) return member->write(*buffer, offset, range);
+  Task<> perform(Priority priority) const {
+    if (buffer != nullptr) return member->write(*buffer, offset, range, priority);
     return member->zero({offset + range.begin, offset + range.end});
   }
 };
 
-inline Task<> write_in_place(std::span<const MemberWrite> writes) {
+inline Task<> write_in_place(std::span<const MemberWrite> writes, Priority priority) {
   TaskGroup group;
-  for (const MemberWrite& write : writes) group.spawn(write.perform());
+  for (const MemberWrite& write : writes) group.spawn(write.perform(priority));
   co_await group.join();
 }
 

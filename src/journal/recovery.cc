@@ -33,7 +33,7 @@ Task<bool> is_intact(MemberLog& log, const FoundRecord& found, uint64_t log_end)
     if (extent.kind != LogExtent::Kind::data) continue;
     if (at + extent.length > log_end) co_return false;
     const Blocks blocks(extent.length);
-    const Errno error = co_await log.member->read_metadata(blocks, at);
+    const Errno error = co_await log.member->read_log(blocks, at);
     log.unreadable = error != 0;
     if (log.unreadable || crc32c(blocks.bytes()) != extent.crc) co_return false;
     at += extent.length;
@@ -45,7 +45,7 @@ Task<> scan(MemberLog& log, const Label& label) {
   const uint64_t log_end = kLogOffset + label.log_bytes;
   for (uint64_t at = kLogOffset; at < log_end;) {
     const Blocks header(kBlockBytes);
-    const Errno error = co_await log.member->read_metadata(header, at);
+    const Errno error = co_await log.member->read_log(header, at);
     log.unreadable = error != 0;
     if (log.unreadable) co_return;
     std::optional<LogRecord> record =
@@ -108,8 +108,9 @@ Verdict judge(const std::vector<MemberLog>& logs, const Label& label) {
 
 // Drops the members with damaged logs. If the array cannot do without them, they stay as they are,
 // since a part of a log would put old values in place of flushed ones.
-Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger, bool force) {
+Task<Errno> work_around(const std::vector<Member*>& damaged, Metadata& metadata, bool force) {
   if (damaged.empty()) co_return 0;
+  Ledger& ledger = metadata.ledger;
   const Label& label = ledger.label();
   if (can_spare(damaged, label)) {
     for (Member* member : damaged) member->fail(FailureCause::damaged_log);
@@ -123,7 +124,7 @@ Task<Errno> work_around(const std::vector<Member*>& damaged, Ledger& ledger, boo
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
-  ledger.regions().suspect_written_regions();
+  metadata.regions.suspect_written_regions();
   co_return co_await ledger.commit();
 }
 
@@ -152,7 +153,7 @@ Task<> redo(Member& member, Overlay overlay, uint64_t member_data_bytes) {
     if (run.source == Source::log) {
       run.range.end = std::min(run.range.end, run.range.begin + kMaxRedoBytes);
       const Blocks blocks(run.range.size());
-      const Errno error = co_await member.read_metadata(blocks, run.logged_at);
+      const Errno error = co_await member.read_log(blocks, run.logged_at);
       if (error != 0) member.fail(FailureCause::damaged_log, error);
       co_await member.write(blocks, run.range.begin);
     }
@@ -162,7 +163,9 @@ Task<> redo(Member& member, Overlay overlay, uint64_t member_data_bytes) {
 
 }  // namespace
 
-Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force) {
+Task<Errno> recover(Metadata& metadata, bool force) {
+  Ledger& ledger = metadata.ledger;
+  Flusher& flusher = metadata.flusher;
   const bool in_memory = ledger.is_read_only();
   // What a killed daemon left in the disks' caches is about to be relied on.
   Errno error = 0;
@@ -170,7 +173,7 @@ Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force) {
   if (error == 0) error = co_await ledger.commit();
   if (error != 0) co_return error;
 
-  const std::shared_ptr<const Roster> roster = ledger.roster();
+  const std::shared_ptr<const Roster> roster = metadata.members.roster();
   std::vector<MemberLog> logs;
   for (const auto& member : roster->members()) logs.push_back({member.get()});
   TaskGroup group;
@@ -181,7 +184,7 @@ Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force) {
   std::erase_if(logs, [](const MemberLog& log) { return log.member->has_failed(); });
 
   const Verdict verdict = judge(logs, ledger.label());
-  error = co_await work_around(verdict.damaged, ledger, force);
+  error = co_await work_around(verdict.damaged, metadata, force);
   if (error != 0) co_return error;
   if (verdict.last_is_torn)
     log::info("{}: discarding the last commit, which is torn", ledger.name());
@@ -202,8 +205,7 @@ Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force) {
 
   error = co_await flusher.flush();
   if (error != 0) co_return error;
-  ledger.label().log_epoch = ledger.host().random();
-  co_return co_await ledger.commit();
+  co_return co_await ledger.begin_log_epoch();
 }
 
 }  // namespace gfraid

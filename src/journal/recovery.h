@@ -1,7 +1,6 @@
 #pragma once
 
-#include "metadata/flusher.h"
-#include "metadata/ledger.h"
+#include "metadata/metadata.h"
 
 namespace gfraid {
 
@@ -9,6 +8,6 @@ namespace gfraid {
 // log and empties it. On a read-only array it does so in memory. It may be cut short at any point.
 // Runs on the home executor, and fails if the array halts. Unless `force`, throws Error if a log is
 // damaged and its member cannot be spared. docs/promises.md has its decisions.
-Task<Errno> recover(Ledger& ledger, Flusher& flusher, bool force);
+Task<Errno> recover(Metadata& metadata, bool force);
 
 }  // namespace gfraid

@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 
 #include "base/check.h"
 #include "base/units.h"
 
 namespace gfraid {
+namespace {
+
+constexpr uint64_t kMaxMergedBytes = kMiB;
+
+}  // namespace
 
 Blocks::Blocks(size_t bytes)
     : memory_(static_cast<std::byte*>(std::aligned_alloc(kBlockBytes, bytes)), std::free),
@@ -20,19 +26,34 @@ Blocks::Blocks(std::span<const std::byte> contents) : Blocks(contents.size()) {
   std::ranges::copy(contents, memory_.get());
 }
 
-DiskIo::DiskIo(Operation operation, uint64_t offset, std::span<std::byte> memory)
-    : DiskIo(operation, offset) {
-  append(memory);
-}
-
 DiskIo::DiskIo(Operation operation, uint64_t offset, Blocks blocks)
-    : DiskIo(operation, offset, blocks.bytes()) {
+    : DiskIo(operation, offset, blocks.bytes().size()) {
+  parts_.push_back({blocks.bytes().data(), length_});
   blocks_ = std::move(blocks);
 }
 
-void DiskIo::append(std::span<std::byte> memory) {
-  parts_.push_back({memory.data(), memory.size()});
-  length_ += memory.size();
+DiskIo::DiskIo(Operation operation, uint64_t offset, const Buffer& buffer, Range bytes)
+    : DiskIo(operation, offset) {
+  append(buffer, bytes);
+}
+
+void DiskIo::append(const Buffer& buffer, Range bytes) {
+  pins_.push_back(buffer.pin());
+  parts_.push_back({buffer.data() + bytes.begin, bytes.size()});
+  length_ += bytes.size();
+}
+
+bool DiskIo::absorb(DiskIo& next) {
+  const bool is_plain = operation_ == Operation::read || operation_ == Operation::write;
+  if (offset_ + length_ != next.offset_ || !is_plain || next.operation_ != operation_ ||
+      next.patience != patience || length_ + next.length_ > kMaxMergedBytes || pins_.empty() ||
+      !next.blocks_.bytes().empty()) {
+    return false;
+  }
+  parts_.insert(parts_.end(), next.parts_.begin(), next.parts_.end());
+  std::ranges::move(next.pins_, std::back_inserter(pins_));
+  length_ += next.length_;
+  return true;
 }
 
 void DiskIo::skip(size_t bytes) {
@@ -44,76 +65,6 @@ void DiskIo::skip(size_t bytes) {
   }
   parts_.front() = {static_cast<std::byte*>(parts_.front().iov_base) + bytes,
                     parts_.front().iov_len - bytes};
-}
-
-// One DiskIo in flight. It frees itself when the disk answers, however late that is.
-class DiskAttempt final : public Recycled, private DiskRequest, private Executor::Timer {
- public:
-  DiskAttempt(const std::shared_ptr<Disk>& disk, DiskIo io, Duration deadline)
-      : disk_(disk), io_(std::move(io)), half_deadline_(deadline / 2) {}
-
-  void start(PendingIo& awaiter) {
-    awaiter_ = &awaiter;
-    start_timer();
-    submit();
-  }
-
- private:
-  void submit() {
-    DiskCommand::operator=(io_.command());
-    disk_->submit(*this);
-  }
-
-  void completed(int result) override {
-    const bool is_short = !parts.empty() && result >= 0 && static_cast<uint64_t>(result) < length;
-    // io_uring retries some of these itself, but not all.
-    const bool wants_retry = result == -EAGAIN || result == -EINTR;
-    if (awaiter_ != nullptr && (wants_retry || (is_short && result > 0))) {
-      if (is_short) io_.skip(result);
-      return submit();
-    }
-    PendingIo* awaiter = awaiter_;
-    if (awaiter != nullptr) Executor::current().cancel_timer(timer_);
-    delete this;
-    if (awaiter != nullptr) awaiter->finish(is_short ? EIO : -std::min(result, 0));
-  }
-
-  void start_timer() {
-    Executor& executor = Executor::current();
-    timer_ = executor.start_timer(executor.now() + half_deadline_, *this);
-  }
-
-  // The deadline runs in two halves, so that a process that was merely stopped for a while does
-  // not blame all its disks when it wakes.
-  void expired() override {
-    if (!std::exchange(in_second_half_, true)) return start_timer();
-    overdue_disk_ = disk_;
-    std::exchange(awaiter_, nullptr)->finish(kOverdue);
-  }
-
-  // The awaiter's, since all shards would fight over the count of a copy.
-  const std::shared_ptr<Disk>& disk_;
-  std::shared_ptr<Disk> overdue_disk_;
-  DiskIo io_;
-  Duration half_deadline_;
-  bool in_second_half_ = false;
-  Executor::TimerId timer_;
-  PendingIo* awaiter_ = nullptr;
-};
-
-void PendingIo::await_suspend(std::coroutine_handle<> self) {
-  coroutine_ = self;
-  attempt_->start(*this);
-}
-
-void PendingIo::finish(Errno error) {
-  error_ = error;
-  coroutine_.resume();
-}
-
-PendingIo perform(const std::shared_ptr<Disk>& disk, DiskIo io, Duration deadline) {
-  if (disk->try_at_once(io.command())) return {};
-  return PendingIo(new DiskAttempt(disk, std::move(io), deadline));
 }
 
 }  // namespace gfraid

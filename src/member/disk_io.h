@@ -1,30 +1,42 @@
-// Disk I/O with a deadline.
+// One request to a disk. It holds on to its memory, so whoever made it may stop waiting for it.
 #pragma once
 
 #include <cerrno>
-#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "base/error.h"
+#include "base/range_set.h"
 #include "base/units.h"
 #include "member/disk.h"
-#include "member/timing.h"
-#include "runtime/executor.h"
-#include "runtime/task.h"
+#include "memory/buffer_pool.h"
+#include "runtime/recycled.h"
 
 namespace gfraid {
 
-// The deadline passed. The disk may still read or write the request's memory, at any time.
-inline constexpr Errno kOverdue = ETIME;
+// After either of these, the disk may still read or write the request's memory, at any time.
+inline constexpr Errno kOverdue = ETIME;        // The deadline passed.
+inline constexpr Errno kAbandoned = ECANCELED;  // Patience ran out, or the queue was closed.
 
 // For one request, so that it can meet its deadline on a device that zeroes by writing.
 inline constexpr uint64_t kMaxZeroingBytes = kGiB;
 
-// Whole blocks for metadata, zeroed at first. Copies share the memory, so an overdue request can
-// keep it alive.
+enum class Priority {
+  urgent,      // A client is waiting.
+  write_back,  // Of cached writes.
+  background,  // Rebuild, resync, scrub and repair.
+};
+
+// How long a read is waited for. Only one whose blocks can be decoded instead may be impatient.
+enum class Patience {
+  endless,
+  until_silent,  // Until the disk has stopped answering altogether.
+  brief,         // Until it has taken far longer than reads of the other members do.
+};
+
+// Whole blocks for metadata, zeroed at first. Copies share the memory.
 class Blocks {
  public:
   Blocks() = default;
@@ -38,8 +50,6 @@ class Blocks {
   size_t size_ = 0;
 };
 
-class DiskAttempt;
-
 class DiskIo {
  public:
   using Operation = DiskCommand::Operation;
@@ -47,47 +57,28 @@ class DiskIo {
   // A flush or a zeroing.
   explicit DiskIo(Operation operation, uint64_t offset = 0, uint64_t length = 0)
       : operation_(operation), offset_(offset), length_(length) {}
-  DiskIo(Operation operation, uint64_t offset, std::span<std::byte> memory);
   DiskIo(Operation operation, uint64_t offset, Blocks blocks);
+  DiskIo(Operation operation, uint64_t offset, const Buffer& buffer, Range bytes);
+
+  Priority priority = Priority::urgent;
+  Patience patience = Patience::endless;
 
   // Extends a read or write.
-  void append(std::span<std::byte> memory);
-  uint64_t length() const { return length_; }
+  void append(const Buffer& buffer, Range bytes);
+  // Takes over `next` if that continues this one, and the two may go to the disk as one.
+  bool absorb(DiskIo& next);
+  // Leaves out what has been transferred, which must not be all.
+  void skip(size_t bytes);
+
   DiskCommand command() const { return {operation_, offset_, length_, parts_}; }
 
  private:
-  friend DiskAttempt;
-  void skip(size_t bytes);
-
   Operation operation_;
   uint64_t offset_;
   uint64_t length_ = 0;
   std::vector<iovec, RecyclingAllocator<iovec>> parts_;
+  std::vector<Pin, RecyclingAllocator<Pin>> pins_;
   Blocks blocks_;
 };
-
-// A DiskIo on its way. It must be awaited where it is made, which gives an Errno.
-class [[nodiscard]] PendingIo {
- public:
-  PendingIo() = default;  // One that has succeeded already.
-  explicit PendingIo(DiskAttempt* attempt) : attempt_(attempt) {}
-
-  bool await_ready() const { return attempt_ == nullptr; }
-  void await_suspend(std::coroutine_handle<> self);
-  Errno await_resume() const { return error_; }
-
- private:
-  friend DiskAttempt;
-  void finish(Errno error);
-
-  DiskAttempt* attempt_ = nullptr;
-  std::coroutine_handle<> coroutine_;
-  Errno error_ = 0;
-};
-
-// Transfers every byte, or fails. An overdue request keeps the disk open until it ends, so nobody
-// can put that disk to new use while an old write may still land on it.
-PendingIo perform(const std::shared_ptr<Disk>& disk, DiskIo io,
-                  Duration deadline = kDefaultIoDeadline);
 
 }  // namespace gfraid

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/signal.h"
+
 namespace gfraid {
 namespace {
 
@@ -23,6 +25,8 @@ bool may_show_a_hole(std::span<const std::byte> blocks) {
   return false;
 }
 
+bool may_still_be_used(Errno error) { return error == kAbandoned || error == kOverdue; }
+
 std::span<std::byte> part_of(const Buffer& buffer, Range range) {
   return {buffer.data() + range.begin, range.size()};
 }
@@ -34,12 +38,18 @@ Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, MemberCom
       number_(record.number),
       slot_(record.slot),
       data_offset_(record.data_offset),
-      disk_(std::move(disk)),
+      queue_(std::make_shared<DiskQueue>(std::move(disk), commons.timing, commons.when_overdue)),
       commons_(commons),
-      synced_slices_(record.state == MemberState::active ? kAllSlices : record.synced_slices),
       read_errors_(record.errors.read_errors),
       write_errors_(record.errors.write_errors),
-      corrupt_blocks_(record.errors.corrupt_blocks) {}
+      corrupt_blocks_(record.errors.corrupt_blocks) {
+  follow(record);
+  if (record.is_failing) health().mark_worn();
+}
+
+void Member::follow(const MemberRecord& record) {
+  synced_slices_ = record.state == MemberState::active ? kAllSlices : record.synced_slices;
+}
 
 void Member::fail(FailureCause cause, Errno error) {
   const std::lock_guard lock(failure_mutex_);
@@ -48,10 +58,11 @@ void Member::fail(FailureCause cause, Errno error) {
   unsettled_ = true;
   ++commons_.unsettled_failures;
   failed_ = true;
+  queue_->close();
 }
 
 bool Member::check_presence() {
-  const Presence presence = disk_->presence();
+  const Presence presence = disk()->presence();
   if (presence == Presence::gone) fail(FailureCause::vanished);
   if (presence == Presence::shrunk) fail(FailureCause::truncated);
   return presence == Presence::whole;
@@ -74,12 +85,25 @@ Failure Member::failure() const {
 void Member::settle() {
   const std::lock_guard lock(failure_mutex_);
   failed_ = true;
+  queue_->close();
   if (std::exchange(unsettled_, false)) --commons_.unsettled_failures;
+}
+
+void Member::forget_trouble() {
+  read_errors_ = write_errors_ = corrupt_blocks_ = 0;
+  health().clear();
+}
+
+std::vector<Range> Member::take_failed_reads() const {
+  std::vector<Range> ranges = health().take_failed_reads();
+  for (Range& range : ranges) range = {range.begin - data_offset_, range.end - data_offset_};
+  return ranges;
 }
 
 // Returns what the reader is to make of the disk's answer.
 Errno Member::judge_read(Errno error, std::span<const std::byte> bytes) {
-  const bool is_doubtful = error != 0 || (disk_->info().grows && may_show_a_hole(bytes));
+  if (error == kAbandoned) return error;
+  const bool is_doubtful = error != 0 || (disk()->info().grows && may_show_a_hole(bytes));
   if (is_doubtful && (!check_presence() || means_disk_is_gone(error))) {
     ++read_errors_;
     fail_if(error, FailureCause::read_error);
@@ -88,33 +112,37 @@ Errno Member::judge_read(Errno error, std::span<const std::byte> bytes) {
   return error == 0 && failed_ ? EIO : error;
 }
 
-Task<Errno> Member::read(Buffer& buffer, uint64_t offset, Range range) {
+Task<Errno> Member::read(Buffer& buffer, uint64_t offset, Range range, Priority priority,
+                         Patience patience) {
   if (failed_) co_return EIO;
-  const std::span<std::byte> bytes = part_of(buffer, range);
   Errno error = 0;
   if (overlay_.empty()) {
-    error = co_await start(DiskIo(Operation::read, data_offset_ + offset + range.begin, bytes));
-    error = judge_read(error, bytes);
+    DiskIo io(Operation::read, data_offset_ + offset + range.begin, buffer, range);
+    io.priority = priority;
+    io.patience = patience;
+    error = co_await start(std::move(io));
+    error = judge_read(error, part_of(buffer, range));
   } else {
-    error = co_await read_through_overlay(bytes, offset + range.begin);
+    error = co_await read_through_overlay(buffer, offset, range);
   }
-  if (error == kOverdue) buffer.quarantine();
+  if (may_still_be_used(error)) buffer.move_off_pins();
   co_return error;
 }
 
-Task<Errno> Member::read_through_overlay(std::span<std::byte> bytes, uint64_t offset) {
+Task<Errno> Member::read_through_overlay(Buffer& buffer, uint64_t offset, Range range) {
   using Source = Overlay::Run::Source;
-  for (Range rest{offset, offset + bytes.size()}; rest.size() > 0;) {
+  for (Range rest{offset + range.begin, offset + range.end}; rest.size() > 0;) {
     const Overlay::Run run = overlay_.first_run(rest);
-    const std::span<std::byte> part = bytes.subspan(rest.begin - offset, run.range.size());
+    const Range part{rest.begin - offset, run.range.end - offset};
     const uint64_t at = run.source == Source::log ? run.logged_at : data_offset_ + rest.begin;
     rest.begin = run.range.end;
     if (run.source == Source::zeros) {
-      std::ranges::fill(part, std::byte{0});
+      std::ranges::fill(part_of(buffer, part), std::byte{0});
       continue;
     }
-    Errno error = co_await start(DiskIo(Operation::read, at, part));
-    error = judge_read(error, part);
+    DiskIo io(Operation::read, at, buffer, part);
+    Errno error = co_await start(std::move(io));
+    error = judge_read(error, part_of(buffer, part));
     if (error != 0) co_return error;
   }
   co_return 0;
@@ -126,39 +154,89 @@ Task<bool> Member::reads_elsewhere(uint64_t offset) {
   const std::array<uint64_t, 5> distances = {1, blocks - 1, blocks / 4, blocks / 2, blocks * 3 / 4};
   for (const uint64_t distance : distances) {
     const uint64_t at = (offset / kBlockBytes + distance) % blocks * kBlockBytes;
-    const Errno error = co_await read_metadata(Blocks(kBlockBytes), data_offset_ + at);
+    const Errno error = co_await read_blocks(Blocks(kBlockBytes), data_offset_ + at);
     if (error == 0) co_return true;
   }
+  health().mark_unreadable();
   co_return false;
 }
 
-Task<Errno> Member::read_metadata(Blocks blocks, uint64_t disk_offset) {
+// Somewhere else each time, so that neither a cache nor one bad sector gives the answer.
+void Member::probe() {
+  constexpr uint64_t kPrime = 2654435761;
+  const uint64_t blocks = commons_.data_bytes / kBlockBytes;
+  queue_->probe(data_offset_ + ++probes_ * kPrime % blocks * kBlockBytes);
+}
+
+Task<Errno> Member::read_blocks(Blocks blocks, uint64_t disk_offset) {
   if (failed_) co_return EIO;
   const Errno error = co_await start(DiskIo(Operation::read, disk_offset, blocks));
   co_return judge_read(error, blocks.bytes());
 }
 
+Task<Errno> Member::read_log(Blocks blocks, uint64_t disk_offset) {
+  const Timing& timing = commons_.timing;
+  Errno error = co_await read_blocks(blocks, disk_offset);
+  for (Duration waited{}; error != 0 && !failed_ && waited < timing.short_glitch();
+       waited += timing.look()) {
+    const bool works = co_await reads_elsewhere(0);
+    if (!works) co_await sleep_for(timing.look());
+    error = co_await read_blocks(blocks, disk_offset);
+    if (works) break;
+  }
+  co_return error;
+}
+
 // One that is skipped has no error, since the member has failed already.
 PendingIo Member::start_write(DiskIo io) {
+  const DiskCommand command = io.command();
   // A file that was cut short would be long enough again, and its hole would pass for data.
-  const bool is_last = io.command().offset + io.length() >= data_offset_ + commons_.data_bytes;
-  if (is_last && disk_->info().grows) check_presence();
-  if (failed_) return {};
-  commons_.bytes_written.fetch_add(io.length(), std::memory_order_relaxed);
+  const bool is_last = command.offset + command.length >= data_offset_ + commons_.data_bytes;
+  if (is_last && disk()->info().grows) check_presence();
+  if (failed_) return PendingIo();
+  commons_.bytes_written.fetch_add(command.length, std::memory_order_relaxed);
   return start(std::move(io));
 }
 
 void Member::judge_write(Errno error, FailureCause cause) {
+  if (error == kAbandoned) return;  // It has failed already.
   if (error != 0) ++write_errors_;
   fail_if(error, cause);
 }
 
-Task<> Member::write(Buffer& buffer, uint64_t offset, Range range) {
-  const uint64_t at = data_offset_ + offset + range.begin;
-  const Errno error = co_await start_write(DiskIo(Operation::write, at, part_of(buffer, range)));
+Task<> Member::write(Buffer& buffer, uint64_t offset, Range range, Priority priority) {
+  DiskIo io(Operation::write, data_offset_ + offset + range.begin, buffer, range);
+  io.priority = priority;
+  const Errno error = co_await start_write(std::move(io));
   judge_write(error);
-  if (error == kOverdue) buffer.quarantine();
+  if (may_still_be_used(error)) buffer.move_off_pins();
   note_unflushed();
+}
+
+// Durably, or the disk's cache would read back what its surface does not keep.
+Task<bool> Member::rewrite(Buffer& buffer, uint64_t offset, Range range) {
+  const uint64_t at = offset + range.begin;
+  DiskIo io(Operation::durable_write, data_offset_ + at, buffer, range);
+  const Errno error = co_await start_write(std::move(io));
+  if (may_still_be_used(error)) buffer.move_off_pins();
+  if (failed_) co_return false;
+  if (error != 0) ++write_errors_;
+
+  // A glitch is no verdict on the blocks, even one that ends while we look.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const bool is_healed = co_await reads_back(part_of(buffer, range), at);
+    if (is_healed) co_return error == 0;
+    const bool works = co_await reads_elsewhere(at);
+    if (!works) co_return false;
+  }
+  health().mark_worn();
+  co_return false;
+}
+
+Task<bool> Member::reads_back(std::span<const std::byte> bytes, uint64_t offset) {
+  const Blocks found(bytes.size());
+  const Errno error = co_await read_blocks(found, data_offset_ + offset);
+  co_return error == 0 && std::ranges::equal(found.bytes(), bytes);
 }
 
 Task<> Member::write(Blocks blocks, uint64_t offset) {

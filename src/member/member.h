@@ -1,4 +1,4 @@
-// A disk in service. Any executor may use it.
+// A disk in service, or a spare. Any executor may use it.
 //
 // Once a write or flush has failed, the member has failed for good and gets no more I/O. So writes
 // return nothing: their callers go on, and then wait in Ledger::settle() until the failure is on
@@ -11,24 +11,27 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include "base/range_set.h"
 #include "format/label.h"
-#include "member/disk_io.h"
+#include "member/disk_queue.h"
 #include "member/overlay.h"
 #include "memory/buffer_pool.h"
+#include "runtime/task.h"
 
 namespace gfraid {
 
 // What the members of one array share.
 struct MemberCommons {
-  Duration deadline = kDefaultIoDeadline;
+  Timing timing;
+  WhenOverdue when_overdue = WhenOverdue::give_up;
   uint64_t data_bytes = 0;                  // Of each.
   std::atomic<int> unsettled_failures = 0;  // Raised before the member shows as failed.
   std::atomic<uint64_t> bytes_written = 0;
 };
 
-// Offsets count from the start of the member's data, except where a method says "metadata".
+// Offsets count from the start of the member's data, except where they say otherwise.
 class Member {
  public:
   Member(const MemberRecord& record, std::shared_ptr<Disk> disk, MemberCommons& commons);
@@ -36,18 +39,19 @@ class Member {
   const Uuid& uuid() const { return uuid_; }
   int number() const { return number_; }
   int slot() const { return slot_; }
-  const std::shared_ptr<Disk>& disk() const { return disk_; }
-  const std::string& path() const { return disk_->info().path; }
+  const std::shared_ptr<Disk>& disk() const { return queue_->disk(); }
+  const std::string& path() const { return disk()->info().path; }
+  Health& health() const { return queue_->health(); }
+  DiskCounts counts() const { return queue_->counts(); }
 
   // Whether its contents can be trusted in that slice.
   bool holds(uint64_t slice) const { return !has_failed() && slice < synced_slices_; }
   bool is_active() const { return holds(kAllSlices - 1); }
-  uint64_t synced_slices() const { return synced_slices_; }
-  void set_synced_slices(uint64_t slices) { synced_slices_ = slices; }
-  void activate() { synced_slices_ = kAllSlices; }
+  // `record` is durable.
+  void follow(const MemberRecord& record);
 
   bool has_failed() const { return failed_; }
-  // The first cause stands.
+  // The first cause stands. Its requests end soon, whether or not the disk answers them.
   void fail(FailureCause cause, Errno error = 0);
   // Fails it, and returns false, if its disk is gone or has shrunk.
   bool check_presence();
@@ -58,12 +62,21 @@ class Member {
   ErrorCounts errors() const { return {read_errors_, write_errors_, corrupt_blocks_}; }
   void count_read_error() { ++read_errors_; }
   void count_corrupt_block() { ++corrupt_blocks_; }
+  // Its errors, and the verdicts on its health. At home.
+  void forget_trouble();
+  // The parts of its data in which impatient reads have failed since the last call.
+  std::vector<Range> take_failed_reads() const;
 
-  // These move the bytes `range` of `buffer`, which mirrors the member from `offset` on. They
-  // quarantine the buffer if the disk does not answer, so no other read into it may be in flight.
+  // These move the bytes `range` of `buffer`, which mirrors the member from `offset` on. The buffer
+  // moves if the request is abandoned, so no other read into it may be in flight.
   // A read fails the member only if the whole disk seems gone, not for a bad sector.
-  Task<Errno> read(Buffer& buffer, uint64_t offset, Range range);
-  Task<> write(Buffer& buffer, uint64_t offset, Range range);
+  Task<Errno> read(Buffer& buffer, uint64_t offset, Range range,
+                   Priority priority = Priority::urgent, Patience patience = Patience::endless);
+  Task<> write(Buffer& buffer, uint64_t offset, Range range, Priority priority = Priority::urgent);
+  // Puts right blocks that the array can do without, and returns whether they then read back. If
+  // not, the member is worn; it does not fail, since the rest of it may still be needed.
+  Task<bool> rewrite(Buffer& buffer, uint64_t offset, Range range);
+
   Task<> write(Blocks blocks, uint64_t offset);
   Task<> zero(Range range);
   Task<> flush();
@@ -71,8 +84,11 @@ class Member {
   // Whether it can read anything but the block at `offset`: that tells a bad sector from a disk,
   // or a path to it, that does not work at present.
   Task<bool> reads_elsewhere(uint64_t offset);
+  // Starts to read some block, for the sake of health() and counts(). At home.
+  void probe();
 
-  Task<Errno> read_metadata(Blocks blocks, uint64_t disk_offset);
+  // Waits out a short glitch, since a log that cannot be read may cost the array this member.
+  Task<Errno> read_log(Blocks blocks, uint64_t disk_offset);
   // `io` is a durable write.
   Task<> write_metadata(DiskIo io);
 
@@ -82,9 +98,11 @@ class Member {
  private:
   static constexpr uint64_t kAllSlices = std::numeric_limits<uint64_t>::max();
 
-  PendingIo start(DiskIo io) { return perform(disk_, std::move(io), commons_.deadline); }
+  PendingIo start(DiskIo io) { return queue_->submit(std::move(io)); }
   PendingIo start_write(DiskIo io);
-  Task<Errno> read_through_overlay(std::span<std::byte> bytes, uint64_t offset);
+  Task<Errno> read_through_overlay(Buffer& buffer, uint64_t offset, Range range);
+  Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset);
+  Task<bool> reads_back(std::span<const std::byte> bytes, uint64_t offset);
   Errno judge_read(Errno error, std::span<const std::byte> bytes);
   void judge_write(Errno error, FailureCause cause = FailureCause::write_error);
   void fail_if(Errno error, FailureCause cause);
@@ -94,10 +112,11 @@ class Member {
   const int number_;
   const int slot_;
   const uint64_t data_offset_;
-  const std::shared_ptr<Disk> disk_;
+  const std::shared_ptr<DiskQueue> queue_;
   MemberCommons& commons_;
+  uint64_t probes_ = 0;
 
-  std::atomic<uint64_t> synced_slices_;
+  std::atomic<uint64_t> synced_slices_ = 0;
   // At first, for what a killed daemon may have left in the disk's cache.
   std::atomic<bool> needs_flush_ = true;
   std::atomic<uint64_t> read_errors_;

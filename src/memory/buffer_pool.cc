@@ -33,33 +33,45 @@ size_t thread_number() {
   return number;
 }
 
-std::byte* pop(std::vector<std::byte*>& stack) {
-  std::byte* top = stack.back();
+Frame* pop(std::vector<Frame*>& stack) {
+  Frame* top = stack.back();
   stack.pop_back();
   return top;
 }
 
 }  // namespace
 
+void Buffer::move_off_pins() {
+  if (frame_->holders == 1) return;
+  const Pin old(std::exchange(frame_, frame_->pool.take_surplus()));
+  std::memcpy(frame_->data, old->data, frame_->pool.buffer_bytes());
+}
+
 void Buffer::quarantine() {
-  std::byte* replacement = pool_->make_replacement();
-  std::memcpy(replacement, data_, pool_->buffer_bytes());
-  data_ = replacement;
+  {
+    const std::lock_guard lock(frame_->pool.surplus_mutex_);
+    frame_->pool.quarantined_.push_back(pin().release());
+  }
+  move_off_pins();
 }
 
 BufferPool::BufferPool(uint32_t buffer_bytes, size_t buffers)
     : buffer_bytes_(buffer_bytes), buffers_(buffers), memory_(map_memory(buffers * buffer_bytes)) {
   GFRAID_CHECK(buffer_bytes % kBlockBytes == 0);
-  for (size_t i = buffers; i-- > 0;) shelves_[0].free.push_back(&memory_[i * buffer_bytes]);
+  for (size_t i = buffers; i-- > 0;) {
+    shelves_[0].free.push_back(&frames_.emplace_back(*this, &memory_[i * buffer_bytes], false));
+  }
 }
 
 BufferPool::~BufferPool() {
   size_t free_buffers = 0;
   for (const Shelf& shelf : shelves_) free_buffers += shelf.free.size();
   GFRAID_CHECK(free_buffers == buffers_);
-  if (quarantined_) return;
+  if (free_buffers + surplus_.size() < frames_.size()) return;
   munmap(memory_.data(), memory_.size());
-  for (const std::span<std::byte> memory : replacements_) munmap(memory.data(), memory.size());
+  for (const Frame& frame : frames_) {
+    if (frame.is_stand_in) munmap(frame.data, buffer_bytes_);
+  }
 }
 
 Buffer BufferPool::take() {
@@ -67,13 +79,13 @@ Buffer BufferPool::take() {
   {
     Shelf& shelf = shelves_[own];
     const std::lock_guard lock(shelf.mutex);
-    if (!shelf.free.empty()) return {*this, pop(shelf.free), own};
+    if (!shelf.free.empty()) return {pop(shelf.free), own};
   }
-  return {*this, take_from_any(0), own};
+  return {take_from_any(0), own};
 }
 
 // The shelves that were empty stay locked, so that the last free buffer cannot slip behind us.
-std::byte* BufferPool::take_from_any(size_t first_shelf) {
+Frame* BufferPool::take_from_any(size_t first_shelf) {
   GFRAID_CHECK(first_shelf < kShelves);
   Shelf& shelf = shelves_[first_shelf];
   const std::lock_guard lock(shelf.mutex);
@@ -81,19 +93,38 @@ std::byte* BufferPool::take_from_any(size_t first_shelf) {
 }
 
 void BufferPool::end_quarantine() {
-  const std::lock_guard lock(quarantine_mutex_);
-  quarantined_ = false;
+  for (Frame* frame : std::exchange(quarantined_, {})) Frame::Release()(frame);
 }
 
-void BufferPool::give_back(std::byte* data, size_t shelf) {
+void BufferPool::give_back(Frame* frame, size_t shelf) {
+  if (frame->holders > 1) Frame::Release()(std::exchange(frame, take_surplus()));
+  if (frame->is_stand_in) frame = relieve(frame);
   const std::lock_guard lock(shelves_[shelf].mutex);
-  shelves_[shelf].free.push_back(data);
+  shelves_[shelf].free.push_back(frame);
 }
 
-std::byte* BufferPool::make_replacement() {
-  const std::lock_guard lock(quarantine_mutex_);
-  quarantined_ = true;
-  return replacements_.emplace_back(map_memory(buffer_bytes_)).data();
+Frame* BufferPool::take_surplus() {
+  const std::lock_guard lock(surplus_mutex_);
+  if (surplus_.empty()) return &frames_.emplace_back(*this, map_memory(buffer_bytes_).data(), true);
+  Frame* frame = surplus_.front();
+  surplus_.pop_front();
+  return frame;
+}
+
+void BufferPool::add_surplus(Frame* frame) {
+  frame->holders = 1;
+  const std::lock_guard lock(surplus_mutex_);
+  surplus_.insert(frame->is_stand_in ? surplus_.end() : surplus_.begin(), frame);
+}
+
+// Exchanges it for registered memory, if some has returned.
+Frame* BufferPool::relieve(Frame* stand_in) {
+  const std::lock_guard lock(surplus_mutex_);
+  if (surplus_.empty() || surplus_.front()->is_stand_in) return stand_in;
+  Frame* frame = surplus_.front();
+  surplus_.pop_front();
+  surplus_.push_back(stand_in);
+  return frame;
 }
 
 }  // namespace gfraid

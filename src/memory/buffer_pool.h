@@ -3,12 +3,16 @@
 //
 // A buffer goes back to the shelf of the thread that took it, whose cache may still hold it.
 //
-// The pool never makes anyone wait. Its users hold permits that together cannot exceed it.
+// The pool never makes anyone wait. Its users hold permits that together cannot exceed it. Memory
+// that a disk still has after its owner has left is made up for by a *stand-in*, until it returns.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <utility>
@@ -20,34 +24,52 @@ namespace gfraid {
 
 class BufferPool;
 
+// The memory of one buffer.
+struct alignas(64) Frame {
+  Frame(BufferPool& its_pool, std::byte* memory, bool stands_in)
+      : pool(its_pool), data(memory), is_stand_in(stands_in) {}
+
+  struct Release {
+    void operator()(Frame* frame) const;
+  };
+
+  BufferPool& pool;
+  std::byte* const data;
+  const bool is_stand_in;
+  std::atomic<uint32_t> holders = 1;  // Its owner, be that a shelf, and its pins.
+};
+
+// Keeps a buffer's present memory from being used for anything else.
+using Pin = std::unique_ptr<Frame, Frame::Release>;
+
 // One buffer of a pool, or none. Its first contents are arbitrary.
 class Buffer {
  public:
   Buffer() = default;
   Buffer(Buffer&& other) noexcept
-      : pool_(other.pool_), data_(std::exchange(other.data_, nullptr)), shelf_(other.shelf_) {}
+      : frame_(std::exchange(other.frame_, nullptr)), shelf_(other.shelf_) {}
   Buffer& operator=(Buffer other) noexcept {
-    std::swap(pool_, other.pool_);
-    std::swap(data_, other.data_);
+    std::swap(frame_, other.frame_);
     std::swap(shelf_, other.shelf_);
     return *this;
   }
   ~Buffer();
 
-  explicit operator bool() const { return data_ != nullptr; }
-  std::byte* data() const { return data_; }
+  explicit operator bool() const { return frame_ != nullptr; }
+  std::byte* data() const { return frame_->data; }
 
-  // Moves the contents elsewhere, and retires the present memory for good: a disk or GPU that has
-  // stopped answering may still write to it.
+  Pin pin() const;
+  // If the memory is pinned, moves the contents elsewhere. For after an abandoned request.
+  void move_off_pins();
+  // Moves the contents elsewhere, and retires the present memory for good: a GPU that has stopped
+  // answering may still write to it.
   void quarantine();
 
  private:
   friend BufferPool;
-  Buffer(BufferPool& pool, std::byte* data, size_t shelf)
-      : pool_(&pool), data_(data), shelf_(shelf) {}
+  Buffer(Frame* frame, size_t shelf) : frame_(frame), shelf_(shelf) {}
 
-  BufferPool* pool_ = nullptr;
-  std::byte* data_ = nullptr;
+  Frame* frame_ = nullptr;
   size_t shelf_ = 0;
 };
 
@@ -58,6 +80,7 @@ class BufferPool {
   // memory cannot be had.
   BufferPool(uint32_t buffer_bytes, size_t buffers);
   BufferPool(const BufferPool&) = delete;
+  // Leaves the memory mapped if any is still pinned. Those pins must never be released.
   ~BufferPool();
 
   Buffer take();
@@ -67,33 +90,48 @@ class BufferPool {
   std::span<std::byte> memory() const { return memory_; }
 
   // Declares that nothing will write to quarantined memory any more, so that it can be unmapped.
+  // Nobody else may be using the pool.
   void end_quarantine();
 
  private:
   friend Buffer;
+  friend Frame::Release;
 
   struct alignas(128) Shelf {
     BriefMutex mutex;
-    std::vector<std::byte*> free;  // A stack, so that the next buffer is likely still in cache.
+    std::vector<Frame*> free;  // A stack, so that the next buffer is likely still in cache.
   };
   // The first has the buffers that were never used. Threads share the others if they must.
   static constexpr size_t kShelves = 17;
 
-  std::byte* take_from_any(size_t first_shelf);
-  void give_back(std::byte* data, size_t shelf);
-  std::byte* make_replacement();
+  Frame* take_from_any(size_t first_shelf);
+  void give_back(Frame* frame, size_t shelf);
+  Frame* take_surplus();
+  void add_surplus(Frame* frame);
+  Frame* relieve(Frame* stand_in);
 
   const uint32_t buffer_bytes_;
   const size_t buffers_;
   std::span<std::byte> memory_;
   std::array<Shelf, kShelves> shelves_;
-  std::mutex quarantine_mutex_;
-  std::vector<std::span<std::byte>> replacements_;
-  bool quarantined_ = false;
+
+  std::mutex surplus_mutex_;
+  std::deque<Frame> frames_;
+  std::deque<Frame*> surplus_;  // Unused, and on no shelf. Stand-ins are at the back.
+  std::vector<Frame*> quarantined_;
 };
 
 inline Buffer::~Buffer() {
-  if (data_ != nullptr) pool_->give_back(data_, shelf_);
+  if (frame_ != nullptr) frame_->pool.give_back(frame_, shelf_);
+}
+
+inline Pin Buffer::pin() const {
+  frame_->holders.fetch_add(1, std::memory_order_relaxed);
+  return Pin(frame_);
+}
+
+inline void Frame::Release::operator()(Frame* frame) const {
+  if (--frame->holders == 0) frame->pool.add_surplus(frame);
 }
 
 }  // namespace gfraid

@@ -9,7 +9,7 @@ Task<Errno> Flusher::flush(uint64_t ticket) {
     const Permit lock = co_await flushing_.acquire();
     if (done_ < ticket) {
       const uint64_t round = ++begun_;
-      const std::shared_ptr<const Roster> roster = ledger_.roster();
+      const std::shared_ptr<const Roster> roster = members_.roster();
       TaskGroup flushes;
       for (const auto& member : roster->members()) flushes.spawn(member->flush());
       co_await flushes.join();

@@ -12,7 +12,7 @@ namespace gfraid {
 // it.
 class Flusher {
  public:
-  explicit Flusher(Ledger& ledger) : ledger_(ledger) {}
+  Flusher(const MemberSet& members, Ledger& ledger) : members_(members), ledger_(ledger) {}
 
   // Stands for every member write that has completed so far. Never zero.
   uint64_t ticket() const { return begun_ + 1; }
@@ -22,6 +22,7 @@ class Flusher {
   Task<Errno> flush() { return flush(ticket()); }
 
  private:
+  const MemberSet& members_;
   Ledger& ledger_;
   Semaphore flushing_;
   std::atomic<uint64_t> begun_ = 0;

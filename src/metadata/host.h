@@ -22,6 +22,10 @@ struct Event {
     scrub_done,
     corruption_found,  // At most one a second.
     data_lost,
+    member_failing,
+    member_slow,
+    spare_missing,
+    array_stalled,
   };
 
   Kind kind;

@@ -11,16 +11,22 @@ namespace {
 // have, or wrap md's events round.
 constexpr uint64_t kMaxCountAtStart = uint64_t{1} << 61;
 
+void note_troubles(const Member& member, MemberRecord& record) {
+  record.errors = member.errors();
+  record.is_failing = member.health().is_worn();
+}
+
 }  // namespace
 
-Ledger::Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool read_only)
+Ledger::Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirror& md,
+               DirtyMap& regions, const LostBytes& lost, bool read_only)
     : host_(host),
+      members_(members),
+      md_(md),
+      regions_(regions),
+      lost_(lost),
       read_only_(read_only),
-      label_(assembly.label),
-      commons_{.deadline = io_deadline, .data_bytes = label_.geometry.member_data_bytes},
-      md_(assembly),
-      regions_(label_, md_.was_dirty()),
-      lost_(label_.lost_bytes) {
+      label_(assembly.label) {
   if (!read_only &&
       std::max({label_.generation, label_.md_events, md_.events()}) > kMaxCountAtStart) {
     throw Error(
@@ -29,30 +35,12 @@ Ledger::Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool 
         label_.name);
   }
   for (const MemberRecord& record : label_.members) {
-    if (!record.is_live()) continue;
-    if (const Assembly::Seat* seat = assembly.seat_of(record.uuid)) {
-      posts_.push_back(
-          {std::make_shared<Member>(record, seat->disk, commons_), seat->next_label_copy});
-      continue;
-    }
+    if (!record.is_live() || assembly.seat_of(record.uuid) != nullptr) continue;
     const auto refusal =
         std::ranges::find(assembly.refusals, record.uuid, &Assembly::Refusal::uuid);
     const bool absent = refusal == assembly.refusals.end();
     absentees_.push_back({record.uuid, {absent ? FailureCause::absent : refusal->cause}});
   }
-  publish_roster();
-}
-
-std::shared_ptr<const Roster> Ledger::roster() const {
-  const std::lock_guard lock(roster_mutex_);
-  return roster_;
-}
-
-std::shared_ptr<Member> Ledger::member(const Uuid& uuid) const {
-  for (const Post& post : posts_) {
-    if (post.member->uuid() == uuid) return post.member;
-  }
-  return nullptr;
 }
 
 Task<Errno> Ledger::commit() { return on(home_, commit_at_home()); }
@@ -67,24 +55,24 @@ Task<> Ledger::commit_or_throw() {
 }
 
 Task<Errno> Ledger::settle() {
-  if (commons_.unsettled_failures > 0) co_return co_await commit();
-  co_return halted_ ? EIO : 0;
+  if (members_.has_unsettled_failures()) co_return co_await commit();
+  co_return members_.has_halted() ? EIO : 0;
 }
 
-void Ledger::halt(const std::string& reason) {
-  if (!halted_.exchange(true)) host_.announce({Event::Kind::array_failed, reason});
+Task<Errno> Ledger::begin_log_epoch() {
+  label_.log_epoch = host_.random();
+  return commit();
 }
 
 void Ledger::set_parity_members(int count) {
   label_.geometry.parity_members = count;
-  publish_roster();
+  members_.publish(label_.geometry);
 }
 
 Task<Errno> Ledger::enlist(const Assembly::Seat& seat) {
-  const MemberRecord& record = *label_.find(seat.uuid);
-  posts_.push_back({std::make_shared<Member>(record, seat.disk, commons_), seat.next_label_copy});
+  members_.attach(*label_.find(seat.uuid), seat);
   const Errno error = co_await commit_at_home();
-  publish_roster();
+  members_.publish(label_.geometry);
   co_return error;
 }
 
@@ -92,8 +80,8 @@ Task<Errno> Ledger::enlist(const Assembly::Seat& seat) {
 Task<Errno> Ledger::discharge(std::shared_ptr<Member> member) {
   const Errno error = co_await commit_at_home();
   if (error != 0) co_return error;
-  std::erase_if(posts_, [&](const Post& post) { return post.member == member; });
-  publish_roster();
+  members_.detach(member->uuid());
+  members_.publish(label_.geometry);
   member->settle();
   co_return 0;
 }
@@ -102,7 +90,7 @@ Task<Errno> Ledger::discharge(std::shared_ptr<Member> member) {
 Task<Errno> Ledger::commit_at_home() {
   const uint64_t request = ++commits_requested_;
   const Permit lock = co_await committing_.acquire();
-  if (halted_) co_return EIO;
+  if (members_.has_halted()) co_return EIO;
   if (commits_done_ >= request) co_return 0;
 
   const uint64_t covered = commits_requested_;
@@ -122,7 +110,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   for (bool agreed = false; !agreed;) {
     if (!has_enough_members()) co_return EIO;
     const std::vector<Member*> members = listed_members();
-    for (const Member* member : members) label_.find(member->uuid())->errors = member->errors();
+    for (const Member* member : members) note_troubles(*member, *label_.find(member->uuid()));
     ++label_.generation;
     label_.md_events = md_.events();
     round = label_;
@@ -132,7 +120,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     std::vector<Departure> missed = std::exchange(absentees_, {});
     for (const Member* gone : members) {
       if (gone->has_failed()) {
-        missed.push_back({gone->uuid(), gone->failure(), member(gone->uuid())});
+        missed.push_back({gone->uuid(), gone->failure(), members_.find(gone->uuid())});
       }
     }
     drop(missed, round);
@@ -148,7 +136,8 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   }
 
   committed_ = std::move(round);
-  if (!dropped.empty()) publish_roster();
+  members_.follow(committed_);
+  if (!dropped.empty()) members_.publish(label_.geometry);
   for (const Departure& departure : dropped) {
     if (departure.member) departure.member->settle();
     announce(departure);
@@ -158,20 +147,20 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
 
 Task<> Ledger::write_round(const Label& round, const std::vector<Member*>& members) {
   TaskGroup writes;
-  for (Post& post : posts_) {
-    if (std::ranges::count(members, post.member.get()) == 0) continue;
-    const Blocks bytes(encode_label(round, post.member->uuid()));
-    writes.spawn(post.member->write_metadata(
-        DiskIo(DiskIo::Operation::durable_write, kLabelOffsets[post.next_label_copy], bytes)));
-    post.next_label_copy ^= 1;
+  for (MemberSet::Entry& entry : members_.in_service()) {
+    if (std::ranges::count(members, entry.member.get()) == 0) continue;
+    const Blocks bytes(encode_label(round, entry.member->uuid()));
+    writes.spawn(entry.member->write_metadata(
+        DiskIo(DiskIo::Operation::durable_write, kLabelOffsets[entry.next_label_copy], bytes)));
+    entry.next_label_copy ^= 1;
   }
   co_await writes.join();
 }
 
 std::vector<Member*> Ledger::listed_members() const {
   std::vector<Member*> members;
-  for (const Post& post : posts_) {
-    if (label_.find(post.member->uuid()) != nullptr) members.push_back(post.member.get());
+  for (const MemberSet::Entry& entry : members_.in_service()) {
+    if (label_.find(entry.member->uuid()) != nullptr) members.push_back(entry.member.get());
   }
   return members;
 }
@@ -187,12 +176,12 @@ bool Ledger::has_enough_members() {
     }
   }
   if (working < label_.geometry.data_members) {
-    halt(fmt::format(
+    members_.halt(fmt::format(
         "{0} has failed: it needs {1} members and has {2}{3}. It has stopped writing, so nothing "
         "is destroyed. Bring the members back, then run: gfraid stop {0}; gfraid start {0}",
         label_.name, label_.geometry.data_members, working, failures));
   }
-  return !halted_;
+  return !members_.has_halted();
 }
 
 // `missed` is the round that did not reach them.
@@ -210,8 +199,8 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
         (departure.member && departure.member->disk()->presence() == Presence::shrunk)) {
       record->rule_out_catching_up();
     }
-    if (departure.member) record->errors = departure.member->errors();
-    std::erase_if(posts_, [&](const Post& post) { return post.member == departure.member; });
+    if (departure.member) note_troubles(*departure.member, *record);
+    members_.detach(departure.uuid);
   }
   if (!departures.empty()) label_.history = {host_.random(), label_.history.current};
 }
@@ -230,15 +219,6 @@ void Ledger::announce(const Departure& departure) {
                   fmt::format("{0} is degraded, with {1} of {2} members; see: gfraid status {0}",
                               label_.name, label_.active_slots(), label_.geometry.slots()),
                   record->slot, path});
-}
-
-void Ledger::publish_roster() {
-  std::vector<std::shared_ptr<Member>> members;
-  members.reserve(posts_.size());
-  for (const Post& post : posts_) members.push_back(post.member);
-  auto roster = std::make_shared<const Roster>(label_.geometry, std::move(members));
-  const std::lock_guard lock(roster_mutex_);
-  roster_.swap(roster);
 }
 
 }  // namespace gfraid

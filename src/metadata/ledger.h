@@ -14,19 +14,16 @@
 // The ledger lives on the home executor. Only the methods that say so may be called elsewhere.
 #pragma once
 
-#include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
-#include "base/brief_mutex.h"
-#include "member/roster.h"
 #include "metadata/assembly.h"
 #include "metadata/dirty_map.h"
 #include "metadata/host.h"
 #include "metadata/lost_bytes.h"
 #include "metadata/md_mirror.h"
+#include "metadata/member_set.h"
 #include "runtime/semaphore.h"
 
 namespace gfraid {
@@ -35,21 +32,14 @@ class Ledger {
  public:
   // Live members that have no seat are dropped by the first commit. If `read_only`, commits change
   // only what is in memory; else it throws Error if the label's counts have no room to rise.
-  Ledger(const Assembly& assembly, Host& host, Duration io_deadline, bool read_only);
+  Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
+         const LostBytes& lost, bool read_only);
 
   // From any executor:
 
   Executor& home() const { return home_; }
   const std::string& name() const { return label_.name; }
-  Host& host() const { return host_; }
   bool is_read_only() const { return read_only_; }
-  bool has_halted() const { return halted_; }
-  std::shared_ptr<const Roster> roster() const;
-  DirtyMap& regions() { return regions_; }
-  const DirtyMap& regions() const { return regions_; }
-  LostBytes& lost() { return lost_; }
-  const LostBytes& lost() const { return lost_; }
-  uint64_t member_bytes_written() const { return commons_.bytes_written; }
 
   // Makes durable the label, the regions and the lost bytes as they are now, and every failure so
   // far. Fails only if the array has halted.
@@ -60,8 +50,6 @@ class Ledger {
   // For the admin's commands: these throw Error if the array is read-only, or has halted.
   void require_writable() const;
   Task<> commit_or_throw();
-  // Refuses all further commits, and so all further writes.
-  void halt(const std::string& reason);
 
   // At home:
 
@@ -70,9 +58,9 @@ class Ledger {
   const Label& label() const { return label_; }
   // The label as of the last commit.
   const Label& committed() const { return committed_; }
-  // Null unless it is in service.
-  std::shared_ptr<Member> member(const Uuid& uuid) const;
 
+  // Voids every record in the log, durably.
+  Task<Errno> begin_log_epoch();
   // Adds or removes the last slot, which has no member in service.
   void set_parity_members(int count);
   // Puts a member into service that the label now lists as rebuilding.
@@ -81,10 +69,6 @@ class Ledger {
   Task<Errno> discharge(std::shared_ptr<Member> member);
 
  private:
-  struct Post {
-    std::shared_ptr<Member> member;
-    int next_label_copy = 0;
-  };
   struct Departure {
     Uuid uuid;
     Failure failure;
@@ -98,28 +82,22 @@ class Ledger {
   bool has_enough_members();
   void drop(const std::vector<Departure>& departures, const Label& missed);
   void announce(const Departure& departure);
-  void publish_roster();
 
   Executor& home_ = Executor::current();
   Host& host_;
+  MemberSet& members_;
+  MdMirror& md_;
+  DirtyMap& regions_;
+  const LostBytes& lost_;
   const bool read_only_;
   Label label_;
   Label committed_;
-  MemberCommons commons_;
-  MdMirror md_;
-  DirtyMap regions_;
-  LostBytes lost_;
-  std::vector<Post> posts_;
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
 
   Semaphore committing_;
   uint64_t commits_requested_ = 0;
   uint64_t commits_done_ = 0;
-  std::atomic<bool> halted_ = false;
-
-  mutable BriefMutex roster_mutex_;
-  std::shared_ptr<const Roster> roster_;
 };
 
 }  // namespace gfraid

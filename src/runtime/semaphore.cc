@@ -17,6 +17,13 @@ bool Semaphore::Waiter::await_suspend(std::coroutine_handle<> self) {
   return true;
 }
 
+std::optional<Permit> Semaphore::try_acquire(size_t units) {
+  const std::lock_guard lock(mutex_);
+  if (!waiters_.empty() || units > available_) return std::nullopt;
+  available_ -= units;
+  return Permit(*this, units);
+}
+
 void Semaphore::release(size_t units) {
   const std::lock_guard lock(mutex_);
   available_ += units;

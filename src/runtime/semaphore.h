@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/brief_mutex.h"
@@ -58,6 +59,8 @@ class Semaphore {
 
   // `units` must not exceed the capacity.
   Waiter acquire(size_t units = 1) { return {*this, units}; }
+  // Nothing if that would wait.
+  std::optional<Permit> try_acquire(size_t units = 1);
   size_t capacity() const { return capacity_; }
 
  private:

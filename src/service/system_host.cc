@@ -30,6 +30,14 @@ const char* name_of(Event::Kind kind) {
       return "corruption_found";
     case Event::Kind::data_lost:
       return "data_lost";
+    case Event::Kind::member_failing:
+      return "member_failing";
+    case Event::Kind::member_slow:
+      return "member_slow";
+    case Event::Kind::spare_missing:
+      return "spare_missing";
+    case Event::Kind::array_stalled:
+      return "array_stalled";
   }
   return "unknown";
 }

@@ -1,4 +1,4 @@
 gfraid_library(stripe
-               SOURCES coder.cc findings.cc locate.cc loss.cc mend.cc read_retries.cc
+               SOURCES coder.cc detour.cc findings.cc locate.cc loss.cc mend.cc read_retries.cc
                        slice_image.cc update.cc
                USES gfraid_journal gfraid_codec)

@@ -54,6 +54,7 @@ void Findings::leave_undecided(const Geometry& geometry, uint64_t slice, int row
                         "4 KiB blocks at these volume offsets against a backup:{}",
                         array_name_, offsets)});
   const std::lock_guard lock(mutex_);
+  has_undecided_rows_ = true;
   if (undecided_.size() < kMaxUndecidedRows && std::ranges::count(undecided_, found) == 0) {
     undecided_.push_back(std::move(found));
   }
@@ -67,6 +68,7 @@ std::vector<UndecidedRow> Findings::undecided_rows() const {
 void Findings::forget_undecided_rows() {
   const std::lock_guard lock(mutex_);
   undecided_.clear();
+  has_undecided_rows_ = false;
 }
 
 std::string Findings::last_saved_block() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <span>
@@ -30,6 +31,7 @@ class Findings {
   void leave_undecided(const Geometry& geometry, uint64_t slice, int row);
 
   std::vector<UndecidedRow> undecided_rows() const;
+  bool has_undecided_rows() const { return has_undecided_rows_; }
   void forget_undecided_rows();
   std::string last_saved_block() const;
   // Empty unless the last attempt to save a block failed.
@@ -43,6 +45,7 @@ class Findings {
   const std::string array_name_;
   mutable std::mutex mutex_;
   std::vector<UndecidedRow> undecided_;
+  std::atomic<bool> has_undecided_rows_ = false;
   std::string last_saved_;
   std::string why_not_saved_;
   Instant next_event_ = Instant::min();

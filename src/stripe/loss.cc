@@ -6,30 +6,32 @@
 
 namespace gfraid {
 
-Task<Errno> record_loss(Ledger& ledger, const std::vector<Range>& ranges) {
+Task<Errno> record_loss(Workbench& bench, const std::vector<Range>& ranges) {
   if (ranges.empty()) co_return 0;
+  Ledger& ledger = bench.ledger;
   std::string list;
   for (const Range& range : ranges) {
-    if (!ledger.lost().insert(range)) co_return ENOSPC;
+    if (!bench.lost.insert(range)) co_return ENOSPC;
     list += fmt::format(" {}+{}", range.begin, range.size());
   }
   const Errno error = co_await ledger.commit();
   if (error != 0) co_return error;
-  ledger.host().announce({Event::Kind::data_lost,
-                          fmt::format("{}: these bytes of the volume cannot be reconstructed, and "
-                                      "read as errors until they are restored from a backup:{}",
-                                      ledger.name(), list)});
+  bench.host.announce({Event::Kind::data_lost,
+                       fmt::format("{}: these bytes of the volume cannot be reconstructed, and "
+                                   "read as errors until they are restored from a backup:{}",
+                                   ledger.name(), list)});
   co_return 0;
 }
 
-Task<Errno> forget_loss(Ledger& ledger, Flusher& flusher, const std::vector<Range>& ranges) {
-  if (std::ranges::none_of(ranges, [&](Range range) { return ledger.lost().intersects(range); })) {
+Task<Errno> forget_loss(LostBytes& lost, Ledger& ledger, Flusher& flusher,
+                        const std::vector<Range>& ranges) {
+  if (std::ranges::none_of(ranges, [&](Range range) { return lost.intersects(range); })) {
     co_return 0;
   }
   const Errno error = co_await flusher.flush();
   if (error != 0) co_return error;
   for (const Range& range : ranges) {
-    if (ledger.lost().erase(range)) continue;
+    if (lost.erase(range)) continue;
     log::error(
         "{}: the list of lost bytes is full, so those at {} stay on it; rewrite whole ranges",
         ledger.name(), range.begin);

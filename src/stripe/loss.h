@@ -3,15 +3,15 @@
 
 #include <vector>
 
-#include "metadata/flusher.h"
-#include "metadata/ledger.h"
+#include "stripe/workbench.h"
 
 namespace gfraid {
 
 // Comes before anything is written in their place. Fails with ENOSPC if the list is full.
-Task<Errno> record_loss(Ledger& ledger, const std::vector<Range>& ranges);
+Task<Errno> record_loss(Workbench& bench, const std::vector<Range>& ranges);
 
 // Comes after they have been rewritten. Does nothing if none of them was lost.
-Task<Errno> forget_loss(Ledger& ledger, Flusher& flusher, const std::vector<Range>& ranges);
+Task<Errno> forget_loss(LostBytes& lost, Ledger& ledger, Flusher& flusher,
+                        const std::vector<Range>& ranges);
 
 }  // namespace gfraid

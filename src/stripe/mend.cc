@@ -40,7 +40,7 @@ Task<> write_lagging_members(SliceImage& image, const Roster& roster, uint64_t s
       }
     }
   }
-  co_await write_in_place(writes);
+  co_await write_in_place(writes, Priority::background);
 }
 
 // Returns the rows in which too few blocks could be read.
@@ -48,7 +48,10 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
                              ReadRetries& retries, MendResult& result) {
   const Geometry& geometry = roster.geometry();
   const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(geometry));
-  SliceImage image(bench, roster, slice, Urgency::bulk, mode != MendMode::check);
+  const SliceImage::Manner manner{.priority = Priority::background,
+                                  .heals = mode != MendMode::check,
+                                  .may_detour = mode == MendMode::rebuild};
+  SliceImage image(bench, roster, slice, manner);
   const Rows all_rows = rows_of({0, geometry.slice_width_bytes()});
   const Rows undecided = co_await image.check(all_rows, mode == MendMode::trust_data);
 
@@ -59,18 +62,22 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
   const Rows beyond_repair = co_await image.load(wanted);
   result = {0, image.damage().found_blocks, image.damage().healed_blocks,
             static_cast<uint64_t>(std::popcount(undecided))};
+  // A member that may be back in a moment is a witness worth waiting for.
+  bool must_wait =
+      image.outage() && std::max(*image.outage(), retries.waited()) < bench.timing.short_glitch();
   if (beyond_repair != 0) {
     const bool may_give_up = retries.note_failure(image, beyond_repair);
     // A scrub gives up nothing, so it need not wait for bad sectors.
-    if (mode == MendMode::rebuild ? !may_give_up : image.has_met_unreadable_member()) {
-      result = {EAGAIN};
-      co_return 0;
-    }
+    must_wait |= mode == MendMode::rebuild ? !may_give_up : image.outage().has_value();
+  }
+  if (must_wait) {
+    result = {EAGAIN};
+    co_return 0;
   }
   if (mode != MendMode::rebuild) co_return beyond_repair;
 
   const std::vector<Range> doubtful = spoil_doubtful_blocks(image, roster, slice, undecided);
-  result.error = co_await record_loss(bench.ledger, doubtful);
+  result.error = co_await record_loss(bench, doubtful);
   if (result.error == 0) co_await write_lagging_members(image, roster, slice);
   co_return beyond_repair;
 }
@@ -78,7 +85,7 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
 }  // namespace
 
 Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode, ReadRetries& retries) {
-  const std::shared_ptr<const Roster> roster = bench.ledger.roster();
+  const std::shared_ptr<const Roster> roster = bench.members.roster();
   MendResult result;
   Rows beyond_repair = co_await mend_what_is_left(bench, *roster, slice, mode, retries, result);
   const Errno error = co_await bench.ledger.settle();
@@ -86,7 +93,8 @@ Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode, Rea
   if (result.error != 0 || beyond_repair == 0) co_return result;
 
   if (mode == MendMode::rebuild) {
-    SliceUpdate salvage{.slice = slice, .urgent = true, .rows_to_salvage = beyond_repair};
+    SliceUpdate salvage{
+        .slice = slice, .priority = Priority::urgent, .rows_to_salvage = beyond_repair};
     salvage.changes.resize(roster->geometry().data_members);
     result.error = co_await update_slice(bench, salvage, retries);
     co_return result;

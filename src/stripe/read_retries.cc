@@ -15,7 +15,7 @@ constexpr int kLeastFailures = 8;
 bool ReadRetries::note_failure(const SliceImage& image, Rows missing) {
   const Instant now = Executor::current().now();
   const auto earlier = std::exchange(streaks_, {});
-  if (image.has_met_unreadable_member()) return false;
+  if (image.outage()) return false;
 
   for (int position = 0; position < image.slots(); ++position) {
     for (Rows rows = image.bad_sectors(position) & missing; rows != 0;) {
@@ -32,7 +32,9 @@ bool ReadRetries::note_failure(const SliceImage& image, Rows missing) {
 }
 
 Duration ReadRetries::next_pause() {
-  return pause_ = std::clamp<Duration>(2 * pause_, timing_.tick / 16, 2 * timing_.tick);
+  pause_ = std::clamp<Duration>(2 * pause_, timing_.tick / 16, 2 * timing_.tick);
+  waited_ += pause_;
+  return pause_;
 }
 
 }  // namespace gfraid

@@ -23,6 +23,8 @@ class ReadRetries {
 
   // To be waited before the next attempt. It doubles each time, up to a bound.
   Duration next_pause();
+  // The sum of those.
+  Duration waited() const { return waited_; }
 
  private:
   struct Streak {
@@ -33,6 +35,7 @@ class ReadRetries {
   Timing timing_;
   std::map<std::pair<int, int>, Streak> streaks_;  // By position and row.
   Duration pause_{};
+  Duration waited_{};
 };
 
 }  // namespace gfraid

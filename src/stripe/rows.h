@@ -70,6 +70,7 @@ class SectorSet {
  public:
   // Whole sectors.
   void insert(Range bytes) { sectors_ |= mask(bytes); }
+  void insert(const SectorSet& other) { sectors_ |= other.sectors_; }
   bool contains(Range bytes) const { return (mask(bytes) & ~sectors_).none(); }
   bool intersects(Range bytes) const { return (mask(bytes) & sectors_).any(); }
 

@@ -1,5 +1,8 @@
 #include "stripe/slice_image.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "format/wire.h"
 #include "runtime/signal.h"
 #include "stripe/locate.h"
@@ -23,15 +26,16 @@ Rows nonzero_rows(const Buffer& buffer, Rows rows) {
 
 }  // namespace
 
-SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Urgency urgency,
-                       bool heal)
+SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Manner manner)
     : bench_(bench),
       roster_(roster),
       geometry_(roster.geometry()),
       slice_(slice),
       offset_(slice * geometry_.slice_width_bytes()),
-      urgency_(urgency),
-      heal_(heal && !bench.ledger.is_read_only()),
+      priority_(manner.priority),
+      urgency_(urgency_of(priority_)),
+      heal_(manner.heals && !bench.ledger.is_read_only()),
+      may_detour_(manner.may_detour),
       cells_(geometry_.slots()) {}
 
 Buffer& SliceImage::buffer(int position) {
@@ -46,18 +50,22 @@ std::vector<const Buffer*> SliceImage::buffers(std::span<const int> positions) {
   return found;
 }
 
+// Healing a block takes its right contents, wanted or not.
+RowsByPosition SliceImage::with_damage(RowsByPosition wanted) const {
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    wanted[position] |= cells_[position].to_heal;
+  }
+  return wanted;
+}
+
 Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
-  // Healing a block takes its right contents, wanted or not.
-  const auto with_damage = [&] {
-    RowsByPosition needed = wanted;
-    for (int position = 0; position < geometry_.slots(); ++position) {
-      needed[position] |= cells_[position].to_heal;
+  RowsByPosition needed = with_damage(wanted);
+  for (bool is_done = false; !is_done;) {
+    for (RowsByPosition reads{}; plan_reads(needed, reads); needed = with_damage(wanted)) {
+      co_await read(reads);
     }
-    return needed;
-  };
-  RowsByPosition needed = with_damage();
-  for (RowsByPosition reads{}; plan_reads(needed, reads); needed = with_damage()) {
-    co_await read(reads);
+    is_done = co_await detour_holds(needed);
+    if (!is_done) stop_detouring();
   }
   co_await decode(needed);
   co_await heal();
@@ -69,7 +77,7 @@ Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
   co_return missing;
 }
 
-int SliceImage::cost(const RowsByPosition& wanted) const {
+int SliceImage::cost(const RowsByPosition& wanted) {
   RowsByPosition reads{};
   plan_reads(wanted, reads);
   int blocks = 0;
@@ -79,25 +87,83 @@ int SliceImage::cost(const RowsByPosition& wanted) const {
   return blocks;
 }
 
-Rows SliceImage::readable(int position) const {
+// The rows that are not in memory, and that its member may have.
+Rows SliceImage::obtainable(int position) const {
   if (roster_.source(slice_, position) == nullptr) return 0;
   return ~(cells_[position].rejected | valid_[position]);
 }
 
-// What is wanted, and in rows where some of that cannot be read, enough more to make k blocks.
-// Returns whether there is anything to read.
-bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) const {
+// Of those, the ones that the detour goes round.
+Rows SliceImage::withheld(int position) const {
+  const Rows rows = detour_.avoided[position] ? ~Rows{0} : cells_[position].passed_over;
+  return rows == 0 ? 0 : rows & obtainable(position);
+}
+
+Rows SliceImage::rows_to_witness(const RowsByPosition& wanted) const {
+  Rows rows = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    if (!detour_.needs_no_witness[position]) rows |= wanted[position] & withheld(position);
+  }
+  return rows & ~witnessed_;
+}
+
+int SliceImage::count_verbatim(Rows row) const {
+  int blocks = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    if ((verbatim(position) & row) != 0) ++blocks;
+  }
+  return blocks;
+}
+
+// Where parity is not in sync, it says nothing about a block.
+void SliceImage::replan(bool always_witness) {
+  if (!may_detour_) return;
+  detour_ = plan_detour(roster_, slice_, always_witness || bench_.findings.has_undecided_rows());
+  if (bench_.regions.is_suspect(slice_)) stop_detouring();
+}
+
+void SliceImage::stop_detouring() {
+  may_detour_ = false;
+  detour_ = {};
+  for (Cell& cell : cells_) cell.passed_over = 0;
+}
+
+// Whether every wanted block can be had, and trusted, without those that are withheld.
+Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
+  Rows missing = 0;
+  Rows detoured = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    missing |= wanted[position] & ~valid_[position];
+    detoured |= withheld(position);
+  }
+  const Rows to_witness = rows_to_witness(wanted);
+  for (Rows rows = missing & detoured; rows != 0;) {
+    const Rows row = row_bit(take_row(rows));
+    const int witnesses = (to_witness & row) != 0 ? 1 : 0;
+    if (count_verbatim(row) < geometry_.data_members + witnesses) co_return false;
+  }
+  if (to_witness == 0) co_return true;
+  const bool agree = co_await adds_up(to_witness);
+  if (agree) witnessed_ |= to_witness;
+  co_return agree;
+}
+
+// What is wanted, and in rows where some of that is not to be read, enough more to make k blocks
+// and any witness. Returns whether there is anything to read.
+bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) {
+  replan(false);
   Rows any = 0;
   Rows to_decode = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
     any |= reads[position] = wanted[position] & readable(position);
     to_decode |= wanted[position] & ~(valid_[position] | reads[position]);
   }
+  const Rows to_witness = to_decode != 0 ? rows_to_witness(wanted) : 0;
   while (to_decode != 0) {
     const Rows row = row_bit(take_row(to_decode));
-    int lacking = geometry_.data_members;
+    int lacking = geometry_.data_members + ((to_witness & row) != 0 ? 1 : 0);
     for (int position = 0; position < geometry_.slots(); ++position) {
-      if (((valid_[position] | reads[position]) & row) != 0) --lacking;
+      if (((verbatim(position) | reads[position]) & row) != 0) --lacking;
     }
     for (int position = 0; position < geometry_.slots() && lacking > 0; ++position) {
       if ((readable(position) & ~reads[position] & row) == 0) continue;
@@ -108,7 +174,8 @@ bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads)
   return any != 0;
 }
 
-bool SliceImage::plan_every_read(Rows rows, RowsByPosition& reads) const {
+bool SliceImage::plan_every_read(Rows rows, RowsByPosition& reads) {
+  replan(true);
   Rows any = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
     any |= reads[position] = rows & readable(position);
@@ -124,28 +191,40 @@ Task<> SliceImage::read(const RowsByPosition& reads) {
   co_await group.join();
 }
 
+// After a read is abandoned, the next plan decides whether to ask that member again.
 Task<> SliceImage::read(int position, Rows rows) {
   Member* source = roster_.source(slice_, position);
   if (source == nullptr) co_return;
-  Member& member = *(cells_[position].source = source);
+  cells_[position].source = source;
   Rows failed = 0;
   while (rows != 0) {
     const Range run = take_run(rows);
-    const Errno error = co_await member.read(buffer(position), offset_, run);
+    const Errno error =
+        co_await source->read(buffer(position), offset_, run, priority_, detour_.patience);
+    if (error == kAbandoned) co_return;
     (error == 0 ? valid_[position] : failed) |= rows_of(run);
   }
-  if (failed == 0) co_return;
-  const bool reads_elsewhere =
-      co_await member.reads_elsewhere(offset_ + bytes_of_row(std::countr_zero(failed)).begin);
+  // The member's health has a note of it, so it is looked into while nobody waits.
+  if (detour_.patience == Patience::brief) cells_[position].passed_over |= std::exchange(failed, 0);
+  if (failed != 0) co_await look_into(position, failed);
+}
+
+Task<> SliceImage::look_into(int position, Rows failed) {
+  Member& member = *cells_[position].source;
+  const uint64_t first = offset_ + bytes_of_row(std::countr_zero(failed)).begin;
+  bool reads_elsewhere = !member.health().is_unreadable();
+  if (reads_elsewhere) reads_elsewhere = co_await member.reads_elsewhere(first);
+  if (member.has_failed()) co_return;
   if (!reads_elsewhere) {
-    has_met_unreadable_member_ = true;
-    if (!member.has_failed()) member.count_read_error();
-    while (failed != 0 && !member.has_failed()) reject(position, take_row(failed), true, false);
+    outage_ = std::min(outage_.value_or(Duration::max()), member.health().unreadable_for());
+    member.count_read_error();
+    while (failed != 0) reject(position, take_row(failed), true, false);
   }
-  // Try those again block by block, so that a bad sector costs one row.
+  // Block by block, so that a bad sector costs one row.
   while (failed != 0) {
     const int row = take_row(failed);
-    const Errno error = co_await member.read(buffer(position), offset_, bytes_of_row(row));
+    const Errno error =
+        co_await member.read(buffer(position), offset_, bytes_of_row(row), priority_);
     if (error == 0) {
       valid_[position] |= row_bit(row);
     } else if (!member.has_failed()) {
@@ -187,23 +266,54 @@ Task<> SliceImage::decode(const RowsByPosition& wanted) {
 
 // These writes need no log: they put back what the rest of the row already implies.
 Task<> SliceImage::heal() {
-  std::vector<MemberWrite> writes;
+  TaskGroup group;
   for (int position = 0; position < geometry_.slots(); ++position) {
     Cell& cell = cells_[position];
-    Rows rows = cell.to_heal & valid_[position];
+    const Rows rows = cell.to_heal & valid_[position];
     cell.to_heal &= ~rows;
-    damage_.healed_blocks += std::popcount(rows & cell.damaged);
-    while (rows != 0) writes.push_back({cell.source, &cell.buffer, offset_, take_run(rows)});
+    if (rows != 0) group.spawn(heal(cell, rows));
   }
-  if (!writes.empty()) co_await write_in_place(writes);
+  co_await group.join();
+}
+
+// Where parity is not in sync, the rest of the row does not stand in for a block. So there the
+// write must succeed, or its member fail.
+Task<> SliceImage::heal(Cell& cell, Rows rows) {
+  const bool is_suspect = bench_.regions.is_suspect(slice_);
+  while (rows != 0) {
+    const Range run = take_run(rows);
+    const Rows damaged = rows_of(run) & cell.damaged;
+    if (is_suspect || damaged != rows_of(run)) {
+      co_await cell.source->write(cell.buffer, offset_, run, priority_);
+    }
+    if (damaged == 0) continue;
+    const bool is_healed = co_await cell.source->rewrite(cell.buffer, offset_, run);
+    if (!is_healed) continue;
+    damage_.healed_blocks += std::popcount(damaged);
+    cell.source->health().count_bad_sectors(std::popcount(damaged & cell.bad_sectors));
+  }
 }
 
 Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
-  // More than once if a member that is being replaced goes meanwhile: every witness counts.
-  for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
+  bool is_sound = false;
+  for (bool is_done = false; !is_done;) {
+    // More than once if a member that is being replaced goes meanwhile: every witness counts.
+    for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
+    is_sound = co_await adds_up(rows);
+
+    Rows detoured = 0;
+    for (int position = 0; position < geometry_.slots(); ++position) detoured |= withheld(position);
+    Rows witnessed = 0;
+    for (Rows rest = is_sound ? rows & detoured : 0; rest != 0;) {
+      const Rows row = row_bit(take_row(rest));
+      if (count_verbatim(row) > geometry_.data_members) witnessed |= row;
+    }
+    witnessed_ = witnessed;
+    is_done = witnessed == (rows & detoured);
+    if (!is_done || !is_sound) stop_detouring();
+  }
 
   Rows undecided = 0;
-  const bool is_sound = co_await adds_up(rows);
   if (!is_sound) undecided = co_await judge_all(rows, trust_data);
   const RowsByPosition nothing_more{};
   co_await load(nothing_more);
@@ -270,7 +380,7 @@ Task<bool> SliceImage::judge(int row, const std::vector<Buffer>& syndromes, bool
       if (!is_zero(blocks[i])) reject(present[k + i], row, is_damage, true);
     }
   };
-  if (bench_.ledger.regions().is_suspect(slice_)) {
+  if (bench_.regions.is_suspect(slice_)) {
     reject_parities(false);
     co_return true;
   }

@@ -4,9 +4,11 @@
 // all say which blocks they want, and get them from the members or else from the parities.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "member/roster.h"
+#include "stripe/detour.h"
 #include "stripe/rows.h"
 #include "stripe/workbench.h"
 
@@ -20,10 +22,16 @@ class SliceImage {
     uint64_t healed_blocks = 0;
   };
 
-  // The caller holds most_scratch_buffers(). With `heal`, damaged blocks are rewritten.
-  SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Urgency urgency, bool heal);
+  struct Manner {
+    Priority priority = Priority::urgent;
+    bool heals = true;       // Damaged blocks are rewritten.
+    bool may_detour = true;  // Sick members are passed over where the others will do.
+  };
 
-  // Reads `rows` from every member and checks them against each other; this must come first.
+  // The caller holds most_scratch_buffers().
+  SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Manner manner);
+
+  // Reads `rows` from the members and checks them against each other; this must come first.
   // Blocks found wrong are put right. In a suspect region those are always parities. Returns the
   // rows that are wrong, but not in a way that can be decided. With `trust_data`, such a row is
   // decided against its parities, provided that all its data can be read.
@@ -33,7 +41,7 @@ class SliceImage {
   Task<Rows> load(const RowsByPosition& wanted);
 
   // The number of blocks that load() would read if no read failed.
-  int cost(const RowsByPosition& wanted) const;
+  int cost(const RowsByPosition& wanted);
 
   // The rows of a position that are in memory.
   Rows valid(int position) const { return valid_[position]; }
@@ -41,8 +49,8 @@ class SliceImage {
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
   // The rows that its member failed to read, though it read others.
   Rows bad_sectors(int position) const { return cells_[position].bad_sectors; }
-  // Whether some member could read nothing at all.
-  bool has_met_unreadable_member() const { return has_met_unreadable_member_; }
+  // If some members could read nothing at all, for how long the last of them has been so.
+  std::optional<Duration> outage() const { return outage_; }
   int slots() const { return geometry_.slots(); }
   Buffer& buffer(int position);
   const Damage& damage() const { return damage_; }
@@ -55,16 +63,27 @@ class SliceImage {
     Rows to_heal = 0;
     Rows damaged = 0;  // Rejected through its member's fault.
     Rows bad_sectors = 0;
+    Rows passed_over = 0;  // A read failed here, and was not looked into.
   };
 
   std::vector<const Buffer*> buffers(std::span<const int> positions);
-  Rows readable(int position) const;
-  bool plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) const;
-  bool plan_every_read(Rows rows, RowsByPosition& reads) const;
+  RowsByPosition with_damage(RowsByPosition wanted) const;
+  Rows obtainable(int position) const;
+  Rows withheld(int position) const;
+  Rows readable(int position) const { return obtainable(position) & ~withheld(position); }
+  Rows rows_to_witness(const RowsByPosition& wanted) const;
+  int count_verbatim(Rows row) const;
+  void replan(bool always_witness);
+  void stop_detouring();
+  Task<bool> detour_holds(const RowsByPosition& wanted);
+  bool plan_reads(const RowsByPosition& wanted, RowsByPosition& reads);
+  bool plan_every_read(Rows rows, RowsByPosition& reads);
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
+  Task<> look_into(int position, Rows failed);
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
+  Task<> heal(Cell& cell, Rows rows);
   std::vector<Coding> list_checks(Rows rows);
   Task<bool> adds_up(Rows rows);
   Task<Rows> judge_all(Rows rows, bool trust_data);
@@ -76,13 +95,17 @@ class SliceImage {
   const Geometry& geometry_;
   const uint64_t slice_;
   const uint64_t offset_;  // In each member's data.
+  const Priority priority_;
   const Urgency urgency_;
   const bool heal_;
+  bool may_detour_;
+  Detour detour_;
   std::vector<Cell> cells_;
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
+  Rows witnessed_ = 0;  // More than k blocks were read there, and they agree.
   Damage damage_;
-  bool has_met_unreadable_member_ = false;
+  std::optional<Duration> outage_;
 };
 
 }  // namespace gfraid

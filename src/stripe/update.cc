@@ -29,32 +29,31 @@ class Updater {
   Task<Errno> run() {
     const bool may_skip_log = update_.is_whole_stripe && !bench_.log_everything &&
                               bench_.history[slice_].logged_lap < bench_.journal.lap() &&
-                              bench_.ledger.roster()->is_whole();
-    DirtyMap::Visit visit(bench_.ledger.regions(), {slice_, slice_ + 1});
+                              bench_.members.roster()->is_whole();
+    DirtyMap::Visit visit(bench_.regions, {slice_, slice_ + 1});
     Errno error = 0;
     if (!visit.mark(may_skip_log)) error = co_await bench_.ledger.commit();
     if (error != 0) co_return error;
 
     // Only now, so that a member which joins later finds the region marked, and catches up on it.
-    roster_ = bench_.ledger.roster();
+    roster_ = bench_.members.roster();
     error = co_await prepare();
     if (error != 0) co_return error;
 
     std::vector<MemberWrite> writes = list_writes();
     if (may_skip_log && roster_->is_whole()) {
-      co_await write_in_place(writes);
+      co_await write_in_place(writes, update_.priority);
       bench_.history[slice_].unlogged_ticket = bench_.flusher.ticket();
     } else {
       error = co_await write_through_log(writes);
     }
-    if (error != 0 || !bench_.ledger.lost().any()) co_return error;
+    if (error != 0 || !bench_.lost.any()) co_return error;
     const std::vector<Range> written = new_bytes();
-    co_return co_await forget_loss(bench_.ledger, bench_.flusher, written);
+    co_return co_await forget_loss(bench_.lost, bench_.ledger, bench_.flusher, written);
   }
 
  private:
   const Geometry& geometry() const { return roster_->geometry(); }
-  Urgency urgency() const { return update_.urgent ? Urgency::urgent : Urgency::bulk; }
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
   Task<Errno> prepare() {
@@ -76,7 +75,7 @@ class Updater {
     parities_.resize(parity_positions_.size());
     for (Buffer& parity : parities_) parity = bench_.pool.take();
     const std::vector<Coding> codings = list_codings();
-    co_await bench_.coder.run(codings, urgency());
+    co_await bench_.coder.run(codings, urgency_of(update_.priority));
     // Most of an update's life is spent waiting for the log, so leave the buffers to others.
     if (to_write_ == changed_) {
       old_.reset();
@@ -95,12 +94,11 @@ class Updater {
       to_reconstruct[position] = rows_ & ~replaced_[position];
     }
 
-    old_.emplace(bench_, *roster_, slice_, urgency(), true);
+    old_.emplace(bench_, *roster_, slice_, SliceImage::Manner{update_.priority});
     Rows undecided = 0;
     if (bench_.verify) undecided = co_await old_->check(rows_);
     // Adding a difference keeps a mismatch: bad if a crash left it, good if it is evidence.
-    const bool may_modify =
-        !bench_.ledger.regions().is_suspect(slice_) && update_.rows_to_salvage == 0;
+    const bool may_modify = !bench_.regions.is_suspect(slice_) && update_.rows_to_salvage == 0;
     modifies_ =
         may_modify && (undecided != 0 || old_->cost(to_modify) < old_->cost(to_reconstruct));
     Rows missing = co_await old_->load(modifies_ ? to_modify : to_reconstruct);
@@ -132,7 +130,7 @@ class Updater {
         lost.push_back({base + run.begin, base + run.end});
       }
     }
-    co_return co_await record_loss(bench_.ledger, lost);
+    co_return co_await record_loss(bench_, lost);
   }
 
   void complete_partial_blocks() {
@@ -205,7 +203,7 @@ class Updater {
   Task<Errno> write_through_log(std::span<MemberWrite> writes) {
     // The logged parity relies on the blocks around the change, which no log may hold.
     Errno error = co_await bench_.flusher.flush(bench_.history[slice_].unlogged_ticket);
-    if (error == 0) error = co_await bench_.journal.apply(writes, update_.urgent);
+    if (error == 0) error = co_await bench_.journal.apply(writes, update_.priority);
     bench_.history[slice_].logged_lap = bench_.journal.lap();
     co_return error;
   }
@@ -243,7 +241,7 @@ class Updater {
 }  // namespace
 
 Task<Errno> update_slice(Workbench& bench, SliceUpdate& update, ReadRetries& retries) {
-  if (bench.ledger.has_halted()) co_return EIO;
+  if (bench.members.has_halted()) co_return EIO;
   Updater updater(bench, update, retries);
   co_return co_await updater.run();
 }

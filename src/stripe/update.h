@@ -19,7 +19,7 @@ struct SliceUpdate {
   uint64_t slice = 0;
   std::vector<Change> changes;   // One for each data position.
   bool is_whole_stripe = false;  // Clients have newly written all of the slice's stripe.
-  bool urgent = false;
+  Priority priority = Priority::write_back;
   // Rows to write anew on every member, at the price of any block that cannot be reconstructed.
   Rows rows_to_salvage = 0;
 };

@@ -6,8 +6,7 @@
 
 #include "journal/journal.h"
 #include "memory/buffer_pool.h"
-#include "metadata/flusher.h"
-#include "metadata/ledger.h"
+#include "metadata/metadata.h"
 #include "runtime/semaphore.h"
 #include "stripe/coder.h"
 #include "stripe/findings.h"
@@ -42,6 +41,10 @@ class SliceHistory {
 // an operation on it runs.
 struct Workbench {
   // The array's:
+  Host& host;
+  MemberSet& members;
+  DirtyMap& regions;
+  LostBytes& lost;
   Ledger& ledger;
   Flusher& flusher;
   Journal& journal;
@@ -56,7 +59,13 @@ struct Workbench {
   SliceHistory history;
   // An operation takes all that it may need at once, so none waits while holding some.
   Semaphore scratch;
+  // For clients' reads, when work that waits for a hung member holds all the rest.
+  Semaphore read_reserve;
 };
+
+inline Urgency urgency_of(Priority priority) {
+  return priority == Priority::urgent ? Urgency::urgent : Urgency::bulk;
+}
 
 // A buffer for each position, and one more for each parity.
 inline size_t most_scratch_buffers(const Geometry& geometry) {

@@ -34,8 +34,9 @@ auto settings_of(const Config& c) {
   const ArrayOptions& array = c.engine.array;
   return std::tuple(c.engine.backend, c.engine.gpu, c.engine.cache_bytes, c.engine.shards,
                     array.consistency, array.verify, array.timing.io_deadline,
-                    array.task_bytes_per_second, c.frontend, c.block_driver, c.nbd_tcp_address,
-                    c.wait_for_members, c.alert_program, c.saved_blocks_directory, c.log_level);
+                    array.timing.stall_timeout, array.task_bytes_per_second, c.frontend,
+                    c.block_driver, c.nbd_tcp_address, c.wait_for_members, c.alert_program,
+                    c.saved_blocks_directory, c.log_level);
 }
 
 TEST(Text, SizesAreTakenAsPeopleTypeThem) {
@@ -93,6 +94,7 @@ TEST(Config, EveryKeyIsRead) {
     consistency = "strict"
     verify = true
     io_deadline_seconds = 7
+    stall_timeout_seconds = 90
     task_rate_limit = "50M/s"
     frontend = "both"
     block_driver = "nbd"
@@ -103,8 +105,8 @@ TEST(Config, EveryKeyIsRead) {
     log_level = "debug")");
   EXPECT_TRUE(settings_of(config) ==
               std::tuple(Backend::gpu, "2", 1536 * kMiB, size_t{3}, Consistency::strict, true, 7s,
-                         50 * kMiB, FrontendChoice::both, BlockDriver::nbd, "127.0.0.1:10809", 0s,
-                         "/etc/gfraid/alert me", "/srv/saved", log::Level::debug));
+                         90s, 50 * kMiB, FrontendChoice::both, BlockDriver::nbd, "127.0.0.1:10809",
+                         0s, "/etc/gfraid/alert me", "/srv/saved", log::Level::debug));
 }
 
 TEST(Config, MistakesAreNamedWithFileLineAndCause) {

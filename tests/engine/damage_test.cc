@@ -130,7 +130,7 @@ TEST(BadSector, IsReconstructedAndRewritten) {
 void rebuild(FilledArray& array, int slot) {
   array.world.run(array.rig.array->fail(array.member(slot).uuid, false));
   array.unplug(slot);
-  array.world.run(array.rig.array->add(array.plug_new_disk()));
+  array.world.run(array.rig.add(array.plug_new_disk()));
   array.wait_for_tasks();
   EXPECT_EQ(array.status().state, ArrayState::healthy);
 }

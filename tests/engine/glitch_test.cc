@@ -37,7 +37,7 @@ TEST(Glitch, ARebuildWaitsAndGivesUpNothing) {
     FilledArray array;
     array.rig.array->pause_tasks(true);
     array.world.run(array.rig.array->fail(array.member(5).uuid, false));
-    array.world.run(array.rig.array->add(array.plug_new_disk()));
+    array.world.run(array.rig.add(array.plug_new_disk()));
     glitch(array, {0, 1}, length);
     array.rig.array->pause_tasks(false);
     array.wait_for_tasks();
@@ -62,7 +62,7 @@ TEST(BadSectors, ARebuildGoesPastThemButRecordsNoProgressThere) {
   array.disk_of(6, 2).make_unreadable(array.disk_offset(6));
   const int slot = array.rig.geometry.slot_of(6, 0);
   array.world.run(array.rig.array->fail(array.member(slot).uuid, false));
-  array.world.run(array.rig.array->add(array.plug_new_disk()));
+  array.world.run(array.rig.add(array.plug_new_disk()));
   array.wait(array.rig.options.timing.loss_wait() / 2);
 
   EXPECT_TRUE(array.status().lost_bytes.empty());

@@ -106,7 +106,7 @@ TEST(MdRoles, ARebuildThatMdLeftUnfinishedIsFollowedOnlyOnce) {
   FilledArray array;
   array.world.run(array.rig.array->fail(array.member(1).uuid, false));
   array.rig.array->pause_tasks(true);
-  array.world.run(array.rig.array->add(array.plug_new_disk()));
+  array.world.run(array.rig.add(array.plug_new_disk()));
   array.stop();
   array.unplug(1);
   Block block = spare_superblock(array);

@@ -31,7 +31,7 @@ TEST(Start, LeavesOutAnOldCopyOfAMember) {
   EXPECT_EQ(array.read_all(), 0);
 
   // The map no longer covers what it missed.
-  array.world.run(array.rig.array->add(array.world.run(Rig::examine(clone))));
+  array.world.run(array.rig.add(array.world.run(Rig::examine(clone))));
   EXPECT_EQ(array.status().task->kind, TaskStatus::Kind::rebuild);
   array.wait_for_tasks();
   EXPECT_EQ(array.read_all(), 0);
@@ -79,7 +79,7 @@ TEST(Add, RebuildsWholeAMemberThatHasBeenInAnMdArraySince) {
   SimDisk& disk = *array.disks[1];
   disk.poke(kMdSuperblockOffset, other.disks[0]->peek(kMdSuperblockOffset));
   disk.fill_with_garbage(array.disk_offset(0), disk.info().size_bytes);
-  array.world.run(array.rig.array->add(array.world.run(Rig::examine(disk))));
+  array.world.run(array.rig.add(array.world.run(Rig::examine(disk))));
   array.wait_for_tasks();
   EXPECT_EQ(array.read_all(), 0);
 }
@@ -132,7 +132,7 @@ TEST(Start, NoticesHalvesThoughADiskWasMovedBetweenThem) {
   array.rig.disks = {disks[3], disks[4]};
   array.start();
   array.plug(*disks[2]);
-  array.world.run(array.rig.array->add(array.world.run(Rig::examine(*disks[2]))));
+  array.world.run(array.rig.add(array.world.run(Rig::examine(*disks[2]))));
   array.wait_for_tasks();
   array.world.run(array.rig.array->fail(array.member(3).uuid, false));
   array.stop();
@@ -196,7 +196,7 @@ TEST(Failure, StaysOnRecordAfterRemovalAndARestart) {
 
 TEST(Spare, TakesOverByItself) {
   FilledArray array;
-  array.world.run(array.rig.array->add(array.plug_new_disk()));
+  array.world.run(array.rig.add(array.plug_new_disk()));
   array.restart();
   array.disks[4]->set_fault(Fault::vanished);
   array.wait(10s);

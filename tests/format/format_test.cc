@@ -66,6 +66,7 @@ Label sample_label() {
                            2 * kMiB,
                            15,
                            {16, 17, 18},
+                           true,
                            {FailureCause::write_error, ENOSPC, 19},
                            2,
                            {20, 21}});

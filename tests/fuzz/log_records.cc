@@ -102,8 +102,8 @@ class LogWriter {
 std::optional<Contents> replay(Shelf shelf, bool force, bool in_memory) {
   static BufferPool pool(kDataBytes, 1);
   Contents contents;
-  const auto read_members = [&](const Ledger& ledger) {
-    const std::shared_ptr<const Roster> roster = ledger.roster();
+  const auto read_members = [&](const Metadata& metadata) {
+    const std::shared_ptr<const Roster> roster = metadata.members.roster();
     for (const auto& member : roster->members()) {
       Buffer buffer = pool.take();
       GFRAID_CHECK(shelf.world.run(member->read(buffer, 0, {0, kDataBytes})) == 0);

@@ -37,12 +37,11 @@ void check_same_shape(const MdSuperblock& md, const Geometry& geometry) {
                md.member_data_bytes() == geometry.member_data_bytes);
 }
 
-Task<std::unique_ptr<Ledger>> recovered(const Assembly& assembly, Host& host, bool read_only) {
-  auto ledger = std::make_unique<Ledger>(assembly, host, kDefaultIoDeadline, read_only);
-  Flusher flusher(*ledger);
-  const Errno error = co_await recover(*ledger, flusher, assembly.force);
+Task<std::unique_ptr<Metadata>> recovered(const Assembly& assembly, Host& host, bool read_only) {
+  auto metadata = std::make_unique<Metadata>(assembly, host, read_only);
+  const Errno error = co_await recover(*metadata, assembly.force);
   GFRAID_CHECK(error == 0);
-  co_return ledger;
+  co_return metadata;
 }
 
 }  // namespace
@@ -151,12 +150,12 @@ std::vector<Examined> Shelf::examine() {
 }
 
 bool Shelf::start(const Assembly& assembly, bool read_only,
-                  const std::function<void(const Ledger&)>& inspect) {
+                  const std::function<void(const Metadata&)>& inspect) {
   check_seats(assembly);
-  std::unique_ptr<Ledger> ledger;
+  std::unique_ptr<Metadata> metadata;
   try {
     assembly.require_enough_members();
-    ledger = world.run(recovered(assembly, *this, read_only));
+    metadata = world.run(recovered(assembly, *this, read_only));
   } catch (const Error&) {
     return false;
   }
@@ -164,16 +163,16 @@ bool Shelf::start(const Assembly& assembly, bool read_only,
     const bool is_seated = std::ranges::count(assembly.seats, disk, &Assembly::Seat::disk) > 0;
     GFRAID_CHECK(disk->changed.empty() || (is_seated && !read_only));
   }
-  if (!read_only) check_what_was_written(*ledger);
-  if (inspect) inspect(*ledger);
+  if (!read_only) check_what_was_written(*metadata);
+  if (inspect) inspect(*metadata);
   return true;
 }
 
 // Whatever gfraid agrees to run, it must be able to run again.
-void Shelf::check_what_was_written(const Ledger& ledger) {
-  const Label& label = ledger.committed();
+void Shelf::check_what_was_written(const Metadata& metadata) {
+  const Label& label = metadata.ledger.committed();
   const std::vector<Examined> devices = examine();
-  const std::shared_ptr<const Roster> roster = ledger.roster();
+  const std::shared_ptr<const Roster> roster = metadata.members.roster();
   for (const auto& member : roster->members()) {
     const Examined& device = *std::ranges::find(devices, member->disk(), &Examined::disk);
     GFRAID_CHECK(device.copy && device.intact_copies == 2);

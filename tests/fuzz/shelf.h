@@ -9,7 +9,7 @@
 
 #include "assembly/examine.h"
 #include "fuzz/input.h"
-#include "metadata/ledger.h"
+#include "metadata/metadata.h"
 #include "sim/world.h"
 
 namespace gfraid::fuzz {
@@ -51,7 +51,7 @@ class Shelf final : public Host {
   // Replays the log as a start does, and checks what that wrote. Then calls `inspect`. False if the
   // start is refused.
   bool start(const Assembly& assembly, bool read_only,
-             const std::function<void(const Ledger&)>& inspect = {});
+             const std::function<void(const Metadata&)>& inspect = {});
 
   sim::World world{1};
   std::vector<std::shared_ptr<MemoryDisk>> disks;
@@ -60,7 +60,7 @@ class Shelf final : public Host {
   Shelf(int data_members, int parity_members, bool rotating);
   static const Shelf& sample(size_t index);
   void add(MemoryDisk disk);
-  void check_what_was_written(const Ledger& ledger);
+  void check_what_was_written(const Metadata& metadata);
 
   uint64_t random() override { return world.dice.next(); }
   int64_t unix_time() override { return 1'800'000'000; }

@@ -1,10 +1,9 @@
-#include "member/disk_io.h"
-
 #include <gtest/gtest.h>
 
 #include <deque>
 
 #include "base/units.h"
+#include "member/disk_queue.h"
 #include "runtime/reactor.h"
 #include "runtime/signal.h"
 

@@ -8,7 +8,7 @@
 
 #include "base/check.h"
 #include "base/units.h"
-#include "member/disk_io.h"
+#include "member/disk_queue.h"
 #include "runtime/reactor.h"
 #include "runtime/signal.h"
 

@@ -55,7 +55,7 @@ class Meddler {
     Examined device = co_await Rig::examine(disk);
     if (stage_.has_crashed) co_return;
     stage_.count("adds");
-    co_await array_.add(std::move(device));
+    co_await rig_.add(std::move(device));
   }
 
  private:

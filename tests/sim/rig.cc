@@ -104,6 +104,12 @@ void Rig::crash(bool loses_power) {
   }
 }
 
+Task<> Rig::add(Examined device) const {
+  std::vector<Examined> devices;
+  devices.push_back(std::move(device));
+  co_await array->add(std::move(devices));
+}
+
 Task<> Rig::wait_for_tasks() const {
   while (array->status().task) co_await sleep_for(kTick / 4);
 }

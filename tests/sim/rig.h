@@ -79,6 +79,7 @@ class Rig {
   Task<Errno> stop();
   // The engine lives on, cut off from the disks, until it is stopped.
   void crash(bool loses_power);
+  Task<> add(Examined device) const;
   Task<> wait_for_tasks() const;
 
   Task<Errno> write(uint64_t offset, std::span<const std::byte> bytes, bool fua = false) const;

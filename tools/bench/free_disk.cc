@@ -51,18 +51,18 @@ void FreeDisk::zero(Range range) {
   }
 }
 
-// The engine's requests lie within one chunk, one label or the log.
+// Each part of the engine's requests lies within one chunk, one label or the log.
 void FreeDisk::transfer(const DiskRequest& request) {
   const bool reads = request.operation == DiskRequest::Operation::read;
-  std::byte* kept = find(request.offset);
+  uint64_t offset = request.offset;
   for (const iovec& part : request.parts) {
     auto* memory = static_cast<std::byte*>(part.iov_base);
-    if (kept != nullptr) {
+    if (std::byte* kept = find(offset)) {
       std::memcpy(reads ? memory : kept, reads ? kept : memory, part.iov_len);
-      kept += part.iov_len;
     } else if (reads && !looks_blank({memory, part.iov_len})) {
       std::memset(memory, 0, part.iov_len);
     }
+    offset += part.iov_len;
   }
 }
 

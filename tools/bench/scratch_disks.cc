@@ -10,7 +10,7 @@
 #include "devices/claim.h"
 #include "format/wire.h"
 #include "free_disk.h"
-#include "member/disk_io.h"
+#include "member/disk_queue.h"
 #include "member/file_disk.h"
 #include "runtime/reactor.h"
 

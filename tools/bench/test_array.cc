@@ -79,13 +79,15 @@ void TestArray::degrade() { lose_members(0); }
 
 Rate TestArray::rebuild() {
   Reactor reactor;
-  engine_->call(&Array::pause_tasks, true);
+  std::vector<Examined> devices;
   for (int slot = 0; slot < geometry_.parity_members; ++slot) {
     const std::shared_ptr<Disk>& disk = disks_.all()[slot];
     // So that a rebuild which wrote nothing would show.
     require(reactor.run(flip_block(disk, plan_.label.members[slot].data_offset)), "a write");
-    engine_->call(&Array::add, Examined{lend(disk)});
+    devices.push_back({lend(disk)});
   }
+  engine_->call(&Array::pause_tasks, true);
+  engine_->call(&Array::add, std::move(devices));
   const Stopwatch stopwatch;
   engine_->call(&Array::pause_tasks, false);
   const Rate rate = await_task(stopwatch);

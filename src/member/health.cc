@@ -1,0 +1,106 @@
+#include "member/health.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace gfraid {
+namespace {
+
+using namespace std::chrono_literals;
+
+// In blocks. The count is halved every day, so that a disk's age alone does not add up to it.
+constexpr int kMostBadSectors = 64;
+constexpr int kTicksPerDay = 24 * 60 * 60;
+// Those beyond it are found again by the next read, or by a scrub.
+constexpr size_t kMostFailedReads = 1024;
+
+constexpr uint64_t kReadsPerPace = 8;
+constexpr int kTicksThatAPaceLasts = 8;
+constexpr int kPacesForAVerdict = 2;
+// Times the peers' service time. The gap keeps a verdict from flapping.
+constexpr int kBecomesSlowAt = 3;
+constexpr int kStaysSlowAt = 2;
+// Decoding would hardly be quicker than this.
+constexpr Duration kNeverSlow = 1ms;
+// Times the peers' latency. So load on the whole array makes readers more patient, not less.
+constexpr int kPatienceFactor = 10;
+
+}  // namespace
+
+Readiness Health::readiness() const {
+  if (is_unreadable_ || is_silent()) return Readiness::unable;
+  return is_slow_ || is_worn_ || is_late() ? Readiness::reluctant : Readiness::ready;
+}
+
+void Health::count_bad_sectors(int blocks) {
+  if ((bad_sectors_ += blocks) >= kMostBadSectors) mark_worn();
+}
+
+void Health::note_failed_read(Range bytes) {
+  const std::lock_guard lock(failed_reads_mutex_);
+  if (failed_reads_.range_count() < kMostFailedReads) failed_reads_.insert(bytes);
+}
+
+std::vector<Range> Health::take_failed_reads() {
+  const std::lock_guard lock(failed_reads_mutex_);
+  return std::exchange(failed_reads_, {}).ranges();
+}
+
+void Health::look(const DiskCounts& counts) {
+  const DiskCounts before = std::exchange(at_last_look_, counts);
+  const bool has_succeeded = counts.successes() > before.successes();
+  const bool has_failed = counts.failures > before.failures;
+  const bool keeps_us_waiting = counts.longest_wait > 0s && !has_succeeded && !has_failed;
+  if (counts.reads > before.reads && !has_failed) is_unreadable_ = false;
+
+  looks_since_success_ = has_succeeded ? 0 : looks_since_success_ + 1;
+  silent_looks_ = keeps_us_waiting ? silent_looks_ + 1 : 0;
+  unreadable_looks_ = is_unreadable_ ? unreadable_looks_ + 1 : 0;
+  if (++looks_ % (kTicksPerDay * timing_.tick / timing_.look()) == 0) {
+    bad_sectors_ -= bad_sectors_ / 2;
+  }
+  measure_pace(counts);
+}
+
+// A disk that is never idle spends the time between two answers on each. Any other has hardly a
+// queue, so its latency is its service time.
+void Health::measure_pace(const DiskCounts& counts) {
+  const uint64_t reads = counts.reads - at_last_pace_.reads;
+  if (reads < kReadsPerPace) return;
+  const DiskCounts before = std::exchange(at_last_pace_, counts);
+  const Duration elapsed = (looks_ - std::exchange(pace_look_, looks_)) * timing_.look();
+  const Duration latency = (counts.read_time - before.read_time) / reads;
+  const Duration between_answers = elapsed / (counts.successes() - before.successes());
+  pace_ = {latency, std::min(latency, between_answers)};
+}
+
+std::optional<Pace> Health::pace() const {
+  const Duration age = (looks_ - pace_look_) * timing_.look();
+  return age <= kTicksThatAPaceLasts * timing_.tick ? pace_ : std::nullopt;
+}
+
+void Health::compare_with(const Pace& peers) {
+  patience_ = std::max(timing_.tick / 4, kPatienceFactor * peers.latency);
+  if (!pace_ || pace_look_ != looks_) return;
+  const int factor = is_slow_ ? kStaysSlowAt : kBecomesSlowAt;
+  const bool seems_slow = pace_->service_time > std::max(kNeverSlow, factor * peers.service_time);
+  contrary_paces_ = seems_slow == is_slow_ ? 0 : contrary_paces_ + 1;
+  if (contrary_paces_ < kPacesForAVerdict) return;
+  contrary_paces_ = 0;
+  is_slow_ = seems_slow;
+}
+
+void Health::clear() {
+  is_slow_ = is_unreadable_ = is_worn_ = false;
+  unreadable_looks_ = 0;
+  bad_sectors_ = contrary_paces_ = 0;
+}
+
+Condition Health::condition() const {
+  if (is_worn_ || unreadable_for() >= timing_.tick) return Condition::failing;
+  return is_slow_ || is_hung() ? Condition::slow : Condition::good;
+}
+
+bool Health::can_be_relied_on() const { return condition() != Condition::failing && !is_hung(); }
+
+}  // namespace gfraid

@@ -1,0 +1,77 @@
+#include "metadata/member_set.h"
+
+#include <mutex>
+
+#include "base/check.h"
+
+namespace gfraid {
+
+MemberSet::MemberSet(const Assembly& assembly, Host& host, const Timing& timing,
+                     WhenOverdue when_overdue)
+    : host_(host),
+      array_name_(assembly.label.name),
+      commons_{timing, when_overdue, assembly.label.geometry.member_data_bytes} {
+  for (const MemberRecord& record : assembly.label.members) {
+    const Assembly::Seat* seat = assembly.seat_of(record.uuid);
+    if (seat != nullptr && (record.is_live() || record.state == MemberState::spare)) {
+      attach(record, *seat);
+    }
+  }
+  publish(assembly.label.geometry);
+}
+
+std::shared_ptr<const Roster> MemberSet::roster() const {
+  const std::lock_guard lock(roster_mutex_);
+  return roster_;
+}
+
+void MemberSet::halt(const std::string& reason) {
+  if (!halted_.exchange(true)) host_.announce({Event::Kind::array_failed, reason});
+}
+
+std::vector<std::shared_ptr<Member>> MemberSet::all() const {
+  std::vector<std::shared_ptr<Member>> members;
+  members.reserve(in_service_.size() + spares_.size());
+  for (const Entry& entry : in_service_) members.push_back(entry.member);
+  for (const Entry& entry : spares_) members.push_back(entry.member);
+  return members;
+}
+
+std::shared_ptr<Member> MemberSet::find(const Uuid& uuid) const {
+  for (const std::vector<Entry>* entries : {&in_service_, &spares_}) {
+    for (const Entry& entry : *entries) {
+      if (entry.member->uuid() == uuid) return entry.member;
+    }
+  }
+  return nullptr;
+}
+
+void MemberSet::attach(const MemberRecord& record, const Assembly::Seat& seat) {
+  GFRAID_CHECK(find(record.uuid) == nullptr);
+  (record.is_live() ? in_service_ : spares_)
+      .push_back({std::make_shared<Member>(record, seat.disk, commons_), seat.next_label_copy});
+}
+
+void MemberSet::detach(const Uuid& uuid) {
+  const auto is_it = [uuid](const Entry& entry) { return entry.member->uuid() == uuid; };
+  std::erase_if(in_service_, is_it);
+  std::erase_if(spares_, is_it);
+}
+
+void MemberSet::follow(const Label& label) {
+  for (const Entry& entry : in_service_) {
+    const MemberRecord* record = label.find(entry.member->uuid());
+    if (record != nullptr && record->is_live()) entry.member->follow(*record);
+  }
+}
+
+void MemberSet::publish(const Geometry& geometry) {
+  std::vector<std::shared_ptr<Member>> members;
+  members.reserve(in_service_.size());
+  for (const Entry& entry : in_service_) members.push_back(entry.member);
+  auto roster = std::make_shared<const Roster>(geometry, std::move(members));
+  const std::lock_guard lock(roster_mutex_);
+  roster_.swap(roster);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,69 @@
+// Every device that a running array has open, and whether the array has *halted*: stopped writing
+// for good, because it has too few of them. The ledger tells it what the label says of each.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/brief_mutex.h"
+#include "member/roster.h"
+#include "metadata/assembly.h"
+#include "metadata/host.h"
+
+namespace gfraid {
+
+class MemberSet {
+ public:
+  struct Entry {
+    std::shared_ptr<Member> member;
+    int next_label_copy = 0;
+
+    Assembly::Seat seat() const { return {member->uuid(), member->disk(), next_label_copy}; }
+  };
+
+  MemberSet(const Assembly& assembly, Host& host, const Timing& timing, WhenOverdue when_overdue);
+
+  // From any executor:
+
+  const std::string& array_name() const { return array_name_; }
+  const Timing& timing() const { return commons_.timing; }
+  std::shared_ptr<const Roster> roster() const;
+  uint64_t bytes_written() const { return commons_.bytes_written; }
+  // Whether some member has failed, and the label does not say so yet.
+  bool has_unsettled_failures() const { return commons_.unsettled_failures > 0; }
+  bool has_halted() const { return halted_; }
+  // Refuses all further commits, and so all further writes.
+  void halt(const std::string& reason);
+
+  // At home:
+
+  // Those that get the label. One that is joining is here before it is in the roster.
+  std::vector<Entry>& in_service() { return in_service_; }
+  const std::vector<Entry>& spares() const { return spares_; }
+  // Those in service, then the spares.
+  std::vector<std::shared_ptr<Member>> all() const;
+  // Null if its device is not open.
+  std::shared_ptr<Member> find(const Uuid& uuid) const;
+
+  void attach(const MemberRecord& record, const Assembly::Seat& seat);
+  void detach(const Uuid& uuid);
+  // `label` is durable.
+  void follow(const Label& label);
+  // Makes the roster show those in service.
+  void publish(const Geometry& geometry);
+
+ private:
+  Host& host_;
+  const std::string array_name_;
+  MemberCommons commons_;
+  std::vector<Entry> in_service_;
+  std::vector<Entry> spares_;
+  std::atomic<bool> halted_ = false;
+
+  mutable BriefMutex roster_mutex_;
+  std::shared_ptr<const Roster> roster_;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "metadata/dirty_map.h"
+#include "metadata/flusher.h"
+#include "metadata/ledger.h"
+#include "metadata/lost_bytes.h"
+#include "metadata/member_set.h"
+
+namespace gfraid {
+
+// What an open array knows about itself, put together. Its users keep only the parts that they
+// need.
+struct Metadata {
+  // Throws Error as Ledger does. WhenOverdue::report needs a watchdog.
+  Metadata(const Assembly& assembly, Host& its_host, bool read_only, const Timing& timing = {},
+           WhenOverdue when_overdue = WhenOverdue::give_up)
+      : host(its_host),
+        members(assembly, host, timing, when_overdue),
+        md(assembly),
+        regions(assembly.label, md.was_dirty()),
+        lost(assembly.label.lost_bytes),
+        ledger(assembly, host, members, md, regions, lost, read_only),
+        flusher(members, ledger) {}
+
+  Host& host;
+  MemberSet members;
+  MdMirror md;
+  DirtyMap regions;
+  LostBytes lost;
+  Ledger ledger;
+  Flusher flusher;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,33 @@
+#include "stripe/detour.h"
+
+#include <array>
+
+namespace gfraid {
+
+Detour plan_detour(const Roster& roster, uint64_t slice, bool always_witness) {
+  const Geometry& geometry = roster.geometry();
+  std::array<Readiness, kMaxSlots> readiness{};
+  int spare_blocks = -geometry.data_members;
+  for (int position = 0; position < geometry.slots(); ++position) {
+    if (const Member* source = roster.source(slice, position)) {
+      readiness[position] = source->health().readiness();
+      ++spare_blocks;
+    }
+  }
+
+  Detour detour;
+  for (const Readiness worst : {Readiness::unable, Readiness::reluctant}) {
+    const int witnesses = worst == Readiness::reluctant || always_witness ? 1 : 0;
+    for (int position = 0; position < geometry.slots() && spare_blocks > witnesses; ++position) {
+      if (readiness[position] != worst) continue;
+      detour.avoided[position] = true;
+      detour.needs_no_witness[position] = witnesses == 0;
+      --spare_blocks;
+    }
+  }
+  if (spare_blocks == 1 && !always_witness) detour.patience = Patience::until_silent;
+  if (spare_blocks > 1) detour.patience = Patience::brief;
+  return detour;
+}
+
+}  // namespace gfraid
