@@ -23,6 +23,7 @@ endfunction()
 
 add_subdirectory(codec)
 add_subdirectory(bench)
+add_subdirectory(modelled-disks)
 add_subdirectory(runtime)
 add_subdirectory(memory)
 add_subdirectory(frontend)
