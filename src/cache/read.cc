@@ -39,7 +39,9 @@ Task<Errno> SliceReader::read(std::span<const PlacedPiece> pieces) {
 Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
   const bool done = co_await read_as_guest(pieces);
   if (done) co_return 0;
-  for (ReadRetries retries(bench_.timing); retries.waited() < bench_.timing.io_deadline;) {
+  const Timing& timing = bench_.timing;
+  for (ReadRetries retries(timing);
+       retries.waited() < timing.io_deadline + timing.short_glitch();) {
     {
       const SliceLocks::Lock lock = co_await locks_.acquire(pieces.front().place.slice);
       // A write-back that failed has halted the array, and has left the members behind.
@@ -155,11 +157,9 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   SliceImage image(bench_, *roster, pieces.front().place.slice, {.heals = heals});
   Rows unsure = 0;
   if (bench_.verify) unsure = co_await image.check(rows);
+  if (image.is_inconclusive()) co_return EAGAIN;
   unsure |= co_await image.load(wanted);
-  if (unsure != 0) {
-    const bool may_pass = image.outage() && *image.outage() < bench_.timing.io_deadline;
-    co_return may_pass ? EAGAIN : EIO;
-  }
+  if (unsure != 0) co_return image.outage_may_pass() ? EAGAIN : EIO;
 
   for (const PlacedPiece& placed : pieces) {
     std::swap(placed.piece->buffer, image.buffer(placed.place.position));

@@ -46,6 +46,8 @@ Task<> Membership::use_spares() {
 }
 
 Task<> Membership::assign_spares() {
+  if (count_reliable_slots() < label_.geometry.data_members)
+    last_stall_ = Executor::current().now();
   for (const auto is_needy : {&Membership::is_vacant, &Membership::wants_successor}) {
     for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
       while (!members_.spares().empty() && (this->*is_needy)(slot)) {
@@ -377,13 +379,14 @@ bool Membership::is_vacant(int slot) const {
   });
 }
 
-// Not for a glitch, nor for trouble that so many share that no rebuild could go on.
+// Not for a glitch, nor for being the last to come back from one that stalled the array.
 bool Membership::wants_successor(int slot) const {
   const MemberRecord* record = label_.find(slot, MemberState::active);
   if (record == nullptr || label_.find(slot, MemberState::rebuilding) != nullptr) return false;
   const Health& health = members_.find(record->uuid)->health();
-  return health.is_worn() || (health.unreadable_for() >= members_.timing().short_glitch() &&
-                              count_reliable_slots(record->uuid) >= label_.geometry.data_members);
+  const Duration glitch = members_.timing().short_glitch();
+  return health.is_worn() ||
+         (health.unreadable_for() >= glitch && Executor::current().now() >= last_stall_ + glitch);
 }
 
 int Membership::count_reliable_slots(const Uuid& without) const {

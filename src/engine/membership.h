@@ -43,7 +43,7 @@ class Membership {
   MemberRecord& known(const Uuid& member) const;
   bool is_vacant(int slot) const;
   bool wants_successor(int slot) const;
-  int count_reliable_slots(const Uuid& without) const;
+  int count_reliable_slots(const Uuid& without = {}) const;
   bool may_return(const MemberRecord& member) const;
   uint64_t newcomers_data_offset() const;
   Backlog backlog_of_newcomer(int slot) const;
@@ -62,7 +62,8 @@ class Membership {
   Ledger& ledger_;
   Journal& journal_;
   Label& label_;
-  const Duration deadline_;  // For writes to a device that is not in service.
+  const Duration deadline_;              // For writes to a device that is not in service.
+  Instant last_stall_ = Instant::min();  // When too few members were last seen to work.
   Semaphore changing_;
 };
 

@@ -7,16 +7,8 @@
 namespace gfraid {
 namespace {
 
-using namespace std::chrono_literals;
 using Kind = TaskStatus::Kind;
 
-// Enough to keep a GPU's link full.
-constexpr size_t kMostSlicesAtOnce = 256;
-// While clients are active, so that each of their requests queues behind little.
-constexpr size_t kSlicesAtOnceBesideClients = 4;
-// Spinning disks then work in bursts of this much each, which is worth the seeks there and back.
-constexpr uint64_t kBurstBytes = 2 * kMiB;
-constexpr Duration kClientsActiveFor = 100ms;
 // A pass goes on past slices that cannot be read yet, until there are this many.
 constexpr size_t kMostWaitingSlices = 1024;
 // Saving progress costs a flush and a label write.
@@ -44,13 +36,12 @@ Tasks::Tasks(Metadata& metadata, ArrayVolume& volume, Membership& membership,
       volume_(volume),
       membership_(membership),
       geometry_(ledger_.label().geometry),
-      most_slices_at_once_(std::clamp<size_t>(
-          platform.plan.shards * platform.plan.scratch_buffers / most_scratch_buffers(geometry_), 2,
-          kMostSlicesAtOnce)),
       timing_(options.timing),
-      limit_bytes_per_second_(options.task_bytes_per_second),
+      throttle_(volume, geometry_, platform.plan),
       scrub_mode_(ledger_.label().scrub.state == ScrubState::checking ? MendMode::check
-                                                                      : MendMode::heal) {}
+                                                                      : MendMode::heal) {
+  throttle_.limit(options.task_bytes_per_second);
+}
 
 void Tasks::stop() {
   stopping_ = true;
@@ -66,7 +57,7 @@ void Tasks::pause(bool paused) {
 }
 
 void Tasks::limit(uint64_t bytes_per_second) {
-  limit_bytes_per_second_ = bytes_per_second;
+  throttle_.limit(bytes_per_second);
   wake();
 }
 
@@ -146,14 +137,12 @@ Task<> Tasks::work_through(Pass& pass) {
   const uint64_t width = geometry_.slice_width_bytes();
   const uint64_t slices_per_region = regions_.slices_per_region();
   TaskGroup mending;
-  Instant last_start;
+  throttle_.begin_pass();
   Instant last_save = now();
   pass.saved_slice = pass.next_slice;
   bytes_per_second_ = 0;
 
   while (pass.frontier() < geometry_.slices() && !must_end(pass)) {
-    const Duration spacing(
-        limit_bytes_per_second_ == 0 ? 0 : width * std::nano::den / limit_bytes_per_second_);
     if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
       const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
       const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
@@ -164,13 +153,13 @@ Task<> Tasks::work_through(Pass& pass) {
     } else if (!needs_mending(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
-    } else if (!may_start_another(pass) || pass.waiting >= kMostWaitingSlices) {
+    } else if (const std::optional<Instant> start = throttle_.next_start(pass.in_flight);
+               !start || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
-    } else if (now() < last_start + spacing) {
-      co_await changed_.wait_for(last_start + spacing - now());
+    } else if (now() < *start) {
+      co_await changed_.wait_for(*start - now());
     } else {
-      // A timer that fires late must not lower the rate, nor a long stall bring on a burst.
-      last_start = std::max(last_start + spacing, now() - 10ms);
+      throttle_.note_start();
       mending.spawn(mend(pass, pass.next_slice++));
     }
   }
@@ -194,19 +183,6 @@ bool Tasks::needs_mending(const Pass& pass, uint64_t slice) const {
            const MemberRecord* record = ledger_.label().find(member->uuid());
            return record != nullptr && record->backlog != Backlog::written_regions;
          });
-}
-
-bool Tasks::may_start_another(Pass& pass) {
-  const uint64_t requests = volume_.requests();
-  if (std::exchange(client_requests_, requests) != requests) {
-    clients_busy_until_ = now() + kClientsActiveFor;
-  }
-  if (pass.in_flight >= most_slices_at_once_) return false;
-  if (now() >= clients_busy_until_) return true;
-  if (!volume_.info().rotational) return pass.in_flight < kSlicesAtOnceBesideClients;
-  if (pass.in_flight == 0)
-    pass.burst_end = pass.next_slice + kBurstBytes / geometry_.slice_width_bytes();
-  return pass.next_slice < pass.burst_end;
 }
 
 Task<> Tasks::mend(Pass& pass, uint64_t slice) {

@@ -12,6 +12,7 @@
 #include "engine/array_volume.h"
 #include "engine/membership.h"
 #include "engine/status.h"
+#include "engine/throttle.h"
 
 namespace gfraid {
 
@@ -46,7 +47,6 @@ class Tasks {
     std::vector<std::shared_ptr<Member>> targets;  // Those being rebuilt.
     std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
     size_t in_flight = 0;
-    uint64_t burst_end = 0;
     size_t waiting = 0;  // Those of `unfinished` that cannot be read yet, and are being retried.
     MendResult totals;   // Since the progress was last saved.
     uint64_t saved_slice = 0;
@@ -60,7 +60,6 @@ class Tasks {
   Task<> work_through(Pass& pass);
   bool must_end(const Pass& pass) const;
   bool needs_mending(const Pass& pass, uint64_t slice) const;
-  bool may_start_another(Pass& pass);
   Task<> mend(Pass& pass, uint64_t slice);
   Task<MendResult> retry(Pass& pass, uint64_t slice, MendMode mode, ReadRetries& retries);
   Task<> save_progress(Pass& pass);
@@ -74,10 +73,9 @@ class Tasks {
   ArrayVolume& volume_;
   Membership& membership_;
   const Geometry& geometry_;
-  const size_t most_slices_at_once_;
   const Timing timing_;
 
-  uint64_t limit_bytes_per_second_;
+  Throttle throttle_;
   MendMode scrub_mode_;
   bool paused_ = false;
   bool stopping_ = false;
@@ -88,9 +86,6 @@ class Tasks {
   Signal pass_is_ending_;
   const Pass* pass_ = nullptr;
   uint64_t bytes_per_second_ = 0;
-
-  uint64_t client_requests_ = 0;
-  Instant clients_busy_until_;
 };
 
 }  // namespace gfraid

@@ -85,11 +85,13 @@ bool DiskLane::find_place(Transfer& transfer) {
   const Priority priority = transfer.io.priority;
   if (priority == Priority::background) return sent_count(priority) < kBackgroundPlaces;
   const int half = (queue_.disk_->info().rotational ? kPlacesOnASpinningDisk : kPlaces) / 2;
-  if (sent_count(priority) == 0 || std::ssize(sent_) < half / queue_.lane_count_) return true;
+  if (sent_count(priority) == 0 || std::ssize(sent_) - borrowed_ < half / queue_.lane_count_)
+    return true;
 
   const int to_lend = priority == Priority::urgent ? half : half / 2;
   for (int lent = queue_.borrowed_places_; lent < to_lend;) {
     if (queue_.borrowed_places_.compare_exchange_weak(lent, lent + 1)) {
+      ++borrowed_;
       return transfer.has_borrowed = true;
     }
   }
@@ -103,7 +105,9 @@ void DiskLane::send(Transfer& transfer) {
 
 void DiskLane::give_back_place(Transfer& transfer) {
   --sent_count(transfer.io.priority);
-  if (std::exchange(transfer.has_borrowed, false)) --queue_.borrowed_places_;
+  if (!std::exchange(transfer.has_borrowed, false)) return;
+  --borrowed_;
+  --queue_.borrowed_places_;
 }
 
 void DiskLane::completed(Transfer& transfer, int result) {

@@ -79,6 +79,7 @@ class DiskLane final : private Executor::Timer {
   std::array<Transfers, kPriorities> waiting_;
   Transfers sent_;  // The oldest first.
   std::array<int, kPriorities> sent_counts_{};
+  int borrowed_ = 0;
   bool is_probing_ = false;
   bool is_pausing_ = false;  // Until the next check, because the host refused a request.
 

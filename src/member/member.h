@@ -60,7 +60,7 @@ class Member {
   void settle();
 
   ErrorCounts errors() const { return {read_errors_, write_errors_, corrupt_blocks_}; }
-  void count_read_error() { ++read_errors_; }
+  void count_read_errors(int count) { read_errors_ += count; }
   void count_corrupt_block() { ++corrupt_blocks_; }
   // Its errors, and the verdicts on its health. At home.
   void forget_trouble();

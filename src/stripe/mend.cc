@@ -54,6 +54,11 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
   SliceImage image(bench, roster, slice, manner);
   const Rows all_rows = rows_of({0, geometry.slice_width_bytes()});
   const Rows undecided = co_await image.check(all_rows, mode == MendMode::trust_data);
+  if (image.is_inconclusive()) {
+    retries.note_failure(image, all_rows);
+    result = {EAGAIN};
+    co_return 0;
+  }
 
   RowsByPosition wanted{};
   for (int position = 0; position < geometry.slots(); ++position) {

@@ -99,6 +99,12 @@ Rows SliceImage::withheld(int position) const {
   return rows == 0 ? 0 : rows & obtainable(position);
 }
 
+Rows SliceImage::detoured_rows() const {
+  Rows rows = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) rows |= withheld(position);
+  return rows;
+}
+
 Rows SliceImage::rows_to_witness(const RowsByPosition& wanted) const {
   Rows rows = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
@@ -107,12 +113,18 @@ Rows SliceImage::rows_to_witness(const RowsByPosition& wanted) const {
   return rows & ~witnessed_;
 }
 
-int SliceImage::count_verbatim(Rows row) const {
-  int blocks = 0;
-  for (int position = 0; position < geometry_.slots(); ++position) {
-    if ((verbatim(position) & row) != 0) ++blocks;
+// Those of `rows` in which that many blocks have been read.
+Rows SliceImage::rows_with_at_least(int blocks, Rows rows) const {
+  Rows found = 0;
+  while (rows != 0) {
+    const Rows row = row_bit(take_row(rows));
+    int count = 0;
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      if ((verbatim(position) & row) != 0) ++count;
+    }
+    if (count >= blocks) found |= row;
   }
-  return blocks;
+  return found;
 }
 
 // Where parity is not in sync, it says nothing about a block.
@@ -131,16 +143,15 @@ void SliceImage::stop_detouring() {
 // Whether every wanted block can be had, and trusted, without those that are withheld.
 Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
   Rows missing = 0;
-  Rows detoured = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
     missing |= wanted[position] & ~valid_[position];
-    detoured |= withheld(position);
   }
+  const int k = geometry_.data_members;
+  const Rows to_decode = missing & detoured_rows();
   const Rows to_witness = rows_to_witness(wanted);
-  for (Rows rows = missing & detoured; rows != 0;) {
-    const Rows row = row_bit(take_row(rows));
-    const int witnesses = (to_witness & row) != 0 ? 1 : 0;
-    if (count_verbatim(row) < geometry_.data_members + witnesses) co_return false;
+  if (rows_with_at_least(k, to_decode) != to_decode ||
+      rows_with_at_least(k + 1, to_witness) != to_witness) {
+    co_return false;
   }
   if (to_witness == 0) co_return true;
   const bool agree = co_await adds_up(to_witness);
@@ -209,30 +220,31 @@ Task<> SliceImage::read(int position, Rows rows) {
   if (failed != 0) co_await look_into(position, failed);
 }
 
+// A block is a bad sector only if its member reads others both before and after it fails.
 Task<> SliceImage::look_into(int position, Rows failed) {
   Member& member = *cells_[position].source;
   const uint64_t first = offset_ + bytes_of_row(std::countr_zero(failed)).begin;
-  bool reads_elsewhere = !member.health().is_unreadable();
-  if (reads_elsewhere) reads_elsewhere = co_await member.reads_elsewhere(first);
-  if (member.has_failed()) co_return;
-  if (!reads_elsewhere) {
-    outage_ = std::min(outage_.value_or(Duration::max()), member.health().unreadable_for());
-    member.count_read_error();
-    while (failed != 0) reject(position, take_row(failed), true, false);
-  }
+  bool works = !member.health().is_unreadable();
+  if (works) works = co_await member.reads_elsewhere(first);
   // Block by block, so that a bad sector costs one row.
-  while (failed != 0) {
-    const int row = take_row(failed);
+  for (Rows rows = works ? failed : 0; rows != 0;) {
+    const int row = take_row(rows);
     const Errno error =
         co_await member.read(buffer(position), offset_, bytes_of_row(row), priority_);
-    if (error == 0) {
-      valid_[position] |= row_bit(row);
-    } else if (!member.has_failed()) {
-      member.count_read_error();
-      cells_[position].bad_sectors |= row_bit(row);
-      reject(position, row, true, true);
-    }
+    if (error != 0) continue;
+    valid_[position] |= row_bit(row);
+    failed &= ~row_bit(row);
   }
+  if (works && failed != 0) works = co_await member.reads_elsewhere(first);
+  if (member.has_failed()) co_return;
+
+  if (works) {
+    cells_[position].bad_sectors |= failed;
+  } else {
+    outage_ = std::min(outage_.value_or(Duration::max()), member.health().unreadable_for());
+  }
+  member.count_read_errors(works ? std::popcount(failed) : 1);
+  while (failed != 0) reject(position, take_row(failed), true, works);
 }
 
 Task<> SliceImage::decode(const RowsByPosition& wanted) {
@@ -295,26 +307,22 @@ Task<> SliceImage::heal(Cell& cell, Rows rows) {
 }
 
 Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
+  const int k = geometry_.data_members;
   bool is_sound = false;
   for (bool is_done = false; !is_done;) {
     // More than once if a member that is being replaced goes meanwhile: every witness counts.
     for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
     is_sound = co_await adds_up(rows);
-
-    Rows detoured = 0;
-    for (int position = 0; position < geometry_.slots(); ++position) detoured |= withheld(position);
-    Rows witnessed = 0;
-    for (Rows rest = is_sound ? rows & detoured : 0; rest != 0;) {
-      const Rows row = row_bit(take_row(rest));
-      if (count_verbatim(row) > geometry_.data_members) witnessed |= row;
-    }
-    witnessed_ = witnessed;
-    is_done = witnessed == (rows & detoured);
+    witnessed_ = is_sound ? rows_with_at_least(k + 1, rows & detoured_rows()) : 0;
+    is_done = witnessed_ == (rows & detoured_rows());
     if (!is_done || !is_sound) stop_detouring();
   }
+  const bool lacks_witnesses = outage_ && rows_with_at_least(k + 1, rows) != rows;
 
   Rows undecided = 0;
   if (!is_sound) undecided = co_await judge_all(rows, trust_data);
+  is_inconclusive_ = outage_may_pass() && (lacks_witnesses || undecided != 0);
+  if (is_inconclusive_) co_return rows;
   const RowsByPosition nothing_more{};
   co_await load(nothing_more);
   co_return undecided;
@@ -386,6 +394,7 @@ Task<bool> SliceImage::judge(int row, const std::vector<Buffer>& syndromes, bool
   }
 
   const std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
+  if (!culprits && outage_may_pass()) co_return false;
   const bool has_all_data = present[k - 1] < k;
   if (!culprits && trust_data && has_all_data) {
     reject_parities(true);

@@ -51,6 +51,10 @@ class SliceImage {
   Rows bad_sectors(int position) const { return cells_[position].bad_sectors; }
   // If some members could read nothing at all, for how long the last of them has been so.
   std::optional<Duration> outage() const { return outage_; }
+  // Whether such a member may yet be back. It gets as long as one that does not answer.
+  bool outage_may_pass() const { return outage_ && *outage_ < bench_.timing.io_deadline; }
+  // Whether check() could not vouch for some row for want of such a member. Try again later.
+  bool is_inconclusive() const { return is_inconclusive_; }
   int slots() const { return geometry_.slots(); }
   Buffer& buffer(int position);
   const Damage& damage() const { return damage_; }
@@ -71,8 +75,9 @@ class SliceImage {
   Rows obtainable(int position) const;
   Rows withheld(int position) const;
   Rows readable(int position) const { return obtainable(position) & ~withheld(position); }
+  Rows detoured_rows() const;
   Rows rows_to_witness(const RowsByPosition& wanted) const;
-  int count_verbatim(Rows row) const;
+  Rows rows_with_at_least(int blocks, Rows rows) const;
   void replan(bool always_witness);
   void stop_detouring();
   Task<bool> detour_holds(const RowsByPosition& wanted);
@@ -106,6 +111,7 @@ class SliceImage {
   Rows witnessed_ = 0;  // More than k blocks were read there, and they agree.
   Damage damage_;
   std::optional<Duration> outage_;
+  bool is_inconclusive_ = false;
 };
 
 }  // namespace gfraid

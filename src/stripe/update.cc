@@ -97,6 +97,10 @@ class Updater {
     old_.emplace(bench_, *roster_, slice_, SliceImage::Manner{update_.priority});
     Rows undecided = 0;
     if (bench_.verify) undecided = co_await old_->check(rows_);
+    if (old_->is_inconclusive()) {
+      retries_.note_failure(*old_, rows_);
+      co_return EAGAIN;
+    }
     // Adding a difference keeps a mismatch: bad if a crash left it, good if it is evidence.
     const bool may_modify = !bench_.regions.is_suspect(slice_) && update_.rows_to_salvage == 0;
     modifies_ =

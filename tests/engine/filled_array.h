@@ -47,17 +47,23 @@ class FilledArray {
 
   ArrayStatus status() const { return rig.array->status(); }
   // The active one, if the slot has several.
-  MemberRecord member(int slot) const {
+  MemberStatus status_of(int slot) const {
     const std::vector<MemberStatus> members = status().members;
-    return std::ranges::find(members, slot, [](const MemberStatus& one) { return one.record.slot; })
-        ->record;
+    return *std::ranges::find(members, slot,
+                              [](const MemberStatus& one) { return one.record.slot; });
   }
+  MemberRecord member(int slot) const { return status_of(slot).record; }
 
   void unplug(int slot) { std::erase(rig.disks, disks[slot]); }
   void plug(SimDisk& disk) { rig.disks.push_back(&disk); }
   Examined plug_new_disk() {
     plug(rig.new_disk());
     return world.run(Rig::examine(*rig.disks.back()));
+  }
+
+  SimDisk& add_spare() {
+    world.run(rig.add(plug_new_disk()));
+    return *rig.disks.back();
   }
 
   // Random bytes, durably.
@@ -74,6 +80,14 @@ class FilledArray {
     return error;
   }
   Errno read_all() { return read(0, contents.size()); }
+
+  // In the world's time.
+  template <class Action>
+  Duration time_of(Action action) {
+    const Instant began = world.now();
+    action();
+    return world.now() - began;
+  }
 
   // Of a slice's first row.
   SimDisk& disk_of(uint64_t slice, int position) const {

@@ -6,11 +6,7 @@ namespace {
 
 // Makes the reads of those slots fail from now on, for that long.
 void glitch(FilledArray& array, const std::vector<int>& slots, Duration length) {
-  for (const int slot : slots) {
-    SimDisk* disk = array.disks[slot];
-    disk->set_fault(Fault::unreadable);
-    array.world.after(length, [disk] { disk->set_fault(Fault::none); });
-  }
+  for (const int slot : slots) array.disks[slot]->set_fault(Fault::unreadable, length);
 }
 
 void expect_nothing_lost(FilledArray& array) {
@@ -52,9 +48,47 @@ TEST(Glitch, AWriteThatWaitsTooLongHaltsTheArrayAndGivesUpNothing) {
   glitch(array, {0, 1, 2, 3, 4}, 2 * array.rig.options.timing.stall_timeout);
   EXPECT_EQ(array.world.run(array.rig.write(0, Bytes(kSectorBytes), true)), EIO);
   EXPECT_EQ(array.world.run(array.rig.stop()), EIO);
-  array.world.drain();
+  array.wait(array.rig.options.timing.stall_timeout);
   array.start();
   expect_nothing_lost(array);
+}
+
+TEST(Glitch, AReadWaitsForAsLongAsTheDeadline) {
+  FilledArray array;
+  const Duration deadline = array.rig.options.timing.io_deadline;
+  glitch(array, {0, 1, 2}, deadline / 2);
+  EXPECT_EQ(array.read_all(), 0);
+
+  glitch(array, {0, 1, 2}, 3 * deadline);
+  EXPECT_EQ(array.read_all(), EIO);
+  EXPECT_FALSE(array.status().stall.empty());
+  EXPECT_LT(array.time_of([&] { EXPECT_EQ(array.read_all(), EIO); }), 5 * Rig::kTick);
+  array.wait(2 * deadline);
+  EXPECT_EQ(array.status().can_lose, 2);
+  expect_nothing_lost(array);
+}
+
+TEST(Glitch, AScrubWaitsForAShortOneAndReportsNoDamage) {
+  FilledArray array;
+  glitch(array, {3}, 2 * Rig::kTick);
+  array.scrub();
+  EXPECT_EQ(array.status().scrub.damaged_blocks, 0U);
+}
+
+// One glitch leaves too few parities to say which block is corrupt, and the other none to check.
+TEST(Glitch, AVerifiedWriteWaitsForItsWitnesses) {
+  for (const int glitches : {1, 2}) {
+    FilledArray array;
+    const Geometry& geometry = array.rig.geometry;
+    array.rig.options.verify = true;
+    array.restart();
+    array.disk_of(5, 0).corrupt(array.disk_offset(5));
+    for (int i = 0; i < glitches; ++i) glitch(array, {geometry.slot_of(5, 2 + i)}, 20 * Rig::kTick);
+    array.write(geometry.volume_offset(5, 1), kBlockBytes);
+    array.wait(20 * Rig::kTick);
+    EXPECT_TRUE(array.status().undecided_rows.empty());
+    expect_nothing_lost(array);
+  }
 }
 
 TEST(BadSectors, ARebuildGoesPastThemButRecordsNoProgressThere) {

@@ -2,7 +2,7 @@ add_library(sim STATIC md_stand_in.cc oracle.cc rig.cc sim_codec.cc sim_disk.cc 
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(sim PUBLIC gfraid_engine)
 
-add_executable(gfraid-sim admin.cc clients.cc drills.cc main.cc simulation.cc)
+add_executable(gfraid-sim admin.cc clients.cc drills.cc main.cc simulation.cc weather.cc)
 target_link_libraries(gfraid-sim PRIVATE sim)
 
 if(GFRAID_SANITIZE)

@@ -60,7 +60,7 @@ class Meddler {
 
  private:
   void break_something(int choice) {
-    if (stage_.cable_is_pulled) return;
+    if (stage_.cable_is_pulled || stage_.is_in_long_trouble) return;
     if (choice == 0) return pull_cable();
     if (choice < 4) return break_newcomer();
     if (stage_.margin() < 1) return;
@@ -181,6 +181,22 @@ class Meddler {
   Array& array_;
 };
 
+// P7: a member that did no more than glitch, or answer late, stays.
+void check_departures(Stage& stage, const ArrayStatus& status) {
+  for (const MemberStatus& member : status.members) {
+    const MemberRecord& record = member.record;
+    if (record.is_live()) {
+      stage.in_service[record.uuid] = &stage.rig.disk_at(member.path);
+    } else if (const auto left = stage.in_service.extract(record.uuid);
+               left && !left.mapped()->may_be_dropped &&
+               record.failure.cause != FailureCause::admin &&
+               record.failure.cause != FailureCause::none) {
+      violation(fmt::format("{} was dropped for a trouble that passed: {}",
+                            left.mapped()->info().path, record.failure.describe()));
+    }
+  }
+}
+
 }  // namespace
 
 void take_stock(Stage& stage) {
@@ -189,6 +205,7 @@ void take_stock(Stage& stage) {
   if (status.state == ArrayState::failed) violation("the array failed with enough members");
   if (!status.lost_bytes.empty()) violation("bytes were given up with enough members");
   if (!status.undecided_rows.empty()) violation("a row does not match its parity");
+  check_departures(stage, status);
 
   // A slot counts only while none of its disks is faulty: either may be its member by the next
   // step.

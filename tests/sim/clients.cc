@@ -18,6 +18,7 @@ Task<> read(Stage& stage, Range range, bool pin) {
   Bytes bytes(range.size());
   const Oracle::Moment begun = stage.oracle.begin_read();
   const Errno error = co_await stage.rig.read(range.begin, bytes);
+  if (error != 0 && stage.reads_may_fail) co_return;
   if (!succeeded(stage, error, "read")) co_return;
   stage.oracle.end_read(begun, range.begin, bytes);
   if (pin) stage.oracle.pin(range.begin, bytes);

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "format/wire.h"
+
 namespace gfraid::sim {
 namespace {
 
@@ -28,6 +30,13 @@ void for_each_block(const DiskCommand& request, uint64_t length, Visit visit) {
   }
 }
 
+uint32_t crc_of_write(const DiskCommand& request) {
+  uint32_t crc = 0;
+  for_each_block(request, request.operation == Operation::read ? 0 : request.length,
+                 [&](uint64_t, const Block& memory) { crc = 31 * crc + crc32c(memory); });
+  return crc;
+}
+
 }  // namespace
 
 class SimDisk::Handle final : public Disk {
@@ -40,7 +49,7 @@ class SimDisk::Handle final : public Disk {
   }
   void submit(DiskRequest& request) override { disk_.submit(request, abandoned); }
   Presence presence() const override {
-    return abandoned || disk_.fault_ == Fault::vanished ? Presence::gone : Presence::whole;
+    return abandoned || disk_.fault() == Fault::vanished ? Presence::gone : Presence::whole;
   }
 
   bool abandoned = false;
@@ -59,6 +68,17 @@ std::shared_ptr<Disk> SimDisk::open() {
   return handle;
 }
 
+void SimDisk::set_fault(Fault fault) {
+  fault_ = fault;
+  fault_ends_ = Instant::max();
+  may_be_dropped |= fault != Fault::none;
+}
+
+void SimDisk::set_fault(Fault fault, Duration length) {
+  fault_ = fault;
+  fault_ends_ = world_.now() + length;
+}
+
 void SimDisk::check_range(const DiskCommand& request) const {
   if ((request.offset | request.length) % kBlockBytes != 0 ||
       request.offset + request.length > info_.size_bytes) {
@@ -67,7 +87,7 @@ void SimDisk::check_range(const DiskCommand& request) const {
 }
 
 bool SimDisk::try_at_once(const DiskCommand& command) {
-  if (!answers_at_once || command.parts.empty() || fault_ == Fault::hung) return false;
+  if (!answers_at_once || command.parts.empty() || fault() >= Fault::hung) return false;
   if (world_.dice.one_in(16)) return false;
   check_range(command);
   return std::cmp_equal(execute(command, serial_), command.length);
@@ -76,24 +96,38 @@ bool SimDisk::try_at_once(const DiskCommand& command) {
 void SimDisk::submit(DiskRequest& request, bool abandoned) {
   check_range(request);
   const auto pending = pending_.insert(pending_.end(), {&request, serial_, abandoned});
-  const Duration longest = world_.dice.one_in(32) ? 10 * latency : latency;
+  const Duration longest =
+      latency * (world_.dice.one_in(32) ? 10 : 1) * (fault() == Fault::slow ? 10 : 1);
   world_.after(Duration(world_.dice.below(longest.count())),
                [this, pending] { complete(pending); });
 }
 
+bool SimDisk::holds_up(Pending& pending) {
+  const bool sticks = fault() == Fault::sticky && (pending.crc || world_.dice.one_in(4));
+  if (pending.abandoned || (fault() != Fault::hung && !sticks)) return false;
+  if (!pending.crc) pending.crc = crc_of_write(*pending.request);
+  return true;
+}
+
 void SimDisk::complete(std::list<Pending>::iterator pending) {
-  if (fault_ == Fault::hung && !pending->abandoned) {
-    return world_.after(50ms, [this, pending] { complete(pending); });
+  if (holds_up(*pending)) {
+    const Duration jitter(world_.dice.below(latency.count()));
+    return world_.after(std::min<Duration>(50ms, fault_ends_ - world_.now()) + jitter,
+                        [this, pending] { complete(pending); });
   }
   DiskRequest& request = *pending->request;
+  if (pending->crc && *pending->crc != crc_of_write(request)) {
+    violation("the memory of a write changed before it landed on " + info_.path);
+  }
   const int result = pending->abandoned ? -EIO : execute(request, pending->serial);
   pending_.erase(pending);
   request.completed(result);
 }
 
 int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
-  if (fault_ == Fault::silent_cable) return -EIO;
-  if (fault_ == Fault::vanished) return -ENODEV;
+  if (fault() == Fault::silent_cable) return -EIO;
+  if (fault() == Fault::vanished) return -ENODEV;
+  if (fault() == Fault::starved) return -ECANCELED;
   Dice& dice = world_.dice;
   const uint64_t part =
       (1 + dice.below(std::max<uint64_t>(request.length / kBlockBytes, 1))) * kBlockBytes;
@@ -101,10 +135,10 @@ int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
 
   switch (request.operation) {
     case Operation::read:
-      return fault_ == Fault::unreadable ? -EIO : read(request, length);
+      return fault() == Fault::unreadable ? -EIO : read(request, length);
     case Operation::write:
     case Operation::durable_write:
-      if (fault_ == Fault::full) {
+      if (fault() == Fault::full) {
         write(request, part - kBlockBytes, false);
         return -ENOSPC;
       }
@@ -115,7 +149,7 @@ int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
       write(request, request.length, false);
       return 0;
     case Operation::flush:
-      if (fault_ == Fault::failed_flush) {
+      if (fault() == Fault::failed_flush) {
         lose_power();
         return -EIO;
       }
@@ -129,7 +163,7 @@ int SimDisk::read(const DiskCommand& request, uint64_t length) {
   bytes_read += length;
   bool readable = true;
   for_each_block(request, length, [&](uint64_t offset, Block& memory) {
-    if (unreadable_.contains(offset) && is_settled(offset)) {
+    if ((unreadable_.contains(offset) || ruined_.contains(offset)) && is_settled(offset)) {
       readable = false;
       memory.fill(std::byte{0xee});
     } else {
@@ -175,7 +209,7 @@ void SimDisk::make_durable(uint64_t offset, Contents contents) {
 
 void SimDisk::kill_process() {
   if (const auto handle = handle_.lock()) handle->abandoned = true;
-  const bool takes_writes = fault_ != Fault::vanished && fault_ != Fault::silent_cable;
+  const bool takes_writes = fault() != Fault::vanished && fault() != Fault::silent_cable;
   for (Pending& pending : pending_) {
     const DiskRequest& request = *pending.request;
     const bool changes = request.operation != Operation::read &&

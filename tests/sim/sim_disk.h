@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -24,6 +25,9 @@ enum class Fault {
   failed_flush,  // Flushes fail, and lose the cache.
   unreadable,    // Reads fail, and writes work.
   hung,          // Requests wait until the fault is lifted, and only then take effect.
+  sticky,        // Some requests wait like that, while the others pass them.
+  slow,          // Every request takes ten times as long.
+  starved,       // The host cannot start any request.
 };
 
 class SimDisk {
@@ -41,8 +45,12 @@ class SimDisk {
   std::shared_ptr<Disk> open();
   bool is_open() const { return !handle_.expired(); }
 
-  Fault fault() const { return fault_; }
-  void set_fault(Fault fault) { fault_ = fault; }
+  Fault fault() const { return world_.now() < fault_ends_ ? fault_ : Fault::none; }
+  void set_fault(Fault fault);
+  // One that passes by itself.
+  void set_fault(Fault fault, Duration length);
+  // A fault that lasts sets it, and nothing here clears it.
+  bool may_be_dropped = false;
 
   // The process dies: its requests fail, and any write in flight may have reached the cache.
   void kill_process();
@@ -55,6 +63,8 @@ class SimDisk {
   void flush_cache() { flush(serial_); }
   void fill_with_garbage(uint64_t begin, uint64_t end);
   void make_unreadable(uint64_t offset) { unreadable_.insert(offset); }
+  // No rewrite cures this one.
+  void ruin(uint64_t offset) { ruined_.insert(offset); }
   void corrupt(uint64_t offset);
   bool is_settled(uint64_t offset) const { return !cache_.contains(offset); }
   bool is_damaged(uint64_t offset) const {
@@ -76,11 +86,13 @@ class SimDisk {
     DiskRequest* request;
     uint64_t serial;  // Of the last write that had completed when it was made.
     bool abandoned = false;
+    std::optional<uint32_t> crc;  // Of a write that was held up, when that began.
   };
 
   void check_range(const DiskCommand& request) const;
   bool try_at_once(const DiskCommand& command);
   void submit(DiskRequest& request, bool abandoned);
+  bool holds_up(Pending& pending);
   void complete(std::list<Pending>::iterator pending);
   int execute(const DiskCommand& request, uint64_t serial);
   int read(const DiskCommand& request, uint64_t length);
@@ -91,12 +103,14 @@ class SimDisk {
   World& world_;
   DiskInfo info_;
   Fault fault_ = Fault::none;
+  Instant fault_ends_;
   std::weak_ptr<Handle> handle_;
   std::list<Pending> pending_;
   std::vector<Contents> platter_;
   std::map<uint64_t, std::vector<CachedWrite>> cache_;  // By offset, the oldest first.
   uint64_t serial_ = 0;
   std::set<uint64_t> unreadable_;
+  std::set<uint64_t> ruined_;
   std::set<uint64_t> corrupt_;
 };
 

@@ -7,6 +7,7 @@
 #include "sim/clients.h"
 #include "sim/drills.h"
 #include "sim/md_stand_in.h"
+#include "sim/weather.h"
 
 namespace gfraid::sim {
 namespace {
@@ -41,6 +42,7 @@ void ration_memory(Rig& rig, Dice& dice) {
   rig.plan.payload_buffers = (2 * stripe_buffers + 1) * dice.skewed(4);
   rig.plan.cache_buffers = 4 * stripe_buffers * dice.skewed(3);
   rig.plan.scratch_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.skewed(4);
+  rig.plan.reserve_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.below(2);
   rig.plan.stripes_per_run = dice.skewed(2);
 }
 
@@ -56,6 +58,7 @@ class Simulation {
         shape_(any_shape(dice_)),
         rig_(world_, shape_, dice_.between(1, 3)),
         is_strict_(dice_.one_in(3)),
+        storm_odds_(dice_.pick<uint64_t>({2, 16, 100, 100})),
         stage_{rig_,
                dice_,
                Oracle(rig_.geometry, shape_.zeroes_cheaply),
@@ -89,21 +92,36 @@ class Simulation {
  private:
   void live() {
     stage_.has_crashed = stage_.cable_is_pulled = stage_.is_winding_down = false;
+    is_stormy_ = dice_.one_in(storm_odds_);
     rig_.codec.has_gpu = dice_.one_in(2);
     rig_.options.task_bytes_per_second = dice_.one_in(2) ? 0 : 100 * kKiB * dice_.skewed(20);
     // Most lives are short, since it is their ends that are of interest. A start takes about 15
     // steps for each member.
-    const uint64_t longest = dice_.one_in(50) ? 2000 : dice_.pick<uint64_t>({25, 60, 60, 120});
+    const uint64_t longest =
+        is_stormy_ || dice_.one_in(50) ? 2000 : dice_.pick<uint64_t>({25, 60, 60, 120});
     const uint64_t steps = 1 + dice_.below(longest * rig_.geometry.slots());
     world_.run(serve(), steps, [this] { crash(); });
+    calm_down();
+    if (std::exchange(stage_.cable_is_pulled, false)) stage_.sound.clear();
+  }
+
+  void calm_down() {
     for (SimDisk* disk : rig_.disks) disk->set_fault(Fault::none);
     world_.drain();
-    if (std::exchange(stage_.cable_is_pulled, false)) stage_.sound.clear();
+    for (SimDisk* disk : rig_.disks) {
+      disk->set_fault(Fault::none);
+      disk->may_be_dropped = false;
+    }
+    stage_.is_in_long_trouble = stage_.reads_may_fail = false;
+    stage_.in_service.clear();
   }
 
   Task<> serve() {
     try {
-      co_await rig_.start();
+      std::vector<Examined> devices = co_await Rig::examine(rig_.disks);
+      Assembly assembly = assemble(std::exchange(devices, {}), std::nullopt, false, rig_.host);
+      if (is_stormy_) disturb_the_start(stage_);
+      co_await rig_.start(std::move(assembly));
     } catch (const Error& error) {
       if (!stage_.has_crashed) violation(fmt::format("it does not start: {}", error.what()));
       co_return;
@@ -115,6 +133,7 @@ class Simulation {
 
     TaskGroup meddling;
     meddling.spawn(meddle(stage_));
+    if (is_stormy_) meddling.spawn(bring_bad_weather(stage_));
     TaskGroup clients;
     const std::vector<Executor*> executors = world_.executors(rig_.plan.shards);
     for (int count = dice_.between(1, 5); count > 0; --count) {
@@ -332,9 +351,11 @@ class Simulation {
   const Shape shape_;
   Rig rig_;
   const bool is_strict_;
+  const uint64_t storm_odds_;
   Stage stage_;
   std::vector<SimDisk*> unplugged_;
   std::vector<MemberStatus> at_start_;
+  bool is_stormy_ = false;
   bool is_stopping_ = false;
 };
 

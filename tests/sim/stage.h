@@ -28,6 +28,9 @@ struct Stage {
   bool has_crashed = false;  // Whatever the engine says now, nobody hears it.
   bool cable_is_pulled = false;
   bool is_winding_down = false;
+  bool is_in_long_trouble = false;  // It may cost members, so nothing else is broken meanwhile.
+  bool reads_may_fail = false;      // A glitch has lasted about as long as reads wait for one.
+  std::map<Uuid, SimDisk*> in_service;
 
   bool is_over() const { return has_crashed || is_winding_down; }
 
