@@ -13,6 +13,7 @@ Task<Blocks> read(Examined& device, uint64_t offset, size_t size) {
   const Errno error =
       co_await perform(device.disk, DiskIo(DiskIo::Operation::read, offset, blocks));
   if (error == 0) co_return blocks;
+  device.read_error = error;
   device.problem = "it cannot be read: " + describe_errno(error);
   co_return Blocks();
 }

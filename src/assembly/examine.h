@@ -21,6 +21,7 @@ struct Examined {
   int intact_copies = 0;
   std::optional<MdSuperblock> md;
   std::string problem;  // Why there is no label, if the cause is not simply that it has none.
+  Errno read_error = 0;
   std::optional<Uuid> later_array;  // The one that its label names, if that needs a later gfraid.
 
   // By its label, or else by its md superblock.

@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "control/live_members.h"
 #include "devices/access.h"
 #include "devices/claim.h"
 #include "devices/identity.h"
@@ -46,6 +47,7 @@ void require_safe_output(const Arguments& arguments) {
     throw Error("{} is a member of an array, and dump writes to none; name another output",
                 is_standard ? "standard output" : path);
   }
+  require_no_live_member(found, ask_running_arrays(arguments.directories));
 }
 
 // A file that it made itself is left sparse.
@@ -61,7 +63,7 @@ class Output {
       if (device->size_bytes() < size_bytes) {
         throw Error("{} is smaller than the volume's {}", name_, format_size(size_bytes));
       }
-      held_ = Claim({&name_, 1}, arguments.force).take();
+      held_ = Claim({&name_, 1}, arguments.force, ask_running_arrays(arguments.directories)).take();
     }
     fd_ = FileDescriptor(::open(name_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
     struct stat status{};

@@ -11,6 +11,7 @@
 #include "cli/output.h"
 #include "cli/unit.h"
 #include "config/config_file.h"
+#include "control/live_members.h"
 #include "control/run_lock.h"
 #include "devices/access.h"
 #include "devices/claim.h"
@@ -78,6 +79,9 @@ Assembly plan_adoption(const Arguments& arguments, FileDisk::Access access, Host
   for (const Examined& device : devices) {
     if (device.md) device.require_known_format(device.md->array_uuid());
   }
+  // Until it takes the lock, an array of this very name may be running.
+  const std::string own_name = access == read_write ? arguments.name : "";
+  require_no_live_member(devices, ask_running_arrays(arguments.directories, own_name));
   if (!arguments.force) require_not_adopted(devices);
   return assemble_from_md(devices, arguments.name, MdPurpose::adopt, host);
 }
@@ -154,7 +158,8 @@ std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
 ExitCode create(const Arguments& arguments) {
   const ConfigFile file(arguments.directories, arguments.name);
   file.require_absent();
-  Claim claim(member_paths(arguments.devices), arguments.force);
+  Claim claim(member_paths(arguments.devices), arguments.force,
+              ask_running_arrays(arguments.directories));
   std::vector<std::shared_ptr<Disk>> disks;
   for (const Examined& device : claim.devices()) disks.push_back(device.disk);
   SystemHost host;
@@ -257,6 +262,7 @@ ExitCode destroy(const Arguments& arguments) {
   }
   std::vector<Examined> members = open_all(paths, read_write);
   std::erase_if(members, [&](const Examined& d) { return d.array_uuid() != config.array_uuid; });
+  require_no_live_member(members, ask_running_arrays(arguments.directories, arguments.name));
 
   if (!arguments.force) {
     for (const Examined& member : members) say("Would erase {}", member.path());

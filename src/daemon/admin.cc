@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/live_members.h"
 #include "devices/identity.h"
 
 namespace gfraid {
@@ -136,7 +137,12 @@ std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool f
                   member.slot ? "" : ", or remove the spare first");
     }
   }
-  Claim claim(paths, force, Uuid::parse(report.uuid));
+  const auto live_members = [&](const Uuid& array_uuid) {
+    std::vector<LiveMember> members = other_arrays_(array_uuid);
+    std::ranges::move(live_members_of(report), std::back_inserter(members));
+    return members;
+  };
+  Claim claim(paths, force, live_members, Uuid::parse(report.uuid));
   // Before any of them loses its signatures.
   size_t newcomers = 0;
   for (const Examined& device : claim.devices()) {

@@ -15,8 +15,10 @@ namespace gfraid {
 class Admin {
  public:
   // `just_returned` are members that the array took back as it was opened for this very command.
-  Admin(RunningArray& array, std::set<Uuid> just_returned)
-      : array_(array), just_returned_(std::move(just_returned)) {}
+  Admin(RunningArray& array, std::set<Uuid> just_returned, LiveMemberLookup other_arrays)
+      : array_(array),
+        just_returned_(std::move(just_returned)),
+        other_arrays_(std::move(other_arrays)) {}
 
   // Returns the members concerned. `report` is of this moment. Throws Error.
   std::vector<Uuid> carry_out(const Request& request, const Report& report);
@@ -30,6 +32,7 @@ class Admin {
 
   RunningArray& array_;
   const std::set<Uuid> just_returned_;
+  const LiveMemberLookup other_arrays_;
 };
 
 }  // namespace gfraid

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "control/live_members.h"
 #include "daemon/gather.h"
 
 namespace gfraid {
@@ -24,14 +25,16 @@ Daemon::Daemon(const Directories& directories, const std::string& name, const Co
       alerts_(name, [this, at_start = config.alert_program] { return alert_program(at_start); }),
       host_(alerts_, saved_blocks_directory(directories, name, config)),
       known_(config.members) {
-  open_array(config, force, stop);
+  open_array(directories, config, force, stop);
   open_frontends(directories, config);
   control_.emplace(directories.control_socket(name),
                    [this](const Request& request) { return handle(request); });
 }
 
-void Daemon::open_array(const Config& config, bool force, const StopSignal& stop) {
-  Assembly assembly = gather_members(name_, config, force, stop, host_);
+void Daemon::open_array(const Directories& directories, const Config& config, bool force,
+                        const StopSignal& stop) {
+  const LiveMemberLookup other_arrays = ask_running_arrays(directories, name_);
+  Assembly assembly = gather_members(name_, config, force, other_arrays, stop, host_);
   const bool was_degraded = status_of(assembly.label, true).state == ArrayState::degraded;
   std::set<Uuid> just_returned;
   if (config.frontend == FrontendChoice::none) {
@@ -42,7 +45,7 @@ void Daemon::open_array(const Config& config, bool force, const StopSignal& stop
     log::error("{}", message);
     alerts_.post({"gpu_lost", message});
   });
-  admin_.emplace(*array_, std::move(just_returned));
+  admin_.emplace(*array_, std::move(just_returned), other_arrays);
 
   // The engine reports only what changes.
   const ArrayStatus status = array_->status();

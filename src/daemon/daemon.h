@@ -42,7 +42,8 @@ class Daemon {
   void stop();
 
  private:
-  void open_array(const Config& config, bool force, const StopSignal& stop);
+  void open_array(const Directories& directories, const Config& config, bool force,
+                  const StopSignal& stop);
   void open_frontends(const Directories& directories, const Config& config);
   void open_block_device(const Config& config);
   std::string alert_program(const std::string& at_start) const;

@@ -62,7 +62,7 @@ void leave_out_reused_devices(Assembly& assembly, const std::vector<Examined>& d
 }  // namespace
 
 Assembly gather_members(const std::string& name, const Config& config, bool force,
-                        const StopSignal& stop, Host& host) {
+                        const LiveMemberLookup& other_arrays, const StopSignal& stop, Host& host) {
   Sighting sighting = await_members(config, stop);
   using enum FileDisk::Access;
   const std::vector<Examined> devices =
@@ -73,6 +73,11 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
         "no member of {} can be opened; connect them, or if they have moved, run: gfraid import "
         "DEVICE...",
         name);
+  }
+  if (!config.engine.array.read_only) {
+    std::vector<Examined> labelled = devices;
+    std::erase_if(labelled, [](const Examined& device) { return !device.copy; });
+    require_no_live_member(labelled, other_arrays);
   }
   Assembly assembly = assemble(devices, config.array_uuid, force, host);
   assembly.require_enough_members();

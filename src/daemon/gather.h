@@ -3,14 +3,15 @@
 
 #include "base/process.h"
 #include "config/config.h"
+#include "devices/second_path.h"
 #include "metadata/assembly.h"
 #include "metadata/host.h"
 
 namespace gfraid {
 
 // Finds the members, waits a bounded time for late disks, and takes hold of them. Throws Error if
-// one is in use, if too few are there, or if `stop` comes first.
+// one is in use under any name, if too few are there, or if `stop` comes first.
 Assembly gather_members(const std::string& name, const Config& config, bool force,
-                        const StopSignal& stop, Host& host);
+                        const LiveMemberLookup& other_arrays, const StopSignal& stop, Host& host);
 
 }  // namespace gfraid

@@ -36,10 +36,12 @@ std::optional<std::string> sign_of_reuse(const Examined& member) {
 
 // It looks read-only first. udev answers the closing of a device that was open for writing, even
 // after a refusal, by handing it to md or LVM again.
-Claim::Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array) {
+Claim::Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
+             std::optional<Uuid> own_array) {
   for (const auto access : {FileDisk::Access::read_only, FileDisk::Access::read_write}) {
     devices_.clear();
     devices_ = open_all(paths, access);
+    require_no_live_member(devices_, live_members);
     find_occupied(force, own_array);
   }
 }
@@ -60,6 +62,7 @@ void Claim::find_occupied(bool force, std::optional<Uuid> own_array) {
 }
 
 std::vector<Examined> Claim::take() {
+  require_separate_disks(devices_);
   for (const size_t i : occupied_) {
     wipe_signatures(descriptor_of(devices_[i]), devices_[i].path());
     devices_[i].copy.reset();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "assembly/examine.h"
+#include "devices/second_path.h"
 
 namespace gfraid {
 
@@ -19,13 +20,15 @@ std::optional<std::string> sign_of_reuse(const Examined& member);
 // Exclusive hold of devices that may be overwritten.
 class Claim {
  public:
-  // Writes nothing. Throws Error if a device is named twice, cannot be opened or is in use; or,
-  // unless `force`, if it holds anything but a member of `own_array`.
-  Claim(std::span<const std::string> paths, bool force, std::optional<Uuid> own_array = {});
+  // Writes nothing. Throws Error if a device is named twice, cannot be opened or is in use, under
+  // any name; or, unless `force`, if it holds anything but a member of `own_array`.
+  Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
+        std::optional<Uuid> own_array = {});
 
   const std::vector<Examined>& devices() const { return devices_; }
 
-  // Erases the signatures of what the devices held, and hands them over.
+  // Erases the signatures of what the devices held, and hands them over. Throws Error, with nothing
+  // changed, if two of them turn out to be one disk.
   std::vector<Examined> take();
 
  private:

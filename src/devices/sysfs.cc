@@ -62,6 +62,15 @@ std::optional<BlockDevice> BlockDevice::parent() const {
   return BlockDevice(parse_number(read_attribute(folder_ / "../dev").value_or("")));
 }
 
+std::vector<BlockDevice> BlockDevice::partitions() const {
+  std::vector<BlockDevice> found;
+  for (const fs::path& entry : list_directory(folder_)) {
+    if (!read_attribute(entry / "partition")) continue;
+    found.emplace_back(parse_number(read_attribute(entry / "dev").value_or("")));
+  }
+  return found;
+}
+
 std::optional<std::string> BlockDevice::backing_path() const {
   return read_attribute(folder_ / "loop/backing_file");
 }

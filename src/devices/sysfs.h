@@ -25,6 +25,7 @@ class BlockDevice {
   uint64_t offset_bytes() const;
   // The disk that a partition is part of.
   std::optional<BlockDevice> parent() const;
+  std::vector<BlockDevice> partitions() const;
   // The file or device behind a loop device.
   std::optional<std::string> backing_path() const;
   // The devices that are built on it: "md127", "dm-3".

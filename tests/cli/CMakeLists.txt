@@ -6,3 +6,8 @@ gfraid_test(cli
 add_test(NAME Cli.BlockDevices
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/block_devices_test.sh $<TARGET_FILE_DIR:gfraid>)
 set_tests_properties(Cli.BlockDevices PROPERTIES LABELS vm SKIP_RETURN_CODE 77 TIMEOUT 600)
+
+script_test(SecondPath.OfALiveMember quick second_path_test.sh test_live_member)
+script_test(SecondPath.OfAnotherArray quick second_path_test.sh test_another_array)
+script_test(SecondPath.OfABlankDisk quick second_path_test.sh test_blank_disk)
+script_test(SecondPath.OfAPartitionedDisk quick second_path_test.sh test_partitioned_disk)
