@@ -6,28 +6,40 @@
 namespace gfraid {
 namespace {
 
+constexpr std::chrono::milliseconds kRereadPause{500};
+
+// An error stands only once a second reading agrees. One that passes would otherwise hide the newer
+// copy of a label, and the next label would be written over that copy.
+Task<Errno> read_insistently(const Examined& device, uint64_t offset, Blocks blocks,
+                             Duration deadline) {
+  const DiskIo io(DiskIo::Operation::read, offset, blocks);
+  const Errno error = co_await perform(device.disk, io, deadline);
+  if (error == 0 || error == kOverdue) co_return error;
+  co_await sleep_for(kRereadPause);
+  co_return co_await perform(device.disk, io, deadline);
+}
+
 // Notes the error, and returns no bytes, if they cannot be read.
-Task<Blocks> read(Examined& device, uint64_t offset, size_t size) {
+Task<Blocks> read(Examined& device, uint64_t offset, size_t size, Duration deadline) {
   if (offset + size > device.disk->info().size_bytes) co_return Blocks();
   const Blocks blocks(size);
-  const Errno error =
-      co_await perform(device.disk, DiskIo(DiskIo::Operation::read, offset, blocks));
+  const Errno error = co_await read_insistently(device, offset, blocks, deadline);
   if (error == 0) co_return blocks;
   device.read_error = error;
   device.problem = "it cannot be read: " + describe_errno(error);
   co_return Blocks();
 }
 
-Task<> read_superblock(Examined& device) {
-  const Blocks block = co_await read(device, kMdSuperblockOffset, kBlockBytes);
+Task<> read_superblock(Examined& device, Duration deadline) {
+  const Blocks block = co_await read(device, kMdSuperblockOffset, kBlockBytes, deadline);
   if (!block.bytes().empty()) device.md = MdSuperblock::decode(block.bytes());
 }
 
-Task<> read_label(Examined& device, int index) {
-  Blocks blocks = co_await read(device, kLabelOffsets[index], kBlockBytes);
+Task<> read_label(Examined& device, int index, Duration deadline) {
+  Blocks blocks = co_await read(device, kLabelOffsets[index], kBlockBytes, deadline);
   const std::optional<size_t> size = label_size(blocks.bytes());
   if (!size) co_return;
-  if (*size > kBlockBytes) blocks = co_await read(device, kLabelOffsets[index], *size);
+  if (*size > kBlockBytes) blocks = co_await read(device, kLabelOffsets[index], *size, deadline);
 
   std::optional<LabelCopy> copy;
   try {
@@ -58,14 +70,14 @@ void Examined::require_known_format(const Uuid& array) const {
   if (later_array == array) throw Error("{}: {}", path(), problem);
 }
 
-Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks) {
+Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks, Duration deadline) {
   std::vector<Examined> devices(disks.size());
   TaskGroup reads;
   for (size_t i = 0; i < disks.size(); ++i) {
     devices[i].disk = std::move(disks[i]);
-    reads.spawn(read_superblock(devices[i]));
-    reads.spawn(read_label(devices[i], 0));
-    reads.spawn(read_label(devices[i], 1));
+    reads.spawn(read_superblock(devices[i], deadline));
+    reads.spawn(read_label(devices[i], 0, deadline));
+    reads.spawn(read_label(devices[i], 1, deadline));
   }
   co_await reads.join();
   for (Examined& device : devices) {

@@ -7,7 +7,7 @@
 
 #include "format/label.h"
 #include "format/md_superblock.h"
-#include "member/disk.h"
+#include "member/disk_io.h"
 #include "metadata/assembly.h"
 #include "runtime/task.h"
 
@@ -35,8 +35,9 @@ struct Examined {
   }
 };
 
-// Reads all the devices at once, writes nothing, and throws nothing.
-Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks);
+// Reads all the devices at once, writes nothing, and throws nothing. `deadline` is for each read.
+Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks,
+                                    Duration deadline = kDefaultIoDeadline);
 
 // The label to trust among those of the array's devices, or null if none has one.
 const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid);

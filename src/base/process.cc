@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/stand_in.h"
 
 namespace gfraid {
 namespace {
@@ -102,9 +103,9 @@ bool ChildProcess::reap(int options) {
   return status_.has_value();
 }
 
-void await_exit(pid_t pid, std::chrono::milliseconds timeout) {
+bool await_exit(pid_t pid, std::chrono::milliseconds timeout) {
   const FileDescriptor process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-  if (process) becomes_readable(process.get(), timeout);
+  return !process || becomes_readable(process.get(), timeout);
 }
 
 size_t usable_cores() {
@@ -118,6 +119,7 @@ int exit_promptly(int code) {
   exit_code = code;
   std::signal(SIGALRM, [](int) { std::_Exit(exit_code); });
   ::alarm(kExitDeadlineSeconds);
+  release_stand_in(code);
   return code;
 }
 

@@ -44,14 +44,14 @@ class ChildProcess {
   std::optional<int> status_;
 };
 
-// Returns once any process with that id has ended, or the time is up.
-void await_exit(pid_t pid, std::chrono::milliseconds timeout);
+// Returns once any process with that id has ended, or else false once the time is up.
+bool await_exit(pid_t pid, std::chrono::milliseconds timeout);
 
 // Those that this process may run on.
 size_t usable_cores();
 
 // For `return exit_promptly(code);` in main. It bounds the time that exit handlers take, since
-// CUDA's wait for a GPU that hangs.
+// CUDA's wait for a GPU that hangs; and it releases the stand-in, if a disk does.
 int exit_promptly(int code);
 
 // Turns SIGTERM, SIGINT and SIGHUP into something to wait for. Make it before any thread.

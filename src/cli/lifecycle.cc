@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <thread>
 
+#include "base/stand_in.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -65,7 +67,7 @@ void start_in_background(const Arguments& arguments) {
 }
 
 void stop_directly(const Arguments& arguments, pid_t daemon) {
-  constexpr auto kExitPatience = 30s;
+  constexpr auto kExitPatience = 3s;
   try {
     ask_daemon(arguments.directories, arguments.name, {.command = "stop"});
   } catch (const Error&) {
@@ -73,15 +75,28 @@ void stop_directly(const Arguments& arguments, pid_t daemon) {
     throw;
   }
   running_report(arguments.directories, arguments.name);  // Outwaits its lock.
-  await_exit(daemon, kExitPatience);
+  if (!await_exit(daemon, kExitPatience)) {
+    say("Process {} stays until a device that hangs answers or is unplugged. It holds no other.",
+        daemon);
+  }
+}
+
+// Outwaits a daemon that is stopping.
+std::optional<Report> settled_report(const Arguments& arguments) {
+  while (true) {
+    std::optional<Report> report = running_report(arguments.directories, arguments.name);
+    if (!report || std::ranges::count(report->notes, kStoppingNote) == 0) return report;
+    std::this_thread::sleep_for(100ms);
+  }
 }
 
 }  // namespace
 
 ExitCode start(const Arguments& arguments) {
+  leave_stand_in();
   ConfigFile(arguments.directories, arguments.name).load();
   const bool has_options = !daemon_options(arguments).empty();
-  std::optional<Report> report = running_report(arguments.directories, arguments.name);
+  std::optional<Report> report = settled_report(arguments);
   if (report &&
       (has_options || report->read_only || (report->block_device + report->nbd_socket).empty())) {
     throw Error("{0} is already running in another way; first run: gfraid stop {0}",

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "assembly/assemble.h"
+#include "base/stand_in.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
@@ -132,9 +133,9 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
 
 std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
   std::vector<std::string> unreadable;
-  std::vector<Examined> devices = typed.empty()
-                                      ? open_available(block_device_paths(), peek, unreadable)
-                                      : open_all(member_paths(typed), peek);
+  std::vector<Examined> devices =
+      typed.empty() ? open_available(block_device_paths(), peek, unreadable, Patience())
+                    : open_all(member_paths(typed), peek);
   if (!unreadable.empty()) {
     warn("{} could not be read; the first: {}", count_of(unreadable.size(), "block device"),
          unreadable[0]);
@@ -156,6 +157,7 @@ std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
 }  // namespace
 
 ExitCode create(const Arguments& arguments) {
+  leave_stand_in();
   const ConfigFile file(arguments.directories, arguments.name);
   file.require_absent();
   Claim claim(member_paths(arguments.devices), arguments.force,
@@ -189,6 +191,7 @@ ExitCode create(const Arguments& arguments) {
 }
 
 ExitCode adopt(const Arguments& arguments) {
+  leave_stand_in();
   SystemHost host;
   Assembly assembly = plan_adoption(arguments, read_only, host);
   for (const std::string& note : assembly.notes) warn("{}", note);
@@ -224,6 +227,7 @@ ExitCode adopt(const Arguments& arguments) {
 }
 
 ExitCode import(const Arguments& arguments) {
+  leave_stand_in();
   const std::map<Uuid, Sighting> arrays = find_arrays(arguments.devices);
   if (arrays.empty()) throw Error("found no gfraid array; name the members, if they are files");
   if (arrays.size() > 1 && !arguments.name.empty()) {
@@ -247,20 +251,23 @@ ExitCode import(const Arguments& arguments) {
 }
 
 ExitCode destroy(const Arguments& arguments) {
+  leave_stand_in();
   const ConfigFile file(arguments.directories, arguments.name);
   const Config config = file.load();
   const RunLock lock(arguments.directories, arguments.name);
-  const Sighting sighting = find_members(config.array_uuid, config.members);
+  const Patience patience{config.engine.array.io_deadline};
+  const Sighting sighting = find_members(config.array_uuid, config.members, patience);
   for (const std::string& note : sighting.notes) warn("{}", note);
   std::vector<std::string> paths;
   for (const Examined& device : sighting.devices) {
-    if (const auto why = sighting.counts_on(device) ? std::nullopt : sign_of_reuse(device)) {
+    if (const auto why =
+            sighting.counts_on(device) ? std::nullopt : sign_of_reuse(device, patience.limit)) {
       warn("{} is left alone, because {}", device.path(), *why);
     } else {
       paths.push_back(device.path());
     }
   }
-  std::vector<Examined> members = open_all(paths, read_write);
+  std::vector<Examined> members = open_all(paths, read_write, patience);
   std::erase_if(members, [&](const Examined& d) { return d.array_uuid() != config.array_uuid; });
   require_no_live_member(members, ask_running_arrays(arguments.directories, arguments.name));
 

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include "base/files.h"
 
@@ -19,13 +21,27 @@ void remove_if_socket(const fs::path& path) {
   if (fs::is_socket(path, ignored)) fs::remove(path, ignored);
 }
 
+bool set_lock(int fd, short type) {
+  struct flock whole_file{.l_type = type};
+  return ::fcntl(fd, F_OFD_SETLK, &whole_file) == 0;
+}
+
+// A daemon that was killed outlives its stand-in by a moment.
+bool take_lock(int fd) {
+  using namespace std::chrono_literals;
+  for (auto waited = 0ms; !set_lock(fd, F_WRLCK); waited += 20ms) {
+    if (errno != EAGAIN || waited >= 1s) return false;
+    std::this_thread::sleep_for(20ms);
+  }
+  return true;
+}
+
 }  // namespace
 
 RunLock::RunLock(const Directories& directories, const std::string& name) {
   const fs::path path = make_run_folder(directories, name) / kLockFile;
   fd_ = FileDescriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
-  struct flock whole_file{.l_type = F_WRLCK};
-  if (!fd_ || ::fcntl(fd_.get(), F_OFD_SETLK, &whole_file) != 0) {
+  if (!fd_ || !take_lock(fd_.get())) {
     if (errno == EAGAIN) {
       throw Error("{0} is already running; to stop it, run: gfraid stop {0}", name);
     }
@@ -34,6 +50,9 @@ RunLock::RunLock(const Directories& directories, const std::string& name) {
   remove_if_socket(directories.nbd_socket(name));
   remove_if_socket(directories.control_socket(name));
 }
+
+// Closing would not do, if a child that a hung disk holds up has a copy of the descriptor.
+RunLock::~RunLock() { set_lock(fd_.get(), F_UNLCK); }
 
 bool RunLock::is_held(const Directories& directories, const std::string& name) {
   const fs::path path = directories.run_folder(name) / kLockFile;

@@ -1,4 +1,4 @@
-// The right to run or change the array of one name. It dies with its process.
+// The right to run or change the array of one name. It dies with its process, at the latest.
 #pragma once
 
 #include <string>
@@ -13,6 +13,7 @@ class RunLock {
   // Makes the array's run folder, for its owner only, and clears it of a dead daemon's sockets.
   // Throws Error if someone else has the lock.
   RunLock(const Directories& directories, const std::string& name);
+  ~RunLock();
 
   // Asks without taking it. Throws Error if the folder is someone else's.
   static bool is_held(const Directories& directories, const std::string& name);

@@ -9,6 +9,7 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <string_view>
 #include <thread>
 
 #include "base/file_descriptor.h"
@@ -18,6 +19,8 @@ namespace gfraid {
 
 inline constexpr size_t kMaxControlConnections = 64;
 inline constexpr std::chrono::seconds kControlTransferDeadline{5};
+// Among the notes of a report, once the daemon has begun to stop.
+inline constexpr std::string_view kStoppingNote = "it is stopping, and waits for its members";
 
 class ControlServer {
  public:

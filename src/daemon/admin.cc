@@ -142,7 +142,7 @@ std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool f
     std::ranges::move(live_members_of(report), std::back_inserter(members));
     return members;
   };
-  Claim claim(paths, force, live_members, Uuid::parse(report.uuid));
+  Claim claim(paths, force, live_members, Uuid::parse(report.uuid), patience_);
   // Before any of them loses its signatures.
   size_t newcomers = 0;
   for (const Examined& device : claim.devices()) {

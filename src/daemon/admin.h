@@ -11,14 +11,16 @@
 
 namespace gfraid {
 
-// One call at a time.
+// One call at a time, but for "fail", which may come beside any other.
 class Admin {
  public:
   // `just_returned` are members that the array took back as it was opened for this very command.
-  Admin(RunningArray& array, std::set<Uuid> just_returned, LiveMemberLookup other_arrays)
+  Admin(RunningArray& array, std::set<Uuid> just_returned, LiveMemberLookup other_arrays,
+        Patience patience)
       : array_(array),
         just_returned_(std::move(just_returned)),
-        other_arrays_(std::move(other_arrays)) {}
+        other_arrays_(std::move(other_arrays)),
+        patience_(std::move(patience)) {}
 
   // Returns the members concerned. `report` is of this moment. Throws Error.
   std::vector<Uuid> carry_out(const Request& request, const Report& report);
@@ -33,6 +35,7 @@ class Admin {
   RunningArray& array_;
   const std::set<Uuid> just_returned_;
   const LiveMemberLookup other_arrays_;
+  const Patience patience_;
 };
 
 }  // namespace gfraid

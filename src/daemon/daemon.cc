@@ -45,7 +45,8 @@ void Daemon::open_array(const Directories& directories, const Config& config, bo
     log::error("{}", message);
     alerts_.post({"gpu_lost", message});
   });
-  admin_.emplace(*array_, std::move(just_returned), other_arrays);
+  admin_.emplace(*array_, std::move(just_returned), other_arrays,
+                 Patience{config.engine.array.io_deadline, &stop});
 
   // The engine reports only what changes.
   const ArrayStatus status = array_->status();
@@ -98,7 +99,13 @@ Reply Daemon::handle(const Request& request) {
     return {};
   }
 
+  if (request.command == "fail") return carry_out(request);
   const std::lock_guard turn(command_mutex_);
+  return carry_out(request);
+}
+
+Reply Daemon::carry_out(const Request& request) {
+  const std::shared_lock keep_array(lifetime_mutex_);
   const std::optional<Report> before = refresh();
   if (!before) throw Error("{} is stopping; try again once it has stopped", name_);
   Reply reply;
@@ -120,19 +127,17 @@ std::optional<Report> Daemon::refresh() {
   report.block_device = block_device_path_;
   report.nbd_socket = nbd_socket_path_;
   report.notes.insert(report.notes.end(), notes_.begin(), notes_.end());
+  if (is_stopping_) report.notes.emplace_back(kStoppingNote);
   return report;
 }
 
 void Daemon::stop() {
   const std::lock_guard turn(command_mutex_);
   if (array_) {
-    {
-      const std::lock_guard lock(state_mutex_);
-      nbd_.reset();
-      block_device_.reset();
-    }
+    close_frontends();
     stop_error_ = array_->stop();
     refresh();
+    const std::lock_guard no_commands(lifetime_mutex_);
     const std::lock_guard lock(state_mutex_);
     admin_.reset();
     array_.reset();
@@ -143,6 +148,17 @@ void Daemon::stop() {
         "gfraid status {0}",
         name_, describe_errno(stop_error_));
   }
+}
+
+// Each waits for the requests that it has in flight.
+void Daemon::close_frontends() {
+  std::unique_lock lock(state_mutex_);
+  is_stopping_ = true;
+  std::unique_ptr<Frontend> nbd = std::move(nbd_);
+  std::unique_ptr<Frontend> block_device = std::move(block_device_);
+  lock.unlock();
+  nbd.reset();
+  block_device.reset();
 }
 
 std::string Daemon::alert_program(const std::string& at_start) const {

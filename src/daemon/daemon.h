@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ class Daemon {
   void open_frontends(const Directories& directories, const Config& config);
   void open_block_device(const Config& config);
   std::string alert_program(const std::string& at_start) const;
+  Reply carry_out(const Request& request);
+  void close_frontends();
   void require_unused();
   void remember(const ArrayStatus& status);
 
@@ -56,9 +59,12 @@ class Daemon {
   Alerts alerts_;
   SystemHost host_;
 
-  // Commands and stop() take turns under the first. Reports need only the second, which guards the
-  // fields below, and so go on while a command waits for a disk.
+  // Commands and stop() take turns. But a report must not wait for a disk, and nor must "fail",
+  // which is what ends such a wait.
   std::mutex command_mutex_;
+  // Shared by the commands, to keep the array from being destroyed.
+  std::shared_mutex lifetime_mutex_;
+  // Guards the fields below, and is never held while waiting for a disk.
   std::mutex state_mutex_;
   std::vector<KnownMember> known_;
   std::string config_problem_;
@@ -69,6 +75,7 @@ class Daemon {
   std::string block_device_path_;
   std::string nbd_socket_path_;
   std::vector<std::string> notes_;
+  bool is_stopping_ = false;
   Errno stop_error_ = 0;
 
   std::optional<ControlServer> control_;

@@ -15,23 +15,24 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kSearchInterval{500};
 
-Sighting await_members(const Config& config, const StopSignal& stop) {
+Sighting await_members(const Config& config, const Patience& patience) {
   const Clock::time_point deadline = Clock::now() + config.wait_for_members;
-  Sighting sighting = find_members(config.array_uuid, config.members);
+  Sighting sighting = find_members(config.array_uuid, config.members, patience);
   if (sighting.awaits_disk && Clock::now() < deadline) {
     log::warning("waiting up to {} for disks that have not appeared",
                  format_duration(config.wait_for_members));
   }
   while (sighting.awaits_disk && Clock::now() < deadline) {
-    if (stop.wait_for(kSearchInterval)) throw Error("stopped while waiting for disks");
-    sighting = find_members(config.array_uuid, config.members);
+    if (patience.stop->wait_for(kSearchInterval)) throw Error("stopped while waiting for disks");
+    sighting = find_members(config.array_uuid, config.members, patience);
   }
   return sighting;
 }
 
 // A member that the admin has removed is not the array's to take. Nor does it matter if someone
 // else has a device that the array does not count on.
-std::vector<Examined> open_members(Sighting& sighting, FileDisk::Access access) {
+std::vector<Examined> open_members(Sighting& sighting, FileDisk::Access access,
+                                   const Patience& patience) {
   std::vector<std::string> needed;
   std::vector<std::string> others;
   for (const Examined& device : sighting.devices) {
@@ -39,18 +40,19 @@ std::vector<Examined> open_members(Sighting& sighting, FileDisk::Access access) 
     if (record != nullptr && record->state == MemberState::removed) continue;
     (sighting.counts_on(device) ? needed : others).push_back(device.path());
   }
-  std::vector<Examined> devices = open_available(needed, access, sighting.notes);
-  std::ranges::move(open_available(others, access, sighting.notes, IfBusy::leave_out),
+  std::vector<Examined> devices = open_available(needed, access, sighting.notes, patience);
+  std::ranges::move(open_available(others, access, sighting.notes, patience, IfBusy::leave_out),
                     std::back_inserter(devices));
   return devices;
 }
 
 // Those that the array would overwrite without being asked: members that return, and spares.
-void leave_out_reused_devices(Assembly& assembly, const std::vector<Examined>& devices) {
+void leave_out_reused_devices(Assembly& assembly, const std::vector<Examined>& devices,
+                              Duration limit) {
   const auto is_reused = [&](const Assembly::Seat& seat) {
     if (assembly.label.find(seat.uuid)->is_live()) return false;
     const Examined& device = *std::ranges::find(devices, seat.disk, &Examined::disk);
-    const std::optional<std::string> why = sign_of_reuse(device);
+    const std::optional<std::string> why = sign_of_reuse(device, limit);
     if (why)
       assembly.notes.push_back(fmt::format("{} is left out, because {}", device.path(), *why));
     return why.has_value();
@@ -63,10 +65,11 @@ void leave_out_reused_devices(Assembly& assembly, const std::vector<Examined>& d
 
 Assembly gather_members(const std::string& name, const Config& config, bool force,
                         const LiveMemberLookup& other_arrays, const StopSignal& stop, Host& host) {
-  Sighting sighting = await_members(config, stop);
+  const Patience patience{config.engine.array.io_deadline, &stop};
+  Sighting sighting = await_members(config, patience);
   using enum FileDisk::Access;
   const std::vector<Examined> devices =
-      open_members(sighting, config.engine.array.read_only ? read_only : read_write);
+      open_members(sighting, config.engine.array.read_only ? read_only : read_write, patience);
   for (const std::string& note : sighting.notes) log::warning("{}", note);
   if (devices.empty()) {
     throw Error(
@@ -81,7 +84,7 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
   }
   Assembly assembly = assemble(devices, config.array_uuid, force, host);
   assembly.require_enough_members();
-  leave_out_reused_devices(assembly, devices);
+  leave_out_reused_devices(assembly, devices, patience.limit);
   return assembly;
 }
 

@@ -6,9 +6,11 @@
 
 #include "base/exit_code.h"
 #include "base/log.h"
+#include "base/stand_in.h"
 #include "base/text.h"
 #include "daemon/daemon.h"
 #include "format/label.h"
+#include "runtime/blocking.h"
 
 namespace gfraid {
 namespace {
@@ -16,6 +18,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kStatusInterval = 2s;
+// For what a start or a stop does besides waiting for disks.
+constexpr auto kWorkAllowance = 5min;
 
 struct Arguments {
   std::string name;
@@ -48,7 +52,28 @@ void announce(const Report& report) {
   sd_notifyf(0, "READY=1\nSTATUS=%s", status_line(report).c_str());
 }
 
+void ask_systemd_for_time(Duration wait) {
+  const auto time = std::chrono::ceil<std::chrono::microseconds>(wait + kWorkAllowance);
+  sd_notify(0, fmt::format("EXTEND_TIMEOUT_USEC={}", time.count()).c_str());
+}
+
+// The engine bounds its own waits, so a stop gets more time for as long as the engine answers.
+void stop_in_own_time(Daemon& daemon) {
+  sd_notify(0, "STOPPING=1\nSTATUS=stopping");
+  std::future<void> stopped;
+  try {
+    stopped = start_abandonable<void>([&daemon] { daemon.stop(); });
+  } catch (const ThreadShortage&) {
+    return daemon.stop();
+  }
+  while (stopped.wait_for(kStatusInterval) == std::future_status::timeout) {
+    if (daemon.refresh()) ask_systemd_for_time(kStatusInterval);
+  }
+  stopped.get();
+}
+
 void serve(const Arguments& arguments) {
+  leave_stand_in();
   const StopSignal stop;
   const Directories directories = Directories::from_environment();
   const Config config = load_config(directories, arguments);
@@ -58,6 +83,8 @@ void serve(const Arguments& arguments) {
     guard_against_reclaim_deadlock();
   }
 
+  // One deadline to find the members, and one for a member that hangs once it is found.
+  ask_systemd_for_time(config.wait_for_members + 2 * config.engine.array.io_deadline);
   Daemon daemon(directories, arguments.name, config, arguments.force, stop);
   if (const std::optional<Report> report = daemon.refresh()) announce(*report);
   while (!stop.wait_for(kStatusInterval)) {
@@ -65,8 +92,7 @@ void serve(const Arguments& arguments) {
       sd_notifyf(0, "STATUS=%s", status_line(*report).c_str());
     }
   }
-  sd_notify(0, "STOPPING=1\nSTATUS=stopping");
-  daemon.stop();
+  stop_in_own_time(daemon);
   log::info("{} has stopped cleanly", arguments.name);
 }
 
@@ -106,6 +132,8 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     gfraid::log::error("{}", error.what());
     sd_notifyf(0, "STATUS=error: %s", gfraid::printable(error.what()).c_str());
+    // systemd cannot tell whose message that was, once this process is gone.
+    sd_notify_barrier(0, std::micro::den);
   }
   return gfraid::exit_promptly(code);
 }

@@ -3,11 +3,15 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <exception>
+#include <list>
 #include <optional>
 
 #include "base/error.h"
 #include "devices/identity.h"
+#include "devices/inquiry.h"
 #include "devices/sysfs.h"
 #include "runtime/reactor.h"
 
@@ -15,6 +19,9 @@ namespace gfraid {
 namespace {
 
 using Access = FileDisk::Access;
+
+// It is the asker who gives up. The reads go on, so that the device is closed once it does answer.
+constexpr Duration kNoDeadline = std::chrono::years(10);
 
 bool is_locked(const std::string& path, Access access) {
   const FileDescriptor fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
@@ -51,26 +58,100 @@ std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
   return FileDisk::open(path, access);
 }
 
-std::vector<Examined> examine_now(std::vector<std::shared_ptr<Disk>> disks) {
-  if (disks.empty()) return {};
-  return Reactor().run(examine(std::move(disks)));
-}
+// Asks all the devices at once, and waits for as long as any that is silent deserves.
+class RollCall {
+ public:
+  RollCall(std::span<const std::string> paths, Access access, const Patience& patience)
+      : patience_(patience), failures_(paths.size()) {
+    if (paths.empty()) return;
+    const auto reactor = std::make_shared<Reactor>();
+    for (const std::string& path : paths) {
+      const auto ask = [reactor, path, access] {
+        return reactor->run(examine({open_device(path, access)}, kNoDeadline)).front();
+      };
+      pending_.push_back({pending_.size(), {{path, Question::Topic::labels}, ask}});
+    }
+    await_answers();
+    for (const auto& [index, inquiry] : pending_) {
+      failures_[index] =
+          std::make_exception_ptr(Error("{}", describe_silence(inquiry.path(), inquiry.age())));
+    }
+  }
+
+  // Both are in the order of the paths. A failure is null for a device that has answered.
+  std::vector<Examined> take_answers() { return std::move(answered_); }
+  const std::vector<std::exception_ptr>& failures() const { return failures_; }
+
+ private:
+  struct Pending {
+    size_t index;
+    Inquiry<Examined> inquiry;
+  };
+
+  void await_answers() {
+    const auto is_worth_waiting_for = [this](const Pending& p) { return deserves_more(p.inquiry); };
+    while (true) {
+      pending_.remove_if([this](Pending& pending) { return collect(pending); });
+      const auto awaited = std::ranges::find_if(pending_, is_worth_waiting_for);
+      if (awaited == pending_.end()) return;
+      if (awaited->inquiry.wait_for(kInquiryTick)) continue;
+      if (patience_.stop != nullptr && patience_.stop->wait_for({})) {
+        throw Error("stopped while waiting for {}", awaited->inquiry.path());
+      }
+    }
+  }
+
+  bool collect(Pending& pending) {
+    if (!pending.inquiry.wait_for(Duration::zero())) return false;
+    last_answer_ = std::chrono::steady_clock::now();
+    try {
+      Examined device = pending.inquiry.take();
+      const auto place = std::ranges::upper_bound(indexes_, pending.index);
+      answered_.insert(answered_.begin() + (place - indexes_.begin()), std::move(device));
+      indexes_.insert(place, pending.index);
+    } catch (const ThreadShortage&) {
+      throw;
+    } catch (const Error&) {
+      failures_[pending.index] = std::current_exception();
+    }
+    return true;
+  }
+
+  // A glance runs from the last answer, since it may be the host that is slow.
+  bool deserves_more(const Inquiry<Examined>& inquiry) const {
+    if (inquiry.age() > patience_.limit) return false;
+    const bool others_answer = std::chrono::steady_clock::now() - last_answer_ < kGlance;
+    if (inquiry.age() < kGlance || (inquiry.has_begun() && others_answer)) return true;
+    return !patience_.can_spare || !patience_.can_spare(inquiry.path(), answered_);
+  }
+
+  const Patience& patience_;
+  std::list<Pending> pending_;
+  std::vector<Examined> answered_;
+  std::vector<size_t> indexes_;  // Of their paths.
+  std::vector<std::exception_ptr> failures_;
+  Instant last_answer_;
+};
 
 }  // namespace
 
-std::vector<Examined> open_all(std::span<const std::string> paths, Access access) {
+std::vector<Examined> open_all(std::span<const std::string> paths, Access access,
+                               const Patience& patience) {
   require_distinct(paths);
-  std::vector<std::shared_ptr<Disk>> disks;
-  for (const std::string& path : paths) disks.push_back(open_device(path, access));
-  return examine_now(std::move(disks));
+  RollCall roll_call(paths, access, patience);
+  for (const std::exception_ptr& failure : roll_call.failures()) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  return roll_call.take_answers();
 }
 
 std::vector<Examined> open_available(std::span<const std::string> paths, Access access,
-                                     std::vector<std::string>& notes, IfBusy if_busy) {
-  std::vector<std::shared_ptr<Disk>> disks;
-  for (const std::string& path : paths) {
+                                     std::vector<std::string>& notes, const Patience& patience,
+                                     IfBusy if_busy) {
+  RollCall roll_call(paths, access, patience);
+  for (const std::exception_ptr& failure : roll_call.failures()) {
     try {
-      disks.push_back(open_device(path, access));
+      if (failure) std::rethrow_exception(failure);
     } catch (const DiskBusy& error) {
       if (if_busy == IfBusy::refuse) throw;
       notes.emplace_back(error.what());
@@ -78,7 +159,11 @@ std::vector<Examined> open_available(std::span<const std::string> paths, Access 
       notes.emplace_back(error.what());
     }
   }
-  return examine_now(std::move(disks));
+  return roll_call.take_answers();
+}
+
+bool is_silent(const std::string& path) {
+  return Question{path, Question::Topic::labels}.is_open();
 }
 
 }  // namespace gfraid

@@ -3,31 +3,54 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "devices/access.h"
 #include "devices/identity.h"
+#include "devices/inquiry.h"
 #include "devices/signature.h"
 
 namespace gfraid {
 namespace {
 
-int descriptor_of(const Examined& device) { return dynamic_cast<FileDisk&>(*device.disk).fd(); }
+using Signature = std::optional<std::string>;
 
-std::optional<std::string> new_contents_of(const Examined& member) {
-  return find_signature(descriptor_of(member), member.path(), member.md ? "linux_raid_member" : "");
+// Gives the device's descriptor to a function that uses libblkid, which knows no deadline.
+Signature probe_within(Duration limit, const Examined& device,
+                       const std::function<Signature(int fd, const std::string& path)>& probe) {
+  const auto disk = std::dynamic_pointer_cast<FileDisk>(device.disk);
+  std::optional<Signature> answer =
+      ask_within<Signature>(limit, {device.path(), Question::Topic::signatures},
+                            [disk, probe] { return probe(disk->fd(), disk->info().path); });
+  if (!answer) throw Error("{}", describe_silence(device.path(), limit));
+  return std::move(*answer);
+}
+
+Signature new_contents_of(const Examined& device, Duration limit) {
+  const std::string ignored_type = device.md ? "linux_raid_member" : "";
+  return probe_within(limit, device, [ignored_type](int fd, const std::string& path) {
+    return find_signature(fd, path, ignored_type);
+  });
+}
+
+void wipe(const Examined& device, Duration limit) {
+  probe_within(limit, device, [](int fd, const std::string& path) {
+    wipe_signatures(fd, path);
+    return Signature();
+  });
 }
 
 }  // namespace
 
-std::optional<std::string> contents_of(const Examined& device) {
+std::optional<std::string> contents_of(const Examined& device, Duration limit) {
   if (device.copy) return fmt::format("a member of the gfraid array {}", device.copy->label.name);
   if (device.later_array) return "a member of an array from a later gfraid";
   if (device.md) return fmt::format("a member of the md array {}", device.md->name());
-  return find_signature(descriptor_of(device), device.path());
+  return new_contents_of(device, limit);
 }
 
-std::optional<std::string> sign_of_reuse(const Examined& member) {
+std::optional<std::string> sign_of_reuse(const Examined& member, Duration limit) {
   try {
-    if (const auto contents = new_contents_of(member)) return "it now holds " + *contents;
+    if (const auto contents = new_contents_of(member, limit)) return "it now holds " + *contents;
+  } catch (const ThreadShortage&) {
+    throw;
   } catch (const Error& error) {
     return error.what();
   }
@@ -37,10 +60,11 @@ std::optional<std::string> sign_of_reuse(const Examined& member) {
 // It looks read-only first. udev answers the closing of a device that was open for writing, even
 // after a refusal, by handing it to md or LVM again.
 Claim::Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
-             std::optional<Uuid> own_array) {
+             std::optional<Uuid> own_array, const Patience& patience)
+    : limit_(patience.limit) {
   for (const auto access : {FileDisk::Access::read_only, FileDisk::Access::read_write}) {
     devices_.clear();
-    devices_ = open_all(paths, access);
+    devices_ = open_all(paths, access, patience);
     require_no_live_member(devices_, live_members);
     find_occupied(force, own_array);
   }
@@ -51,7 +75,8 @@ void Claim::find_occupied(bool force, std::optional<Uuid> own_array) {
   std::vector<std::string> findings;
   for (size_t i = 0; i < devices_.size(); ++i) {
     const bool is_own = own_array && devices_[i].array_uuid() == own_array;
-    if (const auto contents = is_own ? new_contents_of(devices_[i]) : contents_of(devices_[i])) {
+    if (const auto contents =
+            is_own ? new_contents_of(devices_[i], limit_) : contents_of(devices_[i], limit_)) {
       findings.push_back(fmt::format("{} holds {}", devices_[i].path(), *contents));
       occupied_.push_back(i);
     }
@@ -64,7 +89,7 @@ void Claim::find_occupied(bool force, std::optional<Uuid> own_array) {
 std::vector<Examined> Claim::take() {
   require_separate_disks(devices_);
   for (const size_t i : occupied_) {
-    wipe_signatures(descriptor_of(devices_[i]), devices_[i].path());
+    wipe(devices_[i], limit_);
     devices_[i].copy.reset();
   }
   occupied_.clear();

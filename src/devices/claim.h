@@ -7,15 +7,17 @@
 #include <vector>
 
 #include "assembly/examine.h"
+#include "devices/access.h"
 #include "devices/second_path.h"
 
 namespace gfraid {
 
-// What a device holds, if that is anything with a signature.
-std::optional<std::string> contents_of(const Examined& device);
+// What a device holds, if that is anything with a signature. Throws Error if it cannot be read
+// within `limit`.
+std::optional<std::string> contents_of(const Examined& device, Duration limit = kDefaultIoDeadline);
 // Why a spare or a former member must be left alone, if it must: a partition table or a file system
 // may well spare its labels, and even its md superblock.
-std::optional<std::string> sign_of_reuse(const Examined& member);
+std::optional<std::string> sign_of_reuse(const Examined& member, Duration limit);
 
 // Exclusive hold of devices that may be overwritten.
 class Claim {
@@ -23,7 +25,7 @@ class Claim {
   // Writes nothing. Throws Error if a device is named twice, cannot be opened or is in use, under
   // any name; or, unless `force`, if it holds anything but a member of `own_array`.
   Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
-        std::optional<Uuid> own_array = {});
+        std::optional<Uuid> own_array = {}, const Patience& patience = {});
 
   const std::vector<Examined>& devices() const { return devices_; }
 
@@ -34,6 +36,7 @@ class Claim {
  private:
   void find_occupied(bool force, std::optional<Uuid> own_array);
 
+  Duration limit_;
   std::vector<Examined> devices_;
   std::vector<size_t> occupied_;
 };

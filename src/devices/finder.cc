@@ -4,11 +4,12 @@
 #include <filesystem>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "devices/access.h"
 #include "devices/identity.h"
+#include "devices/inquiry.h"
 #include "devices/sysfs.h"
 
 namespace gfraid {
@@ -21,6 +22,7 @@ constexpr size_t kPeeksAtOnce = 64;
 
 // Also for a device that is not there at present.
 bool names_block_device(const std::string& path) {
+  if (!can_look_up(path)) return false;
   std::error_code ignored;
   if (fs::exists(path, ignored)) return BlockDevice::at(path).has_value();
   const fs::path target =
@@ -44,23 +46,29 @@ std::vector<std::string> scan_block_devices(bool loops_only) {
   return paths;
 }
 
+bool could_be_member_file(const std::string& path) {
+  const std::optional<struct stat> status = look_up(path);
+  return status && S_ISREG(status->st_mode) && std::cmp_greater(status->st_size, kLogOffset) &&
+         is_utf8(path);
+}
+
 std::vector<std::string> other_places(const std::vector<KnownMember>& known) {
   std::set<fs::path> folders;
+  std::set<fs::path> hung_folders;
   std::vector<std::string> disks;
   for (const KnownMember& member : known) {
     if (names_block_device(member.path)) {
       disks.push_back(member.path);
     } else {
-      folders.insert(fs::path(member.path).parent_path());
+      (is_silent(member.path) ? hung_folders : folders).insert(fs::path(member.path).parent_path());
     }
   }
   std::vector<std::string> paths;
   if (!disks.empty()) paths = scan_block_devices(std::ranges::all_of(disks, names_loop_device));
   for (const fs::path& folder : folders) {
+    if (hung_folders.contains(folder)) continue;
     for (const fs::path& entry : list_directory(folder)) {
-      std::error_code error;
-      const uintmax_t size_bytes = fs::file_size(entry, error);
-      if (!error && size_bytes > kLogOffset && is_utf8(entry.native())) paths.push_back(entry);
+      if (could_be_member_file(entry)) paths.push_back(entry);
     }
   }
   return paths;
@@ -75,7 +83,9 @@ bool has_member(std::span<const Examined> devices, const Uuid& uuid) {
 }
 
 void keep(Sighting& sighting, Examined device) {
-  const auto is_same = [&](const Examined& d) { return is_same_device(d.path(), device.path()); };
+  const auto is_same = [&](const Examined& d) {
+    return member_uuid(d) == member_uuid(device) && is_same_device(d.path(), device.path());
+  };
   if (std::ranges::none_of(sighting.devices, is_same)) {
     sighting.devices.push_back(std::move(device));
   }
@@ -93,32 +103,116 @@ bool is_complete(const Sighting& sighting) {
          });
 }
 
-// A copy of a member that is at its known path is passed over.
-void look_elsewhere(Sighting& sighting, const Uuid& array_uuid,
-                    const std::vector<KnownMember>& known) {
-  const size_t settled = sighting.devices.size();
-  const std::vector<std::string> paths = other_places(known);
-  std::vector<std::string> unreadable;
-  for (size_t first = 0; first < paths.size(); first += kPeeksAtOnce) {
-    const auto batch =
-        std::span(paths).subspan(first, std::min(kPeeksAtOnce, paths.size() - first));
-    for (Examined& device : open_available(batch, FileDisk::Access::peek, unreadable)) {
-      device.require_known_format(array_uuid);
-      if (device.array_uuid() == array_uuid &&
-          !has_member(std::span(sighting.devices).first(settled), member_uuid(device))) {
-        keep(sighting, std::move(device));
-      }
-    }
-  }
-}
-
 bool is_awaited(const Sighting& sighting, const KnownMember& member) {
-  if (!names_block_device(member.path) || has_member(sighting.devices, member.uuid)) return false;
+  if (has_member(sighting.devices, member.uuid) || is_silent(member.path) ||
+      !names_block_device(member.path)) {
+    return false;
+  }
   const Label* label = sighting.label();
   if (label == nullptr) return true;
   const MemberRecord* record = label->find(member.uuid);
   return record != nullptr && record->is_live();
 }
+
+class Search {
+ public:
+  Search(const Uuid& array_uuid, const std::vector<KnownMember>& known, const Patience& patience,
+         Await await)
+      : array_uuid_(array_uuid), known_(known), patience_(patience), await_(await) {}
+
+  Sighting run() {
+    look_at_known_paths();
+    if (!is_complete(sighting_)) look_elsewhere();
+    sighting_.awaits_disk = std::ranges::any_of(
+        known_, [this](const KnownMember& member) { return is_awaited(sighting_, member); });
+    return std::move(sighting_);
+  }
+
+ private:
+  void look_at_known_paths() {
+    std::vector<std::string> paths;
+    paths.reserve(known_.size());
+    for (const KnownMember& member : known_) paths.push_back(member.path);
+    for (Examined& device : peek_at(paths, sighting_.notes)) {
+      if (device.array_uuid() == array_uuid_) {
+        keep(sighting_, std::move(device));
+      } else {
+        sighting_.notes.push_back(fmt::format(
+            "{}: {}", device.path(),
+            device.problem.empty() ? "it is not a member of this array" : device.problem));
+      }
+    }
+  }
+
+  // A copy of a member that is at its known path is passed over.
+  void look_elsewhere() {
+    const size_t settled = sighting_.devices.size();
+    std::vector<std::string> paths = other_places(known_);
+    std::erase_if(paths, is_silent);
+    std::vector<std::string> unreadable;
+    for (size_t first = 0; first < paths.size(); first += kPeeksAtOnce) {
+      const auto batch =
+          std::span(paths).subspan(first, std::min(kPeeksAtOnce, paths.size() - first));
+      for (Examined& device : peek_at(batch, unreadable)) {
+        if (device.array_uuid() == array_uuid_ && !hangs_since_it_left(device) &&
+            !has_member(std::span(sighting_.devices).first(settled), member_uuid(device))) {
+          keep(sighting_, std::move(device));
+        }
+      }
+    }
+  }
+
+  // This is then a second path to a disk on which an old write may still land.
+  bool hangs_since_it_left(const Examined& device) const {
+    const auto known = std::ranges::find(known_, member_uuid(device), &KnownMember::uuid);
+    return known != known_.end() && is_silent(known->path) && !sighting_.counts_on(device) &&
+           sighting_.label() != nullptr;
+  }
+
+  std::vector<Examined> peek_at(std::span<const std::string> paths,
+                                std::vector<std::string>& notes) const {
+    const Duration left = patience_.limit - (std::chrono::steady_clock::now() - began_);
+    const Patience patience{std::max(left, kGlance), patience_.stop,
+                            std::bind_front(&Search::can_spare, this)};
+    std::vector<Examined> devices = open_available(paths, FileDisk::Access::peek, notes, patience);
+    for (const Examined& device : devices) device.require_known_format(array_uuid_);
+    return devices;
+  }
+
+  bool can_spare(const std::string& path, const std::vector<Examined>& answered) const {
+    Sighting so_far{sighting_.devices};
+    std::ranges::copy_if(answered, std::back_inserter(so_far.devices),
+                         [this](const Examined& d) { return d.array_uuid() == array_uuid_; });
+    const Label* label = so_far.label();
+    if (label == nullptr) return false;
+    const auto count_found = [&](MemberState state) {
+      return std::ranges::count_if(label->members, [&](const MemberRecord& member) {
+        return member.state == state && has_member(so_far.devices, member.uuid);
+      });
+    };
+    if (await_ == Await::enough_members &&
+        count_found(MemberState::active) >= label->geometry.data_members) {
+      return true;
+    }
+    if (std::ranges::any_of(so_far.devices, is_from_md)) return false;
+
+    // A device that is not where any member was may still be one that has moved.
+    const bool is_known = std::ranges::count(known_, path, &KnownMember::path) > 0;
+    return std::ranges::none_of(label->members, [&](const MemberRecord& member) {
+      if (has_member(so_far.devices, member.uuid)) return false;
+      if (!is_known) return member.is_live();
+      return (member.is_live() || member.state == MemberState::spare) &&
+             std::ranges::count(known_, KnownMember{member.uuid, path}) > 0;
+    });
+  }
+
+  const Uuid& array_uuid_;
+  const std::vector<KnownMember>& known_;
+  const Patience& patience_;
+  const Await await_;
+  const Instant began_ = std::chrono::steady_clock::now();
+  Sighting sighting_;
+};
 
 }  // namespace
 
@@ -136,26 +230,9 @@ bool Sighting::counts_on(const Examined& device) const {
   return !device.copy || is_from_md(device) || (record != nullptr && record->is_live());
 }
 
-Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known) {
-  std::vector<std::string> paths;
-  paths.reserve(known.size());
-  for (const KnownMember& member : known) paths.push_back(member.path);
-
-  Sighting sighting;
-  for (Examined& device : open_available(paths, FileDisk::Access::peek, sighting.notes)) {
-    device.require_known_format(array_uuid);
-    if (device.array_uuid() == array_uuid) {
-      keep(sighting, std::move(device));
-    } else {
-      sighting.notes.push_back(fmt::format(
-          "{}: {}", device.path(),
-          device.problem.empty() ? "it is not a member of this array" : device.problem));
-    }
-  }
-  if (!is_complete(sighting)) look_elsewhere(sighting, array_uuid, known);
-  sighting.awaits_disk = std::ranges::any_of(
-      known, [&](const KnownMember& member) { return is_awaited(sighting, member); });
-  return sighting;
+Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known,
+                      const Patience& patience, Await await) {
+  return Search(array_uuid, known, patience, await).run();
 }
 
 std::vector<std::string> block_device_paths() { return scan_block_devices(false); }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "assembly/examine.h"
+#include "devices/access.h"
 
 namespace gfraid {
 
@@ -30,9 +31,16 @@ struct Sighting {
   bool counts_on(const Examined& device) const;
 };
 
+enum class Await {
+  every_member,    // And every spare.
+  enough_members,  // As many as the array needs to run. The rest get a glance.
+};
+
 // Looks at the known paths. For members that are not there it looks at the files beside those that
-// were files, and at the block devices if any was one.
-Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known);
+// were files, and at the block devices if any was one. All of that takes the patience's limit at
+// most, and a member that the labels say was dropped gets only a glance.
+Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known,
+                      const Patience& patience, Await await = Await::every_member);
 
 // The stable path of every block device that could be a member.
 std::vector<std::string> block_device_paths();

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/range_set.h"
+#include "devices/inquiry.h"
 #include "devices/sysfs.h"
 
 namespace gfraid {
@@ -45,10 +46,10 @@ Extent extent_of(const BlockDevice& device) {
 }
 
 std::optional<Extent> extent_of(const std::string& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) return std::nullopt;
-  if (S_ISBLK(status.st_mode)) return extent_of(BlockDevice(status.st_rdev));
-  return Extent{status.st_dev, status.st_ino};
+  const std::optional<struct stat> status = look_up(path);
+  if (!status) return std::nullopt;
+  if (S_ISBLK(status->st_mode)) return extent_of(BlockDevice(status->st_rdev));
+  return Extent{status->st_dev, status->st_ino};
 }
 
 std::optional<std::string> name_by_id(const BlockDevice& device) {
@@ -96,6 +97,7 @@ std::string absolute_path(const std::string& path) {
   if (path.empty()) throw Error("a path cannot be empty");
   const fs::path absolute = fs::absolute(path);
   const fs::path tidy = absolute.lexically_normal();
+  if (!can_look_up(absolute)) return absolute;
   std::error_code error;
   const fs::path resolved = fs::weakly_canonical(absolute, error);
   if (error) return absolute;
@@ -104,6 +106,7 @@ std::string absolute_path(const std::string& path) {
 
 std::string stable_path(const std::string& path) {
   std::string absolute = absolute_path(path);
+  if (!can_look_up(absolute)) return absolute;
   const std::optional<BlockDevice> device = BlockDevice::at(absolute);
   if (!device || absolute.starts_with("/dev/disk/by-id/")) return absolute;
   return name_by_id(*device).value_or(absolute);

@@ -7,7 +7,7 @@
 namespace gfraid {
 
 // Sees through links of both kinds, device nodes, partitions and loop devices. False if either
-// path leads nowhere.
+// path leads nowhere, or to a file system that hangs.
 bool share_storage(const std::string& a, const std::string& b);
 // Whether they begin at the same byte, and so are two names for one member.
 bool is_same_device(const std::string& a, const std::string& b);

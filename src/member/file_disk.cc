@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "runtime/blocking.h"
 #include "runtime/reactor.h"
 
 namespace gfraid {
@@ -25,6 +26,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kDeallocate = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+constexpr auto kClosePatience = 50ms;
 
 // Passes io_uring's answer on to the request.
 class Relay final : public Reactor::Completion, public Recycled {
@@ -111,14 +113,6 @@ void prepare_transfer(Reactor& reactor, io_uring_sqe* sqe, int fd, const DiskReq
   if (request.operation == DiskRequest::Operation::durable_write) sqe->rw_flags = RWF_DSYNC;
 }
 
-// A device node lies on a tmpfs too.
-bool is_file_in_memory(int fd) {
-  struct stat status{};
-  struct statfs file_system{};
-  return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fstatfs(fd, &file_system) == 0 &&
-         file_system.f_type == TMPFS_MAGIC;
-}
-
 // For a file in memory. io_uring would hand the copy to another thread, which takes longer than the
 // copy does.
 int transfer_on_this_thread(int fd, const DiskCommand& command) {
@@ -131,7 +125,26 @@ int transfer_on_this_thread(int fd, const DiskCommand& command) {
 }  // namespace
 
 FileDisk::FileDisk(FileDescriptor fd, DiskInfo info)
-    : fd_(std::move(fd)), info_(std::move(info)), is_in_memory_(is_file_in_memory(fd_.get())) {}
+    : fd_(std::move(fd)), info_(std::move(info)), kind_(kind_of(fd_.get())) {}
+
+// Closing can wait for the device. It seldom does, and the caller may want to open it again next.
+FileDisk::~FileDisk() {
+  if (kind_ == Kind::file_in_memory) return;
+  const auto fd = std::make_shared<FileDescriptor>(std::move(fd_));
+  try {
+    start_abandonable<void>([fd] { *fd = FileDescriptor(); }).wait_for(kClosePatience);
+  } catch (const ThreadShortage&) {
+    *fd = FileDescriptor();
+  }
+}
+
+FileDisk::Kind FileDisk::kind_of(int fd) {
+  struct stat status{};
+  struct statfs file_system{};
+  if (fstat(fd, &status) == 0 && S_ISBLK(status.st_mode)) return Kind::block_device;
+  const bool is_on_tmpfs = fstatfs(fd, &file_system) == 0 && file_system.f_type == TMPFS_MAGIC;
+  return is_on_tmpfs ? Kind::file_in_memory : Kind::file;
+}
 
 std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access) {
   struct stat status{};
@@ -165,12 +178,13 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
 
 // The caller then goes on while the bytes are still in the processor's cache.
 bool FileDisk::try_at_once(const DiskCommand& command) {
-  return is_in_memory_ && !command.parts.empty() && Reactor::current().may_copy(command.length) &&
+  return kind_ == Kind::file_in_memory && !command.parts.empty() &&
+         Reactor::current().may_copy(command.length) &&
          std::cmp_equal(transfer_on_this_thread(fd_.get(), command), command.length);
 }
 
 void FileDisk::submit(DiskRequest& request) {
-  if (is_in_memory_ && !request.parts.empty()) {
+  if (kind_ == Kind::file_in_memory && !request.parts.empty()) {
     return request.complete_soon(transfer_on_this_thread(fd_.get(), request));
   }
   Reactor& reactor = Reactor::current();
@@ -183,6 +197,9 @@ void FileDisk::submit(DiskRequest& request) {
   } else {
     prepare_transfer(reactor, sqe, fd_.get(), request);
   }
+  // io_uring first tries a transfer on the submitting thread, where a file system may block: FUSE
+  // when its queue is full, and others for their locks and metadata.
+  if (kind_ == Kind::file) io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
   io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/stand_in.h"
 #include "member/disk.h"
 
 namespace gfraid {
@@ -15,7 +16,7 @@ class DiskBusy : public Error {
 };
 
 // A block device or regular file, driven by the calling Reactor's io_uring. It bypasses the page
-// cache where the file system allows.
+// cache where the file system allows. Of its methods, only open() waits for a device that hangs.
 class FileDisk final : public Disk {
  public:
   enum class Access {
@@ -28,6 +29,7 @@ class FileDisk final : public Disk {
   static std::shared_ptr<FileDisk> open(const std::string& path, Access access);
 
   FileDisk(FileDescriptor fd, DiskInfo info);
+  ~FileDisk() override;
 
   const DiskInfo& info() const override { return info_; }
   bool try_at_once(const DiskCommand& command) override;
@@ -37,9 +39,13 @@ class FileDisk final : public Disk {
   int fd() const { return fd_.get(); }
 
  private:
+  enum class Kind { block_device, file, file_in_memory };
+  static Kind kind_of(int fd);
+
   FileDescriptor fd_;
   DiskInfo info_;
-  bool is_in_memory_;  // On tmpfs.
+  Kind kind_;
+  ExitHazard hazard_;
 };
 
 }  // namespace gfraid

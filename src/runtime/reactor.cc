@@ -10,6 +10,7 @@
 #include "base/check.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/threads.h"
 #include "base/units.h"
 
 namespace gfraid {
@@ -55,9 +56,12 @@ Reactor::Reactor(std::span<std::byte> memory) : doorbell_(eventfd(0, EFD_CLOEXEC
   if (!doorbell_) throw Error("cannot make an eventfd: {}; raise ulimit -n", describe_errno(errno));
   std::promise<int> started;
   std::future<int> result = started.get_future();
-  thread_ = std::thread(&Reactor::serve, this, memory, std::move(started));
+  std::promise<void> ended;
+  ended_ = ended.get_future();
+  // It cannot be joined: the kernel keeps an exiting thread until its ring's workers have returned.
+  new_thread(&Reactor::serve, this, memory, std::move(started), std::move(ended)).detach();
   if (const int error = -result.get(); error != 0) {
-    thread_.join();
+    ended_.wait();
     throw Error(
         "cannot set up io_uring: {}; gfraid needs Linux 5.15 or later with io_uring allowed (see "
         "the sysctl kernel.io_uring_disabled and, in a container, its seccomp profile)",
@@ -71,7 +75,7 @@ Reactor::~Reactor() {
     stopping_ = true;
   }
   eventfd_write(doorbell_.get(), 1);
-  thread_.join();
+  ended_.wait();
 }
 
 Reactor& Reactor::current() {
@@ -119,7 +123,9 @@ bool Reactor::may_copy(uint64_t bytes) {
   return copied_bytes_ <= kCopyBytesPerTurn;
 }
 
-void Reactor::serve(std::span<std::byte> memory, std::promise<int> started) {
+void Reactor::serve(std::span<std::byte> memory, std::promise<int> started,
+                    std::promise<void> ended) {
+  ended.set_value_at_thread_exit();
   const int result = open_ring(memory);
   started.set_value(result);
   if (result != 0) return;

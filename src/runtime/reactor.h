@@ -8,7 +8,6 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "base/brief_mutex.h"
@@ -61,7 +60,8 @@ class Reactor final : public Executor {
   // Starts the thread, and registers `memory` for fixed-buffer I/O if the limits allow.
   // Throws Error if the kernel refuses io_uring.
   explicit Reactor(std::span<std::byte> memory = {});
-  // Stops the thread. Every task on it must have ended.
+  // Stops the thread, without waiting for requests that a disk has not answered. Every task on it
+  // must have ended.
   ~Reactor() override;
 
   // The reactor that is running the caller.
@@ -91,7 +91,7 @@ class Reactor final : public Executor {
   bool may_copy(uint64_t bytes);
 
  private:
-  void serve(std::span<std::byte> memory, std::promise<int> started);
+  void serve(std::span<std::byte> memory, std::promise<int> started, std::promise<void> ended);
   int open_ring(std::span<std::byte> memory);
   bool resume_ready();
   void submit_and_wait();
@@ -112,7 +112,7 @@ class Reactor final : public Executor {
   bool asleep_ = false;
   bool stopping_ = false;
 
-  std::thread thread_;
+  std::future<void> ended_;
 };
 
 }  // namespace gfraid

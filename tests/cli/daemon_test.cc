@@ -85,7 +85,8 @@ TEST_F(Daemon, ItTellsSystemdHowItIs) {
   for (ssize_t n = 0; (n = recv(inbox.get(), message.data(), message.size(), MSG_DONTWAIT)) > 0;) {
     heard.append(message.data(), n);
   }
-  EXPECT_TRUE(heard.starts_with("READY=1\nSTATUS=healthy [UUU]")) << heard;
+  EXPECT_TRUE(heard.starts_with("EXTEND_TIMEOUT_USEC=450000000READY=1\nSTATUS=healthy [UUU]"))
+      << heard;
   EXPECT_NE(heard.find("STOPPING=1"), std::string::npos) << heard;
 }
 

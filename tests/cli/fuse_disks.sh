@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Members that can be made to hang or to fail their reads, for scripts built on interop/lib.sh.
+# Members that can be made to hang or to fail, for scripts built on interop/lib.sh.
 # Each is a file on FUSE, which nbdfuse reads from an nbdkit of its own.
 
 need_fuse_disks() {
@@ -13,7 +13,8 @@ fuse_disk() {
     mkdir "$name"
     nbdkit --foreground --unix "$name.sock" --pidfile "$name.server" --filter=pause --filter=error \
         file "$2" pause-control="$name.pause" \
-        error-pread=EIO error-pread-rate=100% error-pread-file="$name.unreadable" &>"$name.log" &
+        error-pread=EIO error-pread-rate=100% error-pread-file="$name.unreadable" \
+        error-pwrite=EIO error-pwrite-rate=100% error-pwrite-file="$name.unwritable" &>"$name.log" &
     server=$!
     at_exit kill "$server"
     await_file "$name.server" "$server" || fail "nbdkit did not start: $(<"$name.log")"
@@ -27,8 +28,14 @@ hang() { tell_pause_filter "$1" p; }
 unhang() { tell_pause_filter "$1" r; }
 fail_reads() { touch "$1.unreadable"; }
 heal_reads() { rm -f "$1.unreadable"; }
+fail_writes() { touch "$1.unwritable"; }
+heal_writes() { rm -f "$1.unwritable"; }
+# Worse than `hang`: the file system does not even answer open, stat or close.
+freeze() { kill -STOP "$(<"$1.client")"; }
+thaw() { kill -CONT "$(<"$1.client")"; }
 
 remove_fuse_disk() {
+    thaw "$1"
     unhang "$1"
     gfraid stop tank
     fusermount3 -u -z "$1"

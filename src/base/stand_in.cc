@@ -1,0 +1,88 @@
+#include "base/stand_in.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/exit_code.h"
+#include "base/threads.h"
+
+namespace gfraid {
+namespace {
+
+// From the child, with the exit code as its value.
+constexpr int kReleaseSignal = SIGUSR1;
+
+pid_t stand_in_pid = 0;
+std::atomic<int> exit_hazards = 0;
+
+[[noreturn]] void end_as(int wait_status) {
+  if (WIFEXITED(wait_status)) std::_Exit(WEXITSTATUS(wait_status));
+  const rlimit no_core{};  // The child's is the one of interest.
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  sigset_t none;
+  sigemptyset(&none);
+  std::signal(WTERMSIG(wait_status), SIG_DFL);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  std::raise(WTERMSIG(wait_status));
+  std::_Exit(kExitFailed);
+}
+
+[[noreturn]] void stand_in_for(pid_t child, const sigset_t& awaited) {
+  while (true) {
+    siginfo_t info{};
+    const int number = ::sigwaitinfo(&awaited, &info);
+    if (number == SIGCHLD) {
+      if (int status = 0; ::waitpid(child, &status, WNOHANG) == child) end_as(status);
+    } else if (number == kReleaseSignal && info.si_pid == child) {
+      std::_Exit(info.si_value.sival_int);
+    } else if (number > 0) {
+      ::kill(child, number);
+    }
+  }
+}
+
+}  // namespace
+
+void leave_stand_in() {
+  if (stand_in_pid != 0) return;
+  sigset_t awaited;
+  sigset_t before;
+  sigemptyset(&awaited);
+  for (const int number : {SIGCHLD, kReleaseSignal, SIGTERM, SIGINT, SIGHUP}) {
+    sigaddset(&awaited, number);
+  }
+  std::signal(SIGCHLD, SIG_DFL);
+  ::sigprocmask(SIG_BLOCK, &awaited, &before);
+  const pid_t self = ::getpid();
+  const pid_t child = ::fork();
+  if (child > 0) stand_in_for(child, awaited);
+  ::sigprocmask(SIG_SETMASK, &before, nullptr);
+  if (child < 0) throw ThreadShortage();
+
+  stand_in_pid = self;
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != stand_in_pid) std::raise(SIGKILL);
+}
+
+ExitHazard::ExitHazard() { ++exit_hazards; }
+
+ExitHazard::~ExitHazard() { --exit_hazards; }
+
+void release_stand_in(int code) {
+  if (stand_in_pid == 0 || exit_hazards == 0) return;
+  std::fflush(nullptr);
+  // The other end of a pipe waits for the last of its descriptors to close.
+  const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing, stream);
+  ::sigqueue(stand_in_pid, kReleaseSignal, {.sival_int = code});
+}
+
+}  // namespace gfraid

@@ -1,0 +1,25 @@
+// A process cannot end while one of its threads waits for a hung disk, not even by SIGKILL, and
+// whoever started it would wait as long. So a program that touches disks does its work in a child.
+// The process that was started stays behind as its *stand-in*: it touches no disk, passes signals
+// on, and ends as the child does, or as soon as the child has nothing left but to wait for a disk.
+#pragma once
+
+namespace gfraid {
+
+// Returns in the child, which is killed if the stand-in is. Call it before any thread is made or
+// any disk is opened. A second call does nothing. Throws ThreadShortage.
+void leave_stand_in();
+
+// Held by whatever a hung disk could make the process wait for: an open member, or a call on one.
+class ExitHazard {
+ public:
+  ExitHazard();
+  ExitHazard(const ExitHazard&) : ExitHazard() {}
+  ~ExitHazard();
+};
+
+// For the end of main. If an ExitHazard is left, this lets go of the standard streams, and has the
+// stand-in exit with `code`.
+void release_stand_in(int code);
+
+}  // namespace gfraid
