@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/hidden_files.h"
 #include "base/stand_in.h"
 
 namespace gfraid {
@@ -68,8 +69,11 @@ ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_se
 
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment = merged_environment(command.environment);
-  const Errno error = posix_spawnp(&pid_, arguments.at(0).c_str(), &files, &attributes,
-                                   pointers_to(arguments).data(), pointers_to(environment).data());
+  Errno error = 0;
+  without_hidden_files(std::max(command.output_fd, command.error_fd), [&] {
+    error = posix_spawnp(&pid_, arguments.at(0).c_str(), &files, &attributes,
+                         pointers_to(arguments).data(), pointers_to(environment).data());
+  });
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) throw Error("cannot run {}: {}", arguments[0], describe_errno(error));

@@ -22,7 +22,7 @@ constexpr size_t kPeeksAtOnce = 64;
 
 // Also for a device that is not there at present.
 bool names_block_device(const std::string& path) {
-  if (!can_look_up(path)) return false;
+  if (is_silent(path) || !can_look_up(path)) return path.starts_with("/dev/");
   std::error_code ignored;
   if (fs::exists(path, ignored)) return BlockDevice::at(path).has_value();
   const fs::path target =

@@ -16,6 +16,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/hidden_files.h"
 #include "base/units.h"
 #include "runtime/blocking.h"
 #include "runtime/reactor.h"
@@ -90,9 +91,10 @@ Errno claim(const std::string& path, bool is_block_device, FileDisk::Access acce
   if (opened < 0 && errno == EINVAL) opened = ::open(path.c_str(), flags);
   if (opened < 0) return errno;
   fd = FileDescriptor(opened);
+  if (!is_block_device) fd = hide_from_children(std::move(fd));
   // O_EXCL guards a block device. A lock on it would only keep udev from naming it.
   if (!exclusive || is_block_device) return 0;
-  if (flock(opened, (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0) return 0;
+  if (flock(fd.get(), (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0) return 0;
   return errno == EWOULDBLOCK ? EBUSY : errno;
 }
 

@@ -23,6 +23,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/hidden_files.h"
 #include "frontend/nbd/protocol.h"
 #include "frontend/nbd/server.h"
 
@@ -49,9 +50,13 @@ pid_t start_keeper(int device) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const pid_t keeper = fork();
-  if (keeper == 0) keep_device(device);
-  const Errno error = errno;
+  pid_t keeper = 0;
+  Errno error = 0;
+  without_hidden_files(device, [&] {
+    keeper = fork();
+    if (keeper == 0) keep_device(device);
+    error = errno;
+  });
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (keeper < 0) throw Error("cannot start a process: {}", describe_errno(error));
   return keeper;

@@ -1,0 +1,20 @@
+// A new process is born with a copy of each of its parent's descriptors, and has to close them.
+// Closing a file on FUSE can wait for its disk, so a member that hangs would hold up every child,
+// the alert program above all. Members' descriptors are therefore *hidden*: they get high numbers,
+// and children are started from a thread that has none of those.
+#pragma once
+
+#include <functional>
+
+#include "base/file_descriptor.h"
+
+namespace gfraid {
+
+// Returns it as it is, if the limit on open files leaves no high number.
+FileDescriptor hide_from_children(FileDescriptor fd);
+
+// Calls `spawn`, which must not throw, where the hidden descriptors do not exist. Those up to
+// `highest_needed_fd` do.
+void without_hidden_files(int highest_needed_fd, const std::function<void()>& spawn);
+
+}  // namespace gfraid
