@@ -18,6 +18,7 @@
 #include "base/error.h"
 #include "base/hidden_files.h"
 #include "base/stand_in.h"
+#include "base/threads.h"
 
 namespace gfraid {
 namespace {
@@ -76,6 +77,7 @@ ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_se
   });
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
+  if (error == EAGAIN) throw ThreadShortage();
   if (error != 0) throw Error("cannot run {}: {}", arguments[0], describe_errno(error));
 }
 

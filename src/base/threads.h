@@ -26,4 +26,8 @@ std::thread new_thread(Args&&... args) {
   }
 }
 
+// How many more threads the host allows just now, or `at_most`. It finds out by starting them,
+// since the limits are several, and are shared with other processes.
+size_t count_spare_threads(size_t at_most);
+
 }  // namespace gfraid

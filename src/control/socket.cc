@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/threads.h"
 #include "frontend/listener.h"
 
 namespace gfraid {
@@ -63,7 +64,7 @@ ControlServer::ControlServer(std::filesystem::path path, Handler handler)
     : path_(std::move(path)),
       handler_(std::move(handler)),
       listener_(listen_on_unix_socket(path_)),
-      acceptor_(&ControlServer::accept_clients, this) {}
+      acceptor_(new_thread(&ControlServer::accept_clients, this)) {}
 
 ControlServer::~ControlServer() {
   ::unlink(path_.c_str());
@@ -87,9 +88,10 @@ void ControlServer::accept_clients() {
     } else {
       Connection& connection = connections_.emplace_back(std::move(socket));
       try {
-        connection.thread = std::jthread(&ControlServer::answer, this, std::ref(connection));
-      } catch (const std::system_error& error) {
+        connection.thread = new_thread(&ControlServer::answer, this, std::ref(connection));
+      } catch (const ThreadShortage& error) {
         log::warning("a control client was sent away: {}", error.what());
+        send_line(connection.socket.get(), encode(Reply{.error = error.what()}));
         connections_.pop_back();
       }
     }

@@ -35,11 +35,14 @@ class ControlServer {
  private:
   struct Connection {
     explicit Connection(FileDescriptor accepted) : socket(std::move(accepted)) {}
+    ~Connection() {
+      if (thread.joinable()) thread.join();
+    }
 
     FileDescriptor socket;
     std::atomic<bool> is_awaited = true;  // Until its request has come, or it has made way.
     std::atomic<bool> finished = false;
-    std::jthread thread;
+    std::thread thread;
   };
 
   void accept_clients();

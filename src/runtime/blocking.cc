@@ -10,14 +10,16 @@ namespace {
 
 struct OnOwnThread : std::suspend_always {
   void await_suspend(std::coroutine_handle<> self) {
-    thread = std::jthread([this, self, &executor = Executor::current()] {
+    thread = new_thread([this, self, &executor = Executor::current()] {
       work();
       executor.post(self);
     });
   }
 
+  void await_resume() { thread.join(); }
+
   std::packaged_task<void()> work;
-  std::jthread thread;
+  std::thread thread;
 };
 
 }  // namespace

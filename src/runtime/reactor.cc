@@ -21,6 +21,7 @@ constexpr unsigned kCompletionEntries = 8192;
 constexpr size_t kFixedBufferLimitBytes = kGiB;
 constexpr uint64_t kCopyBytesPerTurn = 16 * kMiB;
 constexpr uint64_t kDoorbellTag = 1;
+constexpr int kFirstWorkerSeconds = 10;
 
 thread_local Reactor* current_reactor = nullptr;
 
@@ -31,6 +32,16 @@ detail::Detached run_on(Executor& executor, Task<> task, std::promise<void> ende
     co_await owned;
   }
   ended.set_value();
+}
+
+void set_most_workers(io_uring& ring, unsigned most) {
+  std::array<unsigned, 2> for_files_and_others = {most, 0};
+  io_uring_register_iowq_max_workers(&ring, for_files_and_others.data());
+}
+
+Task<> set_most_workers_later(io_uring& ring, unsigned most) {
+  set_most_workers(ring, most);
+  co_return;
 }
 
 }  // namespace
@@ -62,6 +73,7 @@ Reactor::Reactor(std::span<std::byte> memory) : doorbell_(eventfd(0, EFD_CLOEXEC
   new_thread(&Reactor::serve, this, memory, std::move(started), std::move(ended)).detach();
   if (const int error = -result.get(); error != 0) {
     ended_.wait();
+    if (error == ECANCELED) throw ThreadShortage();
     throw Error(
         "cannot set up io_uring: {}; gfraid needs Linux 5.15 or later with io_uring allowed (see "
         "the sysctl kernel.io_uring_disabled and, in a container, its seccomp profile)",
@@ -100,6 +112,8 @@ void Reactor::run_to_end(Task<> task) {
   run_on(*this, std::move(task), std::move(ended));
   end.wait();
 }
+
+void Reactor::limit_workers(unsigned most) { run(set_most_workers_later(ring_, most)); }
 
 io_uring_sqe* Reactor::next_sqe() {
   io_uring_sqe* sqe = nullptr;
@@ -153,8 +167,11 @@ int Reactor::open_ring(std::span<std::byte> memory) {
   io_uring_ring_dontfork(&ring_);
   // Flushes and much else wait in kernel threads, of which there are only a few by default. A hung
   // disk would take them all, and the others would then miss their deadlines too.
-  std::array<unsigned, 2> most_workers = {kCompletionEntries, 0};
-  io_uring_register_iowq_max_workers(&ring_, most_workers.data());
+  set_most_workers(ring_, kCompletionEntries);
+  if (result = start_first_worker(); result != 0) {
+    io_uring_queue_exit(&ring_);
+    return result;
+  }
   if (memory.empty()) return 0;
 
   std::vector<iovec> parts;
@@ -168,6 +185,24 @@ int Reactor::open_ring(std::span<std::byte> memory) {
     log::debug("I/O buffers are not registered: {}", describe_errno(-result));
   }
   return 0;
+}
+
+// The kernel cancels a ring's requests if it has no worker and cannot start one. But it never
+// retires the last, so from here on a shortage of threads only makes them take turns.
+int Reactor::start_first_worker() {
+  io_uring_sqe* sqe = next_sqe();
+  io_uring_prep_nop(sqe);
+  io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
+  io_uring_submit(&ring_);
+  // Older kernels keep trying.
+  __kernel_timespec timeout{.tv_sec = kFirstWorkerSeconds};
+  io_uring_cqe* cqe = nullptr;
+  int result = -EINTR;
+  while (result == -EINTR) result = io_uring_wait_cqe_timeout(&ring_, &cqe, &timeout);
+  if (result != 0) return result == -ETIME ? -ECANCELED : result;
+  result = cqe->res;
+  io_uring_cqe_seen(&ring_, cqe);
+  return result;
 }
 
 // Returns false when it is time to stop.

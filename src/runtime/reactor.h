@@ -58,7 +58,7 @@ class Reactor final : public Executor {
   };
 
   // Starts the thread, and registers `memory` for fixed-buffer I/O if the limits allow.
-  // Throws Error if the kernel refuses io_uring.
+  // Throws Error if the kernel refuses io_uring, and ThreadShortage unless the ring gets a worker.
   explicit Reactor(std::span<std::byte> memory = {});
   // Stops the thread, without waiting for requests that a disk has not answered. Every task on it
   // must have ended.
@@ -80,6 +80,10 @@ class Reactor final : public Executor {
     return result.take();
   }
 
+  // Bounds the kernel threads in which this ring's flushes and file I/O wait. For threads that are
+  // not reactors.
+  void limit_workers(unsigned most);
+
   // An entry that is submitted once the running coroutine suspends. Its user data is a
   // Completion*, or null.
   io_uring_sqe* next_sqe();
@@ -93,6 +97,7 @@ class Reactor final : public Executor {
  private:
   void serve(std::span<std::byte> memory, std::promise<int> started, std::promise<void> ended);
   int open_ring(std::span<std::byte> memory);
+  int start_first_worker();
   bool resume_ready();
   void submit_and_wait();
   void reap();

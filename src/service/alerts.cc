@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/threads.h"
 
 namespace gfraid {
 namespace {
@@ -22,7 +23,7 @@ constexpr ptrdiff_t kMaxQueuedAlerts = kMaxMembers;
 Alerts::Alerts(std::string array_name, std::function<std::string()> program)
     : array_name_(std::move(array_name)),
       program_(std::move(program)),
-      thread_(&Alerts::serve, this) {}
+      thread_(new_thread(&Alerts::serve, this)) {}
 
 Alerts::~Alerts() {
   {

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/process.h"
+#include "base/text.h"
+#include "base/threads.h"
 
 namespace gfraid {
 namespace {
@@ -12,6 +15,22 @@ namespace {
 size_t default_shards() {
   const size_t cores = usable_cores();
   return cores == 1 ? 1 : std::clamp<size_t>(cores / 2, 2, 8);
+}
+
+// Under a tight limit, the rings' workers would take every thread and leave none for commands and
+// alerts.
+void share_out_threads(std::span<Reactor* const> reactors) {
+  constexpr size_t kPlenty = 128;
+  constexpr size_t kReserve = 8;
+  const size_t spare = count_spare_threads(kPlenty);
+  if (spare == kPlenty) return;
+  if (spare < kReserve) throw ThreadShortage();
+  const auto workers = static_cast<unsigned>(1 + (spare - kReserve) / reactors.size());
+  for (Reactor* reactor : reactors) reactor->limit_workers(workers);
+  log::warning(
+      "the host allows only {} more threads, so each shard waits for its disks in {}, and one "
+      "slow disk can hold up the others; raise ulimit -u, or the unit's TasksMax=",
+      spare, count_of(workers, "thread"));
 }
 
 Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> bytes) {
@@ -44,6 +63,8 @@ RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Ho
     if (settings.backend != Backend::gpu) throw;
     throw Error("{}; to do without the GPU, make the backend \"auto\"", error.what());
   }
+
+  share_out_threads(reactors());
 
   Platform platform{.plan = plan,
                     .shards = {reactor_pointers_.begin(), reactor_pointers_.end()},

@@ -32,7 +32,7 @@ Label label_of_generation(uint64_t generation) {
 // The first reads of its newer label fail.
 class GlitchingDisk final : public Disk {
  public:
-  explicit GlitchingDisk(int failures) : failures_(failures) {
+  GlitchingDisk(int failures, Errno error) : failures_(failures), error_(error) {
     put_label(kLabelOffsets[0], label_of_generation(kNewerGeneration));
     put_label(kLabelOffsets[1], label_of_generation(kOlderGeneration));
   }
@@ -40,7 +40,8 @@ class GlitchingDisk final : public Disk {
   const DiskInfo& info() const override { return info_; }
   Presence presence() const override { return Presence::whole; }
   void submit(DiskRequest& request) override {
-    if (request.offset == kLabelOffsets[0] && failures_-- > 0) return request.complete_soon(-EIO);
+    if (request.offset == kLabelOffsets[0] && failures_-- > 0)
+      return request.complete_soon(-error_);
     std::copy_n(&bytes_[request.offset], request.length,
                 static_cast<std::byte*>(request.parts.front().iov_base));
     request.complete_soon(static_cast<int>(request.length));
@@ -54,10 +55,11 @@ class GlitchingDisk final : public Disk {
   DiskInfo info_{.size_bytes = 2 * kMiB};
   std::vector<std::byte> bytes_{info_.size_bytes};
   int failures_;
+  Errno error_;
 };
 
-Examined examine_after(int failures) {
-  return Reactor().run(examine({std::make_shared<GlitchingDisk>(failures)})).front();
+Examined examine_after(int failures, Errno error = EIO) {
+  return Reactor().run(examine({std::make_shared<GlitchingDisk>(failures, error)})).front();
 }
 
 TEST(Examine, AnErrorThatPassesDoesNotLetTheOlderLabelWin) {
@@ -71,6 +73,10 @@ TEST(Examine, AnErrorThatStaysLeavesTheOtherLabel) {
   const Examined device = examine_after(100);
   EXPECT_EQ(device.copy.value().label.generation, kOlderGeneration);
   EXPECT_EQ(device.read_error, EIO);
+}
+
+TEST(Examine, AShortageOfTheHostsIsNoErrorOfTheDisks) {
+  EXPECT_EQ(examine_after(2, ENOMEM).intact_copies, 2);
 }
 
 }  // namespace

@@ -18,3 +18,6 @@ script_test(HungDisk.ThatOnlySpinsUp quick hung_disk_test.sh test_spin_up)
 script_test(HungDisk.UnderManyReads quick hung_disk_test.sh test_many_reads)
 script_test(HungDisk.AtTheStop quick hung_disk_test.sh test_stop)
 script_test(HungDisk.LetsOtherCommandsThrough quick hung_disk_test.sh test_commands_meanwhile)
+
+script_test(ThreadLimit.LetsAnArrayServe quick thread_limit_test.sh test_serving)
+script_test(ThreadLimit.IsNamedInTheRefusal quick thread_limit_test.sh test_refusal)
