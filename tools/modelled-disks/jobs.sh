@@ -22,7 +22,8 @@ job write 1200 150 '1 MiB in sequence, 8 at a time' \
     --rw=write --bs=1M --iodepth=8 --offset=10T --size=4G
 job write-1m 600 100 'the same, one at a time' --rw=write --bs=1M --offset=11T --size=4G
 job write-128k 600 100 'the same of 128 KiB' --rw=write --bs=128k --offset=18T --size=4G
-job write-4k 300 50 'the same of 4 KiB' --rw=write --bs=4k --offset=19T
+job write-4k 300 50 'the same of 4 KiB, to at most 8 MiB' \
+    --rw=write --bs=4k --offset=19T --size=8M --time_based=0
 job read 250 50 '1 MiB in sequence, 8 at a time' --rw=read --bs=1M --iodepth=8 --offset=12T
 job read-1m 250 50 'the same, one at a time' --rw=read --bs=1M --offset=13T
 job random-read 3000 15 '4 KiB, 32 at a time' "${random_reads[@]}" --iodepth=32

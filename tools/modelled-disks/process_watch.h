@@ -9,11 +9,11 @@ namespace gfraid::modelled {
 
 class ProcessWatch {
  public:
-  // True if at one moment none of its threads ran, or waited for one of the host's processors.
+  // True if at one moment none of its threads ran, or waited for the host.
   bool is_asleep(pid_t pid);
 
  private:
-  std::filesystem::path last_runnable_;  // The thread that is looked at first.
+  std::filesystem::path last_busy_;  // The thread that is looked at first.
 };
 
 }  // namespace gfraid::modelled

@@ -3,6 +3,8 @@
 # Past these shares, a result says as much about the emulator as about the array.
 def most_processor: 0.2;
 def most_lateness: 0.05;
+# Between the disks' clock and fio's.
+def most_drift_seconds: 0.1;
 
 def median: map(values) | sort | if length == 0 then null else
   (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2 end;
@@ -20,6 +22,7 @@ def samples:
   | {job, array,
      processor: (1 - grown(.skipped_seconds) / $seconds),
      lateness: (grown(.lateness_seconds) | over($record | grown(.latency_seconds))),
+     drift: ($seconds - (.fio.jobs[0].job_runtime | over(1000) // $seconds) | fabs),
      wall: grown(.unix_time)}
   + ((select($is_rebuild) | {unit: "MB/s", rate: (grown(.disks[-2].written_bytes) / $seconds / 1e6)}),
      (.fio.jobs[]
@@ -46,6 +49,7 @@ def combined:
       (.[0]; .[$key] = ($turns | map(.[$key]) | median))
   | .processor = ($turns | map(.processor) | max)
   | .lateness = ($turns | map(.lateness) | max)
+  | .drift = ($turns | map(.drift) | max)
   | .spread = (.rate as $rate | $turns | map(.rate)
                | if length > 1 then max - min | over($rate) else null end);
 
@@ -57,7 +61,8 @@ def figure: fixed(if . == null or . >= 100 then 0 else 1 end);
 def percent: if . == null then "-" else (. * 100 | fixed(0)) + "%" end;
 
 def verdict:
-  [(select(.processor > most_processor) | "processor"), (select(.lateness > most_lateness) | "late")]
+  [(select(.processor > most_processor) | "processor"), (select(.lateness > most_lateness) | "late"),
+   (select(.drift > most_drift_seconds) | "clock")]
   | if length > 0 then "UNSOUND: " + join(", ") else "" end;
 
 def cells($rows; $reference):
