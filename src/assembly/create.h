@@ -43,7 +43,7 @@ Task<> adopt_array(Assembly assembly, Host& host);
 
 // These two are durable, and throw Error if the disk fails.
 Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks,
-                      Duration deadline);
+                      Duration deadline = kDefaultIoDeadline);
 // Erases the labels and the md superblock.
 Task<> erase_member(std::shared_ptr<Disk> disk, Duration deadline = kDefaultIoDeadline);
 

@@ -12,17 +12,12 @@ constexpr std::chrono::milliseconds kRereadPause{500};
 // copy of a label, and the next label would be written over that copy.
 Task<Errno> read_insistently(const Examined& device, uint64_t offset, Blocks blocks,
                              Duration deadline) {
-  const DiskIo io(DiskIo::Operation::read, offset, blocks);
-  const Instant give_up = Executor::current().now() + deadline;
-  for (int faults = 0;;) {
-    const Errno error = co_await perform(device.disk, io, deadline);
-    const bool is_shortage = error == ECANCELED || error == ENOMEM;  // The host's.
-    if (error == 0 || error == kOverdue || (!is_shortage && ++faults == 2) ||
-        Executor::current().now() > give_up) {
-      co_return error;
-    }
-    co_await sleep_for(kRereadPause);
-  }
+  const Errno error =
+      co_await perform(device.disk, DiskIo(DiskIo::Operation::read, offset, blocks), deadline);
+  if (error == 0 || error == kOverdue) co_return error;
+  co_await sleep_for(kRereadPause);
+  co_return co_await perform(device.disk, DiskIo(DiskIo::Operation::read, offset, blocks),
+                             deadline);
 }
 
 // Notes the error, and returns no bytes, if they cannot be read.

@@ -7,7 +7,7 @@
 
 #include "format/label.h"
 #include "format/md_superblock.h"
-#include "member/disk_io.h"
+#include "member/disk_queue.h"
 #include "metadata/assembly.h"
 #include "runtime/task.h"
 

@@ -52,7 +52,6 @@ std::atomic<int> exit_hazards = 0;
 }  // namespace
 
 void leave_stand_in() {
-  if (stand_in_pid != 0) return;
   sigset_t awaited;
   sigset_t before;
   sigemptyset(&awaited);

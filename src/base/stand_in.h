@@ -7,7 +7,7 @@
 namespace gfraid {
 
 // Returns in the child, which is killed if the stand-in is. Call it before any thread is made or
-// any disk is opened. A second call does nothing. Throws ThreadShortage.
+// any disk is opened. Throws ThreadShortage.
 void leave_stand_in();
 
 // Held by whatever a hung disk could make the process wait for: an open member, or a call on one.

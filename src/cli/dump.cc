@@ -11,7 +11,6 @@
 
 #include "assembly/assemble.h"
 #include "base/files.h"
-#include "base/stand_in.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "control/live_members.h"
@@ -42,7 +41,7 @@ void require_safe_output(const Arguments& arguments) {
   const std::string path = is_standard ? kStandardOutput : arguments.output;
   std::vector<std::string> ignored;
   const std::vector<Examined> found =
-      open_available({&path, 1}, FileDisk::Access::peek, ignored, Patience());
+      open_available({&path, 1}, FileDisk::Access::peek, ignored, OpenPatience());
   const auto is_output = [&](const std::string& device) { return share_storage(device, path); };
   if (std::ranges::any_of(arguments.devices, is_output) ||
       (!found.empty() && (found[0].array_uuid() || found[0].later_array))) {
@@ -101,7 +100,7 @@ Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
   require_distinct(arguments.devices);
   std::vector<std::string> notes;
   const std::vector<Examined> devices =
-      open_available(arguments.devices, FileDisk::Access::read_only, notes, Patience());
+      open_available(arguments.devices, FileDisk::Access::read_only, notes, OpenPatience());
   for (const std::string& note : notes) warn("{}", note);
   const auto any = [&](auto has) { return std::ranges::any_of(devices, has); };
   const bool has_label = any([](const Examined& d) { return d.copy || d.later_array; });
@@ -158,7 +157,6 @@ RangeSet copy_volume(RunningArray& array, Output& output) {
 }  // namespace
 
 ExitCode dump(const Arguments& arguments) {
-  leave_stand_in();
   require_safe_output(arguments);
   SystemHost host;
   RunningArray array(

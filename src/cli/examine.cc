@@ -1,4 +1,3 @@
-#include "base/stand_in.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
@@ -65,10 +64,9 @@ void show(const Examined& device) {
 }  // namespace
 
 ExitCode examine(const Arguments& arguments) {
-  leave_stand_in();
   std::vector<std::string> unreadable;
   const std::vector<Examined> devices =
-      open_available(arguments.devices, FileDisk::Access::peek, unreadable, Patience());
+      open_available(arguments.devices, FileDisk::Access::peek, unreadable, OpenPatience());
   for (const std::string& reason : unreadable) warn("{}", reason);
   if (arguments.json) emit(json_of(devices));
 

@@ -7,7 +7,6 @@
 #include <fstream>
 #include <thread>
 
-#include "base/stand_in.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -93,7 +92,6 @@ std::optional<Report> settled_report(const Arguments& arguments) {
 }  // namespace
 
 ExitCode start(const Arguments& arguments) {
-  leave_stand_in();
   ConfigFile(arguments.directories, arguments.name).load();
   const bool has_options = !daemon_options(arguments).empty();
   std::optional<Report> report = settled_report(arguments);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/stand_in.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "format/label.h"
@@ -106,6 +107,7 @@ class Grammar {
     }
     arguments_.command = app_.get_subcommands().front()->get_name();
     arguments_.directories = Directories::from_environment();
+    leave_stand_in();
     return actions_.at(arguments_.command)(arguments_);
   }
 

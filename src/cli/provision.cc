@@ -6,7 +6,6 @@
 #include <map>
 
 #include "assembly/assemble.h"
-#include "base/stand_in.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
@@ -134,7 +133,7 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
 std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
   std::vector<std::string> unreadable;
   std::vector<Examined> devices =
-      typed.empty() ? open_available(block_device_paths(), peek, unreadable, Patience())
+      typed.empty() ? open_available(block_device_paths(), peek, unreadable, OpenPatience())
                     : open_all(member_paths(typed), peek);
   if (!unreadable.empty()) {
     warn("{} could not be read; the first: {}", count_of(unreadable.size(), "block device"),
@@ -157,7 +156,6 @@ std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
 }  // namespace
 
 ExitCode create(const Arguments& arguments) {
-  leave_stand_in();
   const ConfigFile file(arguments.directories, arguments.name);
   file.require_absent();
   Claim claim(member_paths(arguments.devices), arguments.force,
@@ -191,7 +189,6 @@ ExitCode create(const Arguments& arguments) {
 }
 
 ExitCode adopt(const Arguments& arguments) {
-  leave_stand_in();
   SystemHost host;
   Assembly assembly = plan_adoption(arguments, read_only, host);
   for (const std::string& note : assembly.notes) warn("{}", note);
@@ -227,7 +224,6 @@ ExitCode adopt(const Arguments& arguments) {
 }
 
 ExitCode import(const Arguments& arguments) {
-  leave_stand_in();
   const std::map<Uuid, Sighting> arrays = find_arrays(arguments.devices);
   if (arrays.empty()) throw Error("found no gfraid array; name the members, if they are files");
   if (arrays.size() > 1 && !arguments.name.empty()) {
@@ -251,11 +247,10 @@ ExitCode import(const Arguments& arguments) {
 }
 
 ExitCode destroy(const Arguments& arguments) {
-  leave_stand_in();
   const ConfigFile file(arguments.directories, arguments.name);
   const Config config = file.load();
   const RunLock lock(arguments.directories, arguments.name);
-  const Patience patience{config.engine.array.io_deadline};
+  const OpenPatience patience{config.engine.array.timing.io_deadline};
   const Sighting sighting = find_members(config.array_uuid, config.members, patience);
   for (const std::string& note : sighting.notes) warn("{}", note);
   std::vector<std::string> paths;

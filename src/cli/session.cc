@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "base/stand_in.h"
 #include "daemon/daemon.h"
 
 namespace gfraid::cli {
@@ -41,7 +40,6 @@ Reply ask_daemon(const Directories& directories, const std::string& name, const 
 
 Session::Session(Directories directories, std::string name)
     : directories_(std::move(directories)), name_(std::move(name)) {
-  leave_stand_in();
   if (running_report(directories_, name_)) return;
   Config config = ConfigFile(directories_, name_).load();
   config.frontend = FrontendChoice::none;

@@ -2,7 +2,6 @@
 #include <array>
 
 #include "assembly/assemble.h"
-#include "base/stand_in.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -34,8 +33,9 @@ ArrayStatus status_at_rest(const Assembly& assembly) {
 // From the members themselves.
 Report stopped_report(const Directories& directories, const std::string& name) {
   const Config config = ConfigFile(directories, name).load();
-  const Sighting sighting = find_members(config.array_uuid, config.members,
-                                         {config.engine.array.io_deadline}, Await::enough_members);
+  const Sighting sighting =
+      find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
+                   Await::enough_members);
   Report report{.name = name, .uuid = config.array_uuid.to_string()};
   try {
     SystemHost host;
@@ -84,7 +84,6 @@ std::vector<Report> all_reports(const Directories& directories, ExitCode& code) 
 }  // namespace
 
 ExitCode status(const Arguments& arguments) {
-  leave_stand_in();
   ExitCode code = kExitDone;
   const std::vector<Report> reports =
       arguments.name.empty() ? all_reports(arguments.directories, code)

@@ -16,7 +16,7 @@ class Admin {
  public:
   // `just_returned` are members that the array took back as it was opened for this very command.
   Admin(RunningArray& array, std::set<Uuid> just_returned, LiveMemberLookup other_arrays,
-        Patience patience)
+        OpenPatience patience)
       : array_(array),
         just_returned_(std::move(just_returned)),
         other_arrays_(std::move(other_arrays)),
@@ -35,7 +35,7 @@ class Admin {
   RunningArray& array_;
   const std::set<Uuid> just_returned_;
   const LiveMemberLookup other_arrays_;
-  const Patience patience_;
+  const OpenPatience patience_;
 };
 
 }  // namespace gfraid

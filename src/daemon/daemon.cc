@@ -46,7 +46,7 @@ void Daemon::open_array(const Directories& directories, const Config& config, bo
     alerts_.post({"gpu_lost", message});
   });
   admin_.emplace(*array_, std::move(just_returned), other_arrays,
-                 Patience{config.engine.array.io_deadline, &stop});
+                 OpenPatience{config.engine.array.timing.io_deadline, &stop});
 
   // The engine reports only what changes.
   const ArrayStatus status = array_->status();

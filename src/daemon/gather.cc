@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kSearchInterval{500};
 
-Sighting await_members(const Config& config, const Patience& patience) {
+Sighting await_members(const Config& config, const OpenPatience& patience) {
   const Clock::time_point deadline = Clock::now() + config.wait_for_members;
   Sighting sighting = find_members(config.array_uuid, config.members, patience);
   if (sighting.awaits_disk && Clock::now() < deadline) {
@@ -32,7 +32,7 @@ Sighting await_members(const Config& config, const Patience& patience) {
 // A member that the admin has removed is not the array's to take. Nor does it matter if someone
 // else has a device that the array does not count on.
 std::vector<Examined> open_members(Sighting& sighting, FileDisk::Access access,
-                                   const Patience& patience) {
+                                   const OpenPatience& patience) {
   std::vector<std::string> needed;
   std::vector<std::string> others;
   for (const Examined& device : sighting.devices) {
@@ -65,7 +65,7 @@ void leave_out_reused_devices(Assembly& assembly, const std::vector<Examined>& d
 
 Assembly gather_members(const std::string& name, const Config& config, bool force,
                         const LiveMemberLookup& other_arrays, const StopSignal& stop, Host& host) {
-  const Patience patience{config.engine.array.io_deadline, &stop};
+  const OpenPatience patience{config.engine.array.timing.io_deadline, &stop};
   Sighting sighting = await_members(config, patience);
   using enum FileDisk::Access;
   const std::vector<Examined> devices =

@@ -84,7 +84,7 @@ void serve(const Arguments& arguments) {
   }
 
   // One deadline to find the members, and one for a member that hangs once it is found.
-  ask_systemd_for_time(config.wait_for_members + 2 * config.engine.array.io_deadline);
+  ask_systemd_for_time(config.wait_for_members + 2 * config.engine.array.timing.io_deadline);
   Daemon daemon(directories, arguments.name, config, arguments.force, stop);
   if (const std::optional<Report> report = daemon.refresh()) announce(*report);
   while (!stop.wait_for(kStatusInterval)) {

@@ -61,7 +61,7 @@ std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
 // Asks all the devices at once, and waits for as long as any that is silent deserves.
 class RollCall {
  public:
-  RollCall(std::span<const std::string> paths, Access access, const Patience& patience)
+  RollCall(std::span<const std::string> paths, Access access, const OpenPatience& patience)
       : patience_(patience), failures_(paths.size()) {
     if (paths.empty()) return;
     const auto reactor = std::make_shared<Reactor>();
@@ -125,7 +125,7 @@ class RollCall {
     return !patience_.can_spare || !patience_.can_spare(inquiry.path(), answered_);
   }
 
-  const Patience& patience_;
+  const OpenPatience& patience_;
   std::list<Pending> pending_;
   std::vector<Examined> answered_;
   std::vector<size_t> indexes_;  // Of their paths.
@@ -136,7 +136,7 @@ class RollCall {
 }  // namespace
 
 std::vector<Examined> open_all(std::span<const std::string> paths, Access access,
-                               const Patience& patience) {
+                               const OpenPatience& patience) {
   require_distinct(paths);
   RollCall roll_call(paths, access, patience);
   for (const std::exception_ptr& failure : roll_call.failures()) {
@@ -146,7 +146,7 @@ std::vector<Examined> open_all(std::span<const std::string> paths, Access access
 }
 
 std::vector<Examined> open_available(std::span<const std::string> paths, Access access,
-                                     std::vector<std::string>& notes, const Patience& patience,
+                                     std::vector<std::string>& notes, const OpenPatience& patience,
                                      IfBusy if_busy) {
   RollCall roll_call(paths, access, patience);
   for (const std::exception_ptr& failure : roll_call.failures()) {

@@ -18,7 +18,7 @@ namespace gfraid {
 inline constexpr Duration kGlance = std::chrono::milliseconds(1500);
 
 // How long a device may take to open and be read. They are all asked at once.
-struct Patience {
+struct OpenPatience {
   Duration limit = kDefaultIoDeadline;
   const StopSignal* stop = nullptr;  // Ends the wait with an Error.
   // Whether the devices that have answered make the one at `path` worth no more than a glance.
@@ -27,7 +27,7 @@ struct Patience {
 
 // Every device must open, and none may be named twice. Throws Error.
 std::vector<Examined> open_all(std::span<const std::string> paths, FileDisk::Access access,
-                               const Patience& patience = {});
+                               const OpenPatience& patience = {});
 
 // Going on without a member that is in use would set the array at odds with whoever has it.
 enum class IfBusy { refuse, leave_out };
@@ -36,7 +36,7 @@ enum class IfBusy { refuse, leave_out };
 // Error.
 std::vector<Examined> open_available(std::span<const std::string> paths, FileDisk::Access access,
                                      std::vector<std::string>& notes,
-                                     const Patience& patience = {kGlance},
+                                     const OpenPatience& patience = {kGlance},
                                      IfBusy if_busy = IfBusy::refuse);
 
 // Whether one of the two has given up on that device, which has still not answered.

@@ -60,7 +60,7 @@ std::optional<std::string> sign_of_reuse(const Examined& member, Duration limit)
 // It looks read-only first. udev answers the closing of a device that was open for writing, even
 // after a refusal, by handing it to md or LVM again.
 Claim::Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
-             std::optional<Uuid> own_array, const Patience& patience)
+             std::optional<Uuid> own_array, const OpenPatience& patience)
     : limit_(patience.limit) {
   for (const auto access : {FileDisk::Access::read_only, FileDisk::Access::read_write}) {
     devices_.clear();

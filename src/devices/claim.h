@@ -25,7 +25,7 @@ class Claim {
   // Writes nothing. Throws Error if a device is named twice, cannot be opened or is in use, under
   // any name; or, unless `force`, if it holds anything but a member of `own_array`.
   Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
-        std::optional<Uuid> own_array = {}, const Patience& patience = {});
+        std::optional<Uuid> own_array = {}, const OpenPatience& patience = {});
 
   const std::vector<Examined>& devices() const { return devices_; }
 

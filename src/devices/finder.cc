@@ -116,8 +116,8 @@ bool is_awaited(const Sighting& sighting, const KnownMember& member) {
 
 class Search {
  public:
-  Search(const Uuid& array_uuid, const std::vector<KnownMember>& known, const Patience& patience,
-         Await await)
+  Search(const Uuid& array_uuid, const std::vector<KnownMember>& known,
+         const OpenPatience& patience, Await await)
       : array_uuid_(array_uuid), known_(known), patience_(patience), await_(await) {}
 
   Sighting run() {
@@ -172,8 +172,8 @@ class Search {
   std::vector<Examined> peek_at(std::span<const std::string> paths,
                                 std::vector<std::string>& notes) const {
     const Duration left = patience_.limit - (std::chrono::steady_clock::now() - began_);
-    const Patience patience{std::max(left, kGlance), patience_.stop,
-                            std::bind_front(&Search::can_spare, this)};
+    const OpenPatience patience{std::max(left, kGlance), patience_.stop,
+                                std::bind_front(&Search::can_spare, this)};
     std::vector<Examined> devices = open_available(paths, FileDisk::Access::peek, notes, patience);
     for (const Examined& device : devices) device.require_known_format(array_uuid_);
     return devices;
@@ -208,7 +208,7 @@ class Search {
 
   const Uuid& array_uuid_;
   const std::vector<KnownMember>& known_;
-  const Patience& patience_;
+  const OpenPatience& patience_;
   const Await await_;
   const Instant began_ = std::chrono::steady_clock::now();
   Sighting sighting_;
@@ -231,7 +231,7 @@ bool Sighting::counts_on(const Examined& device) const {
 }
 
 Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known,
-                      const Patience& patience, Await await) {
+                      const OpenPatience& patience, Await await) {
   return Search(array_uuid, known, patience, await).run();
 }
 

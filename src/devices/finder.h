@@ -40,7 +40,7 @@ enum class Await {
 // were files, and at the block devices if any was one. All of that takes the patience's limit at
 // most, and a member that the labels say was dropped gets only a glance.
 Sighting find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known,
-                      const Patience& patience, Await await = Await::every_member);
+                      const OpenPatience& patience, Await await = Await::every_member);
 
 // The stable path of every block device that could be a member.
 std::vector<std::string> block_device_paths();

@@ -59,6 +59,7 @@ class DiskIo {
       : operation_(operation), offset_(offset), length_(length) {}
   DiskIo(Operation operation, uint64_t offset, Blocks blocks);
   DiskIo(Operation operation, uint64_t offset, const Buffer& buffer, Range bytes);
+  DiskIo(DiskIo&&) = default;
 
   Priority priority = Priority::urgent;
   Patience patience = Patience::endless;

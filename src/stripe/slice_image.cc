@@ -67,8 +67,10 @@ Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
     is_done = co_await detour_holds(needed);
     if (!is_done) stop_detouring();
   }
-  co_await decode(needed);
-  co_await heal();
+  if (may_decode()) {
+    co_await decode(needed);
+    co_await heal();
+  }
 
   Rows missing = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
@@ -241,10 +243,38 @@ Task<> SliceImage::look_into(int position, Rows failed) {
   if (works) {
     cells_[position].bad_sectors |= failed;
   } else {
+    cells_[position].reads_nothing = true;
     outage_ = std::min(outage_.value_or(Duration::max()), member.health().unreadable_for());
   }
   member.count_read_errors(works ? std::popcount(failed) : 1);
-  while (failed != 0) reject(position, take_row(failed), true, works);
+  // A resync has to write a parity that it cannot compare.
+  const bool may_heal =
+      works || (position >= geometry_.data_members && bench_.regions.is_suspect(slice_));
+  while (failed != 0) reject(position, take_row(failed), true, may_heal);
+}
+
+// Where parity is not in sync, what is decoded may not be what a member holds that cannot be read
+// at present, and the two must not both count later. So it is waited for, and then dropped, as a
+// hung one would be.
+bool SliceImage::may_decode() {
+  const int k = geometry_.data_members;
+  const std::span<const Cell> data = std::span(cells_).first(k);
+  if (!outage_ || std::ranges::none_of(data, &Cell::reads_nothing) ||
+      !bench_.regions.is_suspect(slice_)) {
+    return true;
+  }
+  int working = 0;
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    const Member* source = roster_.source(slice_, position);
+    if (source != nullptr && !source->health().is_unreadable() && !cells_[position].reads_nothing) {
+      ++working;
+    }
+  }
+  if (outage_may_pass() || working < k) return false;
+  for (const Cell& cell : data) {
+    if (cell.reads_nothing) cell.source->fail(FailureCause::read_error, EIO);
+  }
+  return true;
 }
 
 Task<> SliceImage::decode(const RowsByPosition& wanted) {

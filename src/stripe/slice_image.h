@@ -67,6 +67,7 @@ class SliceImage {
     Rows to_heal = 0;
     Rows damaged = 0;  // Rejected through its member's fault.
     Rows bad_sectors = 0;
+    bool reads_nothing = false;
     Rows passed_over = 0;  // A read failed here, and was not looked into.
   };
 
@@ -86,6 +87,7 @@ class SliceImage {
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
   Task<> look_into(int position, Rows failed);
+  bool may_decode();
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
   Task<> heal(Cell& cell, Rows rows);

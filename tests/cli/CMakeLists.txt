@@ -19,5 +19,11 @@ script_test(HungDisk.UnderManyReads quick hung_disk_test.sh test_many_reads)
 script_test(HungDisk.AtTheStop quick hung_disk_test.sh test_stop)
 script_test(HungDisk.LetsOtherCommandsThrough quick hung_disk_test.sh test_commands_meanwhile)
 
+script_test(SickDisk.ThatCannotBeRead quick sick_disk_test.sh test_unreadable_member)
+script_test(SickDisk.ThatIsASpare quick sick_disk_test.sh test_dead_spare)
+script_test(SickDisk.GlitchesUnderWrites quick sick_disk_test.sh test_glitch_under_writes)
+script_test(SickDisk.StallsItsNeighbours quick sick_disk_test.sh test_shared_stall)
+script_test(SickDisk.CanBeFailedDuringAStop quick sick_disk_test.sh test_fail_during_a_stop)
+
 script_test(ThreadLimit.LetsAnArrayServe quick thread_limit_test.sh test_serving)
 script_test(ThreadLimit.IsNamedInTheRefusal quick thread_limit_test.sh test_refusal)

@@ -13,8 +13,7 @@ fuse_disk() {
     mkdir "$name"
     nbdkit --foreground --unix "$name.sock" --pidfile "$name.server" --filter=pause --filter=error \
         file "$2" pause-control="$name.pause" \
-        error-pread=EIO error-pread-rate=100% error-pread-file="$name.unreadable" \
-        error-pwrite=EIO error-pwrite-rate=100% error-pwrite-file="$name.unwritable" &>"$name.log" &
+        error-pread=EIO error-pread-rate=100% error-pread-file="$name.unreadable" &>"$name.log" &
     server=$!
     at_exit kill "$server"
     await_file "$name.server" "$server" || fail "nbdkit did not start: $(<"$name.log")"
@@ -28,8 +27,6 @@ hang() { tell_pause_filter "$1" p; }
 unhang() { tell_pause_filter "$1" r; }
 fail_reads() { touch "$1.unreadable"; }
 heal_reads() { rm -f "$1.unreadable"; }
-fail_writes() { touch "$1.unwritable"; }
-heal_writes() { rm -f "$1.unwritable"; }
 # Worse than `hang`: the file system does not even answer open, stat or close.
 freeze() { kill -STOP "$(<"$1.client")"; }
 thaw() { kill -CONT "$(<"$1.client")"; }

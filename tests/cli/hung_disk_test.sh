@@ -32,6 +32,7 @@ start_filled() {
 }
 
 is_stopping() { [[ $(status '.notes[]') == *stopping* ]]; }
+has_dropped_it() { [[ $(status '.members[0].failure.cause') == *'did not answer'* ]]; }
 takes_back() { gfraid add tank sick/disk --wait &>/dev/null; }
 
 test_dropped_member() {
@@ -77,7 +78,7 @@ test_many_reads() {
     start_filled 3
     hang sick
     answers same eval "nbdcopy --request-size=65536 '$uri' back && cmp back data && echo same"
-    answers 'did not answer' gfraid status tank
+    eventually has_dropped_it
 }
 
 test_stop() {

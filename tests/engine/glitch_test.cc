@@ -75,6 +75,27 @@ TEST(Glitch, AScrubWaitsForAShortOneAndReportsNoDamage) {
   EXPECT_EQ(array.status().scrub.damaged_blocks, 0U);
 }
 
+// Slot 0 has data in some stripes and parity in others, and slot 6 only parity.
+TEST(Glitch, AResyncLeavesNoRowBehind) {
+  for (const int slot : {0, 6}) {
+    for (const Duration length : kGlitchLengths) {
+      World world(1);
+      Rig rig(world, {.parity_members = 3, .zeroes_cheaply = false});
+      rig.options.task_bytes_per_second = 1;
+      world.run(rig.start());
+      rig.disks[slot]->set_fault(Fault::unreadable, length);
+      rig.array->limit_tasks(0);
+      world.run(sleep_for(length + 2 * Rig::kTick));
+      world.run(rig.array->scrub(MendMode::check));
+      world.run(rig.wait_for_tasks());
+
+      const ArrayStatus status = rig.array->status();
+      EXPECT_EQ(status.scrub.damaged_blocks + status.scrub.undecided_rows, 0U);
+      EXPECT_EQ(status.can_lose, slot == 0 && length > rig.options.timing.io_deadline ? 2 : 3);
+    }
+  }
+}
+
 // One glitch leaves too few parities to say which block is corrupt, and the other none to check.
 TEST(Glitch, AVerifiedWriteWaitsForItsWitnesses) {
   for (const int glitches : {1, 2}) {

@@ -70,9 +70,11 @@ Task<> bring_long_trouble(Stage& stage, Trouble trouble) {
   const Duration deadline = stage.rig.options.timing.io_deadline;
   const Duration length = deadline / 2 + Duration(stage.dice.below(3 * deadline.count()));
   const std::vector<SimDisk*> victims = any_victims(stage);
-  const bool holds_requests = trouble.fault == Fault::hung || trouble.fault == Fault::sticky;
+  const bool may_cost_members =
+      trouble.fault == Fault::hung || trouble.fault == Fault::sticky ||
+      (trouble.fault == Fault::unreadable && !stage.rig.array->status().parity_is_in_sync);
   for (SimDisk* disk : victims) {
-    if (!holds_requests) break;
+    if (!may_cost_members) break;
     disk->may_be_dropped = true;
     stage.lose(*disk);
   }
