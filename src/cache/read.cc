@@ -46,7 +46,7 @@ Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
       const SliceLocks::Lock lock = co_await locks_.acquire(pieces.front().place.slice);
       // A write-back that failed has halted the array, and has left the members behind.
       if (bench_.members.has_halted()) co_return EIO;
-      const Errno error = co_await read_through_image(pieces, true);
+      const Errno error = co_await read_through_image(pieces, true, retries.has_just_begun());
       if (error != EAGAIN) co_return error;
     }
     co_await sleep_for(retries.next_pause());
@@ -135,12 +135,13 @@ Task<bool> SliceReader::read_as_guest(std::span<const PlacedPiece> pieces) {
   if (!lock || bench_.verify || bench_.members.has_halted() || bench_.regions.is_suspect(slice)) {
     co_return false;
   }
-  const Errno error = co_await read_through_image(pieces, false);
+  const Errno error = co_await read_through_image(pieces, false, false);
   co_return error == 0 && !bench_.lost.any();
 }
 
 // The slice is locked, so its cached sectors can only grow. EAGAIN is for a glitch that may pass.
-Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces, bool heals) {
+Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces, bool heals,
+                                            bool doubts_bad_sectors) {
   RowsByPosition wanted{};
   Rows rows = 0;
   for (const PlacedPiece& placed : pieces) {
@@ -159,7 +160,9 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   if (bench_.verify) unsure = co_await image.check(rows);
   if (image.is_inconclusive()) co_return EAGAIN;
   unsure |= co_await image.load(wanted);
-  if (unsure != 0) co_return image.outage_may_pass() ? EAGAIN : EIO;
+  const bool may_pass =
+      image.outage_may_pass() || (doubts_bad_sectors && image.has_met_bad_sectors());
+  if (unsure != 0) co_return may_pass ? EAGAIN : EIO;
 
   for (const PlacedPiece& placed : pieces) {
     std::swap(placed.piece->buffer, image.buffer(placed.place.position));

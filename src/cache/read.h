@@ -47,7 +47,8 @@ class SliceReader {
   Task<bool> read_directly(const Roster& roster, PlacedPiece placed);
   Task<bool> read_all_directly(std::span<const PlacedPiece> pieces);
   Task<bool> read_as_guest(std::span<const PlacedPiece> pieces);
-  Task<Errno> read_through_image(std::span<const PlacedPiece> pieces, bool heals);
+  Task<Errno> read_through_image(std::span<const PlacedPiece> pieces, bool heals,
+                                 bool doubts_bad_sectors);
   Task<Permit> acquire_scratch(size_t buffers);
 
   Workbench& bench_;

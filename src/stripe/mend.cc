@@ -72,8 +72,9 @@ Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t sl
       image.outage() && std::max(*image.outage(), retries.waited()) < bench.timing.short_glitch();
   if (beyond_repair != 0) {
     const bool may_give_up = retries.note_failure(image, beyond_repair);
-    // A scrub gives up nothing, so it need not wait for bad sectors.
-    must_wait |= mode == MendMode::rebuild ? !may_give_up : image.outage().has_value();
+    // A scrub gives up nothing, so it need not wait long for bad sectors.
+    must_wait |=
+        mode == MendMode::rebuild ? !may_give_up : image.outage() || retries.has_just_begun();
   }
   if (must_wait) {
     result = {EAGAIN};

@@ -34,6 +34,7 @@ bool ReadRetries::note_failure(const SliceImage& image, Rows missing) {
 Duration ReadRetries::next_pause() {
   pause_ = std::clamp<Duration>(2 * pause_, timing_.tick / 16, 2 * timing_.tick);
   waited_ += pause_;
+  ++pauses_;
   return pause_;
 }
 

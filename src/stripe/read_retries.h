@@ -25,6 +25,9 @@ class ReadRetries {
   Duration next_pause();
   // The sum of those.
   Duration waited() const { return waited_; }
+  // Whether it is too early even to report a row as unreadable. Glitches in quick succession can
+  // pass for bad sectors once, but hardly three times.
+  bool has_just_begun() const { return pauses_ < 2; }
 
  private:
   struct Streak {
@@ -36,6 +39,7 @@ class ReadRetries {
   std::map<std::pair<int, int>, Streak> streaks_;  // By position and row.
   Duration pause_{};
   Duration waited_{};
+  int pauses_ = 0;
 };
 
 }  // namespace gfraid

@@ -50,6 +50,10 @@ std::vector<const Buffer*> SliceImage::buffers(std::span<const int> positions) {
   return found;
 }
 
+bool SliceImage::has_met_bad_sectors() const {
+  return std::ranges::any_of(cells_, &Cell::bad_sectors);
+}
+
 // Healing a block takes its right contents, wanted or not.
 RowsByPosition SliceImage::with_damage(RowsByPosition wanted) const {
   for (int position = 0; position < geometry_.slots(); ++position) {

@@ -49,6 +49,7 @@ class SliceImage {
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
   // The rows that its member failed to read, though it read others.
   Rows bad_sectors(int position) const { return cells_[position].bad_sectors; }
+  bool has_met_bad_sectors() const;
   // If some members could read nothing at all, for how long the last of them has been so.
   std::optional<Duration> outage() const { return outage_; }
   // Whether such a member may yet be back. It gets as long as one that does not answer.
