@@ -256,7 +256,7 @@ class Engine final : public Array {
   Membership membership_;
   Tasks tasks_;
   Repairs repairs_{members_, volume_};
-  Watchdog watchdog_{members_, metadata_.host};
+  Watchdog watchdog_{members_, ledger_.label(), metadata_.host};
 
   TaskGroup background_;
   TaskGroup watching_;              // From before the first member I/O until after the last.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <set>
 
 #include "base/log.h"
 
@@ -18,15 +17,6 @@ constexpr int kLooksWithQuorum = 2;
 constexpr int kTicksSlowBeforeAlert = 20;
 // For one kind of trouble that comes and goes.
 constexpr int kTicksBetweenAlerts = 600;
-
-template <class Test>
-int count_active_slots(const std::vector<std::shared_ptr<Member>>& members, Test test) {
-  std::set<int> slots;
-  for (const auto& member : members) {
-    if (member->is_active() && test(*member)) slots.insert(member->slot());
-  }
-  return static_cast<int>(slots.size());
-}
 
 template <class Test>
 std::string list_paths(const std::vector<std::shared_ptr<Member>>& members, Test test) {
@@ -61,11 +51,12 @@ Event trouble_of(const std::string& array, const Member& member) {
 
 }  // namespace
 
-Watchdog::Watchdog(MemberSet& members, Host& host)
+Watchdog::Watchdog(MemberSet& members, const Label& label, Host& host)
     : members_(members),
+      label_(label),
       host_(host),
       timing_(members.timing()),
-      data_members_(members.roster()->geometry().data_members) {}
+      data_members_(label.geometry.data_members) {}
 
 Task<> Watchdog::run() {
   while (!stopping_) {
@@ -149,6 +140,18 @@ void Watchdog::release_waiters(const Members& members) const {
   }
 }
 
+// As the next commit will see it, where a member that is being replaced may count no longer.
+bool Watchdog::is_active(const Member& member) const {
+  const MemberRecord* record = label_.find(member.uuid());
+  return record != nullptr && record->state == MemberState::active;
+}
+
+template <class Test>
+bool Watchdog::are_enough(const Members& members, Test test) const {
+  const auto counts = [&](const auto& member) { return is_active(*member) && test(*member); };
+  return std::ranges::count_if(members, counts) >= data_members_;
+}
+
 bool Watchdog::is_overdue(const Member& member) const {
   return member.counts().longest_wait > timing_.io_deadline;
 }
@@ -169,7 +172,7 @@ std::string Watchdog::call_the_roll(const Members& members) {
   }
   RollCall& call = *roll_call_;
   for (const auto& member : others) {
-    if (member->is_active()) member->probe();
+    if (is_active(*member)) member->probe();
   }
 
   // Beside a failing member, an overdue one may hold the only good copy of a block.
@@ -179,7 +182,7 @@ std::string Watchdog::call_the_roll(const Members& members) {
     return health.has_succeeded_within(std::min(call.looks, kLooksToAnswer)) &&
            !health.is_unreadable() && (is_last_call || !health.is_worn());
   };
-  const bool has_quorum = count_active_slots(others, has_answered) >= data_members_;
+  const bool has_quorum = are_enough(others, has_answered);
   call.looks_with_quorum = has_quorum ? call.looks_with_quorum + 1 : 0;
   call.has_stalled |= !has_quorum && call.looks >= kLooksToAnswer;
 
@@ -208,7 +211,7 @@ std::string Watchdog::find_unreadable(const Members& members) const {
   const auto is_unreadable = [this](const Member& member) {
     return member.health().unreadable_for() >= timing_.tick;
   };
-  if (count_active_slots(members, std::not_fn(is_unreadable)) >= data_members_) return {};
+  if (are_enough(members, std::not_fn(is_unreadable))) return {};
   const std::string paths = list_paths(members, is_unreadable);
   return paths.empty() ? "" : "every read fails on " + paths + ", and too few other members work";
 }

@@ -20,7 +20,8 @@ namespace gfraid {
 
 class Watchdog {
  public:
-  Watchdog(MemberSet& members, Host& host);
+  // `label` is the ledger's own, which changes.
+  Watchdog(MemberSet& members, const Label& label, Host& host);
 
   // Works until stop().
   Task<> run();
@@ -51,6 +52,9 @@ class Watchdog {
   void dismiss_failed_spares();
   void release_waiters(const Members& members) const;
 
+  bool is_active(const Member& member) const;
+  template <class Test>
+  bool are_enough(const Members& members, Test test) const;
   bool is_overdue(const Member& member) const;
   std::string call_the_roll(const Members& members);
   std::string find_unreadable(const Members& members) const;
@@ -61,6 +65,7 @@ class Watchdog {
   int64_t looks_in(Duration duration) const { return duration / timing_.look(); }
 
   MemberSet& members_;
+  const Label& label_;
   Host& host_;
   const Timing timing_;
   const int data_members_;
