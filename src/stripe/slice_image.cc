@@ -35,7 +35,8 @@ SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, M
       priority_(manner.priority),
       urgency_(urgency_of(priority_)),
       heal_(manner.heals && !bench.ledger.is_read_only()),
-      may_detour_(manner.may_detour),
+      // Parity that is not in sync says nothing about a block.
+      may_detour_(manner.may_detour && !bench.regions.is_suspect(slice)),
       cells_(geometry_.slots()) {}
 
 Buffer& SliceImage::buffer(int position) {
@@ -75,12 +76,15 @@ Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
     co_await decode(needed);
     co_await heal();
   }
+  co_return missing_rows(wanted);
+}
 
+Rows SliceImage::missing_rows(const RowsByPosition& wanted) const {
   Rows missing = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
     missing |= wanted[position] & ~valid_[position];
   }
-  co_return missing;
+  return missing;
 }
 
 int SliceImage::cost(const RowsByPosition& wanted) {
@@ -133,11 +137,9 @@ Rows SliceImage::rows_with_at_least(int blocks, Rows rows) const {
   return found;
 }
 
-// Where parity is not in sync, it says nothing about a block.
 void SliceImage::replan(bool always_witness) {
-  if (!may_detour_) return;
+  if (!may_detour_ || std::exchange(planned_with_, always_witness) == always_witness) return;
   detour_ = plan_detour(roster_, slice_, always_witness || bench_.findings.has_undecided_rows());
-  if (bench_.regions.is_suspect(slice_)) stop_detouring();
 }
 
 void SliceImage::stop_detouring() {
@@ -148,10 +150,8 @@ void SliceImage::stop_detouring() {
 
 // Whether every wanted block can be had, and trusted, without those that are withheld.
 Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
-  Rows missing = 0;
-  for (int position = 0; position < geometry_.slots(); ++position) {
-    missing |= wanted[position] & ~valid_[position];
-  }
+  const Rows missing = missing_rows(wanted);
+  if (missing == 0) co_return true;
   const int k = geometry_.data_members;
   const Rows to_decode = missing & detoured_rows();
   const Rows to_witness = rows_to_witness(wanted);
@@ -172,7 +172,7 @@ bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads)
   Rows any = 0;
   Rows to_decode = 0;
   for (int position = 0; position < geometry_.slots(); ++position) {
-    any |= reads[position] = wanted[position] & readable(position);
+    any |= reads[position] = wanted[position] == 0 ? 0 : wanted[position] & readable(position);
     to_decode |= wanted[position] & ~(valid_[position] | reads[position]);
   }
   const Rows to_witness = to_decode != 0 ? rows_to_witness(wanted) : 0;
@@ -218,6 +218,7 @@ Task<> SliceImage::read(int position, Rows rows) {
     const Range run = take_run(rows);
     const Errno error =
         co_await source->read(buffer(position), offset_, run, priority_, detour_.patience);
+    if (error != 0) planned_with_.reset();
     if (error == kAbandoned) co_return;
     (error == 0 ? valid_[position] : failed) |= rows_of(run);
   }

@@ -74,6 +74,7 @@ class SliceImage {
 
   std::vector<const Buffer*> buffers(std::span<const int> positions);
   RowsByPosition with_damage(RowsByPosition wanted) const;
+  Rows missing_rows(const RowsByPosition& wanted) const;
   Rows obtainable(int position) const;
   Rows withheld(int position) const;
   Rows readable(int position) const { return obtainable(position) & ~withheld(position); }
@@ -108,6 +109,7 @@ class SliceImage {
   const bool heal_;
   bool may_detour_;
   Detour detour_;
+  std::optional<bool> planned_with_;  // Its `always_witness`. Nothing once a read has gone wrong.
   std::vector<Cell> cells_;
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
