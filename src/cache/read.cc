@@ -21,7 +21,7 @@ void copy_sectors(const Change& change, Payload::Piece& piece) {
 Member* prompt_source(const Roster& roster, Geometry::Place place) {
   Member* member = roster.source(place.slice, place.position);
   if (member == nullptr || member->health().readiness() == Readiness::ready) return member;
-  return plan_detour(roster, place.slice, false).avoided[place.position] ? nullptr : member;
+  return plan_detour(roster, place.slice).avoided[place.position] ? nullptr : member;
 }
 
 }  // namespace
@@ -136,7 +136,12 @@ Task<bool> SliceReader::read_as_guest(std::span<const PlacedPiece> pieces) {
     co_return false;
   }
   const Errno error = co_await read_through_image(pieces, false, false);
-  co_return error == 0 && !bench_.lost.any();
+  const Geometry geometry = bench_.members.roster()->geometry();
+  for (int position = 0; position < geometry.data_members; ++position) {
+    const uint64_t offset = geometry.volume_offset(slice, position);
+    if (bench_.lost.intersects({offset, offset + geometry.slice_width_bytes()})) co_return false;
+  }
+  co_return error == 0;
 }
 
 // The slice is locked, so its cached sectors can only grow. EAGAIN is for a glitch that may pass.
@@ -154,7 +159,8 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   }
 
   const std::shared_ptr<const Roster> roster = bench_.members.roster();
-  const Permit scratch = co_await acquire_scratch(most_scratch_buffers(roster->geometry()));
+  const Permit scratch = co_await acquire_either(bench_.scratch, bench_.read_reserve,
+                                                 most_scratch_buffers(roster->geometry()));
   SliceImage image(bench_, *roster, pieces.front().place.slice, {.heals = heals});
   Rows unsure = 0;
   if (bench_.verify) unsure = co_await image.check(rows);
@@ -169,15 +175,6 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
     copy_unwritten_sectors(placed);
   }
   co_return 0;
-}
-
-Task<Permit> SliceReader::acquire_scratch(size_t buffers) {
-  if (std::optional<Permit> permit = bench_.scratch.try_acquire(buffers)) {
-    co_return std::move(*permit);
-  }
-  Semaphore& source =
-      bench_.read_reserve.capacity() >= buffers ? bench_.read_reserve : bench_.scratch;
-  co_return co_await source.acquire(buffers);
 }
 
 }  // namespace gfraid

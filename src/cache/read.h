@@ -49,7 +49,6 @@ class SliceReader {
   Task<bool> read_as_guest(std::span<const PlacedPiece> pieces);
   Task<Errno> read_through_image(std::span<const PlacedPiece> pieces, bool heals,
                                  bool doubts_bad_sectors);
-  Task<Permit> acquire_scratch(size_t buffers);
 
   Workbench& bench_;
   const StripeCache& cache_;

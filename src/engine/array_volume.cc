@@ -31,7 +31,8 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
             .stripe_bytes = geometry_.stripe_bytes(),
             .max_payload_bytes = platform.plan.max_payload_bytes,
             .read_only = options.read_only},
-      payload_space_(platform.plan.payload_buffers) {
+      payload_space_(platform.plan.payload_buffers),
+      read_reserve_(platform.plan.read_buffers) {
   const std::shared_ptr<const Roster> roster = members_.roster();
   for (const auto& member : roster->members()) {
     info_.rotational |= member->disk()->info().rotational;
@@ -78,6 +79,13 @@ Task<> ArrayVolume::on_every_shard(Task<> (Shard::*method)(Args...), Args... arg
 Task<Payload> ArrayVolume::allocate(uint64_t offset, uint32_t length) {
   requests_.fetch_add(1, std::memory_order_relaxed);
   Permit permit = co_await payload_space_.acquire(Payload::buffers_needed(pool_, offset, length));
+  co_return Payload(pool_, std::move(permit), offset, length);
+}
+
+Task<Payload> ArrayVolume::allocate_to_read(uint64_t offset, uint32_t length) {
+  requests_.fetch_add(1, std::memory_order_relaxed);
+  Permit permit = co_await acquire_either(payload_space_, read_reserve_,
+                                          Payload::buffers_needed(pool_, offset, length));
   co_return Payload(pool_, std::move(permit), offset, length);
 }
 

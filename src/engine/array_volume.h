@@ -18,6 +18,7 @@ class ArrayVolume final : public Volume {
 
   const VolumeInfo& info() const override { return info_; }
   Task<Payload> allocate(uint64_t offset, uint32_t length) override;
+  Task<Payload> allocate_to_read(uint64_t offset, uint32_t length) override;
   Task<Errno> read(Payload& payload) override;
   Task<Errno> write(Payload payload, bool fua) override;
   Task<Errno> write_zeroes(uint64_t offset, uint64_t length, bool fua,
@@ -57,6 +58,7 @@ class ArrayVolume final : public Volume {
   const uint64_t slices_per_run_;
   VolumeInfo info_;
   Semaphore payload_space_;
+  Semaphore read_reserve_;
   Semaphore deallocating_;
   std::vector<std::unique_ptr<Shard>> shards_;
   std::atomic<uint64_t> requests_ = 0;

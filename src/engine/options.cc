@@ -41,7 +41,8 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   plan.shards = std::clamp<size_t>(spare / least_shard, 1, max_shards);
   spare -= plan.shards * least_shard;
   spare = spare * width / (width + kBookkeepingBytes);
-  plan.payload_buffers += spare / 8;
+  plan.read_buffers = spare / 32;
+  plan.payload_buffers += spare / 8 - plan.read_buffers;
   const size_t extra = (spare - spare / 8) / plan.shards;
   plan.cache_buffers = least_cache + extra / 2;
   plan.reserve_buffers = extra / 16;

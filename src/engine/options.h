@@ -33,6 +33,7 @@ struct MemoryPlan {
   uint32_t buffer_bytes = 0;
   uint32_t max_payload_bytes = 0;
   size_t payload_buffers = 0;    // For requests in the frontends.
+  size_t read_buffers = 0;       // For reads there, when writes that wait hold all of those.
   size_t cache_buffers = 0;      // For each shard's cached writes.
   size_t scratch_buffers = 0;    // For each shard's parities and old data.
   size_t reserve_buffers = 0;    // Likewise, for clients' reads alone.
@@ -44,7 +45,8 @@ struct MemoryPlan {
   static MemoryPlan make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards);
 
   size_t total_buffers() const {
-    return payload_buffers + shards * (cache_buffers + scratch_buffers + reserve_buffers);
+    return payload_buffers + read_buffers +
+           shards * (cache_buffers + scratch_buffers + reserve_buffers);
   }
 };
 

@@ -13,8 +13,10 @@ namespace {
 // An answer counts for this long in a roll call, and a call that has no quorum by then is a stall.
 constexpr int kLooksToAnswer = 8;
 constexpr int kLooksWithQuorum = 2;
-// Longer than a disk takes to spin up.
+// Longer than a disk takes to spin up. Spells add up, and each is forgiven in so many times its
+// length.
 constexpr int kTicksSlowBeforeAlert = 20;
+constexpr int kForgiveness = 8;
 // For one kind of trouble that comes and goes.
 constexpr int kTicksBetweenAlerts = 600;
 
@@ -134,7 +136,7 @@ void Watchdog::dismiss_failed_spares() {
 // A halted array writes no label, so this leaves no mark on them.
 void Watchdog::release_waiters(const Members& members) const {
   for (const auto& member : members) {
-    if (member->health().is_silent() || is_overdue(*member) || member->counts().is_starved) {
+    if (member->health().is_silent() || is_overdue(*member) || member->health().is_starved()) {
       member->fail(FailureCause::timeout, kOverdue);
     }
   }
@@ -177,10 +179,13 @@ std::string Watchdog::call_the_roll(const Members& members) {
 
   // Beside a failing member, an overdue one may hold the only good copy of a block.
   const bool is_last_call = call.looks >= looks_in(timing_.stall_timeout);
+  const bool may_be_needed =
+      !is_last_call &&
+      std::ranges::any_of(overdue, [this](const auto& member) { return is_active(*member); });
   const auto has_answered = [&](const Member& member) {
     const Health& health = member.health();
     return health.has_succeeded_within(std::min(call.looks, kLooksToAnswer)) &&
-           !health.is_unreadable() && (is_last_call || !health.is_worn());
+           !health.is_unreadable() && !(may_be_needed && health.is_worn());
   };
   const bool has_quorum = are_enough(others, has_answered);
   call.looks_with_quorum = has_quorum ? call.looks_with_quorum + 1 : 0;
@@ -217,11 +222,10 @@ std::string Watchdog::find_unreadable(const Members& members) const {
 }
 
 std::string Watchdog::find_shortage(const Members& members) {
-  const bool is_starved = std::ranges::any_of(members, [](const auto& member) {
-    return member->counts().is_starved && !member->health().has_succeeded_within(1);
-  });
+  const bool is_starved = std::ranges::any_of(
+      members, [](const auto& member) { return member->health().is_starved(); });
   starved_looks_ = is_starved ? starved_looks_ + 1 : 0;
-  if (starved_looks_ < kLooksToAnswer) return {};
+  if (!is_starved) return {};
   constexpr const char* kReason =
       "the system has no threads or memory for its I/O; free some, or raise TasksMax or ulimit -u";
   if (starved_looks_ >= looks_in(timing_.stall_timeout)) {
@@ -255,14 +259,17 @@ void Watchdog::tell_of(const Member& member) {
     if (condition == Condition::good && told.is_announced) {
       log::info("{}: {} works normally again", members_.array_name(), member.path());
     }
-    told = {condition, looks_, false, std::move(told.quiet_until_look)};
+    told.condition = condition;
+    told.is_announced = false;
   }
+  const int64_t enough = kForgiveness * looks_in(kTicksSlowBeforeAlert * timing_.tick);
+  told.slowness = std::clamp<int64_t>(
+      told.slowness + (condition == Condition::slow ? kForgiveness : -1), 0, enough);
   if (condition == Condition::good || told.is_announced) return;
 
   // A spare that is slow to answer is spinning up.
-  const bool is_news = condition == Condition::failing ||
-                       (member.slot() != kNoSlot &&
-                        looks_ - told.since_look >= looks_in(kTicksSlowBeforeAlert * timing_.tick));
+  const bool is_news =
+      condition == Condition::failing || (member.slot() != kNoSlot && told.slowness == enough);
   if (!is_news || looks_ < told.quiet_until_look[condition]) return;
   told.is_announced = true;
   told.quiet_until_look[condition] = looks_ + looks_in(kTicksBetweenAlerts * timing_.tick);

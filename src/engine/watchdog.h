@@ -41,7 +41,7 @@ class Watchdog {
   // What the admin has heard of one device.
   struct Told {
     Condition condition = Condition::good;
-    int64_t since_look = 0;
+    int64_t slowness = 0;  // Rises while it is slow, and falls slowly.
     bool is_announced = false;
     std::map<Condition, int64_t> quiet_until_look;
   };

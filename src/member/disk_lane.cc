@@ -189,18 +189,20 @@ void DiskLane::expired() {
     transfer.is_late = true;
     queue_.health_.count_late_reads(1);
   }
+  bool is_starved = false;
   for (Transfers& line : waiting_) {
-    line.remove_if([this](Transfer& transfer) {
+    line.remove_if([&](Transfer& transfer) {
+      is_starved |= transfer.refusals * check_period_ >= queue_.timing_.tick;
       const Errno reason = reason_to_abandon(transfer, false);
       if (reason != 0) release_waiters(transfer, reason);
       return reason != 0;
     });
   }
 
-  const bool was_pausing = std::exchange(is_pausing_, false);
+  is_pausing_ = false;
   dispatch();
   longest_wait_ = sent_.empty() ? Duration() : wait_of(sent_.front());
-  is_starved_ = was_pausing && !is_idle();
+  is_starved_ = is_starved && !is_idle();
   is_busy_ = !is_idle();
   if (is_busy_) start_timer();
 }
@@ -220,7 +222,7 @@ Errno DiskLane::reason_to_abandon(const Transfer& transfer, bool is_sent) const 
 
   const Health& health = queue_.health_;
   if (transfer.io.patience == Patience::endless) return 0;
-  if (health.is_silent()) return kAbandoned;
+  if (health.is_silent() || health.is_starved()) return kAbandoned;
   if (transfer.io.patience == Patience::until_silent) return 0;
   return (is_sent ? wait_of(transfer) > health.patience() : health.is_late()) ? kAbandoned : 0;
 }

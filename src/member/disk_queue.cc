@@ -12,7 +12,10 @@ void PendingIo::await_suspend(std::coroutine_handle<> self) {
 }
 
 DiskQueue::DiskQueue(std::shared_ptr<Disk> disk, const Timing& timing, WhenOverdue when_overdue)
-    : disk_(std::move(disk)), timing_(timing), when_overdue_(when_overdue), health_(timing) {}
+    : disk_(std::move(disk)),
+      timing_(timing),
+      when_overdue_(when_overdue),
+      health_(timing, disk_->info().rotational) {}
 
 DiskQueue::~DiskQueue() {
   for (DiskLane* lane = lanes_; lane != nullptr;) delete std::exchange(lane, lane->next);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/units.h"
+
 namespace gfraid {
 namespace {
 
@@ -22,27 +24,39 @@ constexpr int kBecomesSlowAt = 3;
 constexpr int kStaysSlowAt = 2;
 // Decoding would hardly be quicker than this.
 constexpr Duration kNeverSlow = 1ms;
+// A healthy disk may take this long over a read while its peers stream. Unless it has a queue, that
+// holds nobody up.
+constexpr Duration kLongestSeek = 25ms;
 // Times the peers' latency. So load on the whole array makes readers more patient, not less.
 constexpr int kPatienceFactor = 10;
 
 }  // namespace
 
 Readiness Health::readiness() const {
-  if (is_unreadable_ || is_silent()) return Readiness::unable;
+  if (is_unreadable_ || is_starved_ || is_silent()) return Readiness::unable;
   return is_slow_ || is_worn_ || is_late() ? Readiness::reluctant : Readiness::ready;
 }
 
-void Health::count_bad_sectors(int blocks) {
-  if ((bad_sectors_ += blocks) >= kMostBadSectors) mark_worn();
+void Health::note_bad_sector(uint64_t offset) {
+  const Range block{offset, offset + kBlockBytes};
+  const std::lock_guard lock(mutex_);
+  if (is_worn_ || unhealed_.intersects(block)) return;
+  unhealed_.insert(block);
+  if (++bad_sectors_ >= kMostBadSectors) mark_worn();
+}
+
+void Health::note_healed(Range bytes) {
+  const std::lock_guard lock(mutex_);
+  unhealed_.erase(bytes);
 }
 
 void Health::note_failed_read(Range bytes) {
-  const std::lock_guard lock(failed_reads_mutex_);
+  const std::lock_guard lock(mutex_);
   if (failed_reads_.range_count() < kMostFailedReads) failed_reads_.insert(bytes);
 }
 
 std::vector<Range> Health::take_failed_reads() {
-  const std::lock_guard lock(failed_reads_mutex_);
+  const std::lock_guard lock(mutex_);
   return std::exchange(failed_reads_, {}).ranges();
 }
 
@@ -51,12 +65,15 @@ void Health::look(const DiskCounts& counts) {
   const bool has_succeeded = counts.successes() > before.successes();
   const bool has_failed = counts.failures > before.failures;
   const bool keeps_us_waiting = counts.longest_wait > 0s && !has_succeeded && !has_failed;
-  if (counts.reads > before.reads && !has_failed) is_unreadable_ = false;
+  // Reads that succeeded beside the failures that marked it may have come before those.
+  if (counts.reads > before.reads && (!has_failed || unreadable_looks_ > 0)) is_unreadable_ = false;
+  is_starved_ = counts.is_starved;
 
   looks_since_success_ = has_succeeded ? 0 : looks_since_success_ + 1;
   silent_looks_ = keeps_us_waiting ? silent_looks_ + 1 : 0;
   unreadable_looks_ = is_unreadable_ ? unreadable_looks_ + 1 : 0;
   if (++looks_ % (kTicksPerDay * timing_.tick / timing_.look()) == 0) {
+    const std::lock_guard lock(mutex_);
     bad_sectors_ -= bad_sectors_ / 2;
   }
   measure_pace(counts);
@@ -83,7 +100,9 @@ void Health::compare_with(const Pace& peers) {
   patience_ = std::max(timing_.tick / 4, kPatienceFactor * peers.latency);
   if (!pace_ || pace_look_ != looks_) return;
   const int factor = is_slow_ ? kStaysSlowAt : kBecomesSlowAt;
-  const bool seems_slow = pace_->service_time > std::max(kNeverSlow, factor * peers.service_time);
+  const bool has_queue = 2 * pace_->service_time < pace_->latency;
+  const Duration floor = rotational_ && !has_queue ? kLongestSeek : kNeverSlow;
+  const bool seems_slow = pace_->service_time > std::max(floor, factor * peers.service_time);
   contrary_paces_ = seems_slow == is_slow_ ? 0 : contrary_paces_ + 1;
   if (contrary_paces_ < kPacesForAVerdict) return;
   contrary_paces_ = 0;
@@ -93,7 +112,10 @@ void Health::compare_with(const Pace& peers) {
 void Health::clear() {
   is_slow_ = is_unreadable_ = is_worn_ = false;
   unreadable_looks_ = 0;
-  bad_sectors_ = contrary_paces_ = 0;
+  contrary_paces_ = 0;
+  const std::lock_guard lock(mutex_);
+  bad_sectors_ = 0;
+  unhealed_ = {};
 }
 
 Condition Health::condition() const {

@@ -30,7 +30,7 @@ struct DiskCounts {
   Duration write_time{};
   Duration longest_wait{};  // Among the requests that the kernel has now.
   bool is_busy = false;     // With a request of any age.
-  bool is_starved = false;  // The host lacks the threads or the memory to start a request.
+  bool is_starved = false;  // For a tick, the host has lacked the means to start some request.
 
   uint64_t successes() const { return reads + writes; }
 };
@@ -42,7 +42,7 @@ enum class Condition { good, slow, failing };
 enum class Readiness {
   ready,
   reluctant,  // Late, slow or worn: it will probably supply the blocks, but others are quicker.
-  unable,     // Silent or unreadable.
+  unable,     // Silent or unreadable, or the host cannot start its requests.
 };
 
 // How fast a disk has read of late.
@@ -54,12 +54,14 @@ struct Pace {
 
 class Health {
  public:
-  explicit Health(const Timing& timing) : timing_(timing), patience_(timing.tick / 4) {}
+  Health(const Timing& timing, bool rotational)
+      : timing_(timing), rotational_(rotational), patience_(timing.tick / 4) {}
 
   // From any executor:
 
   Readiness readiness() const;
   bool is_silent() const { return silent_for() >= timing_.tick; }
+  bool is_starved() const { return is_starved_; }
   bool is_late() const { return late_reads_ > 0; }
   bool is_unreadable() const { return is_unreadable_; }
   bool is_worn() const { return is_worn_; }
@@ -69,7 +71,9 @@ class Health {
   Duration patience() const { return patience_; }
 
   void count_late_reads(int change) { late_reads_ += change; }
-  void count_bad_sectors(int blocks);
+  // A block of its data counts once, until it has been healed.
+  void note_bad_sector(uint64_t offset);
+  void note_healed(Range bytes);
   void mark_unreadable() { is_unreadable_ = true; }
   void mark_worn() { is_worn_ = true; }
   // Bytes of the disk that an impatient reader failed to get, and then did without.
@@ -97,16 +101,19 @@ class Health {
   void measure_pace(const DiskCounts& counts);
 
   const Timing timing_;
+  const bool rotational_;
   std::atomic<int> late_reads_ = 0;
   std::atomic<int64_t> silent_looks_ = 0;
   std::atomic<int64_t> unreadable_looks_ = 0;
   std::atomic<bool> is_slow_ = false;
   std::atomic<bool> is_unreadable_ = false;
   std::atomic<bool> is_worn_ = false;
-  std::atomic<int> bad_sectors_ = 0;
+  std::atomic<bool> is_starved_ = false;
   std::atomic<Duration> patience_;
 
-  std::mutex failed_reads_mutex_;
+  std::mutex mutex_;
+  int bad_sectors_ = 0;
+  RangeSet unhealed_;
   RangeSet failed_reads_;
 
   // These belong to the home executor.

@@ -150,10 +150,11 @@ Task<Errno> Member::read_through_overlay(Buffer& buffer, uint64_t offset, Range 
 
 // The neighbours first, and then far away, since a scratch may be long.
 Task<bool> Member::reads_elsewhere(uint64_t offset) {
-  const uint64_t blocks = commons_.data_bytes / kBlockBytes;
-  const std::array<uint64_t, 5> distances = {1, blocks - 1, blocks / 4, blocks / 2, blocks * 3 / 4};
-  for (const uint64_t distance : distances) {
-    const uint64_t at = (offset / kBlockBytes + distance) % blocks * kBlockBytes;
+  const uint64_t size = commons_.data_bytes;
+  const std::array<uint64_t, 5> places = {(offset + kBlockBytes) % size,
+                                          (offset + size - kBlockBytes) % size, next_sample(),
+                                          next_sample(), next_sample()};
+  for (const uint64_t at : places) {
     const Errno error = co_await read_blocks(Blocks(kBlockBytes), data_offset_ + at);
     if (error == 0) co_return true;
   }
@@ -161,11 +162,12 @@ Task<bool> Member::reads_elsewhere(uint64_t offset) {
   co_return false;
 }
 
-// Somewhere else each time, so that neither a cache nor one bad sector gives the answer.
-void Member::probe() {
+void Member::probe() { queue_->probe(data_offset_ + next_sample()); }
+
+// Another block each time, so that neither a cache nor one bad patch gives the answer.
+uint64_t Member::next_sample() {
   constexpr uint64_t kPrime = 2654435761;
-  const uint64_t blocks = commons_.data_bytes / kBlockBytes;
-  queue_->probe(data_offset_ + ++probes_ * kPrime % blocks * kBlockBytes);
+  return ++samples_ * kPrime % (commons_.data_bytes / kBlockBytes) * kBlockBytes;
 }
 
 Task<Errno> Member::read_blocks(Blocks blocks, uint64_t disk_offset) {
@@ -213,30 +215,34 @@ Task<> Member::write(Buffer& buffer, uint64_t offset, Range range, Priority prio
   note_unflushed();
 }
 
-// Durably, or the disk's cache would read back what its surface does not keep.
+// With a flush, or the disk's cache would read back what its surface does not keep. If that fails
+// it may have cost other writes, so it fails the member as any flush does.
 Task<bool> Member::rewrite(Buffer& buffer, uint64_t offset, Range range) {
   const uint64_t at = offset + range.begin;
-  DiskIo io(Operation::durable_write, data_offset_ + at, buffer, range);
-  const Errno error = co_await start_write(std::move(io));
-  if (may_still_be_used(error)) buffer.move_off_pins();
-  if (failed_) co_return false;
-  if (error != 0) ++write_errors_;
+  DiskIo io(Operation::write, data_offset_ + at, buffer, range);
+  const Errno write_error = co_await start_write(std::move(io));
+  if (may_still_be_used(write_error)) buffer.move_off_pins();
+  const Errno flush_error = co_await start(DiskIo(Operation::flush));
+  judge_write(flush_error, FailureCause::flush_error);
+  if (write_error != 0 && !failed_) ++write_errors_;
 
   // A glitch is no verdict on the blocks, even one that ends while we look.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    const bool is_healed = co_await reads_back(part_of(buffer, range), at);
-    if (is_healed) co_return error == 0;
+    const Blocks found(range.size());
+    const Errno error = co_await read_blocks(found, data_offset_ + at);
+    if (error == 0) {
+      // Nothing could later tell those bytes from the right ones.
+      if (!std::ranges::equal(found.bytes(), part_of(buffer, range))) {
+        fail(FailureCause::write_error, write_error != 0 ? write_error : EIO);
+      }
+      health().note_healed({at, at + range.size()});
+      co_return !failed_;
+    }
     const bool works = co_await reads_elsewhere(at);
     if (!works) co_return false;
   }
   health().mark_worn();
   co_return false;
-}
-
-Task<bool> Member::reads_back(std::span<const std::byte> bytes, uint64_t offset) {
-  const Blocks found(bytes.size());
-  const Errno error = co_await read_blocks(found, data_offset_ + offset);
-  co_return error == 0 && std::ranges::equal(found.bytes(), bytes);
 }
 
 Task<> Member::write(Blocks blocks, uint64_t offset) {

@@ -74,7 +74,8 @@ class Member {
                    Priority priority = Priority::urgent, Patience patience = Patience::endless);
   Task<> write(Buffer& buffer, uint64_t offset, Range range, Priority priority = Priority::urgent);
   // Puts right blocks that the array can do without, and returns whether they then read back. If
-  // not, the member is worn; it does not fail, since the rest of it may still be needed.
+  // they stay unreadable the member is only worn, since the rest of it may still be needed. If they
+  // read wrong, it fails.
   Task<bool> rewrite(Buffer& buffer, uint64_t offset, Range range);
 
   Task<> write(Blocks blocks, uint64_t offset);
@@ -102,7 +103,7 @@ class Member {
   PendingIo start_write(DiskIo io);
   Task<Errno> read_through_overlay(Buffer& buffer, uint64_t offset, Range range);
   Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset);
-  Task<bool> reads_back(std::span<const std::byte> bytes, uint64_t offset);
+  uint64_t next_sample();
   Errno judge_read(Errno error, std::span<const std::byte> bytes);
   void judge_write(Errno error, FailureCause cause = FailureCause::write_error);
   void fail_if(Errno error, FailureCause cause);
@@ -114,7 +115,7 @@ class Member {
   const uint64_t data_offset_;
   const std::shared_ptr<DiskQueue> queue_;
   MemberCommons& commons_;
-  uint64_t probes_ = 0;
+  std::atomic<uint64_t> samples_ = 0;
 
   std::atomic<uint64_t> synced_slices_ = 0;
   // At first, for what a killed daemon may have left in the disk's cache.

@@ -24,6 +24,12 @@ std::optional<Permit> Semaphore::try_acquire(size_t units) {
   return Permit(*this, units);
 }
 
+Task<Permit> acquire_either(Semaphore& usual, Semaphore& reserve, size_t units) {
+  if (std::optional<Permit> permit = usual.try_acquire(units)) co_return std::move(*permit);
+  Semaphore& source = reserve.capacity() >= units ? reserve : usual;
+  co_return co_await source.acquire(units);
+}
+
 void Semaphore::release(size_t units) {
   const std::lock_guard lock(mutex_);
   available_ += units;

@@ -73,6 +73,9 @@ class Semaphore {
   std::deque<Waiter*> waiters_;
 };
 
+// From `usual` if that takes no waiting, and else from `reserve`, unless that is too small.
+Task<Permit> acquire_either(Semaphore& usual, Semaphore& reserve, size_t units);
+
 inline void Permit::shrink_to(size_t units) {
   if (units_ > units) semaphore_->release(std::exchange(units_, units) - units);
 }

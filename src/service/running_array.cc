@@ -34,7 +34,7 @@ void share_out_threads(std::span<Reactor* const> reactors) {
 }
 
 Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> bytes) {
-  Payload payload = co_await volume.allocate(offset, static_cast<uint32_t>(bytes.size()));
+  Payload payload = co_await volume.allocate_to_read(offset, static_cast<uint32_t>(bytes.size()));
   const Errno error = co_await volume.read(payload);
   if (error == 0) payload.copy_to(bytes);
   co_return error;

@@ -1,4 +1,4 @@
 gfraid_library(stripe
                SOURCES coder.cc detour.cc findings.cc locate.cc loss.cc mend.cc read_retries.cc
-                       slice_image.cc update.cc
+                       slice_check.cc slice_image.cc slice_plan.cc update.cc
                USES gfraid_journal gfraid_codec)

@@ -4,7 +4,7 @@
 
 namespace gfraid {
 
-Detour plan_detour(const Roster& roster, uint64_t slice, bool always_witness) {
+Detour plan_detour(const Roster& roster, uint64_t slice, DetourLimits limits) {
   const Geometry& geometry = roster.geometry();
   std::array<Readiness, kMaxSlots> readiness{};
   int spare_blocks = -geometry.data_members;
@@ -17,7 +17,8 @@ Detour plan_detour(const Roster& roster, uint64_t slice, bool always_witness) {
 
   Detour detour;
   for (const Readiness worst : {Readiness::unable, Readiness::reluctant}) {
-    const int witnesses = worst == Readiness::reluctant || always_witness ? 1 : 0;
+    if (worst == Readiness::reluctant && limits.only_unable) break;
+    const int witnesses = worst == Readiness::reluctant || limits.always_witness ? 1 : 0;
     for (int position = 0; position < geometry.slots() && spare_blocks > witnesses; ++position) {
       if (readiness[position] != worst) continue;
       detour.avoided[position] = true;
@@ -25,8 +26,8 @@ Detour plan_detour(const Roster& roster, uint64_t slice, bool always_witness) {
       --spare_blocks;
     }
   }
-  if (spare_blocks == 1 && !always_witness) detour.patience = Patience::until_silent;
-  if (spare_blocks > 1) detour.patience = Patience::brief;
+  if (spare_blocks > (limits.always_witness ? 1 : 0)) detour.patience = Patience::until_silent;
+  if (spare_blocks > 1 && !limits.only_unable) detour.patience = Patience::brief;
   return detour;
 }
 

@@ -18,7 +18,13 @@ struct Detour {
   Patience patience = Patience::endless;    // With the others.
 };
 
-// From the members' health at this moment. With `always_witness`, it leaves k + 1 members or more.
-Detour plan_detour(const Roster& roster, uint64_t slice, bool always_witness);
+struct DetourLimits {
+  bool always_witness = false;  // Leave k + 1 members or more.
+  bool only_unable = false;     // Wait for those that are merely reluctant.
+  bool operator==(const DetourLimits&) const = default;
+};
+
+// From the members' health at this moment.
+Detour plan_detour(const Roster& roster, uint64_t slice, DetourLimits limits = {});
 
 }  // namespace gfraid

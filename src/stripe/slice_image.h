@@ -82,13 +82,14 @@ class SliceImage {
   Rows rows_to_witness(const RowsByPosition& wanted) const;
   Rows rows_with_at_least(int blocks, Rows rows) const;
   void replan(bool always_witness);
-  void stop_detouring();
+  void narrow_detour();
   Task<bool> detour_holds(const RowsByPosition& wanted);
   bool plan_reads(const RowsByPosition& wanted, RowsByPosition& reads);
   bool plan_every_read(Rows rows, RowsByPosition& reads);
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
   Task<> look_into(int position, Rows failed);
+  Task<Rows> settle_doubts(const RowsByPosition& wanted);
   bool may_decode();
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
@@ -108,12 +109,15 @@ class SliceImage {
   const Urgency urgency_;
   const bool heal_;
   bool may_detour_;
+  bool only_unable_ = false;
   Detour detour_;
-  std::optional<bool> planned_with_;  // Its `always_witness`. Nothing once a read has gone wrong.
+  std::optional<DetourLimits> planned_with_;  // Nothing once a read has gone wrong.
   std::vector<Cell> cells_;
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
   Rows witnessed_ = 0;  // More than k blocks were read there, and they agree.
+  Rows doubted_ = 0;    // They did not agree, in this row or one that was checked with it.
+  Rows undecided_ = 0;  // Nothing is healed there.
   Damage damage_;
   std::optional<Duration> outage_;
   bool is_inconclusive_ = false;

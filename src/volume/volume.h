@@ -33,6 +33,10 @@ class Volume {
   // Waits in line for buffers, which all clients share. To rule out deadlock, the payloads that a
   // caller already holds must get released whether or not this call returns.
   virtual Task<Payload> allocate(uint64_t offset, uint32_t length) = 0;
+  // Likewise, but it may get past writes that hold all those buffers while they wait for a disk.
+  virtual Task<Payload> allocate_to_read(uint64_t offset, uint32_t length) {
+    return allocate(offset, length);
+  }
 
   virtual Task<Errno> read(Payload& payload) = 0;
   virtual Task<Errno> write(Payload payload, bool fua) = 0;

@@ -12,14 +12,17 @@ namespace gfraid::sim {
 // A running array on simulated disks, full of random data, behind calls that block.
 class FilledArray {
  public:
-  explicit FilledArray(const Shape& shape = {}, uint64_t seed = 1)
+  explicit FilledArray(const Shape& shape = {}, uint64_t seed = 1,
+                       void (*ration)(MemoryPlan&) = nullptr)
       : world(seed), rig(world, shape) {
     log::set_level(log::Level::off);
     disks = rig.disks;
     contents.resize(rig.geometry.size_bytes());
     start();
     write(0, contents.size());
-    restart();
+    stop();
+    if (ration != nullptr) ration(rig.plan);
+    start();
   }
 
   World world;

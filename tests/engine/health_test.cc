@@ -115,6 +115,83 @@ TEST(Worn, ARewriteThatFailsDoesNotCostTheMember) {
   EXPECT_EQ(array.member(slot).state, MemberState::active);
 }
 
+TEST(Worn, BadSectorsCountOnceThoughNothingHealsThem) {
+  FilledArray array({.stripes = 64});
+  for (uint64_t slice = 0; slice < 64; ++slice) {
+    EXPECT_EQ(array.status_of(2).condition, Condition::good);
+    array.disks[2]->make_unreadable(array.disk_offset(slice));
+    array.scrub(MendMode::check);
+  }
+  EXPECT_EQ(array.status_of(2).condition, Condition::failing);
+}
+
+TEST(Rewrite, OneThatReadsBackWrongFailsItsMember) {
+  FilledArray array({.parity_members = 1});
+  array.disk_of(2, 0).make_unreadable(array.disk_offset(2));
+  array.disk_of(2, 0).garble_when_written(array.disk_offset(2));
+  for (int pass = 0; pass < 2; ++pass) EXPECT_EQ(array.read_all(), 0);
+  EXPECT_EQ(array.member(array.rig.geometry.slot_of(2, 0)).state, MemberState::failed);
+}
+
+TEST(Rewrite, AFlushThatFailsThenFailsItsMember) {
+  FilledArray array({.parity_members = 1});
+  array.disk_of(2, 0).make_unreadable(array.disk_offset(2));
+  array.disk_of(2, 0).set_fault(Fault::failed_flush, Rig::kTick);
+  EXPECT_EQ(array.read_all(), 0);
+  EXPECT_EQ(array.member(array.rig.geometry.slot_of(2, 0)).failure.cause,
+            FailureCause::flush_error);
+}
+
+TEST(Rewrite, NoneIsMadeFromARowThatDoesNotAddUp) {
+  FilledArray array;
+  SimDisk& disk = array.disk_of(2, 0);
+  const Block original = disk.peek(array.disk_offset(2));
+  disk.make_unreadable(array.disk_offset(2));
+  array.disk_of(2, 1).corrupt(array.disk_offset(2));
+  EXPECT_EQ(array.read(array.rig.geometry.volume_offset(2, 0), kBlockBytes), EIO);
+  array.scrub();
+  EXPECT_EQ(array.status().scrub.undecided_rows, 1U);
+
+  disk.poke(array.disk_offset(2), Block(disk.peek(array.disk_offset(2))));
+  EXPECT_TRUE(disk.peek(array.disk_offset(2)) == original);
+  array.scrub();
+  EXPECT_EQ(array.read_all(), 0);
+}
+
+TEST(Rewrite, IsMadeOnceAThirdParityHasNamedTheWrongBlock) {
+  FilledArray array({.parity_members = 3});
+  array.disk_of(2, 0).make_unreadable(array.disk_offset(2));
+  array.disk_of(2, 1).corrupt(array.disk_offset(2));
+  EXPECT_EQ(array.read(array.rig.geometry.volume_offset(2, 0), kBlockBytes), 0);
+  EXPECT_EQ(array.read_all(), 0);
+}
+
+// As under a dead head. Some blocks have no readable neighbour for a long way.
+TEST(Worn, IsReplacedThoughMostOfItCannotBeRead) {
+  FilledArray array({.parity_members = 1, .stripes = 40});
+  for (uint64_t slice = 0; slice < 40; ++slice) {
+    for (uint64_t at = 0; at < array.rig.geometry.chunk_bytes && slice % 10 < 6;
+         at += kBlockBytes) {
+      array.disks[2]->ruin(array.disk_offset(slice) + at);
+    }
+  }
+  array.world.run(array.rig.array->replace(array.member(2).uuid, array.plug_new_disk()));
+  array.wait_for_tasks();
+  EXPECT_EQ(array.status().can_lose, 1);
+  EXPECT_EQ(array.read_all(), 0);
+}
+
+TEST(Slow, OneThatFreezesAgainAndAgainIsReported) {
+  FilledArray array;
+  for (int freezes = 0; freezes < 2; ++freezes) {
+    EXPECT_FALSE(array.has_reported(Event::Kind::member_slow));
+    array.disks[2]->set_fault(Fault::hung, 20 * Rig::kTick);
+    array.write(0, array.contents.size());
+    array.wait(40 * Rig::kTick);
+  }
+  EXPECT_TRUE(array.has_reported(Event::Kind::member_slow));
+}
+
 TEST(Slow, IsReportedAndReadAroundUntilItRecovers) {
   FilledArray array;
   make_slow(array, *array.disks[2]);

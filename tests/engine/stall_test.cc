@@ -60,6 +60,20 @@ TEST(HungMember, WritesThatWaitForItHoldUpNoReadOfTheirSlices) {
   array.world.run(writes.join());
 }
 
+TEST(HungMember, WritesThatFillTheMemoryHoldUpNoRead) {
+  FilledArray array({.stripes = 400}, 1, [](MemoryPlan& plan) {
+    plan.payload_buffers = plan.cache_buffers = plan.scratch_buffers = 32;
+  });
+  const uint64_t stripe = array.rig.geometry.stripe_bytes();
+  array.disks[1]->set_fault(Fault::hung);
+  TaskGroup writes;
+  for (uint64_t i = 0; i < 100; ++i)
+    writes.spawn(write_durably(array, i * stripe, stripe - kBlockBytes));
+  array.wait(Rig::kTick);
+  EXPECT_LT(array.time_of([&] { EXPECT_EQ(array.read(200 * stripe, 8 * stripe), 0); }), kSoon);
+  array.world.run(writes.join());
+}
+
 TEST(HungMember, AScrubThatWaitsForItHoldsUpNoRead) {
   FilledArray array({.stripes = 400});
   array.world.run(array.rig.array->scrub(MendMode::heal));

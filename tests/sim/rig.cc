@@ -121,7 +121,8 @@ Task<Errno> Rig::write(uint64_t offset, std::span<const std::byte> bytes, bool f
 }
 
 Task<Errno> Rig::read(uint64_t offset, std::span<std::byte> bytes) const {
-  Payload payload = co_await array->volume().allocate(offset, static_cast<uint32_t>(bytes.size()));
+  Payload payload =
+      co_await array->volume().allocate_to_read(offset, static_cast<uint32_t>(bytes.size()));
   const Errno error = co_await array->volume().read(payload);
   if (error == 0) payload.copy_to(bytes);
   co_return error;

@@ -62,7 +62,7 @@ class Rig {
   SimCodec codec;
   Geometry geometry;  // As created.
   uint64_t data_offset;
-  MemoryPlan plan;  // May be changed until the first start.
+  MemoryPlan plan;  // Its shares may shrink between starts.
   ArrayOptions options;
   std::vector<SimDisk*> disks;   // Those that are plugged in.
   std::unique_ptr<Array> array;  // While it runs.

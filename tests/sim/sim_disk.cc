@@ -186,7 +186,7 @@ void SimDisk::write(const DiskCommand& request, uint64_t length, bool durable) {
   }
   bytes_written += length;
   for_each_block(request, length, [&](uint64_t offset, const Block& memory) {
-    put(offset, std::make_shared<Block>(memory));
+    put(offset, garbling_.contains(offset) ? nullptr : std::make_shared<Block>(memory));
   });
 }
 

@@ -65,6 +65,8 @@ class SimDisk {
   void make_unreadable(uint64_t offset) { unreadable_.insert(offset); }
   // No rewrite cures this one.
   void ruin(uint64_t offset) { ruined_.insert(offset); }
+  // A rewrite makes this one readable again, but wrong.
+  void garble_when_written(uint64_t offset) { garbling_.insert(offset); }
   void corrupt(uint64_t offset);
   bool is_settled(uint64_t offset) const { return !cache_.contains(offset); }
   bool is_damaged(uint64_t offset) const {
@@ -111,6 +113,7 @@ class SimDisk {
   uint64_t serial_ = 0;
   std::set<uint64_t> unreadable_;
   std::set<uint64_t> ruined_;
+  std::set<uint64_t> garbling_;
   std::set<uint64_t> corrupt_;
 };
 

@@ -40,6 +40,7 @@ void ration_memory(Rig& rig, Dice& dice) {
   const size_t stripe_buffers = rig.geometry.stripe_bytes() / rig.plan.buffer_bytes;
   rig.plan.max_payload_bytes = 2 * rig.geometry.stripe_bytes();
   rig.plan.payload_buffers = (2 * stripe_buffers + 1) * dice.skewed(4);
+  rig.plan.read_buffers = stripe_buffers * dice.below(2);
   rig.plan.cache_buffers = 4 * stripe_buffers * dice.skewed(3);
   rig.plan.scratch_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.skewed(4);
   rig.plan.reserve_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.below(2);

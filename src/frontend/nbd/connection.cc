@@ -69,7 +69,7 @@ Task<bool> Connection::receive_command() {
     requests_.spawn(execute(*command, std::move(place)));
   } else if (!replies_.client_gone()) {
     Payload payload =
-        co_await volume_.allocate(request.offset, static_cast<uint32_t>(request.length));
+        co_await volume_.allocate_to_read(request.offset, static_cast<uint32_t>(request.length));
     requests_.spawn(read(command->cookie, std::move(place), std::move(payload)));
   }
   co_return true;

@@ -92,7 +92,7 @@ Task<bool> ReplyQueue::send_data_again(const Reply& reply, uint32_t done_bytes) 
   std::vector<std::byte> bytes;
   while (done_bytes < reply.data_bytes) {
     const uint32_t length = std::min(reply.data_bytes - done_bytes, kSlowStepBytes);
-    Payload payload = co_await volume_.allocate(reply.data_offset + done_bytes, length);
+    Payload payload = co_await volume_.allocate_to_read(reply.data_offset + done_bytes, length);
     const Errno error = co_await volume_.read(payload);
     if (error != 0) {
       // The header has promised success, and the protocol has no other way to take that back.

@@ -94,12 +94,13 @@ Task<Errno> Queue::execute(BlockRequest request, uint16_t tag) {
   if (answer) co_return *answer;
   if (!request.has_payload()) co_return co_await execute_without_payload(volume_, request);
 
-  Payload payload =
-      co_await volume_.allocate(request.offset, static_cast<uint32_t>(request.length));
+  const auto length = static_cast<uint32_t>(request.length);
   if (request.operation == Operation::read) {
+    Payload payload = co_await volume_.allocate_to_read(request.offset, length);
     const Errno error = co_await volume_.read(payload);
     co_return error != 0 ? error : copy_payload(payload, Operation::read, tag);
   }
+  Payload payload = co_await volume_.allocate(request.offset, length);
   if (const Errno error = copy_payload(payload, Operation::write, tag); error != 0) co_return error;
   co_return co_await volume_.write(std::move(payload), request.fua);
 }
