@@ -7,6 +7,7 @@ install(DIRECTORY ../systemd/ DESTINATION lib/udev/rules.d FILES_MATCHING PATTER
 install(PROGRAMS initramfs-hook DESTINATION ${CMAKE_INSTALL_DATADIR}/initramfs-tools/hooks
         RENAME gfraid)
 install(DIRECTORY ../config ../docs TYPE DOC)
+install(FILES ../CHANGELOG.md TYPE DOC)
 
 foreach(page gfraid.8 gfraidd.8 gfraid-bench.1)
   cmake_path(GET page STEM program)

@@ -26,6 +26,7 @@ Detour plan_detour(const Roster& roster, uint64_t slice, DetourLimits limits) {
       --spare_blocks;
     }
   }
+  if (spare_blocks > 0 && !limits.only_unable) detour.needs_no_witness.reset();
   if (spare_blocks > (limits.always_witness ? 1 : 0)) detour.patience = Patience::until_silent;
   if (spare_blocks > 1 && !limits.only_unable) detour.patience = Patience::brief;
   return detour;

@@ -226,6 +226,17 @@ TEST(Slow, IsNotReadAroundByWayOfAWrongParity) {
   }
 }
 
+TEST(Silent, IsNotReadAroundByWayOfAWrongParityWhileAnotherCanTell) {
+  for (const Fault fault : {Fault::hung, Fault::unreadable}) {
+    FilledArray array;
+    array.disk_of(5, 0).set_fault(fault, 20 * Rig::kTick);
+    EXPECT_EQ(array.read_all(), 0);
+    array.wait(3 * Rig::kTick);
+    array.disk_of(5, array.rig.geometry.data_members).corrupt(array.disk_offset(5));
+    EXPECT_EQ(array.read_all(), 0);
+  }
+}
+
 TEST(Silent, IsNotReadAroundWhereParityIsNotInSync) {
   World world(1);
   Rig rig(world, {.parity_members = 1, .zeroes_cheaply = false});
