@@ -33,8 +33,9 @@ std::string slots_named(const std::vector<const MemberReport*>& members) {
 bool is_back(const MemberReport& member) {
   if (member.state != "failed" || member.failure->is_disk_suspect) return false;
   std::vector<std::string> ignored;
+  const OpenPatience patience{std::chrono::milliseconds(500)};  // It is only for advice.
   const std::vector<Examined> found =
-      open_available({&member.path, 1}, FileDisk::Access::peek, ignored);
+      open_available({&member.path, 1}, FileDisk::Access::peek, ignored, patience);
   return !found.empty() && found[0].copy && found[0].copy->member_uuid.to_string() == member.uuid;
 }
 
@@ -84,10 +85,6 @@ void advise_on_slots(const Report& report, std::vector<Advice>& advice) {
   }
 }
 
-bool is_failing(const MemberReport& member) {
-  return member.state == "active" && member.health == "failing";
-}
-
 bool has_replacement(const MemberReport& member, const Report& report) {
   return std::ranges::any_of(report.members, [&](const MemberReport& other) {
     return other.slot == member.slot && other.state == "replacement";
@@ -112,7 +109,7 @@ void advise_on_health(const Report& report, std::vector<Advice>& advice) {
     }
     const std::string replace =
         command("replace", report, fmt::format(" {} NEW-DEVICE", *member.slot));
-    if (is_failing(member)) {
+    if (member.health == "failing") {
       advice.push_back({fmt::format("The member in slot {} is failing. Leave it connected, since "
                                     "what it can still read may be needed, and replace it.",
                                     *member.slot),
@@ -137,7 +134,8 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
     advice.push_back({fmt::format("The {} is under way, and needs nothing.", report.task->kind),
                       {command("wait", report)}});
   } else if (report.state == "degraded" && vacant_slots(report).empty() &&
-             std::ranges::none_of(report.members, is_failing)) {
+             std::ranges::count(report.members, "good", &MemberReport::health) ==
+                 std::ssize(report.members)) {
     advice.push_back(
         {"Work that the array needs has stopped. A restart takes it up again.", restart(report)});
   }

@@ -25,7 +25,7 @@ ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
     return member.is_live() && member.backlog == Backlog::new_parity;
   });
   const int spare_parities = label.active_slots() - label.geometry.data_members;
-  if (label.active_slots() - failing < label.geometry.slots() - (is_adding ? 1 : 0)) {
+  if (label.active_slots() - failing - hung < label.geometry.slots() - (is_adding ? 1 : 0)) {
     status.state = spare_parities < 0 ? ArrayState::failed : ArrayState::degraded;
   }
   status.parity_is_in_sync = parity_is_in_sync;

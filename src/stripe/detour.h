@@ -2,7 +2,7 @@
 //
 // Decoding trusts k other blocks, any of which may be silently wrong, where a plain read trusts
 // one. So a detour reads one block more, as a *witness*, and stands only if all of them agree. Only
-// a member that cannot supply its block at all is passed over without one.
+// a member that cannot supply its block at all is passed over where no witness is to be had.
 #pragma once
 
 #include <bitset>

@@ -42,8 +42,9 @@ Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
     // More than once if a member that is being replaced goes meanwhile: every witness counts.
     for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
     is_sound = co_await adds_up(rows);
-    witnessed_ = is_sound ? rows_with_at_least(k + 1, rows & detoured_rows()) : 0;
-    is_done = witnessed_ == (rows & detoured_rows());
+    const Rows detoured = rows & detoured_rows();
+    is_done = detoured == 0 || (is_sound && rows_with_at_least(k + 1, detoured) == detoured);
+    if (is_done) witnessed_ = detoured;
     if (!is_sound) only_unable_ = true;
     if (!is_done || !is_sound) narrow_detour();
   }

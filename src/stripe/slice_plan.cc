@@ -15,10 +15,11 @@ int SliceImage::cost(const RowsByPosition& wanted) {
   return blocks;
 }
 
-// The rows that are not in memory, and that its member may have.
+// The rows that are not in memory, and that its member may have. Where a witness has agreed, a
+// block that was read now would be the only one unchecked.
 Rows SliceImage::obtainable(int position) const {
   if (roster_.source(slice_, position) == nullptr) return 0;
-  return ~(cells_[position].rejected | valid_[position]);
+  return ~(cells_[position].rejected | valid_[position] | witnessed_);
 }
 
 // Of those, the ones that the detour goes round.
@@ -38,7 +39,7 @@ Rows SliceImage::rows_to_witness(const RowsByPosition& wanted) const {
   for (int position = 0; position < geometry_.slots(); ++position) {
     if (!detour_.needs_no_witness[position]) rows |= wanted[position] & withheld(position);
   }
-  return rows & ~witnessed_;
+  return rows;
 }
 
 // Those of `rows` in which that many blocks have been read.

@@ -30,6 +30,7 @@ TEST(HungMember, HoldsUpNoReadAndIsDroppedAtItsDeadline) {
     EXPECT_EQ(array.member(1).state, MemberState::active);
     EXPECT_EQ(array.status_of(1).condition, Condition::slow);
     EXPECT_EQ(array.status().can_lose, m - 1);
+    EXPECT_EQ(array.status().state, ArrayState::degraded);
     array.wait(deadline / 2 + kSoon);
     EXPECT_EQ(array.member(1).failure.cause, FailureCause::timeout);
   }
@@ -113,6 +114,18 @@ TEST(HungMember, IsKeptBesideAFailingOneUntilTheStallTimesOut) {
   array.write(array.rig.geometry.volume_offset(5, 0), kBlockBytes);
   EXPECT_EQ(array.member(slot).state, MemberState::active);
   EXPECT_EQ(array.read_all(), 0);
+}
+
+// It comes back in the middle of some read, which has checked only the others.
+TEST(HungMember, SlipsNoUncheckedBlockIntoAVerifiedRead) {
+  FilledArray array;
+  array.rig.options.verify = true;
+  array.restart();
+  array.disk_of(5, 0).corrupt(array.disk_offset(5));
+  array.disk_of(5, 0).set_fault(Fault::hung, Rig::kTick * 3 / 4);
+  for (const Instant end = array.world.now() + Rig::kTick; array.world.now() < end;) {
+    ASSERT_EQ(array.read(array.rig.geometry.volume_offset(5, 0), kBlockBytes), 0);
+  }
 }
 
 // As when the kernel gives up on a dead disk, and lets its controller's other disks go on.
