@@ -103,9 +103,9 @@ TEST(Glitch, AVerifiedWriteWaitsForItsWitnesses) {
     const Geometry& geometry = array.rig.geometry;
     array.rig.options.verify = true;
     array.restart();
-    array.disk_of(5, 0).corrupt(array.disk_offset(5));
+    array.disk_of(5, 0).fill_with_garbage(array.disk_offset(5), array.disk_offset(5) + kBlockBytes);
     for (int i = 0; i < glitches; ++i) glitch(array, {geometry.slot_of(5, 2 + i)}, 20 * Rig::kTick);
-    array.write(geometry.volume_offset(5, 1), kBlockBytes);
+    array.write(geometry.volume_offset(5, 0), kSectorBytes);
     array.wait(20 * Rig::kTick);
     EXPECT_TRUE(array.status().undecided_rows.empty());
     expect_nothing_lost(array);
