@@ -144,8 +144,16 @@ FileDisk::Kind FileDisk::kind_of(int fd) {
   struct stat status{};
   struct statfs file_system{};
   if (fstat(fd, &status) == 0 && S_ISBLK(status.st_mode)) return Kind::block_device;
-  const bool is_on_tmpfs = fstatfs(fd, &file_system) == 0 && file_system.f_type == TMPFS_MAGIC;
-  return is_on_tmpfs ? Kind::file_in_memory : Kind::file;
+  if (fstatfs(fd, &file_system) != 0) return Kind::other_file;
+  switch (file_system.f_type) {
+    case TMPFS_MAGIC:
+      return Kind::file_in_memory;
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+      return Kind::local_file;
+    default:
+      return Kind::other_file;
+  }
 }
 
 std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access) {
@@ -199,9 +207,9 @@ void FileDisk::submit(DiskRequest& request) {
   } else {
     prepare_transfer(reactor, sqe, fd_.get(), request);
   }
-  // io_uring first tries a transfer on the submitting thread, where a file system may block: FUSE
-  // when its queue is full, and others for their locks and metadata.
-  if (kind_ == Kind::file) io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
+  // io_uring first tries a transfer on the submitting thread. ext4 and XFS hand it back rather than
+  // wait for a lock or for room, but others may block there, as FUSE does when its queue is full.
+  if (kind_ == Kind::other_file) io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
   io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
 }
 

@@ -39,7 +39,7 @@ class FileDisk final : public Disk {
   int fd() const { return fd_.get(); }
 
  private:
-  enum class Kind { block_device, file, file_in_memory };
+  enum class Kind { block_device, local_file, other_file, file_in_memory };
   static Kind kind_of(int fd);
 
   FileDescriptor fd_;
