@@ -128,6 +128,24 @@ TEST(HungMember, SlipsNoUncheckedBlockIntoAVerifiedRead) {
   }
 }
 
+// A read that fails leaves garbage in its memory.
+TEST(HungMember, AReadThatLandsLateSpoilsNothing) {
+  FilledArray array;
+  array.rig.options.verify = true;
+  array.restart();
+  array.disk_of(5, 0).make_unreadable(array.disk_offset(5));
+  array.disk_of(5, 0).set_fault(Fault::hung, 2 * Rig::kTick);
+  Volume& volume = array.rig.array->volume();
+  const uint64_t offset = array.rig.geometry.volume_offset(5, 0);
+  Payload payload = array.world.run(volume.allocate_to_read(offset, kBlockBytes));
+  ASSERT_EQ(array.world.run(volume.read(payload)), 0);
+
+  array.wait(kSoon);
+  Bytes bytes(kBlockBytes);
+  payload.copy_to(bytes);
+  EXPECT_TRUE(std::equal(bytes.begin(), bytes.end(), &array.contents[offset]));
+}
+
 // As when the kernel gives up on a dead disk, and lets its controller's other disks go on.
 TEST(Stall, DropsOnlyTheMemberThatDoesNotComeBack) {
   FilledArray array;

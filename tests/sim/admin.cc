@@ -77,6 +77,7 @@ class Meddler {
       stage_.count("bad sectors");
     } else if (stage_.margin() >= 2 && disk.is_settled(block) && corruption_would_show()) {
       disk.corrupt(block);
+      disk.may_be_dropped = true;  // It may be the very block that is being read back.
       stage_.count("corrupt blocks");
     }
   }
