@@ -121,7 +121,8 @@ void SimDisk::complete(std::list<Pending>::iterator pending) {
   }
   const int result = pending->abandoned ? -EIO : execute(request, pending->serial);
   pending_.erase(pending);
-  request.completed(result);
+  if (request.operation != Operation::read || answer_delay == 0s) return request.completed(result);
+  world_.after(answer_delay, [&request, result] { request.completed(result); });
 }
 
 int SimDisk::execute(const DiskCommand& request, uint64_t serial) {

@@ -36,6 +36,7 @@ class SimDisk {
 
   const DiskInfo& info() const { return info_; }
   Duration latency = std::chrono::microseconds(200);  // At most, as a rule.
+  Duration answer_delay{};                            // From when a read has its bytes.
   bool transfers_short = false;                       // Now and then.
   bool answers_at_once = false;                       // As a rule.
   uint64_t bytes_read = 0;

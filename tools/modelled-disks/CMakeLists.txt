@@ -12,7 +12,7 @@ target_compile_definitions(modelled-disks PRIVATE FUSE_USE_VERSION=35)
 target_link_libraries(modelled-disks
                       PRIVATE gfraid_base gfraid_disk_models CLI11::CLI11 PkgConfig::fuse)
 
-add_library(modelled-clock MODULE guest_clock.cc)
+add_library(modelled-clock MODULE guest_clock.cc guest_writes.cc)
 set_target_properties(modelled-clock PROPERTIES PREFIX ""
                       LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:modelled-disks>)
 # The fortified headers define ppoll themselves.
