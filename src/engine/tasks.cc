@@ -143,18 +143,17 @@ Task<> Tasks::work_through(Pass& pass) {
   bytes_per_second_ = 0;
 
   while (pass.frontier() < geometry_.slices() && !must_end(pass)) {
+    const bool has_more = pass.next_slice < geometry_.slices();
     if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
       const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
       const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
       bytes_per_second_ = static_cast<uint64_t>(bytes / elapsed.count());
       co_await save_progress(pass);
-    } else if (pass.next_slice == geometry_.slices()) {
-      co_await changed_.wait();
-    } else if (!needs_mending(pass, pass.next_slice)) {
+    } else if (has_more && !needs_mending(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
     } else if (const std::optional<Instant> start = throttle_.next_start(pass.in_flight);
-               !start || pass.waiting >= kMostWaitingSlices) {
+               !has_more || !start || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
     } else if (now() < *start) {
       co_await changed_.wait_for(*start - now());

@@ -166,9 +166,9 @@ void DiskLane::finish(Transfer& transfer, Errno error) {
 
   // From here on the lane may be gone.
   queue.reset();
-  for (PendingIo* waiter : waiters) {
-    waiter->error_ = error;
-    waiter->coroutine_.resume();
+  for (PendingIo& waiter : waiters) {
+    waiter.error_ = error;
+    waiter.coroutine_.resume();
   }
 }
 
@@ -228,9 +228,9 @@ Errno DiskLane::reason_to_abandon(const Transfer& transfer, bool is_sent) const 
 }
 
 void DiskLane::release_waiters(Transfer& transfer, Errno error) {
-  for (PendingIo* waiter : std::exchange(transfer.waiters, {})) {
-    waiter->error_ = error;
-    executor_.post(waiter->coroutine_);
+  for (PendingIo& waiter : std::exchange(transfer.waiters, {})) {
+    waiter.error_ = error;
+    executor_.post(waiter.coroutine_);
   }
 }
 

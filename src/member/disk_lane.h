@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -18,12 +19,14 @@ using Transfers = std::list<Transfer, RecyclingAllocator<Transfer>>;
 // One request to the kernel, for one DiskIo or for several neighbours.
 class Transfer final : public DiskRequest {
  public:
+  using Waiter = std::reference_wrapper<PendingIo>;
+
   Transfer(DiskLane& lane, DiskIo request) : io(std::move(request)), lane_(lane) {}
 
   void completed(int result) override;
 
   DiskIo io;
-  std::vector<PendingIo*, RecyclingAllocator<PendingIo*>> waiters;
+  std::vector<Waiter, RecyclingAllocator<Waiter>> waiters;
   std::shared_ptr<DiskQueue> keeps_open;  // Set where no waiter does that.
   Transfers::iterator place;
   Instant sent_at;

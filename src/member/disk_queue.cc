@@ -8,7 +8,7 @@ namespace gfraid {
 
 void PendingIo::await_suspend(std::coroutine_handle<> self) {
   coroutine_ = self;
-  transfer_->waiters.push_back(this);
+  transfer_->waiters.emplace_back(*this);
 }
 
 DiskQueue::DiskQueue(std::shared_ptr<Disk> disk, const Timing& timing, WhenOverdue when_overdue)
