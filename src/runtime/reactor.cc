@@ -139,10 +139,9 @@ bool Reactor::may_copy(uint64_t bytes) {
 
 void Reactor::serve(std::span<std::byte> memory, std::promise<int> started,
                     std::promise<void> ended) {
-  ended.set_value_at_thread_exit();
   const int result = open_ring(memory);
   started.set_value(result);
-  if (result != 0) return;
+  if (result != 0) return ended.set_value();
 
   current_reactor = this;
   make_current();
@@ -153,6 +152,7 @@ void Reactor::serve(std::span<std::byte> memory, std::promise<int> started,
     expire_timers();
   }
   io_uring_queue_exit(&ring_);
+  ended.set_value();
 }
 
 int Reactor::open_ring(std::span<std::byte> memory) {
