@@ -42,7 +42,8 @@ class Assembler {
 
   Assembly run(bool force, Host& host) {
     assembly_.force = force;
-    choose_label();
+    const std::optional<Mark> known = host.recall(uuid_);
+    choose_label(known);
     follow_md(assembly_, devices_, host);
     std::erase_if(labelled_, [&](const Examined* device) { return is_seated(*device); });
     for (MemberRecord& member : assembly_.label.members) {
@@ -50,6 +51,7 @@ class Assembler {
       if (const Examined* device = device_of(member)) place(member, *device);
     }
     if (!force) require_one_history();
+    if (!force && known) require_nothing_newer(*known);
     for (const Examined& device : devices_) {
       if (!is_seated(device) && !explained_.contains(&device)) {
         leave_out(device, why_unknown(device));
@@ -61,24 +63,26 @@ class Assembler {
  private:
   static const Label& label_of(const Examined* device) { return device->copy->label; }
 
-  void choose_label() {
-    Label& label = assembly_.label = *newest_label(devices_, uuid_);
+  void choose_label(const std::optional<Mark>& known) {
+    Label& label = assembly_.label = *newest_label(devices_, uuid_, known);
     for (const Examined* device : labelled_) {
       label.generation = std::max(label.generation, label_of(device).generation);
     }
   }
 
-  // Among clones, the one that was written last.
+  // Among clones, the one that was written last, and here.
   const Examined* device_of(const MemberRecord& member) {
     std::vector<const Examined*> found;
     for (const Examined* device : labelled_) {
       if (device->copy->member_uuid == member.uuid) found.push_back(device);
     }
     if (found.empty()) return nullptr;
-    std::ranges::stable_sort(found, std::greater(),
-                             [](const Examined* device) { return label_of(device).generation; });
-    if (found.size() > 1 && member.is_live() &&
-        label_of(found[0]).generation == label_of(found[1]).generation) {
+    const auto standing = [this](const Examined* device) {
+      return std::pair(assembly_.label.descends_from(label_of(device)),
+                       label_of(device).generation);
+    };
+    std::ranges::stable_sort(found, std::greater(), standing);
+    if (found.size() > 1 && member.is_live() && standing(found[0]) == standing(found[1])) {
       throw Error(
           "{} and {} are both the member in slot {}, and neither is older; unplug or move "
           "away the copy",
@@ -93,13 +97,15 @@ class Assembler {
   void place(MemberRecord& member, const Examined& device) {
     const Label& own = label_of(&device);
     const uint64_t needed_bytes = member.data_offset + assembly_.label.geometry.member_data_bytes;
-    const bool is_current = own.generation >= assembly_.label.base_generation;
+    const bool is_ours = assembly_.label.descends_from(own);
+    const bool is_current = is_ours && own.generation >= assembly_.label.base_generation;
     if (device.disk->info().size_bytes < needed_bytes) {
       if (!member.is_live()) member.rule_out_catching_up();
       refuse(member, device, FailureCause::truncated);
     } else if (member.state == MemberState::spare || (member.is_live() && is_current)) {
       assembly_.seats.push_back(device.seat(member.uuid));
-    } else if (member.state != MemberState::active && is_unchanged_since_it_left(member, own)) {
+    } else if (member.state != MemberState::active &&
+               is_unchanged_since_it_left(assembly_.label, member, own)) {
       // Listed as rebuilding, it was cut off as it came back.
       if (member.is_live()) member.state = MemberState::failed;
       assembly_.returning.push_back(device.seat(member.uuid));
@@ -108,7 +114,7 @@ class Assembler {
       if (may_have_run_alone(own)) strays_.push_back(&device);
       leave_out(device, "it has been used apart from the others since it left");
     } else {
-      refuse(member, device, FailureCause::outdated);
+      refuse(member, device, is_ours ? FailureCause::outdated : FailureCause::foreign);
     }
   }
 
@@ -132,6 +138,18 @@ class Assembler {
         "{} has been run in two halves, which now hold different data. Start it with only "
         "the half to keep, or use --force to leave out these:{}",
         assembly_.label.name, paths);
+  }
+
+  // With too few members to serve anything, the list of those that are missing says more.
+  void require_nothing_newer(const Mark& known) const {
+    const Label& label = assembly_.label;
+    if (label.lineage.has_passed(known) || assembly_.usable_slots() < label.geometry.data_members) {
+      return;
+    }
+    throw Error(
+        "{} has run here with newer members than these, which would serve old data. Connect the "
+        "newer ones; or, if they are gone for good or these are a restored backup, use --force",
+        label.name);
   }
 
   void refuse(const MemberRecord& member, const Examined& device, FailureCause cause) {

@@ -15,8 +15,9 @@ namespace gfraid {
 // the device of each member; the rest are left out with a note. It notices if md has been writing.
 //
 // Throws Error if there is no such label or if using the array would be unsafe. `force` overrides
-// two refusals: members that have gone separate ways, and an array that md left both dirty and
-// degraded. Too few members is not an error here: see Assembly::usable_slots().
+// three refusals: members that have gone separate ways, a set that is older than one which has run
+// on this host, and an array that md left both dirty and degraded. Too few members is not an error
+// here: see Assembly::usable_slots().
 Assembly assemble(const std::vector<Examined>& devices, std::optional<Uuid> array_uuid, bool force,
                   Host& host);
 

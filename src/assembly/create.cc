@@ -83,8 +83,7 @@ Label new_label(const std::string& name, const Geometry& geometry,
               .history = {host.random(), host.random()},
               .log_epoch = host.random(),
               .members = std::move(members)};
-  label.regions.written.resize(label.region_count());
-  label.regions.unsynced.resize(label.region_count());
+  label.regions = RegionBits::none(label.region_count());
   return label;
 }
 

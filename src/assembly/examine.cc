@@ -93,19 +93,24 @@ Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks, Du
   co_return devices;
 }
 
-const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid) {
+const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid,
+                          const std::optional<Mark>& known) {
+  const auto standing = [&known](const Label& label) {
+    return std::pair(known && label.lineage.has_passed(*known), label.rank());
+  };
   const Label* newest = nullptr;
   for (const Examined& device : devices) {
     if (!device.copy || device.array_uuid() != array_uuid) continue;
     const Label& label = device.copy->label;
-    if (newest == nullptr || label.rank() > newest->rank()) newest = &label;
+    if (newest == nullptr || standing(label) > standing(*newest)) newest = &label;
   }
   return newest;
 }
 
-bool is_unchanged_since_it_left(const MemberRecord& member, const Label& own) {
+bool is_unchanged_since_it_left(const Label& label, const MemberRecord& member, const Label& own) {
   const History& left = member.left_history;
-  return member.left_generation != 0 && own.generation >= member.left_generation &&
+  return label.descends_from(own) && member.left_generation != 0 &&
+         own.generation >= member.left_generation &&
          (own.history.current == left.current || own.history.current == left.previous);
 }
 

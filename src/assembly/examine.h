@@ -39,11 +39,13 @@ struct Examined {
 Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks,
                                     Duration deadline = kDefaultIoDeadline);
 
-// The label to trust among those of the array's devices, or null if none has one.
-const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid);
+// The label to trust among those of the array's devices, or null if none has one. Those that have
+// passed the mark `known` come before any that has not.
+const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid,
+                          const std::optional<Mark>& known = {});
 
-// Whether a device with the label `own` is `member` as the array last knew it: not an older copy,
+// Whether a device with the label `own` is `member` as `label` last knew it: not an older copy,
 // and not one that has been part of another history since.
-bool is_unchanged_since_it_left(const MemberRecord& member, const Label& own);
+bool is_unchanged_since_it_left(const Label& label, const MemberRecord& member, const Label& own);
 
 }  // namespace gfraid

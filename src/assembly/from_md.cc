@@ -72,7 +72,7 @@ bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_
 
 void distrust_all_parity(Label& label) {
   label.regions.written.assign(label.region_count(), true);
-  label.regions.unsynced.assign(label.region_count(), true);
+  label.regions.unsynced = label.regions.exposed = label.regions.written;
 }
 
 const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
@@ -132,8 +132,8 @@ void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& h
   require_same_shape(label, view);
   if (view.dirty && view.is_degraded() && !assembly.force) {
     throw Error(
-        "md left {} dirty, and members are missing, so some data may read wrong. Bring them "
-        "back, or accept that with --force",
+        "md left {} dirty, and members are missing, so their blocks may read as errors. Bring "
+        "them back, or accept that with --force",
         label.name);
   }
 
@@ -164,8 +164,8 @@ Assembly assemble_from_md(const std::vector<Examined>& devices, const std::strin
   if (purpose == MdPurpose::adopt) require_adoptable(view, devices);
   if (view.dirty && view.is_degraded() && purpose != MdPurpose::salvage) {
     throw Error(
-        "the md array on {} is dirty and degraded, so some data may read wrong. Name the "
-        "missing members, or accept that with --force",
+        "the md array on {} is dirty and degraded, so blocks of the missing members may read as "
+        "errors. Name those members, or accept that with --force",
         view.newest->path());
   }
 
@@ -182,7 +182,9 @@ Assembly assemble_from_md(const std::vector<Examined>& devices, const std::strin
   if (view.dirty) distrust_all_parity(label);
   // Outrank the labels of any earlier adoption.
   for (const Examined& device : devices) {
-    if (device.copy) label.generation = std::max(label.generation, device.copy->label.generation);
+    if (!device.copy) continue;
+    label.generation = std::max(label.generation, device.copy->label.generation);
+    label.may_have_inverted_blocks |= device.copy->label.may_have_inverted_blocks;
   }
   label.base_generation = label.generation;
   return assembly;

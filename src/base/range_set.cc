@@ -19,6 +19,10 @@ void RangeSet::insert(Range range) {
   }
 }
 
+void RangeSet::insert(const RangeSet& other) {
+  for (const auto& [begin, end] : other.ends_) insert({begin, end});
+}
+
 void RangeSet::erase(Range range) {
   while (intersects(range)) {
     const auto last = std::prev(ends_.lower_bound(range.end));
@@ -34,6 +38,23 @@ std::optional<Range> RangeSet::first_within(Range range) const {
   if (first != ends_.begin() && std::prev(first)->second > range.begin) --first;
   if (range.size() == 0 || first == ends_.end() || first->first >= range.end) return std::nullopt;
   return Range{std::max(first->first, range.begin), std::min(first->second, range.end)};
+}
+
+RangeSet RangeSet::intersection(const RangeSet& other) const {
+  RangeSet both;
+  for (const auto& [begin, end] : ends_) {
+    for (auto run = other.first_within({begin, end}); run;
+         run = other.first_within({run->end, end})) {
+      both.insert(*run);
+    }
+  }
+  return both;
+}
+
+uint64_t RangeSet::size() const {
+  uint64_t count = 0;
+  for (const auto& [begin, end] : ends_) count += end - begin;
+  return count;
 }
 
 std::vector<Range> RangeSet::ranges() const {

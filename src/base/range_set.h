@@ -22,11 +22,15 @@ struct Range {
 class RangeSet {
  public:
   void insert(Range range);
+  void insert(const RangeSet& other);
   void erase(Range range);
   bool intersects(Range range) const { return first_within(range).has_value(); }
   // The first run of the set's members that lie in `range`.
   std::optional<Range> first_within(Range range) const;
+  RangeSet intersection(const RangeSet& other) const;
 
+  // How many integers it holds.
+  uint64_t size() const;
   bool empty() const { return ends_.empty(); }
   size_t range_count() const { return ends_.size(); }
   // In ascending order.

@@ -62,6 +62,8 @@ Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece place
   const Range bytes = range_in_buffer(piece);
   const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
   const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
+  const Range rows{(offset + blocks.begin) / kBlockBytes, (offset + blocks.end) / kBlockBytes};
+  if (bench_.doubts.intersects({Doubt::no_witness, member->slot()}, rows)) co_return false;
   const bool can_detour = std::ssize(roster.members()) > roster.geometry().data_members + 1;
   const Patience patience = can_detour ? Patience::brief : Patience::until_silent;
   const Errno error =
@@ -128,20 +130,22 @@ Task<bool> SliceReader::read_all_directly(std::span<const PlacedPiece> pieces) {
 }
 
 // Beside a mend, which may be waiting for a sick member. That changes what a row implies only where
-// parity is not in sync, or after it has recorded a loss.
+// parity is not in sync or is in doubt, or after it has recorded a loss.
 Task<bool> SliceReader::read_as_guest(std::span<const PlacedPiece> pieces) {
   const uint64_t slice = pieces.front().place.slice;
   const std::optional<SliceLocks::Lock> lock = locks_.join_as_guest(slice);
   if (!lock || bench_.verify || bench_.members.has_halted() || bench_.regions.is_suspect(slice)) {
     co_return false;
   }
-  const Errno error = co_await read_through_image(pieces, false, false);
   const Geometry geometry = bench_.members.roster()->geometry();
+  const Range rows = geometry.rows_of({slice, slice + 1});
+  if (bench_.doubts.intersects(rows)) co_return false;
+  const Errno error = co_await read_through_image(pieces, false, false);
   for (int position = 0; position < geometry.data_members; ++position) {
     const uint64_t offset = geometry.volume_offset(slice, position);
     if (bench_.lost.intersects({offset, offset + geometry.slice_width_bytes()})) co_return false;
   }
-  co_return error == 0;
+  co_return error == 0 && !bench_.doubts.intersects(rows);
 }
 
 // The slice is locked, so its cached sectors can only grow. EAGAIN is for a glitch that may pass.
@@ -162,10 +166,10 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   const Permit scratch = co_await acquire_either(bench_.scratch, bench_.read_reserve,
                                                  most_scratch_buffers(roster->geometry()));
   SliceImage image(bench_, *roster, pieces.front().place.slice, {.heals = heals});
-  Rows unsure = 0;
-  if (bench_.verify) unsure = co_await image.check(rows);
+  if (bench_.verify) co_await image.check(rows);
   if (image.is_inconclusive()) co_return EAGAIN;
-  unsure |= co_await image.load(wanted);
+  Rows unsure = co_await image.load(wanted);
+  if (bench_.verify) unsure |= image.undecided() & ~image.doubts().only_torn();
   const bool may_pass =
       image.outage_may_pass() || (doubts_bad_sectors && image.has_met_bad_sectors());
   if (unsure != 0) co_return may_pass ? EAGAIN : EIO;

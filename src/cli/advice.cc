@@ -127,6 +127,9 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
   if (report.task && report.task->paused) {
     advice.push_back(
         {fmt::format("The {} is paused.", report.task->kind), {command("resume", report)}});
+  } else if (report.is_paused) {
+    advice.push_back({"Tasks are paused, so a rebuild onto a spare would wait too.",
+                      {command("resume", report)}});
   } else if (report.task && report.task->kind == "resync") {
     advice.push_back({"Parity is being brought in sync. No member may be lost until that is done.",
                       {command("wait", report)}});
@@ -149,7 +152,8 @@ Advice for_undecided_rows(const Report& report) {
     return {finding + "Scrub again once every member is there.", {scrub}};
   }
   if (report.scrub.undecided_volume_offsets.empty()) {
-    return {finding + "Scrub again to see where it is.", {scrub}};
+    return {"The last scrub left rows undecided. Scrub again to see whether they still are.",
+            {scrub}};
   }
   return {finding +
               "Restore the files at those offsets from a backup. Only then have the parities "
@@ -163,10 +167,19 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
         {"The lost ranges read as errors until they are written again. Restore the "
          "files that lie there from a backup."});
   }
+  if (report.damage.undecided_rows > 0 &&
+      (!report.lost_ranges.empty() || report.state != "healthy")) {
+    advice.push_back(
+        {"Blocks that would have to be decoded from undecided rows read as errors. If no member "
+         "can "
+         "come back and there is no backup, `gfraid scrub --trust-parity` accepts what the "
+         "parities "
+         "give, right or wrong. That is right if the missing member was the one at fault."});
+  }
   if (report.scrub.state != "idle") return;
-  if (report.scrub.undecided_rows > 0) {
+  if (report.scrub.undecided_rows > 0 || report.damage.undecided_rows > 0) {
     advice.push_back(for_undecided_rows(report));
-  } else if (report.scrub.damaged_blocks > report.scrub.healed_blocks) {
+  } else if (report.damage.rows > 0 || report.scrub.damaged_blocks > report.scrub.healed_blocks) {
     advice.push_back(
         {"Damage was found that has not been healed.", {command("scrub", report, " --wait")}});
   }

@@ -30,6 +30,7 @@ struct Arguments {
   bool read_only = false;
   bool check_only = false;
   bool trust_data = false;
+  bool trust_parity = false;
   bool wait = false;
   bool json = false;
   bool prometheus = false;

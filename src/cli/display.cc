@@ -12,6 +12,7 @@ namespace {
 
 // The JSON has the rest.
 constexpr size_t kMaxListedPlaces = 20;
+constexpr const char* kNoDamage = "no damage";
 
 std::string shape(int k, int m, uint32_t chunk_bytes, uint64_t size_bytes) {
   return fmt::format("{}, {}+{}, {} chunks", format_size(size_bytes), k, m,
@@ -29,15 +30,27 @@ std::string describe_backend(const Report& report) {
 }
 
 std::string describe_findings(const ScrubReport& scrub) {
-  if (scrub.damaged_blocks == 0 && scrub.undecided_rows == 0) return "no damage";
-  return fmt::format("{}, {} healed; {}", count_of(scrub.damaged_blocks, "damaged block"),
-                     scrub.healed_blocks, count_of(scrub.undecided_rows, "undecided row"));
+  std::vector<std::string> parts;
+  if (scrub.damaged_blocks > 0 || scrub.undecided_rows > 0) {
+    parts.push_back(fmt::format("{}, {} healed", count_of(scrub.damaged_blocks, "damaged block"),
+                                scrub.healed_blocks));
+    parts.push_back(count_of(scrub.undecided_rows, "undecided row"));
+  }
+  if (scrub.accepted_rows > 0)
+    parts.push_back(count_of(scrub.accepted_rows, "row") + " accepted without proof");
+  if (scrub.unchecked_rows > 0) {
+    parts.push_back(count_of(scrub.unchecked_rows, "row") +
+                    " not checked, for want of a parity to spare");
+  }
+  return parts.empty() ? kNoDamage : fmt::format("{}", fmt::join(parts, "; "));
 }
 
 std::string describe_scrub(const ScrubReport& scrub) {
   if (scrub.state != "idle") return "not finished; so far " + describe_findings(scrub);
   if (scrub.finished_unix_time == 0) {
-    return "none has finished; " + describe_findings(scrub) + " seen";
+    const std::string findings = describe_findings(scrub);
+    return findings == kNoDamage ? "none has finished"
+                                 : "none has finished; the last found " + findings;
   }
   return fmt::format("finished {}: {}", format_time(scrub.finished_unix_time),
                      describe_findings(scrub));
@@ -84,8 +97,16 @@ void show_remarks(const Report& report) {
   for (const std::string& line : lines) say("  {}", line);
 }
 
-void show_scrub_fields(const ScrubReport& scrub) {
+std::string describe_damage(const DamageStatus& damage) {
+  return fmt::format(
+      "{} on record, {} undecided{}", count_of(damage.rows, "row"), damage.undecided_rows,
+      damage.is_merged ? "; the record was full, so some are only neighbours of damage" : "");
+}
+
+void show_scrub_fields(const Report& report) {
+  const ScrubReport& scrub = report.scrub;
   field("scrub", describe_scrub(scrub));
+  if (report.damage.rows > 0) field("damage", describe_damage(report.damage));
   if (!scrub.last_saved_block.empty()) {
     field("saved", "the old bytes of the last healed block are in " + scrub.last_saved_block);
   }
@@ -111,7 +132,8 @@ void show_status(const Report& report) {
     if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
     if (report.state != "stopped") field("backend", describe_backend(report));
     if (report.task) field("task", describe(*report.task));
-    show_scrub_fields(report.scrub);
+    if (report.is_paused && !report.task) field("task", "none, and paused");
+    show_scrub_fields(report);
     show_members(report);
   }
   show_remarks(report);
@@ -120,7 +142,7 @@ void show_status(const Report& report) {
 
 void show_scrub(const Report& report) {
   say("{}: {}", report.name, report.summary());
-  show_scrub_fields(report.scrub);
+  show_scrub_fields(report);
   for (const MemberReport& member : report.members) {
     if (member.corrupt_blocks == 0 || !member.slot) continue;
     field("corrupt", fmt::format("slot {}, {}: {} in its lifetime", *member.slot, device_of(member),

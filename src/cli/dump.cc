@@ -159,9 +159,12 @@ RangeSet copy_volume(RunningArray& array, Output& output) {
 ExitCode dump(const Arguments& arguments) {
   require_safe_output(arguments);
   SystemHost host;
-  RunningArray array(
-      assemble_for_reading(arguments, host),
-      {.array = {.read_only = true, .verify = arguments.verify}, .backend = Backend::cpu}, host);
+  RunningArray array(assemble_for_reading(arguments, host),
+                     {.array = {.read_only = true,
+                                .verify = arguments.verify,
+                                .trusts_parity = arguments.trust_parity},
+                      .backend = Backend::cpu},
+                     host);
   Output output(arguments, array.volume().info().size_bytes);
   const RangeSet unreadable = copy_volume(array, output);
   for (const Range& range : unreadable.ranges()) {
@@ -170,6 +173,9 @@ ExitCode dump(const Arguments& arguments) {
   if (unreadable.empty()) return kExitDone;
   warn("the output has zeros in place of {}",
        count_of(unreadable.range_count(), "unreadable range"));
+  if (!arguments.trust_parity && array.status().state == ArrayState::degraded) {
+    warn("with --trust-parity, it would hold what the parities give there, right or wrong");
+  }
   return kExitDegraded;
 }
 

@@ -159,12 +159,15 @@ class Grammar {
         .flag("--force", &Arguments::force, "Adopt afresh what is a gfraid array already");
     command("import", import, "Find arrays on disks from another machine, and write their configs")
         .devices(0)
-        .name(false, "--name");
+        .name(false, "--name")
+        .flag("--force", &Arguments::force, "Even if they are older than the members known here");
     command("examine", examine, "Show what each device says about itself").devices(1).json();
     Syntax dumping =
         command("dump", dump, "Copy out the volume's bytes, with no daemon, config or GPU");
     dumping.devices(1)
         .flag("--md", &Arguments::as_md, "Read it as Linux md would, whatever labels there are")
+        .flag("--trust-parity", &Arguments::trust_parity,
+              "Decode missing blocks even from parity that may be wrong")
         .flag("--verify", &Arguments::verify, "Check each row against its parities")
         .flag("--force", &Arguments::force,
               "Read members that have diverged; overwrite a block device that holds data");
@@ -228,6 +231,10 @@ class Grammar {
     scrubbing.app()
         .add_flag("--trust-data", arguments_.trust_data,
                   "Where it cannot tell who is wrong, keep the data and rewrite the parities")
+        ->excludes("--check-only");
+    scrubbing.app()
+        .add_flag("--trust-parity", arguments_.trust_parity,
+                  "As --trust-data; and where data is missing, accept what the parities give")
         ->excludes("--check-only");
     command("wait", wait, "Show the progress, and return when no task is left").name();
     command("pause", steer_task, "Pause the rebuild, resync or scrub").name();

@@ -32,6 +32,7 @@ Request request_for(const Arguments& arguments) {
           .force = arguments.force,
           .check_only = arguments.check_only,
           .trust_data = arguments.trust_data,
+          .trust_parity = arguments.trust_parity,
           .bytes_per_second = arguments.bytes_per_second};
 }
 
@@ -149,7 +150,7 @@ ExitCode scrub(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   Report report = session.report();
   // One of the same kind, perhaps resumed just now, is joined.
-  if (report.read_only || arguments.trust_data ||
+  if (report.read_only || arguments.trust_data || arguments.trust_parity ||
       report.scrub.state != (arguments.check_only ? "checking" : "healing")) {
     report = *session.call(request_for(arguments)).report;
   }
@@ -168,7 +169,8 @@ ExitCode scrub(const Arguments& arguments) {
   if (result.state != "idle" || result.finished_unix_time == 0) {
     throw Error("the scrub did not finish; see: gfraid status {}", arguments.name);
   }
-  return result.damaged_blocks > 0 || report.has_damage() ? kExitDegraded : kExitDone;
+  const bool is_clean = result.damaged_blocks + result.accepted_rows + result.unchecked_rows == 0;
+  return is_clean && !report.has_damage() ? kExitDone : kExitDegraded;
 }
 
 ExitCode wait(const Arguments& arguments) {
@@ -183,9 +185,6 @@ ExitCode steer_task(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   const Report report = *session.call(request_for(arguments)).report;
   say("{}", report.task ? describe(*report.task) : "No task is running.");
-  if (arguments.command == "pause" && !report.task) {
-    say("Any that begins, a rebuild too, waits for: gfraid resume {}", arguments.name);
-  }
   if (arguments.bytes_per_second != 0) {
     say("Tasks are limited to {}/s on each member.", format_size(arguments.bytes_per_second));
   }

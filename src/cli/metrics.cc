@@ -63,6 +63,9 @@ void add_health(Metrics& metrics, const Report& report, const std::string& array
   metrics.add("scrub_healed_blocks", "Healed by the latest scrub.", array, scrub.healed_blocks);
   metrics.add("scrub_undecided_rows", "Left alone by the latest scrub.", array,
               scrub.undecided_rows);
+  metrics.add("scrub_unchecked_rows", "Not checked by the latest scrub, for want of parity.", array,
+              scrub.unchecked_rows);
+  metrics.add("damaged_rows", "On record as damaged or in doubt.", array, report.damage.rows);
 }
 
 void add_work(Metrics& metrics, const Report& report, const std::string& array) {

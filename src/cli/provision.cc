@@ -18,6 +18,7 @@
 #include "devices/finder.h"
 #include "devices/identity.h"
 #include "runtime/reactor.h"
+#include "service/mark_file.h"
 #include "service/system_host.h"
 
 namespace gfraid::cli {
@@ -95,6 +96,24 @@ std::vector<KnownMember> merged(std::vector<KnownMember> found,
   return found;
 }
 
+// `label` is that of the devices to which the array's config is about to point.
+void require_newest(const Directories& directories, const std::string& name, const Label& label) {
+  const Config config = ConfigFile(directories, name).load();
+  const Sighting present =
+      find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
+                   Await::enough_members);
+  const std::optional<Mark> known = read_mark_file(directories.mark_file(name), label.array_uuid);
+  // One round is no sign of age: a cut can leave the members that far apart.
+  const bool is_outdated =
+      present.label() != nullptr && label.generation < present.label()->base_generation;
+  if (!is_outdated && (!known || label.lineage.has_passed(*known))) return;
+  throw Error(
+      "these devices are older than the members that {} last ran on, or are a copy that has run "
+      "apart. To get data from them, use `gfraid dump`; to go back to them for good, add --force "
+      "here and to the next start",
+      name);
+}
+
 void import_array(const Arguments& arguments, const Sighting& sighting) {
   const Label& label = *sighting.label();
   std::vector<KnownMember> members;
@@ -121,6 +140,7 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
   }
   const RunLock lock(arguments.directories, name);
   if (known) {
+    if (!arguments.force) require_newest(arguments.directories, name, label);
     file.set_members(merged(members, file.load().members));
   } else {
     file.create(label.array_uuid, members);
@@ -215,6 +235,7 @@ ExitCode adopt(const Arguments& arguments) {
   } else {
     file.create(assembly.label.array_uuid, members_of(assembly));
   }
+  host.keep_marks_in(arguments.directories.mark_file(arguments.name));
   Reactor().run(adopt_array(assembly, host));
   say("Adopted {}: {}. Its config is {}.", arguments.name, describe(assembly.label.geometry),
       file.path().string());
@@ -277,6 +298,7 @@ ExitCode destroy(const Arguments& arguments) {
     say("Erased {}", member.path());
   }
   file.remove();
+  std::filesystem::remove(arguments.directories.mark_file(arguments.name));
   say("Destroyed {}.", arguments.name);
   if (const Unit unit(arguments.directories, arguments.name); unit.is_enabled()) {
     say("It is still set to start at boot. Run: systemctl disable {}", unit.name());

@@ -39,6 +39,7 @@ Report stopped_report(const Directories& directories, const std::string& name) {
   Report report{.name = name, .uuid = config.array_uuid.to_string()};
   try {
     SystemHost host;
+    host.keep_marks_in(directories.mark_file(name));
     const Assembly assembly = assemble(sighting.devices, config.array_uuid, false, host);
     report = make_report(name, status_at_rest(assembly), {}, config.members);
     report.state = "stopped";

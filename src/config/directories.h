@@ -22,6 +22,9 @@ struct Directories {
   std::filesystem::path config_file(const std::string& name) const;
   std::filesystem::path run_folder(const std::string& name) const;
 
+  std::filesystem::path mark_file(const std::string& name) const {
+    return config_file(name).replace_extension(".mark");
+  }
   std::filesystem::path nbd_socket(const std::string& name) const {
     return run_folder(name) / "nbd.sock";
   }

@@ -22,15 +22,17 @@ GFRAID_JSON_FIELDS(MemberReport, slot, uuid, path, state, health, read_errors, w
                    corrupt_blocks, reads, writes, read_microseconds, write_microseconds, failure)
 GFRAID_JSON_FIELDS(TaskReport, kind, done_bytes, total_bytes, bytes_per_second, paused)
 GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, damaged_blocks, healed_blocks,
-                   undecided_rows, undecided_volume_offsets, last_saved_block)
+                   undecided_rows, accepted_rows, unchecked_rows, undecided_volume_offsets,
+                   last_saved_block)
+GFRAID_JSON_FIELDS(DamageStatus, rows, undecided_rows, is_merged)
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
 GFRAID_JSON_FIELDS(Advice, text, commands)
 GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, data_members, parity_members,
                    rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, read_only,
-                   md_has_written, members, departed, task, scrub, lost_ranges, backend, gpu_name,
-                   fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
+                   md_has_written, members, departed, task, is_paused, scrub, damage, lost_ranges,
+                   backend, gpu_name, fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
                    member_bytes_written, pid, block_device, nbd_socket, notes, advice)
-GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data,
+GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data, trust_parity,
                    bytes_per_second)
 GFRAID_JSON_FIELDS(Reply, error, uuids, report)
 

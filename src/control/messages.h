@@ -25,6 +25,7 @@ struct Request {
   bool force = false;
   bool check_only = false;
   bool trust_data = false;
+  bool trust_parity = false;
   uint64_t bytes_per_second = 0;
 
   bool operator==(const Request&) const = default;

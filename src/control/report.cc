@@ -16,7 +16,7 @@ const char* pick(Enum value, std::initializer_list<const char*> names) {
 bool blames_disk(FailureCause cause) {
   using enum FailureCause;
   return cause != absent && cause != admin && cause != vanished && cause != outdated &&
-         cause != dropped_by_md;
+         cause != dropped_by_md && cause != foreign;
 }
 
 uint64_t microseconds_in(Duration duration) { return duration / std::chrono::microseconds(1); }
@@ -88,6 +88,8 @@ ScrubReport report_scrub(const ArrayStatus& status) {
                     .damaged_blocks = status.scrub.damaged_blocks,
                     .healed_blocks = status.scrub.healed_blocks,
                     .undecided_rows = status.scrub.undecided_rows,
+                    .accepted_rows = status.scrub.accepted_rows,
+                    .unchecked_rows = status.scrub.unchecked_rows,
                     .last_saved_block = status.last_saved_block};
   for (const UndecidedRow& row : status.undecided_rows) {
     scrub.undecided_volume_offsets.push_back(row.volume_offsets);
@@ -135,7 +137,9 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .parity_is_in_sync = status.parity_is_in_sync,
                 .read_only = status.read_only,
                 .md_has_written = status.md_has_written,
+                .is_paused = status.is_paused,
                 .scrub = report_scrub(status),
+                .damage = status.damage,
                 .backend = codec.gpu_active ? "gpu" : "cpu",
                 .gpu_name = codec.gpu_name,
                 .fallback_reason = codec.fallback_reason,

@@ -61,6 +61,8 @@ struct ScrubReport {
   uint64_t damaged_blocks = 0;
   uint64_t healed_blocks = 0;
   uint64_t undecided_rows = 0;
+  uint64_t accepted_rows = 0;
+  uint64_t unchecked_rows = 0;
   std::vector<std::vector<uint64_t>> undecided_volume_offsets;
   std::string last_saved_block;
 };
@@ -93,7 +95,9 @@ struct Report {
   std::vector<MemberReport> members;
   std::vector<MemberReport> departed;  // Failed or removed, from slots that have another member.
   std::optional<TaskReport> task;
+  bool is_paused = false;  // Any task that begins will wait, a rebuild too.
   ScrubReport scrub;
+  DamageStatus damage;
   std::vector<ByteRange> lost_ranges;
 
   std::string backend = "cpu";
@@ -114,7 +118,7 @@ struct Report {
   int slots() const { return data_members + parity_members; }
   // Damage that is still there.
   bool has_damage() const {
-    return !lost_ranges.empty() || scrub.undecided_rows > 0 ||
+    return !lost_ranges.empty() || damage.rows > 0 || scrub.undecided_rows > 0 ||
            scrub.damaged_blocks > scrub.healed_blocks;
   }
   // `members`, then `departed`.

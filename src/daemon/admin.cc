@@ -41,6 +41,7 @@ bool is_returning(const Examined& device, const Report& report) {
 
 MendMode scrub_mode_of(const Request& request) {
   if (request.check_only) return MendMode::check;
+  if (request.trust_parity) return MendMode::trust_parity;
   return request.trust_data ? MendMode::trust_data : MendMode::heal;
 }
 

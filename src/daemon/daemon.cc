@@ -33,6 +33,7 @@ Daemon::Daemon(const Directories& directories, const std::string& name, const Co
 
 void Daemon::open_array(const Directories& directories, const Config& config, bool force,
                         const StopSignal& stop) {
+  host_.keep_marks_in(directories.mark_file(name_));
   const LiveMemberLookup other_arrays = ask_running_arrays(directories, name_);
   Assembly assembly = gather_members(name_, config, force, other_arrays, stop, host_);
   const bool was_degraded = status_of(assembly.label, true).state == ArrayState::degraded;

@@ -106,9 +106,9 @@ int run(int argc, char** argv) {
   app.add_option("--frontend", arguments.frontend, "The block device, the NBD socket, or both")
       ->check(CLI::IsMember({"auto", "ublk", "nbd", "both"}));
   app.add_flag("--read-only", arguments.read_only, "Write nothing to any member");
-  app.add_flag(
-      "--force", arguments.force,
-      "Start despite diverged members, a damaged log, or md's leaving it dirty and degraded");
+  app.add_flag("--force", arguments.force,
+               "Start despite diverged or older members, a damaged log, or md's leaving it dirty "
+               "and degraded");
   try {
     app.parse(argc, argv);
     require_valid_name(arguments.name);

@@ -72,6 +72,7 @@ class Engine final : public Array {
       if (!members_.find(record.uuid)->health().can_be_relied_on()) ++hung;
     }
     label.lost_bytes = metadata_.lost.snapshot();
+    label.doubts = metadata_.doubts.copy();
 
     ArrayStatus status = status_of(label, metadata_.regions.suspect_regions() == 0, hung);
     if (members_.has_halted()) status.state = ArrayState::failed;
@@ -86,13 +87,12 @@ class Engine final : public Array {
     status.read_only = options_.read_only;
     status.md_has_written = md_has_written_;
     status.task = tasks_.status();
-    status.undecided_rows = findings_.undecided_rows();
+    status.is_paused = tasks_.holds_up_repairs();
     status.last_saved_block = findings_.last_saved_block();
     status.notes = notes_;
     if (!tasks_.trouble().empty()) status.notes.push_back(tasks_.trouble());
     if (const std::string why = findings_.why_not_saved(); !why.empty()) {
-      status.notes.push_back("a block was not healed, because its old bytes were not saved: " +
-                             why);
+      status.notes.push_back("a block was healed, but its old bytes were not saved: " + why);
     }
     status.client_bytes_written = volume_.bytes_written();
     status.member_bytes_written = members_.bytes_written();
@@ -137,7 +137,6 @@ class Engine final : public Array {
   Task<> scrub(MendMode mode) override {
     tasks_.begin_scrub(mode);
     membership_.probe_spares();
-    findings_.forget_undecided_rows();
     co_await ledger_.commit_or_throw();
   }
 
@@ -165,8 +164,7 @@ class Engine final : public Array {
     co_await volume_.drain();
     if (error != 0 || options_.read_only) co_return error;
     co_await sweep(false);
-    // One round more, so that a copy of a member made while the array ran shows as old.
-    co_return co_await ledger_.commit();
+    co_return co_await ledger_.commit_new_mark();
   }
 
   // Also lets the reads end that nobody waits for, so that the devices are free when we have gone.
@@ -215,7 +213,8 @@ class Engine final : public Array {
   Task<> keep_house() {
     for (int tick = 1; !stopping_; ++tick) {
       co_await stop_requested_.wait_for(options_.timing.tick);
-      Task<Errno> recording = has_new_verdict() ? ledger_.commit() : ledger_.settle();
+      const bool has_news = has_new_verdict() || metadata_.doubts.has_changed();
+      Task<Errno> recording = has_news ? ledger_.commit() : ledger_.settle();
       const Errno error = co_await recording;
       if (error != 0 || stopping_ || options_.read_only) continue;
       co_await membership_.use_spares();
@@ -250,7 +249,7 @@ class Engine final : public Array {
   Metadata metadata_;
   MemberSet& members_ = metadata_.members;
   Ledger& ledger_ = metadata_.ledger;
-  Journal journal_{ledger_, metadata_.flusher};
+  Journal journal_{members_, ledger_, metadata_.flusher};
   Findings findings_;
   ArrayVolume volume_;
   Membership membership_;

@@ -56,9 +56,10 @@ class Array {
   virtual Task<Uuid> add_parity(Examined device) = 0;
 
   // Starts a scrub from the beginning, after any rebuild or resync. Refused while one runs.
-  // One that trusts the data goes on after a restart as one that heals.
+  // One that trusts the data or the parity goes on after a restart as one that heals.
   virtual Task<> scrub(MendMode mode) = 0;
-  // A pause and a rate last until the array is stopped.
+  // A pause and a rate last until the array is stopped. A pause also ends with cancel_task(), and
+  // one that is made during a scrub holds up nothing else.
   virtual void pause_tasks(bool paused) = 0;
   virtual void limit_tasks(uint64_t bytes_per_second) = 0;
   // Ends a scrub, or drops the members that are being rebuilt. A resync cannot be cancelled.

@@ -19,6 +19,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
     : members_(metadata.members),
       regions_(metadata.regions),
       lost_(metadata.lost),
+      doubts_(metadata.doubts),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       journal_(journal),
@@ -43,6 +44,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                       .members = metadata.members,
                       .regions = regions_,
                       .lost = lost_,
+                      .doubts = doubts_,
                       .ledger = ledger_,
                       .flusher = flusher_,
                       .journal = journal,
@@ -51,6 +53,8 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                       .timing = options.timing,
                       .verify = options.verify,
                       .log_everything = options.consistency == Consistency::strict,
+                      .trusts_parity = options.trusts_parity,
+                      .may_meet_inverted_blocks = ledger_.label().may_have_inverted_blocks,
                       .coder = Coder(*platform.codec, geometry_.data_members),
                       .history = SliceHistory(geometry_.slices()),
                       .scratch = Semaphore(platform.plan.scratch_buffers),
@@ -119,7 +123,7 @@ Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
   }
   co_await group.join();
   payload = {};
-  if (fua) co_return co_await flusher_.flush();
+  if (fua) co_return co_await journal_.flush();
   co_return members_.has_halted() ? EIO : 0;
 }
 
@@ -127,7 +131,7 @@ Task<Errno> ArrayVolume::flush() {
   if (info_.read_only) co_return 0;
   const Range all{0, geometry_.slices()};
   co_await on_every_shard(&Shard::write_back, all);
-  co_return co_await flusher_.flush();
+  co_return co_await journal_.flush();
 }
 
 Task<Errno> ArrayVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua,
@@ -172,6 +176,7 @@ Task<Errno> ArrayVolume::deallocate(Range bytes) {
     co_await on_every_shard(&Shard::hold, slices);
     error = co_await zero_held_slices(slices);
     if (error == 0) error = co_await forget_loss(lost_, ledger_, flusher_, part);
+    if (error == 0) error = co_await forget_doubts(geometry_.rows_of(slices));
     co_await on_every_shard(&Shard::release, slices);
   }
   co_return error;
@@ -190,6 +195,14 @@ Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
     writes.push_back({member.get(), nullptr, slices.begin * width, {0, slices.size() * width}});
   }
   co_return co_await journal_.apply(writes, Priority::urgent);
+}
+
+Task<Errno> ArrayVolume::forget_doubts(Range rows) {
+  if (!doubts_.intersects(rows)) co_return 0;
+  const Errno error = co_await flusher_.flush();
+  if (error != 0) co_return error;
+  doubts_.erase(rows);
+  co_return co_await ledger_.commit();
 }
 
 Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {

@@ -45,11 +45,13 @@ class ArrayVolume final : public Volume {
   Range stripes_to_deallocate(Range bytes) const;
   Task<Errno> deallocate(Range bytes);
   Task<Errno> zero_held_slices(Range slices);
+  Task<Errno> forget_doubts(Range rows);
   Task<Errno> write_zero_payloads(Range bytes);
 
   const MemberSet& members_;
   DirtyMap& regions_;
   LostBytes& lost_;
+  Doubts& doubts_;
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;

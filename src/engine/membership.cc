@@ -212,7 +212,8 @@ Task<Uuid> Membership::add(Examined device) {
   if (former != nullptr && may_return(*former) &&
       device.disk->info().size_bytes >= former->data_offset + label_.geometry.member_data_bytes) {
     const Assembly::Seat seat = device.seat(former->uuid);
-    co_return co_await rejoin(seat, is_unchanged_since_it_left(*former, device.copy->label));
+    co_return co_await rejoin(seat,
+                              is_unchanged_since_it_left(label_, *former, device.copy->label));
   }
 
   const MemberRecord spare = co_await prepare_newcomer(device);

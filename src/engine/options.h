@@ -21,8 +21,10 @@ enum class Consistency {
 
 struct ArrayOptions {
   bool read_only = false;  // Nothing is written to any member. The log is redone in memory.
-  Consistency consistency = Consistency::fast;
+  Consistency consistency = Consistency::strict;
   bool verify = false;  // Check each row against its parities as it is read or updated.
+  // For salvage: decode even from rows that are in doubt. Only if read-only.
+  bool trusts_parity = false;
   Timing timing;
   // For rebuild, resync and scrub, on each member. Zero for no limit.
   uint64_t task_bytes_per_second = 0;

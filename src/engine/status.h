@@ -7,7 +7,6 @@
 
 #include "format/label.h"
 #include "member/health.h"
-#include "stripe/findings.h"
 
 namespace gfraid {
 
@@ -30,6 +29,19 @@ struct TaskStatus {
   bool paused = false;
 };
 
+// A 4 KiB row that may be damaged, in a way that cannot be traced to a member.
+struct UndecidedRow {
+  std::vector<uint64_t> volume_offsets;  // Of its data blocks.
+  bool operator==(const UndecidedRow&) const = default;
+};
+
+// How much the record of doubts holds, but for the rows that only await a resync.
+struct DamageStatus {
+  uint64_t rows = 0;
+  uint64_t undecided_rows = 0;  // Among those. The others need only a scrub.
+  bool is_merged = false;
+};
+
 struct ArrayStatus {
   std::string name;
   Uuid array_uuid;
@@ -42,9 +54,11 @@ struct ArrayStatus {
   bool md_has_written = false;        // Between the last two starts.
   std::vector<MemberStatus> members;  // By slot, then the spares. A slot may have several.
   std::optional<TaskStatus> task;     // Set from the moment that there is work to do.
+  bool is_paused = false;             // Any task that begins will wait.
   ScrubRecord scrub;
-  std::vector<Range> lost_bytes;             // They read as errors until they are rewritten.
-  std::vector<UndecidedRow> undecided_rows;  // The first 100 since the last scrub began.
+  std::vector<Range> lost_bytes;  // They read as errors until they are rewritten.
+  DamageStatus damage;
+  std::vector<UndecidedRow> undecided_rows;  // The first 100.
   std::string last_saved_block;              // Where the latest healed block's old bytes are.
   std::vector<std::string> notes;            // From the assembly, and why a task has stopped.
   uint64_t client_bytes_written = 0;         // Since the start, as is the next.

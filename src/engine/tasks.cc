@@ -22,6 +22,16 @@ Kind kind_of(const MemberRecord& member, const Label& label) {
   return member.backlog == Backlog::everything ? Kind::rebuild : Kind::catch_up;
 }
 
+std::string describe(const ScrubRecord& scrub) {
+  std::string text = fmt::format("{} blocks damaged, {} healed, {} rows undecided",
+                                 scrub.damaged_blocks, scrub.healed_blocks, scrub.undecided_rows);
+  if (scrub.accepted_rows > 0) text += fmt::format(", {} accepted unproven", scrub.accepted_rows);
+  if (scrub.unchecked_rows > 0) {
+    text += fmt::format("; {} rows could not be checked, for want of parity", scrub.unchecked_rows);
+  }
+  return text;
+}
+
 Instant now() { return Executor::current().now(); }
 
 }  // namespace
@@ -31,6 +41,7 @@ Tasks::Tasks(Metadata& metadata, ArrayVolume& volume, Membership& membership,
     : host_(metadata.host),
       members_(metadata.members),
       regions_(metadata.regions),
+      doubts_(metadata.doubts),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       volume_(volume),
@@ -51,7 +62,10 @@ void Tasks::stop() {
 void Tasks::wake() { changed_.notify_all(); }
 
 void Tasks::pause(bool paused) {
-  paused_ = paused;
+  const std::optional<TaskStatus> task = status();
+  pause_ = !paused                        ? Pause::nothing
+           : task && is_scrub(task->kind) ? Pause::scrub
+                                          : Pause::everything;
   trouble_.clear();
   wake();
 }
@@ -86,6 +100,7 @@ Task<> Tasks::cancel() {
   } else {
     co_await membership_.cancel_rebuilds();
   }
+  pause(false);
 }
 
 Task<Permit> Tasks::interrupt() {
@@ -98,7 +113,7 @@ Task<Permit> Tasks::interrupt() {
 
 Task<> Tasks::run() {
   while (!stopping_) {
-    if (paused_ || !plan()) {
+    if (const std::optional<Pass> next = plan(); !next || is_paused(*next)) {
       co_await changed_.wait();
       continue;
     }
@@ -168,16 +183,23 @@ Task<> Tasks::work_through(Pass& pass) {
   co_await save_progress(pass);
 }
 
+bool Tasks::is_paused(const Pass& pass) const {
+  return pause_ == Pause::everything || (pause_ == Pause::scrub && is_scrub(pass.kind));
+}
+
 bool Tasks::must_end(const Pass& pass) const {
-  return stopping_ || paused_ || interruptions_ > 0 || members_.has_halted() ||
+  return stopping_ || is_paused(pass) || interruptions_ > 0 || members_.has_halted() ||
          pass.roster != members_.roster();
 }
 
 // If not, neither does the rest of its region. A rebuilding member takes every new write, so it
-// lacks only what was marked when it joined.
+// lacks only what was marked when it joined. But it may also help to decide a row.
 bool Tasks::needs_mending(const Pass& pass, uint64_t slice) const {
-  if (pass.kind == Kind::resync) return regions_.is_suspect(slice);
-  return pass.kind != Kind::catch_up || regions_.is_written(slice) ||
+  const Range rest = geometry_.rows_of({slice, round_up(slice + 1, regions_.slices_per_region())});
+  if (pass.kind == Kind::resync) {
+    return regions_.is_suspect(slice) || doubts_.intersects({Doubt::torn}, rest);
+  }
+  return pass.kind != Kind::catch_up || regions_.is_missed(slice) || doubts_.intersects(rest) ||
          std::ranges::any_of(pass.targets, [&](const auto& member) {
            const MemberRecord* record = ledger_.label().find(member->uuid());
            return record != nullptr && record->backlog != Backlog::written_regions;
@@ -195,9 +217,11 @@ Task<> Tasks::mend(Pass& pass, uint64_t slice) {
   pass.totals.damaged_blocks += result.damaged_blocks;
   pass.totals.healed_blocks += result.healed_blocks;
   pass.totals.undecided_rows += result.undecided_rows;
+  pass.totals.accepted_rows += result.accepted_rows;
+  pass.totals.unchecked_rows += result.unchecked_rows;
   if (result.error == 0) pass.unfinished.erase(slice);
   if (result.error == ENOSPC) {
-    paused_ = true;
+    pause_ = Pause::everything;
     trouble_ =
         "the task has paused: more ranges are unreadable than the label can list. Rewrite or "
         "discard the lost ranges, then resume it";
@@ -220,7 +244,9 @@ Task<MendResult> Tasks::retry(Pass& pass, uint64_t slice, MendMode mode, ReadRet
 
 Task<> Tasks::save_progress(Pass& pass) {
   const uint64_t frontier = pass.frontier();
-  const Errno error = co_await flusher_.flush();
+  Errno error = co_await flusher_.flush();
+  // The next label then tells a copy of a member from before the flush for an old one.
+  if (error == 0 && !pass.targets.empty()) error = co_await ledger_.commit();
   if (error != 0) co_return;
 
   Label& label = ledger_.label();
@@ -236,6 +262,8 @@ Task<> Tasks::save_progress(Pass& pass) {
     label.scrub.damaged_blocks += found.damaged_blocks;
     label.scrub.healed_blocks += found.healed_blocks;
     label.scrub.undecided_rows += found.undecided_rows;
+    label.scrub.accepted_rows += found.accepted_rows;
+    label.scrub.unchecked_rows += found.unchecked_rows;
   }
   pass.saved_slice = frontier;
   co_await ledger_.commit();
@@ -249,13 +277,11 @@ Task<> Tasks::finish(Pass& pass) {
   ScrubRecord& scrub = ledger_.label().scrub;
   scrub.state = ScrubState::idle;
   scrub.finished_unix_time = host_.unix_time();
+  if (pause_ == Pause::scrub) pause_ = Pause::nothing;
   const Errno error = co_await ledger_.commit();
   if (error != 0) co_return;
-  host_.announce(
-      {Event::Kind::scrub_done,
-       fmt::format("{}: the scrub is done: {} blocks damaged, {} healed, {} rows undecided",
-                   ledger_.name(), scrub.damaged_blocks, scrub.healed_blocks,
-                   scrub.undecided_rows)});
+  host_.announce({Event::Kind::scrub_done,
+                  fmt::format("{}: the scrub is done: {}", ledger_.name(), describe(scrub))});
 }
 
 std::optional<TaskStatus> Tasks::status() const {
@@ -266,7 +292,7 @@ std::optional<TaskStatus> Tasks::status() const {
                     .done_bytes = pass.frontier() * geometry_.slice_width_bytes(),
                     .total_bytes = geometry_.member_data_bytes,
                     .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
-                    .paused = paused_};
+                    .paused = is_paused(pass)};
 }
 
 }  // namespace gfraid

@@ -36,10 +36,13 @@ class Tasks {
   Task<> cancel();
 
   std::optional<TaskStatus> status() const;
+  bool holds_up_repairs() const { return pause_ == Pause::everything; }
   // Why the tasks have paused themselves, if they have.
   const std::string& trouble() const { return trouble_; }
 
  private:
+  enum class Pause { nothing, scrub, everything };
+
   struct Pass {
     TaskStatus::Kind kind;
     uint64_t next_slice = 0;
@@ -58,6 +61,7 @@ class Tasks {
 
   std::optional<Pass> plan() const;
   Task<> work_through(Pass& pass);
+  bool is_paused(const Pass& pass) const;
   bool must_end(const Pass& pass) const;
   bool needs_mending(const Pass& pass, uint64_t slice) const;
   Task<> mend(Pass& pass, uint64_t slice);
@@ -68,6 +72,7 @@ class Tasks {
   Host& host_;
   const MemberSet& members_;
   DirtyMap& regions_;
+  const Doubts& doubts_;
   Ledger& ledger_;
   Flusher& flusher_;
   ArrayVolume& volume_;
@@ -77,7 +82,7 @@ class Tasks {
 
   Throttle throttle_;
   MendMode scrub_mode_;
-  bool paused_ = false;
+  Pause pause_ = Pause::nothing;
   bool stopping_ = false;
   int interruptions_ = 0;
   std::string trouble_;

@@ -41,8 +41,9 @@ Event trouble_of(const std::string& array, const Member& member) {
   if (member.slot() == kNoSlot) return missing_spare(array, member, "it cannot be read");
   const bool is_failing = health.condition() == Condition::failing;
   const char* symptom =
-      is_failing ? (health.is_worn() ? "it has many bad sectors, or one that a rewrite did not cure"
-                                     : "it fails every read")
+      is_failing ? (health.is_worn()
+                        ? "it has many bad or wrong blocks, or one that a rewrite did not cure"
+                        : "it fails every read")
                  : (health.is_silent() ? "it has stopped answering"
                                        : "it takes several times as long as the others to read");
   return {is_failing ? Event::Kind::member_failing : Event::Kind::member_slow,

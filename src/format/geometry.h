@@ -13,6 +13,7 @@
 #include <optional>
 #include <string>
 
+#include "base/range_set.h"
 #include "base/units.h"
 #include "gfraid/matrix.h"
 
@@ -52,6 +53,11 @@ struct Geometry {
   uint32_t slice_width_bytes() const { return std::min(chunk_bytes, kMaxSliceWidthBytes); }
   uint32_t slices_per_stripe() const { return chunk_bytes / slice_width_bytes(); }
   uint64_t slices() const { return member_data_bytes / slice_width_bytes(); }
+  // Row r is the block at r times its size in each member's data.
+  uint32_t rows_per_slice() const { return slice_width_bytes() / kBlockBytes; }
+  Range rows_of(Range slices) const {
+    return {slices.begin * rows_per_slice(), slices.end * rows_per_slice()};
+  }
 
   Place locate(uint64_t volume_offset) const;
   // Where a data position's share of the slice begins in the volume.

@@ -17,13 +17,16 @@
 #include "base/range_set.h"
 #include "base/units.h"
 #include "base/uuid.h"
+#include "format/doubt_record.h"
 #include "format/geometry.h"
+#include "format/lineage.h"
 
 namespace gfraid {
 
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr std::array<uint64_t, 2> kLabelOffsets = {256 * kKiB, 384 * kKiB};
 inline constexpr uint64_t kMaxLabelBytes = 128 * kKiB;
+inline constexpr uint64_t kSealOffset = 252 * kKiB;
 inline constexpr uint64_t kLogOffset = 512 * kKiB;
 // Room for the largest update.
 inline constexpr uint64_t kMinLogBytes = kBlockBytes + kMaxSliceWidthBytes;
@@ -31,6 +34,7 @@ inline constexpr uint64_t kMaxLogBytes = 128 * kMiB;
 inline constexpr int kMaxMembers = 128;
 inline constexpr uint64_t kMaxRegions = 65536;
 inline constexpr size_t kMaxLostRanges = 4096;
+inline constexpr size_t kMaxNameLength = 24;
 inline constexpr int kNoSlot = -1;
 
 enum class MemberState : uint8_t {
@@ -61,6 +65,7 @@ enum class FailureCause : uint8_t {
   outdated = 9,
   damaged_log = 10,
   dropped_by_md = 11,
+  foreign = 12,
 };
 
 struct Failure {
@@ -119,6 +124,8 @@ struct ScrubRecord {
   uint64_t damaged_blocks = 0;     // Corrupt or unreadable, and traced to their members.
   uint64_t healed_blocks = 0;
   uint64_t undecided_rows = 0;
+  uint64_t accepted_rows = 0;   // Settled on the admin's word, with no proof.
+  uint64_t unchecked_rows = 0;  // They had no block to spare, so nothing could be compared.
   bool operator==(const ScrubRecord&) const = default;
 };
 
@@ -126,6 +133,12 @@ struct ScrubRecord {
 struct RegionBits {
   std::vector<bool> written;   // A member that is away may have missed a write here.
   std::vector<bool> unsynced;  // Parity may not match the data here, even after the log is redone.
+  std::vector<bool> exposed;   // Unsynced, and a cut may have torn any row here.
+
+  static RegionBits none(size_t regions) {
+    const std::vector<bool> clear(regions);
+    return {clear, clear, clear};
+  }
   bool operator==(const RegionBits&) const = default;
 };
 
@@ -141,18 +154,32 @@ struct Label {
   uint64_t generation = 0;
   uint64_t base_generation = 0;  // One that reached every member that this label lists as live.
   History history;
+  Lineage lineage;
   uint64_t log_epoch = 0;  // Random. Only records of this epoch count.
   uint64_t md_events = 0;  // The event count in md's superblocks, or up to two less.
 
   std::vector<MemberRecord> members;
   RegionBits regions;
   RangeSet lost_bytes;  // Of the volume.
+  DoubtRecord doubts;
+  // The first release has run it, whose rebuilds inverted the blocks that they had doubts about.
+  bool may_have_inverted_blocks = false;
   ScrubRecord scrub;
 
   // Of an array's labels, the one to trust is the highest.
   std::pair<uint64_t, uint64_t> rank() const { return {base_generation, generation}; }
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
+  Range slices_of_region(uint64_t region) const {
+    return {region * slices_per_region(),
+            std::min((region + 1) * slices_per_region(), geometry.slices())};
+  }
+  // Whether the array had the label `own` on its way to this one.
+  bool descends_from(const Label& own) const {
+    return lineage.continues(own.lineage, own.base_generation);
+  }
+  // Whether md, which knows neither of the label's lists, could return bytes that nobody wrote.
+  bool would_mislead_md() const;
   const MemberRecord* find(const Uuid& uuid) const;
   MemberRecord* find(const Uuid& uuid);
   // The member of `slot` that is in `state`, if there is one.
@@ -173,6 +200,9 @@ struct LabelCopy {
 bool is_valid_array_name(std::string_view name);
 // Throws Error, with the rule.
 void require_valid_name(const std::string& name);
+
+// The bytes that are left for the label's doubts, beside its lost ranges and the most of all else.
+size_t room_for_doubts(const Label& label);
 
 // A whole number of blocks.
 std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid);

@@ -116,7 +116,8 @@ void MdSuperblock::describe(const Label& label, const MemberRecord& member, uint
   fields.chunk_sectors = geometry.chunk_bytes / kSectorBytes;
   fields.raid_disks = geometry.md_slots();
   fields.superblock_offset = kMdSuperblockOffset / kSectorBytes;
-  fields.features = fields.bitmap_offset = fields.bad_block_offset = 0;
+  fields.features = state.locked ? uint32_t{kLocked} : 0;
+  fields.bitmap_offset = fields.bad_block_offset = 0;
   fields.bad_block_sectors = 0;
   fields.recovery_offset = 0;
   // The udev rule that keeps md's hands off the members goes by this prefix.

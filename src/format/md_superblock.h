@@ -20,6 +20,7 @@ inline constexpr uint64_t kMdSuperblockOffset = 4 * kKiB;
 struct MdState {
   std::array<int, kMaxMembers> slots{};  // By member number; kNoSlot unless the member is in sync.
   bool dirty = false;
+  bool locked = false;  // md is to refuse the array.
   bool operator==(const MdState&) const = default;
 };
 
@@ -36,6 +37,7 @@ class MdSuperblock {
     kClustered = 256,
     kJournal = 512,
     kPpl = 1024 | 2048,
+    kLocked = 1U << 31,  // gfraid's own. md refuses a member with a feature that it does not know.
   };
   static constexpr uint32_t kLeftSymmetric = 2;
 

@@ -28,10 +28,11 @@ bool GroupCommit::add(std::span<const MemberWrite> update) {
 }
 
 Task<> GroupCommit::write(uint64_t epoch, uint64_t sequence) {
-  LogRecord record{.epoch = epoch, .sequence = sequence};
-  for (const auto& entry : shares_) record.members.set(entry.first);
+  header_ = {.epoch = epoch, .sequence = sequence};
+  for (const auto& entry : shares_) header_.members.set(entry.first);
 
   TaskGroup writes;
+  LogRecord record = header_;
   for (const auto& entry : shares_) {
     const Share& share = entry.second;
     record.member_number = entry.first;
@@ -39,12 +40,24 @@ Task<> GroupCommit::write(uint64_t epoch, uint64_t sequence) {
     const Blocks header(kBlockBytes);
     DiskIo io(DiskIo::Operation::durable_write, kLogOffset + fill_[entry.first], header);
     for (const MemberWrite* write : share.writes) {
-      record.extents.push_back(write->extent());
+      if (write->range.size() > 0) record.extents.push_back(write->extent());
       if (write->buffer != nullptr) io.append(*write->buffer, write->range);
     }
     encode_log_header(record, header.bytes());
     fill_[entry.first] += share.bytes;
     writes.spawn(share.writes.front()->member->write_metadata(std::move(io)));
+  }
+  co_await writes.join();
+}
+
+Task<> GroupCommit::seal() {
+  TaskGroup writes;
+  for (const auto& entry : shares_) {
+    header_.member_number = entry.first;
+    const Blocks seal(kBlockBytes);
+    encode_log_header(header_, seal.bytes());
+    writes.spawn(entry.second.writes.front()->member->write_metadata(
+        DiskIo(DiskIo::Operation::write, kSealOffset, seal)));
   }
   co_await writes.join();
 }

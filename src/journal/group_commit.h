@@ -24,6 +24,9 @@ class GroupCommit {
 
   // Returns when every record is durable, or its member has failed.
   Task<> write(uint64_t epoch, uint64_t sequence);
+  // Tells those members that the commit is whole. That is durable with their next flush, and so no
+  // later than the commit's writes in place.
+  Task<> seal();
 
  private:
   struct Share {
@@ -33,6 +36,7 @@ class GroupCommit {
 
   LogFill& fill_;
   const uint64_t log_bytes_;
+  LogRecord header_;             // What the records have in common.
   std::map<int, Share> shares_;  // By member number.
 };
 

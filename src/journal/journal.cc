@@ -23,6 +23,19 @@ Task<Errno> Journal::apply(std::span<MemberWrite> writes, Priority priority) {
   co_return *update.logged;
 }
 
+// The trace of unlogged writes is an empty commit on every member.
+Task<Errno> Journal::flush() {
+  if (const uint64_t unlogged = unlogged_writes_; traced_writes_ < unlogged) {
+    const std::shared_ptr<const Roster> roster = members_.roster();
+    std::vector<MemberWrite> nothing;
+    for (const auto& member : roster->members()) nothing.push_back({member.get()});
+    const Errno error = co_await apply(nothing, Priority::urgent);
+    if (error != 0) co_return error;
+    traced_writes_ = unlogged;
+  }
+  co_return co_await flusher_.flush();
+}
+
 Task<> Journal::log(Update& update) {
   waiting_.push_back(&update);
   if (update.urgent || waiting_.size() >= kAmpleUpdates) group_is_ready_.notify_all();
@@ -65,6 +78,7 @@ Task<> Journal::commit_group() {
   if (error == 0) {
     co_await group.write(ledger_.label().log_epoch, ++sequence_);
     error = co_await ledger_.settle();
+    if (error == 0) co_await group.seal();
   }
   for (; count > 0; --count) {
     Update* update = waiting_.front();
@@ -76,7 +90,7 @@ Task<> Journal::commit_group() {
 
 Task<Errno> Journal::checkpoint_in_turn() {
   while (busy_) co_await idle_.wait();
-  if (sequence_ == 0) co_return co_await flusher_.flush();
+  if (sequence_ == 0 && traced_writes_ == unlogged_writes_) co_return co_await flusher_.flush();
   busy_ = true;
   const Errno error = co_await empty_log();
   busy_ = false;
@@ -86,10 +100,12 @@ Task<Errno> Journal::checkpoint_in_turn() {
 
 Task<Errno> Journal::empty_log() {
   const Permit all_applied = co_await unapplied_.acquire(unapplied_.capacity());
+  const uint64_t unlogged = unlogged_writes_;
   Errno error = co_await flusher_.flush();
   if (error != 0) co_return error;
   error = co_await ledger_.begin_log_epoch();
   if (error != 0) co_return error;
+  traced_writes_ = unlogged;
   sequence_ = 0;
   fill_.fill(0);
   ++lap_;

@@ -2,7 +2,8 @@
 // the blocks that it is about to receive.
 //
 //   - No update is written in place before it is durable in the log of every member it touches.
-//   - Commits are written one at a time, so only the last can be torn.
+//   - Commits are written one at a time, so only the last can be torn. One that is whole is
+//     *sealed* before any of it goes in place, so a member that loses it later is found out.
 //   - The logs fill from their start. A checkpoint empties them all: it waits until every logged
 //     update is durable in place, then puts a new epoch into the label.
 //
@@ -22,11 +23,18 @@ namespace gfraid {
 class Journal {
  public:
   // The log must be empty.
-  Journal(Ledger& ledger, Flusher& flusher) : ledger_(ledger), flusher_(flusher) {}
+  Journal(const MemberSet& members, Ledger& ledger, Flusher& flusher)
+      : members_(members), ledger_(ledger), flusher_(flusher) {}
 
   // Logs the writes as one update, then does them in place. Unless it is urgent, the update may
   // wait a moment for others to share its commit.
   Task<Errno> apply(std::span<MemberWrite> writes, Priority priority);
+
+  // A write that skipped the log has completed.
+  void note_unlogged_write() { ++unlogged_writes_; }
+  // Makes every completed write durable, and leaves a trace of it that an older copy of a member
+  // lacks.
+  Task<Errno> flush();
 
   // Makes every completed write durable, and empties the log.
   Task<Errno> checkpoint() { return on(ledger_.home(), checkpoint_in_turn()); }
@@ -49,11 +57,14 @@ class Journal {
   Task<Errno> checkpoint_in_turn();
   Task<Errno> empty_log();
 
+  const MemberSet& members_;
   Ledger& ledger_;
   Flusher& flusher_;
   // Each update holds a unit from its commit until it is in place.
   Semaphore unapplied_{size_t{1} << 30};
   std::atomic<uint64_t> lap_ = 1;
+  std::atomic<uint64_t> unlogged_writes_ = 0;
+  std::atomic<uint64_t> traced_writes_ = 0;  // Those of them that have left a trace.
 
   // The rest belongs to the home executor. Whoever finds the log idle writes the next commit.
   std::deque<Update*> waiting_;

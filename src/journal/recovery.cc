@@ -21,7 +21,8 @@ struct FoundRecord {
 struct MemberLog {
   Member* member = nullptr;
   std::vector<FoundRecord> records;
-  bool unreadable = false;  // It ended in a read error, so there may have been more.
+  bool unreadable = false;        // It ended in a read error, so there may have been more.
+  std::optional<LogRecord> seal;  // Names the last commit that it knew to be whole.
 
   uint64_t last_sequence() const { return records.empty() ? 0 : records.back().record.sequence; }
 };
@@ -41,7 +42,15 @@ Task<bool> is_intact(MemberLog& log, const FoundRecord& found, uint64_t log_end)
   co_return true;
 }
 
+Task<> read_seal(MemberLog& log, const Label& label) {
+  const Blocks block(kBlockBytes);
+  const Errno error = co_await log.member->read_log(block, kSealOffset);
+  if (error == 0) log.seal = decode_log_header(block.bytes(), label.geometry.member_data_bytes);
+  if (log.seal && log.seal->epoch != label.log_epoch) log.seal.reset();
+}
+
 Task<> scan(MemberLog& log, const Label& label) {
+  co_await read_seal(log, label);
   const uint64_t log_end = kLogOffset + label.log_bytes;
   for (uint64_t at = kLogOffset; at < log_end;) {
     const Blocks header(kBlockBytes);
@@ -74,14 +83,18 @@ bool can_spare(const std::vector<Member*>& members, const Label& label) {
          label.geometry.data_members;
 }
 
-// A commit that a member lacks was torn by the cut, and none of it was written in place: unless a
-// later commit exists, or the members that lack it could not be read.
+// A commit that a member lacks was torn by the cut, and none of it was written in place: unless it
+// was sealed, or a later commit exists, or the members that lack it could not be read.
 Verdict judge(const std::vector<MemberLog>& logs, const Label& label) {
   std::map<uint64_t, std::bitset<kMaxMembers>> commits;
+  uint64_t last_sealed = 0;
   for (const MemberLog& log : logs) {
     for (const FoundRecord& found : log.records) {
       commits[found.record.sequence] = found.record.members;
     }
+    if (!log.seal) continue;
+    commits[log.seal->sequence] = log.seal->members;
+    last_sealed = std::max(last_sealed, log.seal->sequence);
   }
   const auto lacks = [&](const MemberLog& log, uint64_t up_to) {
     return std::any_of(commits.upper_bound(log.last_sequence()), commits.end(), [&](auto& commit) {
@@ -89,9 +102,10 @@ Verdict judge(const std::vector<MemberLog>& logs, const Label& label) {
     });
   };
   const uint64_t last = commits.empty() ? 0 : commits.rbegin()->first;
-  const bool last_is_torn = std::ranges::any_of(logs, [&](const MemberLog& log) {
-    return !log.unreadable && lacks(log, last) && !lacks(log, last - 1);
-  });
+  const bool last_is_torn =
+      last > last_sealed && std::ranges::any_of(logs, [&](const MemberLog& log) {
+        return !log.unreadable && lacks(log, last) && !lacks(log, last - 1);
+      });
 
   Verdict verdict{last_is_torn ? last - 1 : last, last_is_torn};
   std::vector<Member*> incomplete;
@@ -119,12 +133,15 @@ Task<Errno> work_around(const std::vector<Member*>& damaged, Metadata& metadata,
   if (!force) {
     throw Error(
         "the log of {} on {} is damaged, and no member can be spared. If the array was cut off, "
-        "stripes that were being written may read wrong; accept that with --force, then check the "
-        "file system",
+        "what was last written may be lost, and blocks of a missing member may read as errors. "
+        "Bring "
+        "the other members back; or accept that with --force, then check the file system",
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
-  metadata.regions.suspect_written_regions();
+  const std::vector<Range> regions = metadata.regions.suspect_written_regions();
+  for (const Range slices : regions)
+    metadata.doubts.insert({Doubt::torn}, label.geometry.rows_of(slices));
   co_return co_await ledger.commit();
 }
 

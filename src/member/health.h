@@ -4,7 +4,7 @@
 //   silent      it has had requests for a tick, and has answered none
 //   slow        it takes several times as long over a read as its peers do
 //   unreadable  it fails every read, wherever that is
-//   worn        it has had too many bad sectors, or one that a rewrite did not cure
+//   worn        it has had too many bad or wrong blocks, or one that a rewrite did not cure
 //
 // Only the last of these stays until an admin clears it. None of them takes the disk out of
 // service.

@@ -11,6 +11,8 @@ namespace {
 using Operation = DiskIo::Operation;
 
 constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
+// More than a stray write explains.
+constexpr uint64_t kMostCorruptBytes = 256 * kMiB;
 
 bool means_disk_is_gone(Errno error) {
   return error == kOverdue || error == ENODEV || error == ENXIO;
@@ -38,6 +40,8 @@ Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, MemberCom
       number_(record.number),
       slot_(record.slot),
       data_offset_(record.data_offset),
+      has_returned_(record.state == MemberState::rebuilding &&
+                    record.backlog == Backlog::written_regions),
       queue_(std::make_shared<DiskQueue>(std::move(disk), commons.timing, commons.when_overdue)),
       commons_(commons),
       read_errors_(record.errors.read_errors),
@@ -87,6 +91,11 @@ void Member::settle() {
   failed_ = true;
   queue_->close();
   if (std::exchange(unsettled_, false)) --commons_.unsettled_failures;
+}
+
+void Member::count_corrupt_block() {
+  const uint64_t too_many_bytes = std::min(commons_.data_bytes / 2, kMostCorruptBytes);
+  if (++corrupt_blocks_ * kBlockBytes > too_many_bytes) health().mark_worn();
 }
 
 void Member::forget_trouble() {
@@ -253,8 +262,10 @@ Task<> Member::write(Blocks blocks, uint64_t offset) {
 }
 
 Task<> Member::write_metadata(DiskIo io) {
+  const bool is_durable = io.command().operation == Operation::durable_write;
   const Errno error = co_await start_write(std::move(io));
   judge_write(error);
+  if (!is_durable) note_unflushed();
 }
 
 Task<> Member::zero(Range range) {

@@ -47,6 +47,8 @@ class Member {
   // Whether its contents can be trusted in that slice.
   bool holds(uint64_t slice) const { return !has_failed() && slice < synced_slices_; }
   bool is_active() const { return holds(kAllSlices - 1); }
+  // Whether it is a former member, which lacks only the writes that it missed.
+  bool has_returned() const { return has_returned_; }
   // `record` is durable.
   void follow(const MemberRecord& record);
 
@@ -61,7 +63,8 @@ class Member {
 
   ErrorCounts errors() const { return {read_errors_, write_errors_, corrupt_blocks_}; }
   void count_read_errors(int count) { read_errors_ += count; }
-  void count_corrupt_block() { ++corrupt_blocks_; }
+  // Too many of these make it worn.
+  void count_corrupt_block();
   // Its errors, and the verdicts on its health. At home.
   void forget_trouble();
   // The parts of its data in which impatient reads have failed since the last call.
@@ -90,7 +93,7 @@ class Member {
 
   // Waits out a short glitch, since a log that cannot be read may cost the array this member.
   Task<Errno> read_log(Blocks blocks, uint64_t disk_offset);
-  // `io` is a durable write.
+  // `io` is a write, at an offset from the start of the disk.
   Task<> write_metadata(DiskIo io);
 
   // Redoes the log in memory. Only before the member is shared.
@@ -113,6 +116,7 @@ class Member {
   const int number_;
   const int slot_;
   const uint64_t data_offset_;
+  const bool has_returned_;
   const std::shared_ptr<DiskQueue> queue_;
   MemberCommons& commons_;
   std::atomic<uint64_t> samples_ = 0;

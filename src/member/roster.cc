@@ -20,6 +20,19 @@ Member* Roster::source(uint64_t slice, int position) const {
   return nullptr;
 }
 
+Member* Roster::returned(uint64_t slice, int position) const {
+  for (Member* member : targets(slice, position)) {
+    if (member->has_returned() && !member->has_failed()) return member;
+  }
+  return nullptr;
+}
+
+bool Roster::has_no_vacancy() const {
+  return std::ranges::none_of(by_slot_, [](const std::vector<Member*>& members) {
+    return std::ranges::all_of(members, &Member::has_failed);
+  });
+}
+
 bool Roster::is_whole() const {
   return std::ranges::all_of(by_slot_, [](const std::vector<Member*>& members) {
     return members.size() == 1 && members.front()->is_active();

@@ -21,6 +21,10 @@ class Roster {
   std::span<Member* const> targets(uint64_t slice, int position) const;
   // Who can be read there, or null.
   Member* source(uint64_t slice, int position) const;
+  // The member there that is catching up, or null.
+  Member* returned(uint64_t slice, int position) const;
+  // Every slot has a member that takes writes.
+  bool has_no_vacancy() const;
   // Every slot has its member, and none is failed or rebuilding.
   bool is_whole() const;
 

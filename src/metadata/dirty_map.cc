@@ -34,8 +34,8 @@ bool DirtyMap::Visit::mark(bool unlogged) {
   for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
     Region& region = map_.regions_[i];
     region.written.wanted = true;
-    region.unsynced.wanted |= unlogged;
-    durable = durable && region.written.durable && (region.unsynced.durable || !unlogged);
+    region.exposed.wanted |= unlogged;
+    durable = durable && region.written.durable && (region.exposed.durable || !unlogged);
   }
   return durable;
 }
@@ -46,10 +46,9 @@ DirtyMap::DirtyMap(const Label& label, bool in_use)
       regions_(label.region_count()),
       in_use_{in_use} {
   for (size_t i = 0; i < regions_.size(); ++i) {
-    const bool unsynced = label.regions.unsynced[i];
-    regions_[i] = {.written = {label.regions.written[i] || unsynced},
-                   .unsynced = {unsynced},
-                   .suspect = unsynced};
+    const bool unsynced = label.regions.unsynced[i] || label.regions.exposed[i];
+    regions_[i] = {.written = {label.regions.written[i] || unsynced}, .suspect = unsynced};
+    regions_[i].missed = regions_[i].written.wanted;
     in_use_.wanted |= unsynced;
   }
 }
@@ -57,6 +56,17 @@ DirtyMap::DirtyMap(const Label& label, bool in_use)
 bool DirtyMap::is_written(uint64_t slice) const {
   const std::lock_guard lock(mutex_);
   return regions_[slice / slices_per_region_].written.wanted;
+}
+
+bool DirtyMap::is_missed(uint64_t slice) const {
+  const std::lock_guard lock(mutex_);
+  return regions_[slice / slices_per_region_].missed;
+}
+
+void DirtyMap::note_join(const std::function<void()>& publish) {
+  const std::lock_guard lock(mutex_);
+  publish();
+  for (Region& region : regions_) region.missed = region.written.wanted;
 }
 
 bool DirtyMap::is_suspect(uint64_t slice) const {
@@ -69,10 +79,16 @@ uint64_t DirtyMap::suspect_regions() const {
   return std::ranges::count(regions_, true, &Region::suspect);
 }
 
-void DirtyMap::suspect_written_regions() {
+std::vector<Range> DirtyMap::suspect_written_regions() {
   const std::lock_guard lock(mutex_);
   in_use_.wanted = true;
-  for (Region& region : regions_) region.suspect = region.unsynced.wanted = region.written.wanted;
+  std::vector<Range> slices;
+  for (uint64_t i = 0; i < regions_.size(); ++i) {
+    if (!regions_[i].written.wanted) continue;
+    regions_[i].suspect = true;
+    slices.push_back({i * slices_per_region_, std::min((i + 1) * slices_per_region_, slices_)});
+  }
+  return slices;
 }
 
 void DirtyMap::trust_below(uint64_t slice) {
@@ -86,7 +102,8 @@ DirtyMap::Snapshot DirtyMap::snapshot() const {
   Snapshot result{.in_use = in_use_.wanted};
   for (const Region& region : regions_) {
     result.bits.written.push_back(region.written.wanted);
-    result.bits.unsynced.push_back(region.unsynced.wanted);
+    result.bits.unsynced.push_back(region.exposed.wanted || region.suspect);
+    result.bits.exposed.push_back(region.exposed.wanted);
   }
   return result;
 }
@@ -97,7 +114,7 @@ void DirtyMap::mark_durable(const Snapshot& snapshot) {
   for (size_t i = 0; i < regions_.size(); ++i) {
     Region& region = regions_[i];
     region.written.durable = region.written.wanted && snapshot.bits.written[i];
-    region.unsynced.durable = region.unsynced.wanted && snapshot.bits.unsynced[i];
+    region.exposed.durable = region.exposed.wanted && snapshot.bits.exposed[i];
   }
 }
 
@@ -116,16 +133,15 @@ void DirtyMap::begin_sweep() {
 bool DirtyMap::finish_sweep(bool keep_written, bool lazy) {
   const std::lock_guard lock(mutex_);
   const auto is_quiet = [&](const Region& region, uint64_t sweeps) {
-    return region.visitors == 0 && !region.suspect &&
-           region.last_sweep + (lazy ? sweeps : 0) < sweep_;
+    return region.visitors == 0 && region.last_sweep + (lazy ? sweeps : 0) < sweep_;
   };
-  const bool all_quiet =
-      std::ranges::all_of(regions_, [&](const Region& region) { return is_quiet(region, 1); });
+  const bool all_quiet = std::ranges::all_of(
+      regions_, [&](const Region& region) { return is_quiet(region, 1) && !region.suspect; });
 
   bool changed = all_quiet && in_use_.clear();
   for (Region& region : regions_) {
-    if (is_quiet(region, 1)) changed |= region.unsynced.clear();
-    if (!keep_written && (all_quiet || is_quiet(region, kWrittenSweeps))) {
+    if (is_quiet(region, 1)) changed |= region.exposed.clear();
+    if (!keep_written && !region.suspect && (all_quiet || is_quiet(region, kWrittenSweeps))) {
       changed |= region.written.clear();
     }
   }

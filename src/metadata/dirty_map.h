@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -43,10 +44,16 @@ class DirtyMap {
   uint64_t slices_per_region() const { return slices_per_region_; }
   bool is_written(uint64_t slice) const;
 
+  // Whether a member that has returned may have missed a write there.
+  bool is_missed(uint64_t slice) const;
+  // `publish` makes a member take every write that is marked from then on.
+  void note_join(const std::function<void()>& publish);
+
   // A *suspect* region's parity may not match its data, because of a crash or a new array.
   bool is_suspect(uint64_t slice) const;
   uint64_t suspect_regions() const;
-  void suspect_written_regions();
+  // Returns their slices.
+  std::vector<Range> suspect_written_regions();
   // The regions that lie wholly below `slice` have been resynced, durably.
   void trust_below(uint64_t slice);
 
@@ -69,8 +76,9 @@ class DirtyMap {
   };
   struct Region {
     Flag written;
-    Flag unsynced;
+    Flag exposed;  // To writes that skip the log.
     bool suspect = false;
+    bool missed = false;
     uint32_t visitors = 0;
     uint64_t last_sweep = 0;  // The latest that had begun when it was last left.
   };

@@ -46,9 +46,14 @@ class Host {
   virtual void report(const Event& event) = 0;
 
   // Durably keeps the bytes of a corrupt data block that is about to be healed, and says where.
-  // Throws Error if it cannot, and the block is then left as it is.
+  // Throws Error if it cannot.
   virtual Task<std::string> save_block(int slot, uint64_t volume_offset,
                                        std::span<const std::byte> bytes) = 0;
+
+  // The newest mark of that array that was remembered here, if any was.
+  virtual std::optional<Mark> recall(const Uuid& array_uuid) = 0;
+  // Keeps the label's newest mark, durably if it can. Throws nothing.
+  virtual Task<> remember(const Label& label) = 0;
 
   Uuid random_uuid();
   // Logs the event, then reports it.

@@ -19,12 +19,13 @@ void note_troubles(const Member& member, MemberRecord& record) {
 }  // namespace
 
 Ledger::Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirror& md,
-               DirtyMap& regions, const LostBytes& lost, bool read_only)
+               DirtyMap& regions, const LostBytes& lost, Doubts& doubts, bool read_only)
     : host_(host),
       members_(members),
       md_(md),
       regions_(regions),
       lost_(lost),
+      doubts_(doubts),
       read_only_(read_only),
       label_(assembly.label) {
   if (!read_only &&
@@ -59,9 +60,20 @@ Task<Errno> Ledger::settle() {
   co_return members_.has_halted() ? EIO : 0;
 }
 
+// Until now, the log has shown what a copy of a member lacks. With a round more, its label does.
 Task<Errno> Ledger::begin_log_epoch() {
+  const Errno error = co_await commit();
+  if (error != 0) co_return error;
   label_.log_epoch = host_.random();
-  return commit();
+  co_return co_await commit();
+}
+
+// Into both copies of the label, so that the loss of either does not make the array look older.
+Task<Errno> Ledger::commit_new_mark() {
+  wants_mark_ = true;
+  const Errno error = co_await commit();
+  if (error != 0) co_return error;
+  co_return co_await commit();
 }
 
 void Ledger::set_parity_members(int count) {
@@ -72,7 +84,7 @@ void Ledger::set_parity_members(int count) {
 Task<Errno> Ledger::enlist(const Assembly::Seat& seat) {
   members_.attach(*label_.find(seat.uuid), seat);
   const Errno error = co_await commit_at_home();
-  members_.publish(label_.geometry);
+  regions_.note_join([this] { members_.publish(label_.geometry); });
   co_return error;
 }
 
@@ -105,6 +117,8 @@ Task<Errno> Ledger::commit_at_home() {
 Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   label_.regions = snapshot.bits;
   label_.lost_bytes = lost_.snapshot();
+  label_.doubts = doubts_.snapshot_for(label_);
+  const bool is_dirty = snapshot.in_use || label_.doubts.find({Doubt::torn}) != nullptr;
   std::vector<Departure> dropped;
   Label round;
   for (bool agreed = false; !agreed;) {
@@ -112,6 +126,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     const std::vector<Member*> members = listed_members();
     for (const Member* member : members) note_troubles(*member, *label_.find(member->uuid()));
     ++label_.generation;
+    if (std::exchange(wants_mark_, false)) label_.lineage.add({host_.random(), label_.generation});
     label_.md_events = md_.events();
     round = label_;
     if (!read_only_) co_await write_round(round, members);
@@ -129,12 +144,14 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
 
     // The first round after a start still has an old base, which an absent member may share.
     agreed = std::exchange(has_own_base_, true) && missed.empty();
+    wants_mark_ |= !agreed;
     if (agreed && !read_only_) {
-      co_await md_.update(round, members, snapshot.in_use, host_.unix_time());
+      co_await md_.update(round, members, is_dirty, host_.unix_time());
       agreed = std::ranges::none_of(members, &Member::has_failed);
     }
   }
 
+  if (round.lineage != committed_.lineage && !read_only_) co_await host_.remember(round);
   committed_ = std::move(round);
   members_.follow(committed_);
   if (!dropped.empty()) members_.publish(label_.geometry);

@@ -11,6 +11,9 @@
 // The second rule also means that members which fail together are found out together. If that is
 // too many, the array *halts* before any of them is dropped, and they all count when they return.
 //
+// A label gets a new mark only in a round that follows a completed one. So a member that holds a
+// mark which the others lack holds the highest label too, and a cut never makes two lineages.
+//
 // The ledger lives on the home executor. Only the methods that say so may be called elsewhere.
 #pragma once
 
@@ -20,6 +23,7 @@
 
 #include "metadata/assembly.h"
 #include "metadata/dirty_map.h"
+#include "metadata/doubts.h"
 #include "metadata/host.h"
 #include "metadata/lost_bytes.h"
 #include "metadata/md_mirror.h"
@@ -33,7 +37,7 @@ class Ledger {
   // Live members that have no seat are dropped by the first commit. If `read_only`, commits change
   // only what is in memory; else it throws Error if the label's counts have no room to rise.
   Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
-         const LostBytes& lost, bool read_only);
+         const LostBytes& lost, Doubts& doubts, bool read_only);
 
   // From any executor:
 
@@ -41,8 +45,8 @@ class Ledger {
   const std::string& name() const { return label_.name; }
   bool is_read_only() const { return read_only_; }
 
-  // Makes durable the label, the regions and the lost bytes as they are now, and every failure so
-  // far. Fails only if the array has halted.
+  // Makes durable the label, the regions, the lost bytes and the doubts as they are now, and every
+  // failure so far. Fails only if the array has halted.
   Task<Errno> commit();
   // The same for failures alone, and so usually free. Nothing may rely on a write that skipped or
   // failed on a member until this has returned.
@@ -61,6 +65,8 @@ class Ledger {
 
   // Voids every record in the log, durably.
   Task<Errno> begin_log_epoch();
+  // Commits, and makes every copy of a member that was taken until now an old one.
+  Task<Errno> commit_new_mark();
   // Adds or removes the last slot, which has no member in service.
   void set_parity_members(int count);
   // Puts a member into service that the label now lists as rebuilding.
@@ -89,11 +95,13 @@ class Ledger {
   MdMirror& md_;
   DirtyMap& regions_;
   const LostBytes& lost_;
+  Doubts& doubts_;
   const bool read_only_;
   Label label_;
   Label committed_;
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
+  bool wants_mark_ = false;
 
   Semaphore committing_;
   uint64_t commits_requested_ = 0;

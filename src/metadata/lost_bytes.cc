@@ -15,11 +15,11 @@ RangeSet LostBytes::snapshot() const {
   return ranges_;
 }
 
-bool LostBytes::insert(Range range) {
+bool LostBytes::insert(const std::vector<Range>& ranges) {
   const std::lock_guard lock(mutex_);
   // A quarter stays free for the splits that rewriting makes.
-  if (ranges_.range_count() >= kMaxLostRanges * 3 / 4) return false;
-  ranges_.insert(range);
+  if (ranges_.range_count() + ranges.size() > kMaxLostRanges * 3 / 4) return false;
+  for (const Range range : ranges) ranges_.insert(range);
   any_ = true;
   return true;
 }

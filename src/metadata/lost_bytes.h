@@ -17,8 +17,8 @@ class LostBytes {
   bool intersects(Range range) const;
   RangeSet snapshot() const;
 
-  // Both refuse if the label would have no room for the result.
-  bool insert(Range range);
+  // Both refuse, and change nothing, if the label would have no room for the result.
+  bool insert(const std::vector<Range>& ranges);
   bool erase(Range range);
 
  private:

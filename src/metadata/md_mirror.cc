@@ -34,7 +34,7 @@ Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members,
 
 Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, bool dirty,
                        int64_t unix_time) {
-  MdState state{.dirty = dirty};
+  MdState state{.dirty = dirty, .locked = label.would_mislead_md()};
   state.slots.fill(kNoSlot);
   std::vector<Member*> veterans;
   std::vector<Member*> newcomers;

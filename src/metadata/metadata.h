@@ -1,6 +1,7 @@
 #pragma once
 
 #include "metadata/dirty_map.h"
+#include "metadata/doubts.h"
 #include "metadata/flusher.h"
 #include "metadata/ledger.h"
 #include "metadata/lost_bytes.h"
@@ -19,7 +20,8 @@ struct Metadata {
         md(assembly),
         regions(assembly.label, md.was_dirty()),
         lost(assembly.label.lost_bytes),
-        ledger(assembly, host, members, md, regions, lost, read_only),
+        doubts(assembly.label),
+        ledger(assembly, host, members, md, regions, lost, doubts, read_only),
         flusher(members, ledger) {}
 
   Host& host;
@@ -27,6 +29,7 @@ struct Metadata {
   MdMirror md;
   DirtyMap regions;
   LostBytes lost;
+  Doubts doubts;
   Ledger ledger;
   Flusher flusher;
 };

@@ -1,1 +1,1 @@
-gfraid_library(service SOURCES alerts.cc running_array.cc system_host.cc USES gfraid_engine)
+gfraid_library(service SOURCES alerts.cc mark_file.cc running_array.cc system_host.cc USES gfraid_engine)

@@ -6,7 +6,10 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "runtime/blocking.h"
+#include "runtime/signal.h"
+#include "service/mark_file.h"
 
 namespace gfraid {
 namespace {
@@ -43,6 +46,31 @@ const char* name_of(Event::Kind kind) {
 }
 
 }  // namespace
+
+std::optional<Mark> SystemHost::recall(const Uuid& array_uuid) {
+  return mark_file_.empty() ? std::nullopt : read_mark_file(mark_file_, array_uuid);
+}
+
+// Clients wait for this, so a system disk that hangs or is full must not stop the array.
+Task<> SystemHost::remember(const Label& label) {
+  using namespace std::chrono_literals;
+  if (mark_file_.empty()) co_return;
+  try {
+    std::function<void()> write =
+        std::bind_front(write_mark_file, mark_file_, label.array_uuid, label.lineage.newest());
+    std::future<void> written = start_abandonable(std::move(write));
+    const Instant deadline = Executor::current().now() + 2s;
+    while (written.wait_for(0s) == std::future_status::timeout) {
+      if (Executor::current().now() > deadline)
+        throw Error("{} does not answer", mark_file_.string());
+      co_await sleep_for(1ms);
+    }
+    written.get();
+  } catch (const std::runtime_error& error) {
+    log::warning("{}: this host may not notice a start from older members: {}", label.name,
+                 error.what());
+  }
+}
 
 uint64_t SystemHost::random() {
   uint64_t value = 0;

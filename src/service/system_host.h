@@ -17,6 +17,11 @@ class SystemHost final : public Host {
   SystemHost(Alerts& alerts, std::filesystem::path saved_blocks_directory)
       : alerts_(&alerts), saved_blocks_directory_(std::move(saved_blocks_directory)) {}
 
+  // Without this, it remembers no mark.
+  void keep_marks_in(std::filesystem::path file) { mark_file_ = std::move(file); }
+
+  std::optional<Mark> recall(const Uuid& array_uuid) override;
+  Task<> remember(const Label& label) override;
   uint64_t random() override;
   int64_t unix_time() override;
   void report(const Event& event) override;
@@ -24,6 +29,7 @@ class SystemHost final : public Host {
                                std::span<const std::byte> bytes) override;
 
  private:
+  std::filesystem::path mark_file_;
   Alerts* alerts_ = nullptr;
   std::filesystem::path saved_blocks_directory_;
   std::atomic<uint64_t> saved_blocks_ = 0;

@@ -55,16 +55,17 @@ bool choose_columns(const Matrix& checks, const Span& span, int first, size_t co
   return false;
 }
 
-}  // namespace
-
-std::optional<std::vector<int>> locate_damage(
-    int k, std::span<const int> present, const std::vector<std::span<const std::byte>>& syndromes) {
+// With `only_changes`, it leaves out any damage that is the same in every byte.
+std::optional<std::vector<int>> locate(int k, std::span<const int> present,
+                                       const std::vector<std::span<const std::byte>>& syndromes,
+                                       bool only_changes) {
   const size_t most = syndromes.size() / 2;
   Span span;
   for (size_t at = 0; at < syndromes.front().size() && span.dimension() <= most; ++at) {
     Vector vector{};
     for (size_t i = 0; i < syndromes.size(); ++i) {
-      vector[i] = static_cast<uint8_t>(syndromes[i][at]);
+      vector[i] = static_cast<uint8_t>(only_changes ? syndromes[i][at] ^ syndromes[i][0]
+                                                    : syndromes[i][at]);
     }
     span.add(vector);
   }
@@ -77,6 +78,20 @@ std::optional<std::vector<int>> locate_damage(
     return chosen;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::vector<int>> locate_damage(
+    int k, std::span<const int> present, const std::vector<std::span<const std::byte>>& syndromes) {
+  return locate(k, present, syndromes, false);
+}
+
+bool is_any_off_by_a_constant(int k, std::span<const int> present,
+                              const std::vector<std::span<const std::byte>>& syndromes,
+                              size_t culprits) {
+  const std::optional<std::vector<int>> others = locate(k, present, syndromes, true);
+  return others && others->size() < culprits;
 }
 
 }  // namespace gfraid

@@ -13,4 +13,9 @@ namespace gfraid {
 std::optional<std::vector<int>> locate_damage(
     int k, std::span<const int> present, const std::vector<std::span<const std::byte>>& syndromes);
 
+// Whether, of the `culprits` that it found, some block is off by the same value in every byte.
+bool is_any_off_by_a_constant(int k, std::span<const int> present,
+                              const std::vector<std::span<const std::byte>>& syndromes,
+                              size_t culprits);
+
 }  // namespace gfraid

@@ -9,11 +9,9 @@ namespace gfraid {
 Task<Errno> record_loss(Workbench& bench, const std::vector<Range>& ranges) {
   if (ranges.empty()) co_return 0;
   Ledger& ledger = bench.ledger;
+  if (!bench.lost.insert(ranges)) co_return ENOSPC;
   std::string list;
-  for (const Range& range : ranges) {
-    if (!bench.lost.insert(range)) co_return ENOSPC;
-    list += fmt::format(" {}+{}", range.begin, range.size());
-  }
+  for (const Range& range : ranges) list += fmt::format(" {}+{}", range.begin, range.size());
   const Errno error = co_await ledger.commit();
   if (error != 0) co_return error;
   bench.host.announce({Event::Kind::data_lost,

@@ -1,114 +1,219 @@
 #include "stripe/mend.h"
 
-#include "stripe/loss.h"
 #include "stripe/slice_image.h"
 #include "stripe/update.h"
 
 namespace gfraid {
 namespace {
 
-// A block that was decoded from a row that does not add up may be a copy of the damage, and on its
-// new member would outvote the truth at the next scrub. So it is spoilt, which keeps the row
-// undecided. Returns the bytes of the volume that this costs.
-std::vector<Range> spoil_doubtful_blocks(SliceImage& image, const Roster& roster, uint64_t slice,
-                                         Rows undecided) {
-  const Geometry& geometry = roster.geometry();
-  const auto holds_slice = [slice](const Member* member) { return member->holds(slice); };
-  std::vector<Range> ranges;
-  for (int position = 0; position < geometry.slots(); ++position) {
-    if (std::ranges::all_of(roster.targets(slice, position), holds_slice)) continue;
-    for (Rows rows = undecided & ~image.verbatim(position); rows != 0;) {
-      const Range run = take_run(rows);
-      for (std::byte& byte : std::span(image.buffer(position).data() + run.begin, run.size())) {
-        byte = ~byte;
-      }
-      if (position >= geometry.data_members) continue;
-      const uint64_t base = geometry.volume_offset(slice, position);
-      ranges.push_back({base + run.begin, base + run.end});
+// What is left to be written anew, through the log, once a slice has been looked at.
+struct Rewrites {
+  Rows proven = 0;
+  Rows trusted = 0;
+  Rows salvaged = 0;
+  Rows traced = 0;  // Not undecided, even if they stay on record for now.
+};
+
+class Mender {
+ public:
+  Mender(Workbench& bench, const Roster& roster, uint64_t slice, MendMode mode)
+      : bench_(bench),
+        roster_(roster),
+        geometry_(roster.geometry()),
+        slice_(slice),
+        mode_(mode),
+        image_(bench, roster, slice,
+               {.priority = Priority::background,
+                .heals = mode != MendMode::check,
+                .may_detour = mode == MendMode::rebuild}) {}
+
+  Task<MendResult> run(ReadRetries& retries, Rewrites& rewrites) {
+    const bool has_seen_enough = co_await look(retries);
+    if (!has_seen_enough) co_return MendResult{EAGAIN};
+
+    if (mode_ == MendMode::rebuild) rewrites.salvaged = rows_beyond_hope();
+    record_damage(undecodable_ & ~rewrites.salvaged);
+    if (mode_ == MendMode::rebuild) co_await fill_lagging_members(rewrites.salvaged);
+    co_await forget_settled_doubts();
+    rewrites.proven = rows_to_renew();
+    rewrites.trusted = rows_to_trust();
+    rewrites.traced = decided() & ~doubts_.of(Doubt::unproven);
+
+    const Rows unchecked = all_ & ~(image_.compared() | image_.undecided() | undecodable_);
+    co_return MendResult{.damaged_blocks = image_.damage().found_blocks,
+                         .healed_blocks = image_.damage().healed_blocks,
+                         .unchecked_rows = static_cast<uint64_t>(std::popcount(unchecked))};
+  }
+
+ private:
+  // Returns false if members or blocks that cannot be read at present are worth waiting for.
+  Task<bool> look(ReadRetries& retries) {
+    co_await image_.check(all_);
+    if (image_.is_inconclusive()) {
+      retries.note_failure(image_, all_);
+      co_return false;
     }
-  }
-  return ranges;
-}
-
-Task<> write_lagging_members(SliceImage& image, const Roster& roster, uint64_t slice) {
-  std::vector<MemberWrite> writes;
-  const uint64_t offset = slice * roster.geometry().slice_width_bytes();
-  for (int position = 0; position < roster.geometry().slots(); ++position) {
-    for (Member* member : roster.targets(slice, position)) {
-      for (Rows rows = member->holds(slice) ? 0 : image.valid(position); rows != 0;) {
-        writes.push_back({member, &image.buffer(position), offset, take_run(rows)});
-      }
+    co_await image_.condemn_false_witnesses();
+    RowsByPosition wanted{};
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      if (!roster_.targets(slice_, position).empty()) wanted[position] = all_;
     }
-  }
-  co_await write_in_place(writes, Priority::background);
-}
+    missing_ = co_await image_.load(wanted);
+    undecodable_ = missing_ & ~image_.rows_with_at_least(geometry_.data_members, missing_);
 
-// Returns the rows in which too few blocks could be read.
-Task<Rows> mend_what_is_left(Workbench& bench, const Roster& roster, uint64_t slice, MendMode mode,
-                             ReadRetries& retries, MendResult& result) {
-  const Geometry& geometry = roster.geometry();
-  const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(geometry));
-  const SliceImage::Manner manner{.priority = Priority::background,
-                                  .heals = mode != MendMode::check,
-                                  .may_detour = mode == MendMode::rebuild};
-  SliceImage image(bench, roster, slice, manner);
-  const Rows all_rows = rows_of({0, geometry.slice_width_bytes()});
-  const Rows undecided = co_await image.check(all_rows, mode == MendMode::trust_data);
-  if (image.is_inconclusive()) {
-    retries.note_failure(image, all_rows);
-    result = {EAGAIN};
-    co_return 0;
-  }
-
-  RowsByPosition wanted{};
-  for (int position = 0; position < geometry.slots(); ++position) {
-    if (!roster.targets(slice, position).empty()) wanted[position] = all_rows;
-  }
-  const Rows beyond_repair = co_await image.load(wanted);
-  result = {0, image.damage().found_blocks, image.damage().healed_blocks,
-            static_cast<uint64_t>(std::popcount(undecided))};
-  // A member that may be back in a moment is a witness worth waiting for.
-  bool must_wait =
-      image.outage() && std::max(*image.outage(), retries.waited()) < bench.timing.short_glitch();
-  if (beyond_repair != 0) {
-    const bool may_give_up = retries.note_failure(image, beyond_repair);
+    const std::optional<Duration> outage = image_.outage();
+    if (outage && std::max(*outage, retries.waited()) < bench_.timing.short_glitch()) {
+      retries.note_failure(image_, missing_);
+      co_return false;
+    }
+    const Rows unread = undecodable_ | (missing_ & ~image_.undecided());
+    if (unread == 0) co_return true;
+    const bool may_give_up = retries.note_failure(image_, unread);
     // A scrub gives up nothing, so it need not wait long for bad sectors.
-    must_wait |=
-        mode == MendMode::rebuild ? !may_give_up : image.outage() || retries.has_just_begun();
+    co_return mode_ == MendMode::rebuild ? may_give_up : !outage && !retries.has_just_begun();
   }
-  if (must_wait) {
-    result = {EAGAIN};
-    co_return 0;
-  }
-  if (mode != MendMode::rebuild) co_return beyond_repair;
 
-  const std::vector<Range> doubtful = spoil_doubtful_blocks(image, roster, slice, undecided);
-  result.error = co_await record_loss(bench, doubtful);
-  if (result.error == 0) co_await write_lagging_members(image, roster, slice);
-  co_return beyond_repair;
+  // A member that is away, or whose old blocks are still there, may yet bring back a row.
+  Rows rows_beyond_hope() const {
+    for (int position = 0; position < geometry_.slots() && undecodable_ != 0; ++position) {
+      const Member* returned = roster_.returned(slice_, position);
+      if (returned != nullptr && !returned->holds(slice_)) return 0;
+    }
+    return roster_.has_no_vacancy() ? undecodable_ : 0;
+  }
+
+  void record_damage(Rows undecodable) {
+    for (Rows rows = undecodable & ~doubts_.of(Doubt::undecodable); rows != 0;) {
+      bench_.findings.report_undecided(geometry_, slice_, take_row(rows));
+    }
+    doubts_.add(Doubt::undecodable, undecodable);
+    for (int position = 0; position < geometry_.slots() && mode_ == MendMode::check; ++position) {
+      doubts_.add(Doubt::unreadable, position, image_.bad_sectors(position));
+      const Rows wrong = image_.condemned(position);
+      if (wrong == 0) continue;
+      // Merging the false witnesses of many members could leave good rows with too few.
+      if (bench_.doubts.is_crowded()) {
+        doubts_.add(Doubt::mismatch, wrong);
+      } else {
+        doubts_.add(Doubt::no_witness, position, wrong);
+      }
+    }
+  }
+
+  // What is not known for sure is not written: it may be a copy of the damage, and would outvote
+  // the truth. The record of that is durable no later than the member's progress.
+  Task<> fill_lagging_members(Rows to_salvage) {
+    std::vector<MemberWrite> writes;
+    const uint64_t offset = slice_ * geometry_.slice_width_bytes();
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      for (Member* member : roster_.targets(slice_, position)) {
+        if (member->holds(slice_) || member->has_failed()) continue;
+        leave_out(position, all_ & ~image_.valid(position) & ~to_salvage);
+        for (Rows rows = image_.valid(position); rows != 0;) {
+          writes.push_back({member, &image_.buffer(position), offset, take_run(rows)});
+        }
+      }
+    }
+    co_await write_in_place(writes, Priority::background);
+  }
+
+  void leave_out(int position, Rows rows) {
+    rows &= ~doubts_.of(Doubt::no_witness, position);
+    doubts_.add(Doubt::no_witness, position, rows);
+    if (rows == 0 || position >= geometry_.data_members) return;
+    bench_.findings.report_left_out(geometry_.volume_offset(slice_, position) +
+                                    take_run(rows).begin);
+  }
+
+  Rows decided() const { return all_ & ~(image_.undecided() | missing_); }
+
+  // Those that need no more than has been written in place.
+  Task<> forget_settled_doubts() {
+    if (doubts_.of_any_kind() == 0) co_return;
+    doubts_.remove_all_but_unproven(image_.rows_with_at_least(geometry_.slots(), decided()));
+    doubts_.remove(Doubt::undecodable, decided() & ~doubts_.of(Doubt::no_witness));
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      const Rows healed = image_.healed(position);
+      doubts_.remove(Doubt::unreadable, position, healed | image_.verbatim(position));
+      const std::span<Member* const> members = roster_.targets(slice_, position);
+      if (members.size() == 1 && members[0]->is_active()) {
+        doubts_.remove(Doubt::no_witness, position, healed);
+      }
+    }
+
+    const Rows resynced = doubts_.only_torn() & decided();
+    if (resynced == 0 || mode_ == MendMode::check || !bench_.regions.is_suspect(slice_)) co_return;
+    Errno error = 0;
+    if (image_.has_written()) error = co_await bench_.flusher.flush();
+    if (error == 0) doubts_.remove(Doubt::torn, resynced);
+  }
+
+  // With a member away they stay on record: it may hold the wrong block, and marking the region
+  // as written would make it a poorer witness there.
+  Rows rows_to_renew() const {
+    if (mode_ == MendMode::check || !roster_.has_no_vacancy()) return 0;
+    Rows rows = decided() &
+                (doubts_.unsure() | doubts_.of(Doubt::no_witness) | doubts_.of(Doubt::undecodable));
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      rows &= image_.healed(position) | ~image_.bad_sectors(position);
+    }
+    return rows;
+  }
+
+  Rows rows_to_trust() const {
+    if (mode_ != MendMode::trust_data && mode_ != MendMode::trust_parity) return 0;
+    const Rows usable = mode_ == MendMode::trust_data ? image_.rows_with_all_data() : ~undecodable_;
+    return (image_.undecided() & usable) | (doubts_.of(Doubt::unproven) & decided());
+  }
+
+  Workbench& bench_;
+  const Roster& roster_;
+  const Geometry& geometry_;
+  const uint64_t slice_;
+  const MendMode mode_;
+  const Rows all_ = rows_of({0, geometry_.slice_width_bytes()});
+  SliceImage image_;
+  SliceDoubts& doubts_ = image_.doubts();
+  Rows missing_ = 0;      // Some block of theirs is not known.
+  Rows undecodable_ = 0;  // That is for want of k others.
+};
+
+Task<MendResult> mend_in_place(Workbench& bench, const Roster& roster, uint64_t slice,
+                               MendMode mode, ReadRetries& retries, Rewrites& rewrites) {
+  const Permit scratch = co_await bench.scratch.acquire(most_scratch_buffers(roster.geometry()));
+  Mender mender(bench, roster, slice, mode);
+  co_return co_await mender.run(retries, rewrites);
 }
 
 }  // namespace
 
 Task<MendResult> mend_slice(Workbench& bench, uint64_t slice, MendMode mode, ReadRetries& retries) {
   const std::shared_ptr<const Roster> roster = bench.members.roster();
-  MendResult result;
-  Rows beyond_repair = co_await mend_what_is_left(bench, *roster, slice, mode, retries, result);
+  Rewrites rewrites;
+  MendResult result = co_await mend_in_place(bench, *roster, slice, mode, retries, rewrites);
   const Errno error = co_await bench.ledger.settle();
   if (error != 0) result.error = error;
-  if (result.error != 0 || beyond_repair == 0) co_return result;
 
-  if (mode == MendMode::rebuild) {
-    SliceUpdate salvage{
-        .slice = slice, .priority = Priority::urgent, .rows_to_salvage = beyond_repair};
-    salvage.changes.resize(roster->geometry().data_members);
-    result.error = co_await update_slice(bench, salvage, retries);
-    co_return result;
+  const Warrant trust = mode == MendMode::trust_data ? Warrant::trust_data : Warrant::trust_parity;
+  const std::array<std::pair<Rows, Warrant>, 3> steps = {{{rewrites.proven, Warrant::proof},
+                                                          {rewrites.trusted, trust},
+                                                          {rewrites.salvaged, Warrant::salvage}}};
+  for (const auto& step : steps) {
+    if (step.first == 0 || result.error != 0 || bench.ledger.is_read_only()) continue;
+    SliceUpdate update{.slice = slice,
+                       .priority = Priority::urgent,
+                       .rows_to_rewrite = step.first,
+                       .warrant = step.second};
+    update.changes.resize(roster->geometry().data_members);
+    result.error = co_await update_slice(bench, update, retries);
   }
-  // A scrub leaves such rows alone: a member that is away may yet bring them back.
-  for (; beyond_repair != 0; ++result.undecided_rows) {
-    bench.findings.leave_undecided(roster->geometry(), slice, take_row(beyond_repair));
-  }
+  if (result.error != 0) co_return result;
+
+  const SliceDoubts doubts(bench.doubts, roster->geometry(), slice);
+  const Rows undecided =
+      doubts.unsure() | doubts.of(Doubt::undecodable) | doubts.of(Doubt::unproven);
+  result.undecided_rows = std::popcount(undecided & ~rewrites.traced);
+  result.accepted_rows = std::popcount(rewrites.trusted & ~undecided);
   co_return result;
 }
 

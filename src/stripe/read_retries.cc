@@ -25,7 +25,9 @@ bool ReadRetries::note_failure(const SliceImage& image, Rows missing) {
       ++streak.failures;
     }
   }
-  return !streaks_.empty() && std::ranges::all_of(streaks_, [&](const auto& entry) {
+  // No reading again helps where it is the record of doubts that stands in the way.
+  if (streaks_.empty()) return (missing & ~image.doubts().of_any_kind()) == 0;
+  return std::ranges::all_of(streaks_, [&](const auto& entry) {
     return entry.second.failures >= kLeastFailures &&
            now - entry.second.since >= timing_.loss_wait();
   });

@@ -22,21 +22,27 @@ Rows nonzero_rows(const Buffer& buffer, Rows rows) {
 
 }  // namespace
 
-// For rows in which a witness disagreed, and the block that was gone round has proved unreadable.
-// Returns those from which nothing may be decoded.
-Task<Rows> SliceImage::settle_doubts(const RowsByPosition& wanted) {
-  Rows rows = 0;
-  for (const Cell& cell : cells_) rows |= cell.rejected & doubted_ & missing_rows(wanted);
+Task<> SliceImage::check(Rows rows) {
+  co_await examine(rows);
+  if (is_inconclusive_) co_return;
+  const RowsByPosition nothing_more{};
+  co_await load(nothing_more);
+}
+
+// Those that must be checked before they are decoded: they are on record, or a witness disagreed
+// and the block that was gone round has proved unreadable.
+Rows SliceImage::rows_to_examine(const RowsByPosition& wanted) const {
+  Rows rows = doubts_.unsure() & ~witnessed_;
+  for (const Cell& cell : cells_) rows |= cell.rejected & doubted_;
+  return rows == 0 ? 0 : rows & missing_rows(wanted) & ~examined_;
+}
+
+Task<> SliceImage::examine(Rows rows) {
+  const int k = geometry_.data_members;
   for (int position = 0; position < geometry_.slots(); ++position) {
     valid_[position] &= ~(decoded_[position] & rows);
     decoded_[position] &= ~rows;
   }
-  for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
-  co_return co_await judge_all(rows, false);
-}
-
-Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
-  const int k = geometry_.data_members;
   bool is_sound = false;
   for (bool is_done = false; !is_done;) {
     // More than once if a member that is being replaced goes meanwhile: every witness counts.
@@ -44,19 +50,19 @@ Task<Rows> SliceImage::check(Rows rows, bool trust_data) {
     is_sound = co_await adds_up(rows);
     const Rows detoured = rows & detoured_rows();
     is_done = detoured == 0 || (is_sound && rows_with_at_least(k + 1, detoured) == detoured);
-    if (is_done) witnessed_ = detoured;
+    if (is_done) witnessed_ |= detoured;
     if (!is_sound) only_unable_ = true;
     if (!is_done || !is_sound) narrow_detour();
   }
-  const bool lacks_witnesses = outage_ && rows_with_at_least(k + 1, rows) != rows;
+  const Rows compared = rows_with_at_least(k + 1, rows);
+  examined_ |= rows;
+  compared_ |= compared;
 
-  Rows undecided = 0;
-  if (!is_sound) undecided = co_await judge_all(rows, trust_data);
-  is_inconclusive_ = outage_may_pass() && (lacks_witnesses || undecided != 0);
-  if (is_inconclusive_) co_return rows;
-  const RowsByPosition nothing_more{};
-  co_await load(nothing_more);
-  co_return undecided;
+  // A cut does not harm the data itself, so that needs no witness.
+  undecided_ |= rows & ~compared & doubts_.unsure() & ~(doubts_.only_torn() & rows_with_all_data());
+  if (!is_sound) undecided_ |= co_await judge_all(rows);
+  is_inconclusive_ = outage_may_pass() && (compared != rows || (undecided_ & rows) != 0);
+  if (!is_inconclusive_ && (undecided_ & rows) != 0) co_await consult_old_blocks(undecided_ & rows);
 }
 
 // For those of `rows` that have a block to spare. The outputs are left to the caller.
@@ -81,10 +87,8 @@ Task<bool> SliceImage::adds_up(Rows rows) {
   co_return co_await bench_.coder.gives_zeros(codings, verdicts, urgency_);
 }
 
-// Finds the rows that do not add up, and returns those of them that cannot be decided.
-Task<Rows> SliceImage::judge_all(Rows rows, bool trust_data) {
-  std::vector<Buffer> syndromes(geometry_.parity_members);
-  std::vector<Coding> codings = list_checks(rows);
+Task<> SliceImage::compute_syndromes(std::vector<Coding>& codings, Syndromes& syndromes) {
+  syndromes.resize(geometry_.parity_members);
   for (Coding& coding : codings) {
     const size_t spare_blocks = coding.inputs.size() - geometry_.data_members;
     for (Buffer& syndrome : std::span(syndromes).first(spare_blocks)) {
@@ -93,6 +97,13 @@ Task<Rows> SliceImage::judge_all(Rows rows, bool trust_data) {
     }
   }
   co_await bench_.coder.run(codings, urgency_);
+}
+
+// Finds the rows that do not add up, and returns those of them that cannot be decided.
+Task<Rows> SliceImage::judge_all(Rows rows) {
+  Syndromes syndromes;
+  std::vector<Coding> codings = list_checks(rows);
+  co_await compute_syndromes(codings, syndromes);
 
   Rows wrong = 0;
   for (const Coding& coding : codings) {
@@ -101,53 +112,67 @@ Task<Rows> SliceImage::judge_all(Rows rows, bool trust_data) {
   Rows undecided = 0;
   while (wrong != 0) {
     const int row = take_row(wrong);
-    const bool is_decided = co_await judge(row, syndromes, trust_data);
+    const bool is_decided = co_await judge(row, syndromes);
     if (!is_decided) undecided |= row_bit(row);
   }
-  undecided_ |= undecided;
   co_return undecided;
 }
 
 // Rejects the wrong blocks of a row that does not add up. Returns false if it cannot tell which.
-Task<bool> SliceImage::judge(int row, const std::vector<Buffer>& syndromes, bool trust_data) {
+Task<bool> SliceImage::judge(int row, const Syndromes& syndromes) {
   const int k = geometry_.data_members;
   const std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
+  const bool is_torn = (doubts_.only_torn() & row_bit(row)) != 0;
+  const bool is_unsure = (doubts_.unsure() & row_bit(row)) != 0;
+  if (is_torn && present[k - 1] >= k) co_return false;
+  if (is_torn || (!is_unsure && bench_.regions.is_suspect(slice_))) {
+    for (size_t i = k; i < present.size(); ++i) {
+      if (!is_zero(block_of(syndromes[i - k], row))) reject(present[i], row, false, true);
+    }
+    co_return true;
+  }
+
+  const std::optional<std::vector<int>> culprits = find_culprits(row, present, syndromes);
+  if (!culprits) co_return false;
+  for (const int position : *culprits) co_await condemn(position, row);
+  co_return true;
+}
+
+std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<const int> present,
+                                                          const Syndromes& syndromes) const {
+  const int k = geometry_.data_members;
   std::vector<std::span<const std::byte>> blocks(present.size() - k);
   for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = block_of(syndromes[i], row);
+  std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
+  if (!culprits) return std::nullopt;
 
-  const auto reject_parities = [&](bool is_damage) {
-    for (size_t i = 0; i < blocks.size(); ++i) {
-      if (!is_zero(blocks[i])) reject(present[k + i], row, is_damage, true);
-    }
+  // Inverted blocks can look just like damage to another, and always by such a constant.
+  if (bench_.may_meet_inverted_blocks &&
+      is_any_off_by_a_constant(k, present, blocks, culprits->size())) {
+    return std::nullopt;
+  }
+  // A write that replaces a wrong block by adding the difference passes its error to the parities.
+  const auto is_overwritten = [&](int position) {
+    return (doubts_.of(Doubt::overwritten, position) & valid_[position] & row_bit(row)) != 0;
   };
-  if (bench_.regions.is_suspect(slice_)) {
-    reject_parities(false);
-    co_return true;
-  }
+  if (std::ranges::any_of(*culprits, is_overwritten)) return std::nullopt;
+  return culprits;
+}
 
-  const std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
-  if (!culprits && outage_may_pass()) co_return false;
-  const bool has_all_data = present[k - 1] < k;
-  if (!culprits && trust_data && has_all_data) {
-    reject_parities(true);
-    co_return true;
-  }
-  if (!culprits) {
-    bench_.findings.leave_undecided(geometry_, slice_, row);
-    co_return false;
-  }
-  const uint64_t at = bytes_of_row(row).begin;
-  for (const int position : *culprits) {
-    Member& member = *cells_[position].source;
-    bench_.findings.blame(member, offset_ + at);
-    bool may_heal = true;
-    if (heal_ && position < k) {
-      may_heal = co_await bench_.findings.save(
-          member, geometry_.volume_offset(slice_, position) + at, block_of(buffer(position), row));
-    }
-    reject(position, row, true, may_heal);
-  }
-  co_return true;
+Task<> SliceImage::condemn(int position, int row) {
+  bench_.findings.blame(*cells_[position].source, offset_ + bytes_of_row(row).begin);
+  co_await save(position, row);
+  cells_[position].condemned |= row_bit(row);
+  reject(position, row, true, true);
+}
+
+// The block is in its buffer, as its member has it.
+Task<> SliceImage::save(int position, int row) {
+  if (!heal_ || position >= geometry_.data_members) co_return;
+  const uint64_t volume_offset =
+      geometry_.volume_offset(slice_, position) + bytes_of_row(row).begin;
+  co_await bench_.findings.save(*cells_[position].source, volume_offset,
+                                block_of(buffer(position), row));
 }
 
 }  // namespace gfraid

@@ -1,5 +1,5 @@
-// Reading, decoding and healing. slice_plan.cc says what to read, and slice_check.cc what to
-// believe.
+// Reading, decoding and healing. slice_plan.cc says what to read, and slice_check.cc and
+// slice_witness.cc what to believe.
 #include "stripe/slice_image.h"
 
 #include <algorithm>
@@ -18,9 +18,22 @@ SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, M
       priority_(manner.priority),
       urgency_(urgency_of(priority_)),
       heal_(manner.heals && !bench.ledger.is_read_only()),
+      trusts_parity_(manner.trusts_parity || bench.trusts_parity),
+      is_missed_(bench.regions.is_missed(slice)),
+      doubts_(bench.doubts, geometry_, slice),
       // Parity that is not in sync says nothing about a block.
       may_detour_(manner.may_detour && !bench.regions.is_suspect(slice)),
-      cells_(geometry_.slots()) {}
+      cells_(geometry_.slots()) {
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    cells_[position].rejected = doubts_.of(Doubt::no_witness, position);
+  }
+}
+
+// Where a member that is catching up has missed nothing, it is as good as any.
+Member* SliceImage::source_of(int position) const {
+  Member* source = roster_.source(slice_, position);
+  return source != nullptr || is_missed_ ? source : roster_.returned(slice_, position);
+}
 
 Buffer& SliceImage::buffer(int position) {
   Buffer& buffer = cells_[position].buffer;
@@ -55,10 +68,12 @@ Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
     is_done = co_await detour_holds(needed);
     if (!is_done) narrow_detour();
   }
-  if (doubted_ != 0) {
-    const Rows undecided = co_await settle_doubts(needed);
+  if (const Rows rows = rows_to_examine(needed); rows != 0) {
+    co_await examine(rows);
     needed = with_damage(wanted);
-    for (Rows& rows : needed) rows &= ~undecided;
+  }
+  if (undecided_ != 0 && !trusts_parity_) {
+    for (Rows& rows : needed) rows &= ~undecided_;
   }
   if (may_decode()) {
     co_await decode(needed);
@@ -85,7 +100,7 @@ Task<> SliceImage::read(const RowsByPosition& reads) {
 
 // After a read is abandoned, the next plan decides whether to ask that member again.
 Task<> SliceImage::read(int position, Rows rows) {
-  Member* source = roster_.source(slice_, position);
+  Member* source = source_of(position);
   if (source == nullptr) co_return;
   cells_[position].source = source;
   Rows failed = 0;
@@ -206,6 +221,7 @@ Task<> SliceImage::heal() {
 // write must succeed, or its member fail.
 Task<> SliceImage::heal(Cell& cell, Rows rows) {
   const bool is_suspect = bench_.regions.is_suspect(slice_);
+  has_written_ = true;
   while (rows != 0) {
     const Range run = take_run(rows);
     const Rows damaged = rows_of(run) & cell.damaged;
@@ -214,7 +230,9 @@ Task<> SliceImage::heal(Cell& cell, Rows rows) {
     }
     if (damaged == 0) continue;
     const bool is_healed = co_await cell.source->rewrite(cell.buffer, offset_, run);
-    if (is_healed) damage_.healed_blocks += std::popcount(damaged);
+    if (!is_healed) continue;
+    cell.healed |= damaged;
+    damage_.healed_blocks += std::popcount(damaged);
   }
 }
 

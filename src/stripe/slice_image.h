@@ -10,6 +10,7 @@
 #include "member/roster.h"
 #include "stripe/detour.h"
 #include "stripe/rows.h"
+#include "stripe/slice_doubts.h"
 #include "stripe/workbench.h"
 
 namespace gfraid {
@@ -24,20 +25,22 @@ class SliceImage {
 
   struct Manner {
     Priority priority = Priority::urgent;
-    bool heals = true;       // Damaged blocks are rewritten.
-    bool may_detour = true;  // Sick members are passed over where the others will do.
+    bool heals = true;           // Damaged blocks are rewritten.
+    bool may_detour = true;      // Sick members are passed over where the others will do.
+    bool trusts_parity = false;  // Even an undecided row is decoded.
   };
 
   // The caller holds most_scratch_buffers().
   SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Manner manner);
 
   // Reads `rows` from the members and checks them against each other; this must come first.
-  // Blocks found wrong are put right. In a suspect region those are always parities. Returns the
-  // rows that are wrong, but not in a way that can be decided. With `trust_data`, such a row is
-  // decided against its parities, provided that all its data can be read.
-  Task<Rows> check(Rows rows, bool trust_data = false);
+  // Blocks found wrong are put right. Where parity is not in sync those are always parities.
+  Task<> check(Rows rows);
+  // After a check of every row: takes the blocks that are no witnesses for damage, where the rest
+  // of the row says what they should hold.
+  Task<> condemn_false_witnesses();
 
-  // Returns the rows in which some wanted block could be neither read nor reconstructed.
+  // Returns the rows in which some wanted block could be neither read nor reconstructed for sure.
   Task<Rows> load(const RowsByPosition& wanted);
 
   // The number of blocks that load() would read if no read failed.
@@ -47,6 +50,20 @@ class SliceImage {
   Rows valid(int position) const { return valid_[position]; }
   // Of those, the ones that came from its member as they are.
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
+  Rows rows_with_all_data() const;
+  // Those of `rows` in which that many blocks have been read, and are believed.
+  Rows rows_with_at_least(int blocks, Rows rows) const;
+  // The rows that were checked with a block to spare.
+  Rows compared() const { return compared_; }
+  // The rows that were checked, and may be wrong in a way that cannot be traced. They are on
+  // record, unless the check was inconclusive.
+  Rows undecided() const { return undecided_; }
+  // The rows in which its member's block was found wrong.
+  Rows condemned(int position) const { return cells_[position].condemned; }
+  Rows healed(int position) const { return cells_[position].healed; }
+  bool has_written() const { return has_written_; }
+  SliceDoubts& doubts() { return doubts_; }
+  const SliceDoubts& doubts() const { return doubts_; }
   // The rows that its member failed to read, though it read others.
   Rows bad_sectors(int position) const { return cells_[position].bad_sectors; }
   bool has_met_bad_sectors() const;
@@ -67,11 +84,16 @@ class SliceImage {
     Rows rejected = 0;  // Its member cannot be believed in these rows.
     Rows to_heal = 0;
     Rows damaged = 0;  // Rejected through its member's fault.
+    Rows condemned = 0;
+    Rows healed = 0;
     Rows bad_sectors = 0;
     bool reads_nothing = false;
     Rows passed_over = 0;  // A read failed here, and was not looked into.
   };
 
+  using Syndromes = std::vector<Buffer>;
+
+  Member* source_of(int position) const;
   std::vector<const Buffer*> buffers(std::span<const int> positions);
   RowsByPosition with_damage(RowsByPosition wanted) const;
   Rows missing_rows(const RowsByPosition& wanted) const;
@@ -80,7 +102,6 @@ class SliceImage {
   Rows readable(int position) const { return obtainable(position) & ~withheld(position); }
   Rows detoured_rows() const;
   Rows rows_to_witness(const RowsByPosition& wanted) const;
-  Rows rows_with_at_least(int blocks, Rows rows) const;
   void replan(bool always_witness);
   void narrow_detour();
   Task<bool> detour_holds(const RowsByPosition& wanted);
@@ -89,15 +110,25 @@ class SliceImage {
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
   Task<> look_into(int position, Rows failed);
-  Task<Rows> settle_doubts(const RowsByPosition& wanted);
+  Rows rows_to_examine(const RowsByPosition& wanted) const;
+  Task<> examine(Rows rows);
   bool may_decode();
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
   Task<> heal(Cell& cell, Rows rows);
   std::vector<Coding> list_checks(Rows rows);
   Task<bool> adds_up(Rows rows);
-  Task<Rows> judge_all(Rows rows, bool trust_data);
-  Task<bool> judge(int row, const std::vector<Buffer>& syndromes, bool trust_data);
+  Task<> compute_syndromes(std::vector<Coding>& codings, Syndromes& syndromes);
+  Task<Rows> judge_all(Rows rows);
+  Task<bool> judge(int row, const Syndromes& syndromes);
+  std::optional<std::vector<int>> find_culprits(int row, std::span<const int> present,
+                                                const Syndromes& syndromes) const;
+  Task<> condemn(int position, int row);
+  Task<> save(int position, int row);
+  void record_mismatches(Rows rows);
+  Task<RowsByPosition> read_old_blocks(Rows rows);
+  Task<> consult_old_blocks(Rows rows);
+  Task<bool> judge_with(int row, std::vector<int> old_positions);
   void reject(int position, int row, bool is_damage, bool may_heal);
 
   Workbench& bench_;
@@ -108,6 +139,9 @@ class SliceImage {
   const Priority priority_;
   const Urgency urgency_;
   const bool heal_;
+  const bool trusts_parity_;
+  const bool is_missed_;  // By any member that has returned.
+  SliceDoubts doubts_;
   bool may_detour_;
   bool only_unable_ = false;
   Detour detour_;
@@ -117,8 +151,11 @@ class SliceImage {
   RowsByPosition decoded_{};
   Rows witnessed_ = 0;  // More than k blocks were read there, and they agree.
   Rows doubted_ = 0;    // They did not agree, in this row or one that was checked with it.
-  Rows undecided_ = 0;  // Nothing is healed there.
+  Rows examined_ = 0;
+  Rows compared_ = 0;
+  Rows undecided_ = 0;  // Nothing is decoded or healed there.
   Damage damage_;
+  bool has_written_ = false;
   std::optional<Duration> outage_;
   bool is_inconclusive_ = false;
 };

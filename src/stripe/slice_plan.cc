@@ -18,7 +18,7 @@ int SliceImage::cost(const RowsByPosition& wanted) {
 // The rows that are not in memory, and that its member may have. Where a witness has agreed, a
 // block that was read now would be the only one unchecked.
 Rows SliceImage::obtainable(int position) const {
-  if (roster_.source(slice_, position) == nullptr) return 0;
+  if (source_of(position) == nullptr) return 0;
   return ~(cells_[position].rejected | valid_[position] | witnessed_);
 }
 
@@ -42,7 +42,12 @@ Rows SliceImage::rows_to_witness(const RowsByPosition& wanted) const {
   return rows;
 }
 
-// Those of `rows` in which that many blocks have been read.
+Rows SliceImage::rows_with_all_data() const {
+  Rows rows = ~Rows{0};
+  for (int position = 0; position < geometry_.data_members; ++position) rows &= verbatim(position);
+  return rows;
+}
+
 Rows SliceImage::rows_with_at_least(int blocks, Rows rows) const {
   Rows found = 0;
   while (rows != 0) {
@@ -57,7 +62,7 @@ Rows SliceImage::rows_with_at_least(int blocks, Rows rows) const {
 }
 
 void SliceImage::replan(bool always_witness) {
-  const DetourLimits limits{always_witness || bench_.findings.has_undecided_rows(), only_unable_};
+  const DetourLimits limits{always_witness || doubts_.unsure() != 0, only_unable_};
   if (may_detour_ && std::exchange(planned_with_, limits) != limits) {
     detour_ = plan_detour(roster_, slice_, limits);
   }

@@ -21,15 +21,16 @@ class Updater {
       changed_[position] = update.changes[position].sectors.touched_rows();
       replaced_[position] = update.changes[position].sectors.whole_rows();
       rows_ |= changed_[position];
-      to_write_[position] = changed_[position] | update.rows_to_salvage;
+      to_write_[position] = changed_[position] | update.rows_to_rewrite;
     }
-    rows_ |= update.rows_to_salvage;
+    rows_ |= update.rows_to_rewrite;
+    for (int position = 0; position < k_; ++position) partial_ |= rows_ & ~replaced_[position];
   }
 
   Task<Errno> run() {
     const bool may_skip_log = update_.is_whole_stripe && !bench_.log_everything &&
                               bench_.history[slice_].logged_lap < bench_.journal.lap() &&
-                              bench_.members.roster()->is_whole();
+                              bench_.members.roster()->is_whole() && !is_in_doubt();
     DirtyMap::Visit visit(bench_.regions, {slice_, slice_ + 1});
     Errno error = 0;
     if (!visit.mark(may_skip_log)) error = co_await bench_.ledger.commit();
@@ -38,15 +39,17 @@ class Updater {
     // Only now, so that a member which joins later finds the region marked, and catches up on it.
     roster_ = bench_.members.roster();
     error = co_await prepare();
-    if (error != 0) co_return error;
+    if (error != 0 || rows_ == 0) co_return error;
 
     std::vector<MemberWrite> writes = list_writes();
     if (may_skip_log && roster_->is_whole()) {
       co_await write_in_place(writes, update_.priority);
+      bench_.journal.note_unlogged_write();
       bench_.history[slice_].unlogged_ticket = bench_.flusher.ticket();
     } else {
       error = co_await write_through_log(writes);
     }
+    if (error == 0 && bench_.doubts.any()) error = co_await forget_doubts();
     if (error != 0 || !bench_.lost.any()) co_return error;
     const std::vector<Range> written = new_bytes();
     co_return co_await forget_loss(bench_.lost, bench_.ledger, bench_.flusher, written);
@@ -54,6 +57,13 @@ class Updater {
 
  private:
   const Geometry& geometry() const { return roster_->geometry(); }
+  bool is_settled_by_admin() const {
+    return update_.warrant == Warrant::trust_data || update_.warrant == Warrant::trust_parity;
+  }
+  bool is_in_doubt() const {
+    return bench_.doubts.intersects(
+        bench_.members.roster()->geometry().rows_of({slice_, slice_ + 1}));
+  }
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
   Task<Errno> prepare() {
@@ -61,14 +71,12 @@ class Updater {
     for (int position = k_; position < geometry().slots(); ++position) {
       if (!roster_->targets(slice_, position).empty()) parity_positions_.push_back(position);
     }
-    const bool needs_old_data = std::any_of(replaced_.begin(), replaced_.begin() + k_,
-                                            [&](Rows rows) { return rows != rows_; });
-    const size_t most =
-        needs_old_data ? most_scratch_buffers(geometry()) : parity_positions_.size();
+    const size_t most = partial_ != 0 ? most_scratch_buffers(geometry()) : parity_positions_.size();
     scratch_ = co_await bench_.scratch.acquire(most);
-    if (needs_old_data) {
-      const Errno error = co_await load_old_data();
-      if (error != 0) co_return error;
+    if (partial_ != 0) {
+      Errno error = co_await load_old_data();
+      if (error == 0 && rows_ != 0) error = co_await record_doubts();
+      if (error != 0 || rows_ == 0) co_return error;
       complete_partial_blocks();
     }
 
@@ -84,45 +92,107 @@ class Updater {
     co_return 0;
   }
 
-  // Either the blocks that change and their parities, to add the difference (read-modify-write),
-  // or the rest of the rows, to encode them afresh (reconstruct-write).
-  Task<Errno> load_old_data() {
-    RowsByPosition to_modify = changed_;
-    for (const int position : parity_positions_) to_modify[position] = rows_;
-    RowsByPosition to_reconstruct{};
+  // For each row, either the blocks that change and its parities, to add the difference
+  // (read-modify-write), or the rest of it, to encode it afresh (reconstruct-write).
+  RowsByPosition needed_blocks(Rows modified) const {
+    RowsByPosition needed{};
     for (int position = 0; position < k_; ++position) {
-      to_reconstruct[position] = rows_ & ~replaced_[position];
+      needed[position] =
+          (modified & changed_[position]) | (partial_ & ~modified & ~replaced_[position]);
     }
+    for (const int position : parity_positions_) {
+      needed[position] = modified & (old_->valid(position) | ~old_->undecided());
+    }
+    return needed;
+  }
 
-    old_.emplace(bench_, *roster_, slice_, SliceImage::Manner{update_.priority});
-    Rows undecided = 0;
-    if (bench_.verify) undecided = co_await old_->check(rows_);
+  Task<Rows> load_needed_blocks() {
+    const RowsByPosition needed = needed_blocks(modified_);
+    co_return co_await old_->load(needed);
+  }
+
+  // Leaves `rows_` empty if a warrant does not hold.
+  Task<Errno> load_old_data() {
+    old_.emplace(bench_, *roster_, slice_,
+                 SliceImage::Manner{.priority = update_.priority,
+                                    .trusts_parity = update_.warrant == Warrant::trust_parity});
+    const SliceDoubts& doubts = old_->doubts();
+    const Rows to_check = bench_.verify ? partial_ : partial_ & doubts.of(Doubt::mismatch);
+    if (to_check != 0) co_await old_->check(to_check);
     if (old_->is_inconclusive()) {
       retries_.note_failure(*old_, rows_);
       co_return EAGAIN;
     }
-    // Adding a difference keeps a mismatch: bad if a crash left it, good if it is evidence.
-    const bool may_modify = !bench_.regions.is_suspect(slice_) && update_.rows_to_salvage == 0;
-    modifies_ =
-        may_modify && (undecided != 0 || old_->cost(to_modify) < old_->cost(to_reconstruct));
-    Rows missing = co_await old_->load(modifies_ ? to_modify : to_reconstruct);
+
+    // Adding a difference keeps a mismatch. That is bad if a resync would mend it, and good if it
+    // is evidence, or if the row cannot be encoded afresh without giving up a block.
+    const bool is_in_sync = !bench_.regions.is_suspect(slice_);
+    const Rows may_modify = ~update_.rows_to_rewrite & (is_in_sync ? partial_ : doubts.unsure());
+    if (is_in_sync && old_->cost(needed_blocks(partial_)) < old_->cost(needed_blocks(0))) {
+      modified_ = may_modify & ~doubts.of_any_kind();
+    }
+    modified_ |= may_modify & old_->undecided() & doubts.of(Doubt::mismatch);
+    Rows missing = co_await load_needed_blocks();
+    if (update_.rows_to_rewrite != 0 && update_.warrant != Warrant::salvage) {
+      if (missing != 0 || (old_->undecided() != 0 && !is_settled_by_admin())) rows_ = 0;
+      co_return 0;
+    }
     // The other way needs other blocks, and may get past without giving up any.
-    if (missing != 0 && may_modify) {
-      modifies_ = !modifies_;
-      missing = co_await old_->load(modifies_ ? to_modify : to_reconstruct);
+    if ((missing & may_modify) != 0) {
+      modified_ ^= missing & may_modify;
+      missing = co_await load_needed_blocks();
     }
     if (missing == 0) co_return 0;
 
-    modifies_ = false;
-    missing = co_await old_->load(to_reconstruct);
+    modified_ &= ~missing;
+    missing = co_await load_needed_blocks();
     const Errno error = co_await bench_.ledger.settle();
     if (error != 0) co_return error;
-    if (!retries_.note_failure(*old_, missing)) co_return EAGAIN;
-    co_return co_await give_up(to_reconstruct);
+    if ((missing & modified_) != 0 || !retries_.note_failure(*old_, missing)) co_return EAGAIN;
+    co_return co_await give_up();
   }
 
-  // Lists the wanted blocks that are missing as lost, and puts zeros in their place.
-  Task<Errno> give_up(const RowsByPosition& wanted) {
+  // Says beforehand what the write will make of the rows that are in doubt. Those that it encodes
+  // afresh, it writes wherever they may be wrong.
+  Task<Errno> record_doubts() {
+    SliceDoubts& doubts = old_->doubts();
+    if ((doubts.of_any_kind() & partial_) == 0) co_return 0;
+    const Rows mismatches = partial_ & doubts.of(Doubt::mismatch);
+    const Rows afresh = partial_ & ~modified_;
+    Rows recorded = mismatches;
+    for (int position = 0; position < k_; ++position) {
+      doubts.add(Doubt::overwritten, position, mismatches & modified_ & changed_[position]);
+      to_write_[position] |= afresh & (mismatches | doubts.of(Doubt::no_witness, position) |
+                                       doubts.of(Doubt::unreadable, position));
+    }
+    for (const int position : parity_positions_) {
+      recorded |= left_behind_[position] = modified_ & ~old_->valid(position);
+      doubts.add(Doubt::no_witness, position, left_behind_[position]);
+    }
+    if (!is_settled_by_admin())
+      doubts.add(Doubt::unproven, mismatches & afresh & old_->undecided());
+    if (recorded == 0) co_return 0;
+    co_return co_await bench_.ledger.commit();
+  }
+
+  Task<Errno> forget_doubts() {
+    SliceDoubts doubts(bench_.doubts, geometry(), slice_);
+    Rows renewed = rows_ & ~modified_ & doubts.of_any_kind();
+    // The resync will get there, and nothing needs their parity before that.
+    if (roster_->is_whole() && bench_.regions.is_suspect(slice_)) {
+      renewed &= ~doubts.only_torn() | doubts.of(Doubt::no_witness) | doubts.of(Doubt::unproven);
+    }
+    if (renewed == 0) co_return 0;
+    const Errno error = co_await bench_.flusher.flush();
+    if (error != 0) co_return error;
+    doubts.remove_all_but_unproven(renewed);
+    doubts.remove(Doubt::unproven, is_settled_by_admin() ? renewed : renewed & ~partial_);
+    co_return co_await bench_.ledger.commit();
+  }
+
+  // Lists the needed blocks that are missing as lost, and puts zeros in their place.
+  Task<Errno> give_up() {
+    const RowsByPosition wanted = needed_blocks(modified_);
     std::vector<Range> lost;
     for (int position = 0; position < k_; ++position) {
       const uint64_t base = geometry().volume_offset(slice_, position);
@@ -153,8 +223,9 @@ class Updater {
     std::vector<Coding> codings;
     for (Rows rows = parities_.empty() ? 0 : rows_; rows != 0; rows &= ~codings.back().rows) {
       const int row = std::countr_zero(rows);
-      Coding& coding = codings.emplace_back(modifies_ ? modification(row) : encoding(row));
-      coding.rows = rows & rows_like(changed_, k_, row);
+      const bool modifies = (modified_ & row_bit(row)) != 0;
+      Coding& coding = codings.emplace_back(modifies ? modification(row) : encoding(row));
+      coding.rows = rows & rows_like(changed_, k_, row) & (modifies ? modified_ : ~modified_);
       coding.outputs.reserve(parities_.size());
       for (Buffer& parity : parities_) coding.outputs.push_back(&parity);
     }
@@ -200,7 +271,9 @@ class Updater {
       const Rows unchanged = to_write_[position] & ~changed_[position];
       if (unchanged != 0) add(position, old_->buffer(position), unchanged);
     }
-    for (size_t i = 0; i < parities_.size(); ++i) add(parity_positions_[i], parities_[i], rows_);
+    for (size_t i = 0; i < parities_.size(); ++i) {
+      add(parity_positions_[i], parities_[i], rows_ & ~left_behind_[parity_positions_[i]]);
+    }
     return writes;
   }
 
@@ -230,14 +303,16 @@ class Updater {
   const uint64_t slice_;
   const int k_;
   Rows rows_ = 0;              // Those that get new parity.
+  Rows partial_ = 0;           // Those of them that keep some old data,
+  Rows modified_ = 0;          // and of these, those whose parity is adjusted, not made afresh.
   RowsByPosition changed_{};   // Those with new sectors,
   RowsByPosition replaced_{};  // and those with nothing else.
   RowsByPosition to_write_{};
+  RowsByPosition left_behind_{};  // Parities that cannot be adjusted, for want of their old value.
 
   std::shared_ptr<const Roster> roster_;
   Permit scratch_;
   std::optional<SliceImage> old_;
-  bool modifies_ = false;
   std::vector<int> parity_positions_;  // Those that have a member.
   std::vector<Buffer> parities_;
 };

@@ -15,13 +15,23 @@ struct Change {
   SectorSet sectors;
 };
 
+// On what grounds rows are written anew that no client has changed.
+enum class Warrant {
+  proof,         // They add up, once any block that is found wrong is put right.
+  trust_data,    // The admin says that the data is right, if all of it is there.
+  trust_parity,  // The admin accepts whatever can be decoded.
+  salvage,       // A rebuild must get past them, at the price of any block that cannot be had.
+};
+
 struct SliceUpdate {
   uint64_t slice = 0;
   std::vector<Change> changes;   // One for each data position.
   bool is_whole_stripe = false;  // Clients have newly written all of the slice's stripe.
   Priority priority = Priority::write_back;
-  // Rows to write anew on every member, at the price of any block that cannot be reconstructed.
-  Rows rows_to_salvage = 0;
+  // Only if there are no changes: rows to write anew on every member. If the warrant turns out not
+  // to hold, nothing is written.
+  Rows rows_to_rewrite = 0;
+  Warrant warrant = Warrant::proof;
 };
 
 // Returns when the members have the data and its parity, if only in their caches. Fails with EIO

@@ -45,6 +45,7 @@ struct Workbench {
   MemberSet& members;
   DirtyMap& regions;
   LostBytes& lost;
+  Doubts& doubts;
   Ledger& ledger;
   Flusher& flusher;
   Journal& journal;
@@ -53,6 +54,8 @@ struct Workbench {
   Timing timing;
   bool verify;
   bool log_everything;
+  bool trusts_parity;
+  bool may_meet_inverted_blocks;
 
   // The shard's own:
   Coder coder;

@@ -86,7 +86,8 @@ TEST(Scrub, TrustsTheDataOnlyWhereNothingElseDecides) {
   array.disk_of(2, 0).corrupt(array.disk_offset(2));
   for (const int position : {k, k + 1}) array.disk_of(5, position).corrupt(array.disk_offset(5));
   array.scrub(MendMode::trust_data);
-  EXPECT_EQ(array.status().scrub.healed_blocks, 3U);
+  EXPECT_EQ(array.status().scrub.healed_blocks, 1U);
+  EXPECT_EQ(array.status().scrub.accepted_rows, 1U);
   array.scrub();
   EXPECT_EQ(array.status().scrub.damaged_blocks + array.status().scrub.undecided_rows, 0U);
   EXPECT_EQ(array.read_all(), 0);
@@ -194,6 +195,10 @@ TEST(Recovery, NeverRedoesPartOfADamagedLog) {
   array.disk_of(0, 0).make_unreadable(kLogOffset + 2 * kBlockBytes);
   EXPECT_THROW(array.start(), Error);
   array.start(true);
+  EXPECT_EQ(array.read(0, kBlockBytes), 0);
+  // Nothing vouches for the parity in the regions that were written.
+  EXPECT_EQ(array.read(array.rig.geometry.volume_offset(0, 1), kBlockBytes), EIO);
+  array.scrub(MendMode::trust_parity);
   EXPECT_EQ(array.read_all(), 0);
 }
 
@@ -210,7 +215,7 @@ TEST(Recovery, NeverRedoesALogThatMayHideACommit) {
     if (parity_is_absent) array.unplug(array.rig.geometry.slot_of(0, parity));
     ASSERT_THROW(array.start(), Error) << parity_is_absent;
     array.start(true);
-    EXPECT_EQ(array.read_all(), 0);
+    EXPECT_EQ(array.read(0, array.rig.geometry.stripe_bytes()), 0);
   }
 }
 
@@ -237,6 +242,8 @@ TEST(Recovery, DropsAMemberWhoseLogHasRotted) {
 
 TEST(Recovery, ReadsOnlyWhatWasDirty) {
   FilledArray array({.stripes = 400});
+  array.rig.options.consistency = Consistency::fast;
+  array.restart();
   array.write(0, array.rig.geometry.stripe_bytes());
   array.cut_power();
   const uint64_t before = array.disks[0]->bytes_read;

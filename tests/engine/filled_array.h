@@ -41,6 +41,7 @@ class FilledArray {
     world.run(rig.stop());
     world.drain();
   }
+  void move_to_another_host() { rig.host.newest_mark.reset(); }
   void wait(Duration duration) { world.run(sleep_for(duration)); }
   void wait_for_tasks() { world.run(rig.wait_for_tasks()); }
   void scrub(MendMode mode = MendMode::heal) {

@@ -130,6 +130,7 @@ TEST(Start, NoticesHalvesThoughADiskWasMovedBetweenThem) {
   array.stop();
 
   array.rig.disks = {disks[3], disks[4]};
+  array.move_to_another_host();
   array.start();
   array.plug(*disks[2]);
   array.world.run(array.rig.add(array.world.run(Rig::examine(*disks[2]))));
@@ -149,6 +150,7 @@ TEST(Start, NeverMixesHalvesThatRanApart) {
   for (const size_t half : {0, 1}) {
     array.rig.disks = {array.disks[2 * half], array.disks[2 * half + 1]};
     array.contents = common;
+    array.move_to_another_host();
     array.start();
     array.write(half * 100 * kKiB, kBlockBytes);
     array.stop();

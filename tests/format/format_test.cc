@@ -52,7 +52,7 @@ Label sample_label() {
               .history = {4, 5},
               .log_epoch = 6,
               .md_events = 7,
-              .regions = {std::vector<bool>(100), std::vector<bool>(100)},
+              .regions = RegionBits::none(100),
               .scrub = {ScrubState::checking, 10, 11, 12, 13, 14}};
   for (int i = 0; i < 3; ++i) {
     label.members.push_back(

@@ -12,7 +12,7 @@ namespace {
 constexpr int kMaxEdits = 16;
 
 std::string sample_request() {
-  return encode(Request{"replace", "3", {"/dev/sdb", "/srv/é"}, true, false, false, 50});
+  return encode(Request{"replace", "3", {"/dev/sdb", "/srv/é"}, true, false, false, false, 50});
 }
 
 std::string sample_reply() {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/clients.h"
+
 namespace gfraid::sim {
 namespace {
 
@@ -73,7 +75,7 @@ class Meddler {
       stage_.count("member failures");
     } else if (choice < 20) {
       disk.make_unreadable(block);
-      stage_.oracle.note_member_loss();
+      stage_.note_loss();
       stage_.count("bad sectors");
     } else if (stage_.margin() >= 2 && disk.is_settled(block) && corruption_would_show()) {
       disk.corrupt(block);
@@ -204,8 +206,10 @@ void take_stock(Stage& stage) {
   if (stage.has_crashed || stage.cable_is_pulled) return;
   const ArrayStatus status = stage.rig.array->status();
   if (status.state == ArrayState::failed) violation("the array failed with enough members");
-  if (!status.lost_bytes.empty()) violation("bytes were given up with enough members");
-  if (!status.undecided_rows.empty()) violation("a row does not match its parity");
+  if (!stage.may_have_lost_blocks) {
+    if (!status.lost_bytes.empty()) violation("bytes were given up with enough members");
+    if (!status.undecided_rows.empty()) violation("a row does not match its parity");
+  }
   check_departures(stage, status);
 
   // A slot counts only while none of its disks is faulty: either may be its member by the next
@@ -223,8 +227,12 @@ void take_stock(Stage& stage) {
     }
   }
   const bool is_healthy = stage.margin() == status.geometry.parity_members;
-  if (!is_healthy) stage.oracle.note_member_loss();
+  if (!is_healthy) stage.note_loss();
   if (status.parity_is_in_sync) stage.oracle.note_resync_ended(is_healthy);
+  if (status.parity_is_in_sync && status.damage.rows == 0 && status.lost_bytes.empty() &&
+      std::ranges::none_of(stage.sound, asks_for_resync)) {
+    stage.may_be_torn = stage.may_have_lost_blocks = false;
+  }
 }
 
 Task<> meddle(Stage& stage) {
@@ -245,12 +253,14 @@ Task<> nurse_to_health(Stage& stage) {
     co_await meddler.add_disk();
     co_await stage.rig.wait_for_tasks();
   }
+  if (stage.may_have_lost_blocks) co_await write_everything(stage);
   for (int pass = 0; pass < 2; ++pass) {
     co_await array.scrub(MendMode::heal);
     co_await stage.rig.wait_for_tasks();
   }
   const ArrayStatus status = array.status();
-  if (status.scrub.damaged_blocks != 0) violation("a second scrub still finds damage");
+  if (status.scrub.damaged_blocks != 0 || status.damage.rows != 0 || !status.lost_bytes.empty())
+    violation("a second scrub still finds damage");
   if (status.can_lose != status.geometry.parity_members) {
     violation("the array does not regain its redundancy");
   }

@@ -18,10 +18,11 @@ Task<> read(Stage& stage, Range range, bool pin) {
   Bytes bytes(range.size());
   const Oracle::Moment begun = stage.oracle.begin_read();
   const Errno error = co_await stage.rig.read(range.begin, bytes);
-  if (error != 0 && stage.reads_may_fail) co_return;
+  if (error != 0 && (stage.reads_may_fail || stage.may_have_lost_blocks)) co_return;
   if (!succeeded(stage, error, "read")) co_return;
   stage.oracle.end_read(begun, range.begin, bytes);
-  if (pin) stage.oracle.pin(range.begin, bytes);
+  // Until a torn stripe is resynced, its parity may still give the older value.
+  if (pin && !stage.may_be_torn) stage.oracle.pin(range.begin, bytes);
 }
 
 class Client {
@@ -42,6 +43,14 @@ class Client {
     return sleep_for(1us * dice_.skewed(dice_.one_in(4) ? 200'000 : 2000));
   }
 
+  Task<> write(Range range, bool fua) {
+    const Bytes bytes = stage_.rig.random_bytes(range.size());
+    const Oracle::Moment change = stage_.oracle.begin_write(range.begin, bytes);
+    log::debug("sim: write {} at {}+{}, fua {}", change, range.begin, range.size(), fua);
+    const Errno error = co_await stage_.rig.write(range.begin, bytes, fua);
+    if (succeeded(stage_, error, "write")) stage_.oracle.end_change(change, range, fua);
+  }
+
  private:
   bool fua() { return dice_.one_in(fua_odds_); }
 
@@ -59,14 +68,6 @@ class Client {
       length = info_.stripe_bytes * dice_.skewed(2);
     }
     return last_ = {begin, std::min(begin + length, info_.size_bytes)};
-  }
-
-  Task<> write(Range range, bool fua) {
-    const Bytes bytes = stage_.rig.random_bytes(range.size());
-    const Oracle::Moment change = stage_.oracle.begin_write(range.begin, bytes);
-    log::debug("sim: write {} at {}+{}, fua {}", change, range.begin, range.size(), fua);
-    const Errno error = co_await stage_.rig.write(range.begin, bytes, fua);
-    if (succeeded(stage_, error, "write")) stage_.oracle.end_change(change, range, fua);
   }
 
   Task<> zero(Range range, bool fua) {
@@ -114,6 +115,15 @@ Task<> read_everything(Stage& stage, bool pin) {
     reads.spawn(read(stage, {at, at + info.stripe_bytes}, pin));
   }
   co_await reads.join();
+}
+
+Task<> write_everything(Stage& stage) {
+  const VolumeInfo& info = stage.rig.array->volume().info();
+  Client client(stage);
+  for (uint64_t at = 0; at < info.size_bytes; at += info.stripe_bytes) {
+    const Range stripe{at, at + info.stripe_bytes};
+    co_await client.write(stripe, true);
+  }
 }
 
 }  // namespace gfraid::sim

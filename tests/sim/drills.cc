@@ -21,6 +21,7 @@ class Drill {
  public:
   Drill(uint64_t seed, bool starts_in_sync)
       : world_(seed), rig_(world_, wide_shape(world_.dice, starts_in_sync)) {
+    rig_.options.consistency = Consistency::fast;
     rig_.options.task_bytes_per_second = 1;  // So that a resync gets nowhere.
     world_.run(rig_.start());
   }
@@ -32,6 +33,7 @@ class Drill {
     world_.run(sleep_for(Rig::kTick / 2));
     world_.run(rig_.write(block_offset_, block_, true),
                1 + world_.dice.below(8 * rig_.disks.size()), [this] { rig_.crash(true); });
+    rig_.options.trusts_parity = true;  // To see what a later resync would not put right.
     restart_without((position_ + 1) % rig_.geometry.data_members);
     if (read(block_offset_, kBlockBytes) != block_) return;
     std::ranges::copy(block_, &stripe[block_offset_ - stripe_offset_]);

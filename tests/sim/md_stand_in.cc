@@ -42,6 +42,7 @@ MdStandIn::MdStandIn(Rig& rig) : rig_(rig), members_(rig.geometry.md_slots()) {
       std::ranges::max(found, {}, [](const auto& entry) { return entry.second.events(); }).second;
   for (const auto& [disk, superblock] : found) {
     const int slot = newest_.slot_of(superblock.member_number());
+    if (superblock.features() != 0) continue;
     if (slot == kNoSlot || superblock.events() + 1 < newest_.events()) continue;
     members_[slot] = disk;
     dirty_ |= superblock.is_dirty();

@@ -1,7 +1,6 @@
 #include "sim/oracle.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "format/wire.h"
 #include "sim/world.h"
@@ -36,7 +35,7 @@ Oracle::Moment Oracle::begin_write(uint64_t offset, std::span<const std::byte> b
   const Moment begun = now();
   for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
     sectors_[(offset + at) / kSectorBytes].push_back(
-        {Kind::value, hash_of(bytes, at), begun, kNever, true});
+        {Kind::value, hash_of(bytes, at), begun, kNever});
   }
   return begun;
 }
@@ -55,7 +54,6 @@ void Oracle::end_change(Moment change, Range bytes, bool fua) {
     Candidate& own = *std::ranges::find(sector, change, &Candidate::begun);
     own.ended = ended;
     if (!fua || own.kind != Kind::value) continue;
-    own.is_unflushed = false;
     for (Candidate& other : sector) other.is_overwritten |= other.ended < change;
     forget_overwritten(sector);
   }
@@ -64,10 +62,7 @@ void Oracle::end_change(Moment change, Range bytes, bool fua) {
 void Oracle::end_flush(Moment begun) {
   for (Sector& sector : sectors_) {
     const Moment superseded = superseded_before(sector, begun);
-    for (Candidate& candidate : sector) {
-      candidate.is_overwritten |= candidate.ended < superseded;
-      if (candidate.ended < begun) candidate.is_unflushed = false;
-    }
+    for (Candidate& candidate : sector) candidate.is_overwritten |= candidate.ended < superseded;
     forget_overwritten(sector);
   }
 }
@@ -136,23 +131,8 @@ void Oracle::pin(uint64_t offset, std::span<const std::byte> bytes) {
   }
 }
 
-void Oracle::crash(bool may_skip_log) {
+void Oracle::crash() {
   reads_in_flight_ = 0;
-  const uint32_t width = geometry_.slice_width_bytes();
-  const auto is_unflushed = [](const Sector& sector) {
-    return std::ranges::any_of(sector, &Candidate::is_unflushed);
-  };
-  for (uint64_t slice = 0; slice < geometry_.slices() && may_skip_log; ++slice) {
-    std::vector<std::span<Sector>> shares;
-    for (int position = 0; position < geometry_.data_members; ++position) {
-      const uint64_t offset = geometry_.volume_offset(slice, position);
-      shares.push_back(sectors_of({offset, offset + width}));
-    }
-    auto all = shares | std::views::join;
-    if (!std::ranges::all_of(all, is_unflushed)) continue;
-    any_exposed_ = true;
-    for (Sector& sector : all) sector.push_back({Kind::exposed});
-  }
   // Any of the survivors may be what the disks hold, so none supersedes another.
   for (Sector& sector : sectors_) {
     forget_overwritten(sector);

@@ -33,10 +33,10 @@ class Oracle {
   // After a recovery and before any change: whichever value it chose must now stay.
   void pin(uint64_t offset, std::span<const std::byte> bytes);
 
-  // The daemon is gone, with or without the disks' caches. P3's exception is only for an array that
-  // `may_skip_log`.
-  void crash(bool may_skip_log);
-  // P3's exception applies from a loss until the resync ends.
+  // The daemon is gone, with or without the disks' caches.
+  void crash();
+  // Space that was never written, on disks that were not zeroed, may change with a loss until the
+  // first resync ends.
   void note_member_loss() { member_lost_ = true; }
   void note_resync_ended(bool is_healthy);
 
@@ -54,7 +54,6 @@ class Oracle {
     uint64_t hash = 0;
     Moment begun = 0;
     Moment ended = 0;
-    bool is_unflushed = false;
     bool is_overwritten = false;  // Durably; but a read in flight may still return it.
   };
   using Sector = std::vector<Candidate>;

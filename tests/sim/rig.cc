@@ -8,8 +8,14 @@ namespace gfraid::sim {
 
 Task<std::string> SimHost::save_block(int slot, uint64_t volume_offset,
                                       std::span<const std::byte> bytes) {
+  if (!can_save_blocks) throw Error("there is no room");
   saved_blocks.push_back({slot, volume_offset, {bytes.begin(), bytes.end()}});
   co_return fmt::format("saved block {}", saved_blocks.size());
+}
+
+Task<> SimHost::remember(const Label& label) {
+  newest_mark = label.lineage.newest();
+  co_return;
 }
 
 Rig::Rig(World& the_world, const Shape& shape, size_t shards)
@@ -39,8 +45,7 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
   Label& label = assembly.label = new_label("sim", geometry, std::move(members), host);
   label.log_bytes = shape.log_bytes;
   label.region_bytes = shape.stripes_per_region * shape.chunk_bytes;
-  label.regions = {std::vector<bool>(label.region_count()),
-                   std::vector<bool>(label.region_count())};
+  label.regions = RegionBits::none(label.region_count());
   world.run(create_array(std::move(assembly), host));
 }
 

@@ -58,7 +58,7 @@ class Simulation {
       : world_(seed),
         shape_(any_shape(dice_)),
         rig_(world_, shape_, dice_.between(1, 3)),
-        is_strict_(dice_.one_in(3)),
+        is_strict_(!dice_.one_in(3)),
         storm_odds_(dice_.pick<uint64_t>({2, 16, 100, 100})),
         stage_{rig_,
                dice_,
@@ -67,7 +67,7 @@ class Simulation {
                {rig_.disks.begin(), rig_.disks.end()}} {
     ration_memory(rig_, dice_);
     rig_.options.consistency = is_strict_ ? Consistency::strict : Consistency::fast;
-    rig_.options.verify = dice_.one_in(is_strict_ ? 2 : 8);
+    rig_.options.verify = dice_.one_in(is_strict_ ? 3 : 8);
     log::debug("sim: {}+{}, {} rotating, chunk {}, {} stripes, {} shards, strict {}, verify {}",
                shape_.data_members, shape_.parity_members, rig_.geometry.rotating_parities,
                shape_.chunk_bytes, shape_.stripes, rig_.plan.shards, is_strict_,
@@ -155,7 +155,8 @@ class Simulation {
     if (error == 0) stage_.oracle.end_flush(begun);
     stage_.count("stops");
     rig_.crash(true);
-    stage_.oracle.crash(!is_strict_);
+    stage_.oracle.crash();
+    stage_.may_be_torn |= !is_strict_ && error != 0;
   }
 
   void crash() {
@@ -165,7 +166,8 @@ class Simulation {
     if (loses_power) count_circumstances();
     stage_.has_crashed = true;
     rig_.crash(loses_power);
-    stage_.oracle.crash(!is_strict_ && !was_degraded_throughout());
+    stage_.oracle.crash();
+    stage_.may_be_torn |= !is_strict_ && !was_degraded_throughout();
   }
 
   bool was_degraded_throughout() const {
@@ -263,7 +265,8 @@ class Simulation {
     stage_.has_crashed = false;
     rig_.options.read_only = true;
     co_await rig_.start();
-    if (rig_.array->status().state != ArrayState::healthy) stage_.oracle.note_member_loss();
+    if (rig_.array->status().state != ArrayState::healthy) stage_.note_loss();
+    if (stage_.margin() < rig_.geometry.parity_members) stage_.note_loss();
     co_await read_everything(stage_, false);
     co_await rig_.stop();
     rig_.options.read_only = false;

@@ -23,6 +23,10 @@ struct Stage {
   // The disks that are known to be good active members. The actors break others freely, and these
   // only as far as the parities allow.
   std::set<SimDisk*> sound;
+  // Under "fast": a cut may have torn stripes that are not yet resynced, and a member has been lost
+  // meanwhile. Blocks may then read as errors until they are written again.
+  bool may_be_torn = false;
+  bool may_have_lost_blocks = false;
 
   // Of the present life of the daemon:
   bool has_crashed = false;  // Whatever the engine says now, nobody hears it.
@@ -58,7 +62,12 @@ struct Stage {
 
   void lose(SimDisk& disk) {
     sound.erase(&disk);
+    note_loss();
+  }
+
+  void note_loss() {
     oracle.note_member_loss();
+    may_have_lost_blocks |= may_be_torn;
   }
 };
 

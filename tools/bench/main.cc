@@ -92,8 +92,9 @@ CLI::App* add_array_command(CLI::App& app, ArrayBenchOptions& options, std::stri
   };
   command.add_option_function<std::string>("--layout", set_layout, "As for gfraid create (md)")
       ->check(CLI::IsMember({"md", "rotating"}));
-  const auto be_strict = [&array] { array.engine.array.consistency = Consistency::strict; };
-  command.add_flag_callback("--strict", be_strict, "Log whole stripes too");
+  const auto be_fast = [&array] { array.engine.array.consistency = Consistency::fast; };
+  CLI::Option* fast = command.add_flag_callback("--fast", be_fast, "Whole stripes skip the log");
+  command.add_flag("--strict")->description("Log whole stripes too, as by default")->excludes(fast);
   command.add_option("--shards", array.engine.shards, "As in the config")
       ->check(CLI::Range(size_t{1}, kMaxShards));
   add_size(command, "--cache-size", array.engine.cache_bytes, "As in the config");

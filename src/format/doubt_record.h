@@ -1,0 +1,62 @@
+// The rows of an array that are in doubt, and why. See docs/damage.md and docs/format.md.
+//
+// Every set here errs on the safe side if it holds more rows than it should. That is what lets a
+// record which has outgrown its room merge neighbours.
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/range_set.h"
+
+namespace gfraid {
+
+enum class Doubt : uint8_t {
+  // Of a row. Nothing is decoded from these two unless one block more agrees:
+  mismatch,  // It does not add up, and nobody knows which block is wrong.
+  torn,      // A cut may have come between its data and its parity.
+  // These two are only reported:
+  undecodable,  // Too few of its blocks could be read.
+  unproven,     // It was a mismatch, until a write had to make its parity afresh.
+
+  // Of one slot's block in a row:
+  no_witness,   // It is wrong, or may be stale, or was never rebuilt. It is not served.
+  overwritten,  // It may have changed since the mismatch arose, so the parity cannot convict it.
+  unreadable,   // Only reported.
+};
+
+struct DoubtKey {
+  Doubt doubt;
+  int slot = 0;  // Zero for the doubts of a row.
+  auto operator<=>(const DoubtKey&) const = default;
+};
+
+struct DoubtRecord {
+  std::map<DoubtKey, RangeSet> rows;  // No set is empty.
+  bool is_merged = false;             // Some of the rows are only neighbours of doubtful ones.
+
+  // Null if there are none.
+  const RangeSet* find(DoubtKey key) const;
+  // Those that nothing can decide at present.
+  RangeSet undecided_rows() const;
+  // The blocks of `slot` that are no witnesses, and cannot be decoded either.
+  RangeSet irreplaceable_rows(int slot) const;
+
+  // Merges neighbours until the encoding takes at most `bytes`, which must allow one range a set.
+  void shrink_to(size_t bytes);
+
+  bool operator==(const DoubtRecord&) const = default;
+};
+
+// Of `rows` alone.
+std::vector<std::byte> encode_doubts(const DoubtRecord& record);
+// Nothing unless the bytes are whole, and name only slots and rows below those counts.
+std::optional<DoubtRecord> decode_doubts(std::span<const std::byte> bytes, int slots,
+                                         uint64_t rows);
+
+}  // namespace gfraid

@@ -1,0 +1,354 @@
+// The label to and from its bytes.
+#include <algorithm>
+#include <bitset>
+#include <utility>
+
+#include "format/label.h"
+#include "format/wire.h"
+
+namespace gfraid {
+namespace {
+
+constexpr std::array<char, 8> kLabelMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'B'};
+constexpr uint8_t kDiskNoSlot = 0xff;
+// The incompatible feature that says that an Extension follows the header.
+constexpr uint32_t kExtended = 1;
+// Bits of its flags.
+constexpr uint64_t kInvertedBlocks = 1;
+constexpr uint64_t kMergedDoubts = 2;
+
+struct Section {
+  uint32_t offset;
+  uint32_t count;
+};
+
+struct LabelHeader {
+  std::array<char, 8> magic;
+  uint32_t crc;  // Of every byte after it.
+  uint32_t label_bytes;
+  uint32_t version;
+  uint32_t compatible_features;
+  uint32_t incompatible_features;
+  uint8_t data_members;
+  uint8_t parity_members;
+  uint8_t rotating_parities;
+  ScrubState scrub_state;
+  Uuid array_uuid;
+  Uuid member_uuid;
+  std::array<char, 32> name;
+  int64_t created_unix_time;
+  uint32_t chunk_bytes;
+  uint32_t sector_bytes;
+  uint64_t member_data_bytes;
+  uint64_t region_bytes;
+  uint64_t log_offset;
+  uint64_t log_bytes;
+  uint64_t log_epoch;
+  uint64_t generation;
+  uint64_t base_generation;
+  History history;
+  uint64_t md_events;
+  uint64_t scrub_next_slice;
+  int64_t scrub_finished_unix_time;
+  uint64_t scrub_damaged_blocks;
+  uint64_t scrub_healed_blocks;
+  uint64_t scrub_undecided_rows;
+  Section members;
+  Section written;
+  Section unsynced;
+  Section lost;
+};
+static_assert(sizeof(LabelHeader) == 264);
+constexpr size_t kChecksummedFrom = offsetof(LabelHeader, label_bytes);
+
+struct Extension {
+  uint64_t flags;
+  uint64_t scrub_accepted_rows;
+  uint64_t scrub_unchecked_rows;
+  Section exposed;
+  Section marks;
+  Section doubts;
+};
+static_assert(sizeof(Extension) == 48);
+
+struct DiskMember {
+  Uuid uuid;
+  uint8_t number;
+  uint8_t slot;
+  MemberState state;
+  Backlog backlog;
+  FailureCause failure_cause;
+  uint8_t is_failing;
+  uint16_t failure_errno;
+  int64_t failure_unix_time;
+  uint64_t data_offset;
+  uint64_t synced_slices;
+  uint64_t left_generation;
+  History left_history;
+  ErrorCounts errors;
+};
+static_assert(sizeof(DiskMember) == 96);
+
+// What the lost ranges and the doubts share.
+constexpr size_t kListBytes = kMaxLabelBytes - sizeof(LabelHeader) - sizeof(Extension) -
+                              kMaxMembers * sizeof(DiskMember) - 3 * kMaxRegions / 8 -
+                              Lineage::kMaxMarks * sizeof(Mark);
+static_assert(kListBytes >= kMaxLostRanges * sizeof(Range) + 24 * kKiB);
+
+DiskMember to_disk(const MemberRecord& member) {
+  return {.uuid = member.uuid,
+          .number = static_cast<uint8_t>(member.number),
+          .slot = member.slot == kNoSlot ? kDiskNoSlot : static_cast<uint8_t>(member.slot),
+          .state = member.state,
+          .backlog = member.backlog,
+          .failure_cause = member.failure.cause,
+          .is_failing = static_cast<uint8_t>(member.is_failing),
+          .failure_errno = static_cast<uint16_t>(member.failure.error),
+          .failure_unix_time = member.failure.unix_time,
+          .data_offset = member.data_offset,
+          .synced_slices = member.synced_slices,
+          .left_generation = member.left_generation,
+          .left_history = member.left_history,
+          .errors = member.errors};
+}
+
+MemberRecord from_disk(const DiskMember& member) {
+  return {.uuid = member.uuid,
+          .number = member.number,
+          .slot = member.slot == kDiskNoSlot ? kNoSlot : member.slot,
+          .state = member.state,
+          .backlog = member.backlog,
+          .data_offset = member.data_offset,
+          .synced_slices = member.synced_slices,
+          .errors = member.errors,
+          .is_failing = member.is_failing != 0,
+          .failure = {member.failure_cause, member.failure_errno, member.failure_unix_time},
+          .left_generation = member.left_generation,
+          .left_history = member.left_history};
+}
+
+LabelHeader to_disk(const Label& label, const Uuid& member_uuid) {
+  const Geometry& geometry = label.geometry;
+  LabelHeader header{.magic = kLabelMagic,
+                     .version = kFormatVersion,
+                     .incompatible_features = kExtended,
+                     .data_members = static_cast<uint8_t>(geometry.data_members),
+                     .parity_members = static_cast<uint8_t>(geometry.parity_members),
+                     .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
+                     .scrub_state = label.scrub.state,
+                     .array_uuid = label.array_uuid,
+                     .member_uuid = member_uuid,
+                     .created_unix_time = label.created_unix_time,
+                     .chunk_bytes = geometry.chunk_bytes,
+                     .sector_bytes = geometry.sector_bytes,
+                     .member_data_bytes = geometry.member_data_bytes,
+                     .region_bytes = label.region_bytes,
+                     .log_offset = kLogOffset,
+                     .log_bytes = label.log_bytes,
+                     .log_epoch = label.log_epoch,
+                     .generation = label.generation,
+                     .base_generation = label.base_generation,
+                     .history = label.history,
+                     .md_events = label.md_events,
+                     .scrub_next_slice = label.scrub.next_slice,
+                     .scrub_finished_unix_time = label.scrub.finished_unix_time,
+                     .scrub_damaged_blocks = label.scrub.damaged_blocks,
+                     .scrub_healed_blocks = label.scrub.healed_blocks,
+                     .scrub_undecided_rows = label.scrub.undecided_rows};
+  label.name.copy(header.name.data(), kMaxNameLength);
+  return header;
+}
+
+Label from_disk(const LabelHeader& header) {
+  return {.array_uuid = header.array_uuid,
+          .name = {header.name.begin(), std::ranges::find(header.name, '\0')},
+          .created_unix_time = header.created_unix_time,
+          .geometry = {header.data_members, header.parity_members, header.rotating_parities,
+                       header.chunk_bytes, header.sector_bytes, header.member_data_bytes},
+          .region_bytes = header.region_bytes,
+          .log_bytes = header.log_bytes,
+          .generation = header.generation,
+          .base_generation = header.base_generation,
+          .history = header.history,
+          .log_epoch = header.log_epoch,
+          .md_events = header.md_events,
+          .scrub = {header.scrub_state, header.scrub_next_slice, header.scrub_finished_unix_time,
+                    header.scrub_damaged_blocks, header.scrub_healed_blocks,
+                    header.scrub_undecided_rows}};
+}
+
+template <OnDisk T>
+Section append(std::vector<std::byte>& bytes, const std::vector<T>& items) {
+  const Section section{static_cast<uint32_t>(bytes.size()), static_cast<uint32_t>(items.size())};
+  const std::span<const std::byte> added = std::as_bytes(std::span(items));
+  bytes.insert(bytes.end(), added.begin(), added.end());
+  return section;
+}
+
+template <OnDisk T>
+std::optional<std::vector<T>> extract(std::span<const std::byte> bytes, Section section) {
+  if (section.offset + uint64_t{section.count} * sizeof(T) > bytes.size()) return std::nullopt;
+  std::vector<T> items(section.count);
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i] = load<T>(bytes, section.offset + i * sizeof(T));
+  }
+  return items;
+}
+
+std::vector<uint64_t> pack(const std::vector<bool>& bits) {
+  std::vector<uint64_t> words(divide_up(bits.size(), 64));
+  for (size_t i = 0; i < bits.size(); ++i) words[i / 64] |= uint64_t{bits[i]} << i % 64;
+  return words;
+}
+
+std::vector<bool> unpack(const std::vector<uint64_t>& words, size_t count) {
+  std::vector<bool> bits(count);
+  for (size_t i = 0; i < count; ++i) bits[i] = (words[i / 64] >> i % 64 & 1) != 0;
+  return bits;
+}
+
+// A checksum shows that a label is as it was written, not that it makes sense.
+bool header_is_sane(const Label& label) {
+  const Geometry& geometry = label.geometry;
+  return is_valid_array_name(label.name) && !geometry.problem() && label.region_bytes != 0 &&
+         label.region_bytes <= uint64_t{1} << 62 &&
+         label.region_bytes % geometry.chunk_bytes == 0 && label.region_count() <= kMaxRegions &&
+         label.log_bytes >= kMinLogBytes && label.log_bytes <= kMaxLogBytes &&
+         label.log_bytes % kBlockBytes == 0 && label.base_generation < label.generation &&
+         label.generation < uint64_t{1} << 62 && label.scrub.state <= ScrubState::checking &&
+         label.scrub.next_slice <= geometry.slices();
+}
+
+bool members_are_sane(const Label& label) {
+  std::bitset<kMaxMembers> numbers;
+  for (const MemberRecord& member : label.members) {
+    const bool sane =
+        member.number < kMaxMembers && !numbers[member.number] &&
+        label.find(member.uuid) == &member && member.slot < label.geometry.slots() &&
+        member.state >= MemberState::active && member.state <= MemberState::removed &&
+        (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
+        (!member.is_live() || label.find(member.slot, member.state) == &member) &&
+        member.backlog <= Backlog::new_parity && member.synced_slices <= label.geometry.slices() &&
+        member.data_offset >= kLogOffset + label.log_bytes &&
+        member.data_offset < uint64_t{1} << 62 && member.data_offset % kBlockBytes == 0;
+    if (!sane) return false;
+    numbers.set(member.number);
+  }
+  return true;
+}
+
+bool decode_sections(std::span<const std::byte> bytes, const LabelHeader& header, Label& label) {
+  const auto members = extract<DiskMember>(bytes, header.members);
+  const auto written = extract<uint64_t>(bytes, header.written);
+  const auto unsynced = extract<uint64_t>(bytes, header.unsynced);
+  const auto lost = extract<Range>(bytes, header.lost);
+  const uint64_t words = divide_up(label.region_count(), 64);
+  if (!members || !written || !unsynced || !lost || written->size() != words ||
+      unsynced->size() != words || lost->size() > kMaxLostRanges) {
+    return false;
+  }
+  for (const DiskMember& member : *members) label.members.push_back(from_disk(member));
+  label.regions = {unpack(*written, label.region_count()), unpack(*unsynced, label.region_count())};
+  for (const Range& range : *lost) {
+    if (range.begin >= range.end || range.end > label.geometry.size_bytes()) return false;
+    label.lost_bytes.insert(range);
+  }
+  return members_are_sane(label);
+}
+
+bool decode_extension(std::span<const std::byte> bytes, Label& label) {
+  const auto extension = load<Extension>(bytes, sizeof(LabelHeader));
+  const auto exposed = extract<uint64_t>(bytes, extension.exposed);
+  const auto marks = extract<Mark>(bytes, extension.marks);
+  const auto encoded_doubts = extract<std::byte>(bytes, extension.doubts);
+  if (!exposed || !marks || !encoded_doubts ||
+      exposed->size() != divide_up(label.region_count(), 64) || marks->empty() ||
+      marks->size() > Lineage::kMaxMarks) {
+    return false;
+  }
+  std::optional<DoubtRecord> doubts = decode_doubts(*encoded_doubts, label.geometry.slots(),
+                                                    label.geometry.member_data_bytes / kBlockBytes);
+  if (!doubts) return false;
+  label.regions.exposed = unpack(*exposed, label.region_count());
+  label.lineage.marks = *marks;
+  label.doubts = std::move(*doubts);
+  label.doubts.is_merged = (extension.flags & kMergedDoubts) != 0;
+  label.may_have_inverted_blocks = (extension.flags & kInvertedBlocks) != 0;
+  label.scrub.accepted_rows = extension.scrub_accepted_rows;
+  label.scrub.unchecked_rows = extension.scrub_unchecked_rows;
+  return true;
+}
+
+}  // namespace
+
+size_t room_for_doubts(const Label& label) {
+  return kListBytes - label.lost_bytes.range_count() * sizeof(Range);
+}
+
+std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid) {
+  std::vector<DiskMember> members;
+  members.reserve(label.members.size());
+  for (const MemberRecord& member : label.members) members.push_back(to_disk(member));
+
+  std::vector<std::byte> bytes(sizeof(LabelHeader) + sizeof(Extension));
+  LabelHeader header = to_disk(label, member_uuid);
+  header.members = append(bytes, members);
+  header.written = append(bytes, pack(label.regions.written));
+  header.unsynced = append(bytes, pack(label.regions.unsynced));
+  header.lost = append(bytes, label.lost_bytes.ranges());
+  const Extension extension{.flags = (label.may_have_inverted_blocks ? kInvertedBlocks : 0) |
+                                     (label.doubts.is_merged ? kMergedDoubts : 0),
+                            .scrub_accepted_rows = label.scrub.accepted_rows,
+                            .scrub_unchecked_rows = label.scrub.unchecked_rows,
+                            .exposed = append(bytes, pack(label.regions.exposed)),
+                            .marks = append(bytes, label.lineage.marks),
+                            .doubts = append(bytes, encode_doubts(label.doubts))};
+  store(bytes, sizeof(LabelHeader), extension);
+  bytes.resize(round_up(bytes.size(), kBlockBytes));
+  GFRAID_CHECK(bytes.size() <= kMaxLabelBytes);
+
+  header.label_bytes = static_cast<uint32_t>(bytes.size());
+  store(bytes, 0, header);
+  store(bytes, offsetof(LabelHeader, crc), crc32c(std::span(bytes).subspan(kChecksummedFrom)));
+  return bytes;
+}
+
+std::optional<size_t> label_size(std::span<const std::byte> first_block) {
+  if (first_block.size() < kBlockBytes) return std::nullopt;
+  const auto header = load<LabelHeader>(first_block);
+  if (header.magic != kLabelMagic || header.label_bytes == 0 ||
+      header.label_bytes > kMaxLabelBytes || header.label_bytes % kBlockBytes != 0) {
+    return std::nullopt;
+  }
+  return header.label_bytes;
+}
+
+std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
+  const std::optional<size_t> size = label_size(bytes);
+  if (!size || *size > bytes.size()) return std::nullopt;
+  bytes = bytes.first(*size);
+  const auto header = load<LabelHeader>(bytes);
+  if (header.crc != crc32c(bytes.subspan(kChecksummedFrom))) return std::nullopt;
+  if (header.version != kFormatVersion || (header.incompatible_features & ~kExtended) != 0) {
+    throw LaterFormat(
+        Error("its label has format version {} and features {:#x}, but this gfraid "
+              "knows only version {} with {:#x}; install a later gfraid",
+              header.version, header.incompatible_features, kFormatVersion, kExtended),
+        header.array_uuid);
+  }
+
+  Label label = from_disk(header);
+  if (header.log_offset != kLogOffset || !header_is_sane(label) ||
+      !decode_sections(bytes, header, label) || label.find(header.member_uuid) == nullptr) {
+    return std::nullopt;
+  }
+  if ((header.incompatible_features & kExtended) == 0) {
+    label.regions.exposed = label.regions.unsynced;
+    label.may_have_inverted_blocks = true;
+  } else if (!decode_extension(bytes, label)) {
+    return std::nullopt;
+  }
+  return LabelCopy{std::move(label), header.member_uuid};
+}
+
+}  // namespace gfraid

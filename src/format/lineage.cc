@@ -1,0 +1,24 @@
+#include "format/lineage.h"
+
+#include <algorithm>
+
+namespace gfraid {
+
+void Lineage::add(Mark mark) {
+  if (marks.size() == kMaxMarks) marks.erase(marks.begin());
+  marks.push_back(mark);
+}
+
+// A copy that ran without adding a mark, as under the first release, shows by its generation.
+bool Lineage::continues(const Lineage& earlier, uint64_t base_generation) const {
+  auto shared = std::ranges::find(marks, earlier.newest());
+  if (shared == marks.end()) return false;
+  return ++shared == marks.end() || base_generation < shared->generation;
+}
+
+bool Lineage::has_passed(const Mark& mark) const {
+  return std::ranges::count(marks, mark) > 0 ||
+         (marks.size() == kMaxMarks && mark.generation < marks.front().generation);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,101 @@
+// The part of SliceImage that hears *old* blocks: those of a member that has returned, and those
+// that are on record as no witnesses. Any of them may be stale, and stale blocks agree with each
+// other. So a verdict that they help to reach must leave k current blocks standing.
+#include <algorithm>
+
+#include "stripe/slice_image.h"
+
+namespace gfraid {
+
+// Decides what it can of the undecided `rows`, and records the rest.
+Task<> SliceImage::consult_old_blocks(Rows rows) {
+  const int k = geometry_.data_members;
+  const Rows decodable = rows_with_at_least(k, rows);
+  const RowsByPosition old = co_await read_old_blocks(decodable);
+  for (Rows rest = decodable; rest != 0;) {
+    const int row = take_row(rest);
+    const std::vector<int> positions = positions_with(old, geometry_.slots(), row);
+    bool is_decided = false;
+    if (positions.size() > 1) is_decided = co_await judge_with(row, positions);
+    for (size_t i = 0; i < positions.size() && !is_decided; ++i) {
+      is_decided = co_await judge_with(row, std::vector(1, positions[i]));
+    }
+    if (is_decided) undecided_ &= ~row_bit(row);
+  }
+  record_mismatches(rows & undecided_ & ~doubts_.unsure());
+
+  // Every write to a mismatch is on record, so there we know whether a data block is stale.
+  const Rows tracked = doubts_.is_merged() ? 0 : undecided_ & doubts_.of(Doubt::mismatch);
+  for (int position = 0; position < k; ++position) {
+    valid_[position] |= old[position] & tracked & ~doubts_.of(Doubt::no_witness, position) &
+                        ~doubts_.of(Doubt::overwritten, position);
+  }
+}
+
+void SliceImage::record_mismatches(Rows rows) {
+  const bool is_written = bench_.regions.is_written(slice_);
+  for (int position = 0; position < geometry_.data_members && is_written; ++position) {
+    const Member* source = roster_.source(slice_, position);
+    if (source == nullptr || !source->is_active()) doubts_.add(Doubt::overwritten, position, rows);
+  }
+  doubts_.add(Doubt::mismatch, rows);
+  while (rows != 0) bench_.findings.report_undecided(geometry_, slice_, take_row(rows));
+}
+
+// Into their positions' buffers, where they do not count as valid. Returns those that it got.
+Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
+  RowsByPosition old{};
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    Member* member = source_of(position);
+    Rows wanted = rows & ~valid_[position];
+    if (member != nullptr) wanted &= doubts_.of(Doubt::no_witness, position);
+    if (member == nullptr) member = roster_.returned(slice_, position);
+    while (member != nullptr && wanted != 0) {
+      const int row = take_row(wanted);
+      cells_[position].source = member;
+      const Errno error =
+          co_await member->read(buffer(position), offset_, bytes_of_row(row), priority_);
+      if (error == 0) old[position] |= row_bit(row);
+    }
+  }
+  co_return old;
+}
+
+// Returns whether the row is decided once the old blocks at those positions count.
+Task<bool> SliceImage::judge_with(int row, std::vector<int> old_positions) {
+  std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
+  // In a torn row a verdict would undo or complete a write that a client may have read since.
+  const size_t most_culprits =
+      (doubts_.only_torn() & row_bit(row)) != 0 ? 0 : present.size() - geometry_.data_members;
+  present.insert(present.end(), old_positions.begin(), old_positions.end());
+  std::ranges::sort(present);
+
+  Syndromes syndromes;
+  std::vector<Coding> codings(1);
+  codings[0] = {bench_.coder.verifier(present), buffers(present), {}, row_bit(row)};
+  co_await compute_syndromes(codings, syndromes);
+  std::optional<std::vector<int>> culprits = find_culprits(row, present, syndromes);
+  if (!culprits) co_return false;
+  std::erase_if(*culprits, [&](int position) { return (valid_[position] & row_bit(row)) == 0; });
+  if (culprits->size() > most_culprits) co_return false;
+  for (const int position : *culprits) co_await condemn(position, row);
+  compared_ |= row_bit(row);
+  co_return true;
+}
+
+Task<> SliceImage::condemn_false_witnesses() {
+  const Rows rows =
+      rows_with_at_least(geometry_.data_members, doubts_.of(Doubt::no_witness) & ~undecided_);
+  if (rows == 0) co_return;
+  const RowsByPosition old = co_await read_old_blocks(rows);
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    if (source_of(position) == nullptr || cells_[position].source == nullptr) continue;
+    for (Rows rest = rows & doubts_.of(Doubt::no_witness, position); rest != 0;) {
+      const int row = take_row(rest);
+      if ((old[position] & row_bit(row)) != 0) co_await save(position, row);
+      reject(position, row, true, true);
+    }
+  }
+}
+
+}  // namespace gfraid
