@@ -51,7 +51,9 @@ class Assembler {
       if (const Examined* device = device_of(member)) place(member, *device);
     }
     if (!force) require_one_history();
-    if (!force && known) require_nothing_newer(*known);
+    const bool has_enough = assembly_.usable_slots() >= assembly_.label.geometry.data_members;
+    if (known && has_enough && !force) require_nothing_newer(*known);
+    if (known && !has_enough) require_no_intruder(*known);
     for (const Examined& device : devices_) {
       if (!is_seated(device) && !explained_.contains(&device)) {
         leave_out(device, why_unknown(device));
@@ -140,12 +142,29 @@ class Assembler {
         assembly_.label.name, paths);
   }
 
-  // With too few members to serve anything, the list of those that are missing says more.
-  void require_nothing_newer(const Mark& known) const {
+  // The members that last ran here, and a few that have run elsewhere since. Either may be copies.
+  void require_no_intruder(const Mark& known) const {
     const Label& label = assembly_.label;
-    if (label.lineage.has_passed(known) || assembly_.usable_slots() < label.geometry.data_members) {
+    const auto ran_here_last = [&](const Examined* device) {
+      return label_of(device).lineage.newest() == known;
+    };
+    if (label.lineage.newest() == known || assembly_.usable_slots() == 0 ||
+        std::ranges::count_if(labelled_, ran_here_last) < label.geometry.data_members) {
       return;
     }
+    std::string paths;
+    for (const Assembly::Seat& seat : assembly_.seats) paths += " " + seat.disk->info().path;
+    throw Error(
+        "some devices of {} have run elsewhere since the others last ran here:{}. If they are from "
+        "a "
+        "copy of the array, start it without them, then give them to `gfraid add`. If they are the "
+        "newest members, connect the rest of those",
+        label.name, paths);
+  }
+
+  void require_nothing_newer(const Mark& known) const {
+    const Label& label = assembly_.label;
+    if (label.lineage.has_passed(known)) return;
     throw Error(
         "{} has run here with newer members than these, which would serve old data. Connect the "
         "newer ones; or, if they are gone for good or these are a restored backup, use --force",

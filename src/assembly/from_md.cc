@@ -17,21 +17,27 @@ const Examined* last_written_by_md(const std::vector<Examined>& devices, const L
   const Examined* newest = nullptr;
   uint64_t signed_events = label.md_events;
   bool has_replaced_signature = false;
+  int untouched_members = 0;
   for (const Examined& device : devices) {
     if (!device.md || device.md->array_uuid() != label.array_uuid) continue;
     if (own_slot(*device.md) == kNoSlot) continue;
+    const MemberRecord* member = device.copy ? label.find(device.copy->member_uuid) : nullptr;
+    const bool is_current = member != nullptr && member->state == MemberState::active &&
+                            member->slot < label.geometry.md_slots() &&
+                            device.copy->label.generation >= label.base_generation &&
+                            label.descends_from(device.copy->label);
     if (device.md->is_signed()) {
+      untouched_members += is_current ? 1 : 0;
       signed_events = std::max(signed_events, device.md->events());
       continue;
     }
     if (newest == nullptr || device.md->events() > newest->md->events()) newest = &device;
-    const MemberRecord* member = device.copy ? label.find(device.copy->member_uuid) : nullptr;
-    has_replaced_signature |= member != nullptr && member->state == MemberState::active &&
-                              member->slot < label.geometry.md_slots() &&
-                              device.copy->label.generation >= label.base_generation;
+    has_replaced_signature |= is_current;
   }
-  if (newest == nullptr) return nullptr;
-  return has_replaced_signature || newest->md->events() >= signed_events ? newest : nullptr;
+  if (newest == nullptr || has_replaced_signature) return newest;
+  // md cannot have run without so many of them, so it has run a copy of the array.
+  if (untouched_members > label.geometry.rotating_parities) return nullptr;
+  return newest->md->events() >= signed_events ? newest : nullptr;
 }
 
 void require_same_shape(const Label& label, const MdView& view) {
@@ -73,6 +79,16 @@ bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_
 void distrust_all_parity(Label& label) {
   label.regions.written.assign(label.region_count(), true);
   label.regions.unsynced = label.regions.exposed = label.regions.written;
+}
+
+// md may have made the parity of a mismatch fit, or adjusted it for a wrong block.
+void distrust_mismatches(Label& label) {
+  const RangeSet* mismatches = label.doubts.find({Doubt::mismatch});
+  if (mismatches == nullptr) return;
+  label.doubts.rows[{Doubt::unproven}].insert(*mismatches);
+  for (int slot = 0; slot < label.geometry.md_slots(); ++slot) {
+    label.doubts.rows[{Doubt::overwritten, slot}].insert(*mismatches);
+  }
 }
 
 const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
@@ -155,6 +171,7 @@ void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& h
 
   label.log_epoch = host.random();
   if (view.dirty) distrust_all_parity(label);
+  distrust_mismatches(label);
   assembly.md_has_written = true;
 }
 

@@ -63,7 +63,10 @@ Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece place
   const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
   const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
   const Range rows{(offset + blocks.begin) / kBlockBytes, (offset + blocks.end) / kBlockBytes};
-  if (bench_.doubts.intersects({Doubt::no_witness, member->slot()}, rows)) co_return false;
+  if (bench_.doubts.intersects({Doubt::no_witness, member->slot()}, rows) ||
+      bench_.doubts.intersects({Doubt::mismatch}, rows)) {
+    co_return false;
+  }
   const bool can_detour = std::ssize(roster.members()) > roster.geometry().data_members + 1;
   const Patience patience = can_detour ? Patience::brief : Patience::until_silent;
   const Errno error =
@@ -166,8 +169,9 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   const Permit scratch = co_await acquire_either(bench_.scratch, bench_.read_reserve,
                                                  most_scratch_buffers(roster->geometry()));
   SliceImage image(bench_, *roster, pieces.front().place.slice, {.heals = heals});
-  if (bench_.verify) co_await image.check(rows);
-  if (image.is_inconclusive()) co_return EAGAIN;
+  if (!bench_.verify) rows &= image.doubts().of(Doubt::mismatch);
+  if (rows != 0) co_await image.check(rows);
+  if (bench_.verify && image.is_inconclusive()) co_return EAGAIN;
   Rows unsure = co_await image.load(wanted);
   if (bench_.verify) unsure |= image.undecided() & ~image.doubts().only_torn();
   const bool may_pass =

@@ -96,17 +96,21 @@ std::vector<KnownMember> merged(std::vector<KnownMember> found,
   return found;
 }
 
+bool has_passed_mark(const Directories& directories, const std::string& name, const Label& label) {
+  const std::optional<Mark> known = read_mark_file(directories.mark_file(name), label.array_uuid);
+  return !known || label.lineage.has_passed(*known);
+}
+
 // `label` is that of the devices to which the array's config is about to point.
 void require_newest(const Directories& directories, const std::string& name, const Label& label) {
   const Config config = ConfigFile(directories, name).load();
   const Sighting present =
       find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
                    Await::enough_members);
-  const std::optional<Mark> known = read_mark_file(directories.mark_file(name), label.array_uuid);
   // One round is no sign of age: a cut can leave the members that far apart.
   const bool is_outdated =
       present.label() != nullptr && label.generation < present.label()->base_generation;
-  if (!is_outdated && (!known || label.lineage.has_passed(*known))) return;
+  if (!is_outdated && has_passed_mark(directories, name, label)) return;
   throw Error(
       "these devices are older than the members that {} last ran on, or are a copy that has run "
       "apart. To get data from them, use `gfraid dump`; to go back to them for good, add --force "
@@ -143,6 +147,11 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
     if (!arguments.force) require_newest(arguments.directories, name, label);
     file.set_members(merged(members, file.load().members));
   } else {
+    // What this host remembers of an array goes with its config.
+    if (!has_passed_mark(arguments.directories, name, label)) {
+      warn("these devices are older than the members that {} last ran on here", name);
+    }
+    std::filesystem::remove(arguments.directories.mark_file(name));
     file.create(label.array_uuid, members);
   }
   say("{} {}: {}; found {} for its {} slots.", known ? "Updated" : "Imported", name,

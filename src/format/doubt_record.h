@@ -26,7 +26,9 @@ enum class Doubt : uint8_t {
 
   // Of one slot's block in a row:
   no_witness,   // It is wrong, or may be stale, or was never rebuilt. It is not served.
-  overwritten,  // It may have changed since the mismatch arose, so the parity cannot convict it.
+  overwritten,  // It changed while the row was unsure, so the parity can neither convict nor give
+                // it.
+  old,          // It is no witness only because its member was away. An admin may vouch for it.
   unreadable,   // Only reported.
 };
 

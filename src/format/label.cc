@@ -58,9 +58,21 @@ int Label::active_slots() const {
   return static_cast<int>(std::ranges::count(members, MemberState::active, &MemberRecord::state));
 }
 
+// A mark whose round was cut off may be on that member alone, and nothing was written under it.
+bool Label::descends_from(const Label& own) const {
+  Lineage completed = own.lineage;
+  if (completed.marks.size() > 1 && completed.newest().generation == own.generation) {
+    completed.marks.pop_back();
+  }
+  return lineage.continues(own.lineage, own.base_generation) ||
+         lineage.continues(completed, own.base_generation);
+}
+
 bool Label::would_mislead_md() const {
+  const bool has_mismatch = doubts.find({Doubt::mismatch}) != nullptr;
   for (int slot = 0; slot < geometry.md_slots(); ++slot) {
-    if (!doubts.irreplaceable_rows(slot).empty()) return true;
+    if (doubts.find({Doubt::no_witness, slot}) != nullptr) return true;
+    if (has_mismatch && find(slot, MemberState::active) == nullptr) return true;
   }
   return !lost_bytes.empty();
 }

@@ -175,9 +175,7 @@ struct Label {
             std::min((region + 1) * slices_per_region(), geometry.slices())};
   }
   // Whether the array had the label `own` on its way to this one.
-  bool descends_from(const Label& own) const {
-    return lineage.continues(own.lineage, own.base_generation);
-  }
+  bool descends_from(const Label& own) const;
   // Whether md, which knows neither of the label's lists, could return bytes that nobody wrote.
   bool would_mislead_md() const;
   const MemberRecord* find(const Uuid& uuid) const;

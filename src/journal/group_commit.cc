@@ -57,7 +57,7 @@ Task<> GroupCommit::seal() {
     const Blocks seal(kBlockBytes);
     encode_log_header(header_, seal.bytes());
     writes.spawn(entry.second.writes.front()->member->write_metadata(
-        DiskIo(DiskIo::Operation::write, kSealOffset, seal)));
+        DiskIo(DiskIo::Operation::durable_write, kSealOffset, seal)));
   }
   co_await writes.join();
 }

@@ -24,8 +24,7 @@ class GroupCommit {
 
   // Returns when every record is durable, or its member has failed.
   Task<> write(uint64_t epoch, uint64_t sequence);
-  // Tells those members that the commit is whole. That is durable with their next flush, and so no
-  // later than the commit's writes in place.
+  // Tells those members that the commit is whole, durably.
   Task<> seal();
 
  private:

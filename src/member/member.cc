@@ -262,10 +262,8 @@ Task<> Member::write(Blocks blocks, uint64_t offset) {
 }
 
 Task<> Member::write_metadata(DiskIo io) {
-  const bool is_durable = io.command().operation == Operation::durable_write;
   const Errno error = co_await start_write(std::move(io));
   judge_write(error);
-  if (!is_durable) note_unflushed();
 }
 
 Task<> Member::zero(Range range) {

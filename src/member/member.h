@@ -93,7 +93,7 @@ class Member {
 
   // Waits out a short glitch, since a log that cannot be read may cost the array this member.
   Task<Errno> read_log(Blocks blocks, uint64_t disk_offset);
-  // `io` is a write, at an offset from the start of the disk.
+  // `io` is a durable write.
   Task<> write_metadata(DiskIo io);
 
   // Redoes the log in memory. Only before the member is shared.

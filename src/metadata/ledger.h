@@ -12,7 +12,7 @@
 // too many, the array *halts* before any of them is dropped, and they all count when they return.
 //
 // A label gets a new mark only in a round that follows a completed one. So a member that holds a
-// mark which the others lack holds the highest label too, and a cut never makes two lineages.
+// mark which the others lack holds the highest label too.
 //
 // The ledger lives on the home executor. Only the methods that say so may be called elsewhere.
 #pragma once

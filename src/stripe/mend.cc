@@ -73,13 +73,13 @@ class Mender {
     co_return mode_ == MendMode::rebuild ? may_give_up : !outage && !retries.has_just_begun();
   }
 
-  // A member that is away, or whose old blocks are still there, may yet bring back a row.
+  // A member that is away, or a block that is not believed, may yet bring back a row.
   Rows rows_beyond_hope() const {
     for (int position = 0; position < geometry_.slots() && undecodable_ != 0; ++position) {
       const Member* returned = roster_.returned(slice_, position);
       if (returned != nullptr && !returned->holds(slice_)) return 0;
     }
-    return roster_.has_no_vacancy() ? undecodable_ : 0;
+    return roster_.has_no_vacancy() ? undecodable_ & ~doubts_.of(Doubt::no_witness) : 0;
   }
 
   void record_damage(Rows undecodable) {
@@ -87,13 +87,14 @@ class Mender {
       bench_.findings.report_undecided(geometry_, slice_, take_row(rows));
     }
     doubts_.add(Doubt::undecodable, undecodable);
-    for (int position = 0; position < geometry_.slots() && mode_ == MendMode::check; ++position) {
-      doubts_.add(Doubt::unreadable, position, image_.bad_sectors(position));
-      const Rows wrong = image_.condemned(position);
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      doubts_.add(Doubt::unreadable, position,
+                  image_.bad_sectors(position) & ~image_.healed(position));
+      const Rows wrong = mode_ == MendMode::check ? image_.condemned(position) : 0;
       if (wrong == 0) continue;
       // Merging the false witnesses of many members could leave good rows with too few.
       if (bench_.doubts.is_crowded()) {
-        doubts_.add(Doubt::mismatch, wrong);
+        image_.record_mismatches(wrong);
       } else {
         doubts_.add(Doubt::no_witness, position, wrong);
       }
@@ -103,13 +104,17 @@ class Mender {
   // What is not known for sure is not written: it may be a copy of the damage, and would outvote
   // the truth. The record of that is durable no later than the member's progress.
   Task<> fill_lagging_members(Rows to_salvage) {
+    RowsByPosition old{};
+    if (missing_ != 0) old = co_await image_.read_old_blocks(missing_);
     std::vector<MemberWrite> writes;
     const uint64_t offset = slice_ * geometry_.slice_width_bytes();
     for (int position = 0; position < geometry_.slots(); ++position) {
       for (Member* member : roster_.targets(slice_, position)) {
         if (member->holds(slice_) || member->has_failed()) continue;
-        leave_out(position, all_ & ~image_.valid(position) & ~to_salvage);
-        for (Rows rows = image_.valid(position); rows != 0;) {
+        leave_out(position, all_ & ~image_.valid(position) & ~to_salvage, *member, old[position]);
+        doubts_.remove(Doubt::unreadable, position, image_.valid(position));
+        // A successor inherits even the blocks that are not believed.
+        for (Rows rows = image_.valid(position) | old[position]; rows != 0;) {
           writes.push_back({member, &image_.buffer(position), offset, take_run(rows)});
         }
       }
@@ -117,10 +122,14 @@ class Mender {
     co_await write_in_place(writes, Priority::background);
   }
 
-  void leave_out(int position, Rows rows) {
-    rows &= ~doubts_.of(Doubt::no_witness, position);
+  void leave_out(int position, Rows rows, const Member& member, Rows inherited) {
     doubts_.add(Doubt::no_witness, position, rows);
     if (rows == 0 || position >= geometry_.data_members) return;
+    if (member.has_returned()) {
+      doubts_.add(Doubt::old, position, rows);
+    } else {
+      doubts_.remove(Doubt::old, position, rows & ~inherited);
+    }
     bench_.findings.report_left_out(geometry_.volume_offset(slice_, position) +
                                     take_run(rows).begin);
   }
@@ -138,14 +147,17 @@ class Mender {
       const std::span<Member* const> members = roster_.targets(slice_, position);
       if (members.size() == 1 && members[0]->is_active()) {
         doubts_.remove(Doubt::no_witness, position, healed);
+        doubts_.remove(Doubt::old, position, healed);
       }
     }
 
-    const Rows resynced = doubts_.only_torn() & decided();
+    // Not where a missing member merely holds the parity: that would shred the record.
+    const Rows resynced = doubts_.only_torn() & decided() & ~doubts_.of(Doubt::no_witness) &
+                          (roster_.has_no_vacancy() ? all_ : image_.compared());
     if (resynced == 0 || mode_ == MendMode::check || !bench_.regions.is_suspect(slice_)) co_return;
     Errno error = 0;
     if (image_.has_written()) error = co_await bench_.flusher.flush();
-    if (error == 0) doubts_.remove(Doubt::torn, resynced);
+    if (error == 0) doubts_.remove_all_but_unproven(resynced);
   }
 
   // With a member away they stay on record: it may hold the wrong block, and marking the region
@@ -162,8 +174,7 @@ class Mender {
 
   Rows rows_to_trust() const {
     if (mode_ != MendMode::trust_data && mode_ != MendMode::trust_parity) return 0;
-    const Rows usable = mode_ == MendMode::trust_data ? image_.rows_with_all_data() : ~undecodable_;
-    return (image_.undecided() & usable) | (doubts_.of(Doubt::unproven) & decided());
+    return image_.undecided() | undecodable_ | doubts_.of(Doubt::unproven);
   }
 
   Workbench& bench_;

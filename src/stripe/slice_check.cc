@@ -29,11 +29,11 @@ Task<> SliceImage::check(Rows rows) {
   co_await load(nothing_more);
 }
 
-// Those that must be checked before they are decoded: they are on record, or a witness disagreed
-// and the block that was gone round has proved unreadable.
+// Those that must be checked before they are decoded: they are on record, or the result is to be
+// written, or a witness disagreed and the block that was gone round has proved unreadable.
 Rows SliceImage::rows_to_examine(const RowsByPosition& wanted) const {
-  Rows rows = doubts_.unsure() & ~witnessed_;
-  for (const Cell& cell : cells_) rows |= cell.rejected & doubted_;
+  Rows rows = doubts_.unsure();
+  for (const Cell& cell : cells_) rows |= cell.to_heal | (cell.rejected & doubted_);
   return rows == 0 ? 0 : rows & missing_rows(wanted) & ~examined_;
 }
 
@@ -49,7 +49,8 @@ Task<> SliceImage::examine(Rows rows) {
     for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
     is_sound = co_await adds_up(rows);
     const Rows detoured = rows & detoured_rows();
-    is_done = detoured == 0 || (is_sound && rows_with_at_least(k + 1, detoured) == detoured);
+    const bool is_whole_truth = is_sound && (detoured & rows_that_hide_an_error(valid_)) == 0;
+    is_done = detoured == 0 || (is_whole_truth && rows_with_at_least(k + 1, detoured) == detoured);
     if (is_done) witnessed_ |= detoured;
     if (!is_sound) only_unable_ = true;
     if (!is_done || !is_sound) narrow_detour();
@@ -60,9 +61,20 @@ Task<> SliceImage::examine(Rows rows) {
 
   // A cut does not harm the data itself, so that needs no witness.
   undecided_ |= rows & ~compared & doubts_.unsure() & ~(doubts_.only_torn() & rows_with_all_data());
-  if (!is_sound) undecided_ |= co_await judge_all(rows);
+  undecided_ |= rows & rows_that_hide_an_error(valid_);
+  if (!is_sound) undecided_ |= co_await judge_all(rows & ~undecided_);
   is_inconclusive_ = outage_may_pass() && (compared != rows || (undecided_ & rows) != 0);
   if (!is_inconclusive_ && (undecided_ & rows) != 0) co_await consult_old_blocks(undecided_ & rows);
+}
+
+// A write that replaces a wrong block, and adds the difference to the parities, passes the error on
+// to them. Without that block the rest of the row then agrees, on a value that it never had.
+Rows SliceImage::rows_that_hide_an_error(const RowsByPosition& present) const {
+  Rows rows = 0;
+  for (int position = 0; position < geometry_.data_members; ++position) {
+    rows |= doubts_.of(Doubt::overwritten, position) & ~present[position];
+  }
+  return rows & doubts_.unsure();
 }
 
 // For those of `rows` that have a block to spare. The outputs are left to the caller.
@@ -151,9 +163,8 @@ std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<con
       is_any_off_by_a_constant(k, present, blocks, culprits->size())) {
     return std::nullopt;
   }
-  // A write that replaces a wrong block by adding the difference passes its error to the parities.
   const auto is_overwritten = [&](int position) {
-    return (doubts_.of(Doubt::overwritten, position) & valid_[position] & row_bit(row)) != 0;
+    return (doubts_.of(Doubt::overwritten, position) & doubts_.unsure() & row_bit(row)) != 0;
   };
   if (std::ranges::any_of(*culprits, is_overwritten)) return std::nullopt;
   return culprits;

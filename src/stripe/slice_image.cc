@@ -26,6 +26,7 @@ SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, M
       cells_(geometry_.slots()) {
   for (int position = 0; position < geometry_.slots(); ++position) {
     cells_[position].rejected = doubts_.of(Doubt::no_witness, position);
+    if (manner.trusts_old_data) cells_[position].rejected &= ~doubts_.of(Doubt::old, position);
   }
 }
 

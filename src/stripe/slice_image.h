@@ -25,9 +25,10 @@ class SliceImage {
 
   struct Manner {
     Priority priority = Priority::urgent;
-    bool heals = true;           // Damaged blocks are rewritten.
-    bool may_detour = true;      // Sick members are passed over where the others will do.
-    bool trusts_parity = false;  // Even an undecided row is decoded.
+    bool heals = true;             // Damaged blocks are rewritten.
+    bool may_detour = true;        // Sick members are passed over where the others will do.
+    bool trusts_old_data = false;  // A data block that is only `old` is taken as it lies.
+    bool trusts_parity = false;    // Even an undecided row is decoded.
   };
 
   // The caller holds most_scratch_buffers().
@@ -40,6 +41,11 @@ class SliceImage {
   // of the row says what they should hold.
   Task<> condemn_false_witnesses();
 
+  void record_mismatches(Rows rows);
+  // Reads the blocks that are no witnesses, and those of a member that has returned, into their
+  // buffers. They do not count as valid there. Returns those that it got.
+  Task<RowsByPosition> read_old_blocks(Rows rows);
+
   // Returns the rows in which some wanted block could be neither read nor reconstructed for sure.
   Task<Rows> load(const RowsByPosition& wanted);
 
@@ -50,7 +56,6 @@ class SliceImage {
   Rows valid(int position) const { return valid_[position]; }
   // Of those, the ones that came from its member as they are.
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
-  Rows rows_with_all_data() const;
   // Those of `rows` in which that many blocks have been read, and are believed.
   Rows rows_with_at_least(int blocks, Rows rows) const;
   // The rows that were checked with a block to spare.
@@ -101,6 +106,8 @@ class SliceImage {
   Rows withheld(int position) const;
   Rows readable(int position) const { return obtainable(position) & ~withheld(position); }
   Rows detoured_rows() const;
+  Rows rows_with_all_data() const;
+  Rows rows_that_hide_an_error(const RowsByPosition& present) const;
   Rows rows_to_witness(const RowsByPosition& wanted) const;
   void replan(bool always_witness);
   void narrow_detour();
@@ -125,8 +132,6 @@ class SliceImage {
                                                 const Syndromes& syndromes) const;
   Task<> condemn(int position, int row);
   Task<> save(int position, int row);
-  void record_mismatches(Rows rows);
-  Task<RowsByPosition> read_old_blocks(Rows rows);
   Task<> consult_old_blocks(Rows rows);
   Task<bool> judge_with(int row, std::vector<int> old_positions);
   void reject(int position, int row, bool is_damage, bool may_heal);

@@ -81,6 +81,7 @@ Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
   if (missing == 0) co_return true;
   const int k = geometry_.data_members;
   const Rows to_decode = missing & detoured_rows();
+  if ((to_decode & (undecided_ | rows_that_hide_an_error(valid_))) != 0) co_return false;
   const Rows to_witness = rows_to_witness(wanted);
   if (rows_with_at_least(k, to_decode) != to_decode ||
       rows_with_at_least(k + 1, to_witness) != to_witness) {

@@ -1,8 +1,6 @@
 // The part of SliceImage that hears *old* blocks: those of a member that has returned, and those
 // that are on record as no witnesses. Any of them may be stale, and stale blocks agree with each
 // other. So a verdict that they help to reach must leave k current blocks standing.
-#include <algorithm>
-
 #include "stripe/slice_image.h"
 
 namespace gfraid {
@@ -22,7 +20,9 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
     }
     if (is_decided) undecided_ &= ~row_bit(row);
   }
-  record_mismatches(rows & undecided_ & ~doubts_.unsure());
+  Rows found = rows & undecided_ & ~doubts_.unsure();
+  record_mismatches(found);
+  while (found != 0) bench_.findings.report_undecided(geometry_, slice_, take_row(found));
 
   // Every write to a mismatch is on record, so there we know whether a data block is stale.
   const Rows tracked = doubts_.is_merged() ? 0 : undecided_ & doubts_.of(Doubt::mismatch);
@@ -32,17 +32,18 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
   }
 }
 
+// A member that is away may have missed a write already, and must not pass for current later.
 void SliceImage::record_mismatches(Rows rows) {
   const bool is_written = bench_.regions.is_written(slice_);
   for (int position = 0; position < geometry_.data_members && is_written; ++position) {
     const Member* source = roster_.source(slice_, position);
-    if (source == nullptr || !source->is_active()) doubts_.add(Doubt::overwritten, position, rows);
+    if (source != nullptr && source->is_active()) continue;
+    doubts_.add(source_of(position) == nullptr ? Doubt::no_witness : Doubt::overwritten, position,
+                rows);
   }
   doubts_.add(Doubt::mismatch, rows);
-  while (rows != 0) bench_.findings.report_undecided(geometry_, slice_, take_row(rows));
 }
 
-// Into their positions' buffers, where they do not count as valid. Returns those that it got.
 Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
   RowsByPosition old{};
   for (int position = 0; position < geometry_.slots(); ++position) {
@@ -67,8 +68,10 @@ Task<bool> SliceImage::judge_with(int row, std::vector<int> old_positions) {
   // In a torn row a verdict would undo or complete a write that a client may have read since.
   const size_t most_culprits =
       (doubts_.only_torn() & row_bit(row)) != 0 ? 0 : present.size() - geometry_.data_members;
-  present.insert(present.end(), old_positions.begin(), old_positions.end());
-  std::ranges::sort(present);
+  RowsByPosition heard = valid_;
+  for (const int position : old_positions) heard[position] |= row_bit(row);
+  if ((rows_that_hide_an_error(heard) & row_bit(row)) != 0) co_return false;
+  present = positions_with(heard, geometry_.slots(), row);
 
   Syndromes syndromes;
   std::vector<Coding> codings(1);

@@ -111,10 +111,23 @@ class Updater {
     co_return co_await old_->load(needed);
   }
 
-  // Leaves `rows_` empty if a warrant does not hold.
+  // The mismatches whose parity may yet put right a block that nobody has overwritten.
+  Rows rows_with_evidence() const {
+    const SliceDoubts& doubts = old_->doubts();
+    Rows with_old_data = 0;
+    Rows with_parity = 0;
+    for (int position = 0; position < k_; ++position) {
+      with_old_data |= ~(replaced_[position] | doubts.of(Doubt::overwritten, position));
+    }
+    for (const int position : parity_positions_) with_parity |= old_->valid(position);
+    return old_->undecided() & doubts.of(Doubt::mismatch) & with_old_data & with_parity;
+  }
+
+  // Takes out of `rows_` those for which a warrant does not hold.
   Task<Errno> load_old_data() {
     old_.emplace(bench_, *roster_, slice_,
                  SliceImage::Manner{.priority = update_.priority,
+                                    .trusts_old_data = is_settled_by_admin(),
                                     .trusts_parity = update_.warrant == Warrant::trust_parity});
     const SliceDoubts& doubts = old_->doubts();
     const Rows to_check = bench_.verify ? partial_ : partial_ & doubts.of(Doubt::mismatch);
@@ -131,10 +144,11 @@ class Updater {
     if (is_in_sync && old_->cost(needed_blocks(partial_)) < old_->cost(needed_blocks(0))) {
       modified_ = may_modify & ~doubts.of_any_kind();
     }
-    modified_ |= may_modify & old_->undecided() & doubts.of(Doubt::mismatch);
+    modified_ |= may_modify & rows_with_evidence();
     Rows missing = co_await load_needed_blocks();
     if (update_.rows_to_rewrite != 0 && update_.warrant != Warrant::salvage) {
-      if (missing != 0 || (old_->undecided() != 0 && !is_settled_by_admin())) rows_ = 0;
+      partial_ = rows_ &= ~(missing | (is_settled_by_admin() ? 0 : old_->undecided()));
+      for (Rows& rows : to_write_) rows &= rows_;
       co_return 0;
     }
     // The other way needs other blocks, and may get past without giving up any.
@@ -159,9 +173,9 @@ class Updater {
     if ((doubts.of_any_kind() & partial_) == 0) co_return 0;
     const Rows mismatches = partial_ & doubts.of(Doubt::mismatch);
     const Rows afresh = partial_ & ~modified_;
-    Rows recorded = mismatches;
+    Rows recorded = mismatches | (modified_ & doubts.unsure());
     for (int position = 0; position < k_; ++position) {
-      doubts.add(Doubt::overwritten, position, mismatches & modified_ & changed_[position]);
+      doubts.add(Doubt::overwritten, position, doubts.unsure() & modified_ & changed_[position]);
       to_write_[position] |= afresh & (mismatches | doubts.of(Doubt::no_witness, position) |
                                        doubts.of(Doubt::unreadable, position));
     }

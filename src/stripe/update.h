@@ -18,7 +18,7 @@ struct Change {
 // On what grounds rows are written anew that no client has changed.
 enum class Warrant {
   proof,         // They add up, once any block that is found wrong is put right.
-  trust_data,    // The admin says that the data is right, if all of it is there.
+  trust_data,    // The admin says that the data is right as it lies, if all of it is there.
   trust_parity,  // The admin accepts whatever can be decoded.
   salvage,       // A rebuild must get past them, at the price of any block that cannot be had.
 };
@@ -28,8 +28,8 @@ struct SliceUpdate {
   std::vector<Change> changes;   // One for each data position.
   bool is_whole_stripe = false;  // Clients have newly written all of the slice's stripe.
   Priority priority = Priority::write_back;
-  // Only if there are no changes: rows to write anew on every member. If the warrant turns out not
-  // to hold, nothing is written.
+  // Only if there are no changes: rows to write anew on every member. Those for which the warrant
+  // turns out not to hold are left alone.
   Rows rows_to_rewrite = 0;
   Warrant warrant = Warrant::proof;
 };

@@ -21,7 +21,7 @@ Label label_of_generation(uint64_t generation) {
               .log_bytes = 512 * kKiB,
               .generation = generation,
               .base_generation = 1,
-              .regions = {std::vector<bool>(1), std::vector<bool>(1)}};
+              .regions = RegionBits::none(1)};
   for (int i = 0; i < 3; ++i) {
     label.members.push_back(
         {.uuid = Uuid::from_random(i, 9), .number = i, .slot = i, .data_offset = kMiB});

@@ -35,10 +35,11 @@ test_array() {
     expect "$(bench "$ran" "${small[@]}" --size 24M --shape 4+1 2+3 --chunk 256K --shards 2)" \
         '[18,true]'
     expect "$(bench "$ran" "${small[@]}" --free-members --size 256M --nbd --clients 2)" '[9,true]'
-    # Under "strict", 4+2 writes each byte one and a half times in the log, and again in place.
     quietly gfraid-bench "${small[@]}" --free-members --size 1G --shape 16+4 --shards 2 --job scrub
     small+=(--size 24M --shape 4+2 --job write)
-    expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}")" 1
+    expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}" --fast)" 1
+    # By default, 4+2 writes each byte one and a half times in the log, and again in place.
+    expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}")" 3
     expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}" --strict)" 3
     expect_status 64 array --job format
     expect_status 64 array --free-members --members a b c

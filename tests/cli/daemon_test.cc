@@ -173,6 +173,7 @@ TEST_F(Daemon, AMissingFileIsNotWaitedForAndTooManyAreRefused) {
 TEST_F(Daemon, StatusSaysWhetherParityIsInSync) {
   // Whole stripes skip the log, so a kill leaves their regions to be resynced.
   create(2, 1);
+  configure("consistency = \"fast\"");
   const auto is_killed_in_time = [this] {
     start();
     client().fill(1);

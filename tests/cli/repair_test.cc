@@ -193,8 +193,7 @@ TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
   overwrite(disks_[1], 5 * kMiB + 100, "more of it");
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "1 undecided row");
   start();
-  EXPECT_SAYS(expect(1, {"status", "tank"}), "Scrub again to see where");
-  expect(1, {"scrub", "tank", "--wait"});
+  EXPECT_SAYS(expect(1, {"status", "tank"}), "1 row on record, 1 undecided");
   for (const Report report = status();
        const uint64_t at : report.scrub.undecided_volume_offsets.at(0)) {
     client().write(at, data_.substr(at, kBlockBytes), LIBNBD_CMD_FLAG_FUA);
@@ -202,12 +201,13 @@ TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
   follow_the_advice();
 }
 
-TEST_F(Repair, StatusSaysWhyDamageWasNotHealed) {
+TEST_F(Repair, DamageIsHealedThoughItsOldBytesCannotBeSaved) {
   configure("saved_blocks_directory = \"/dev/null/saved\"");
   for (const int slot : {0, 1, 2}) overwrite(disks_[slot], 5 * kMiB + slot * kBlockBytes, "wrong");
   start();
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "saved_blocks_directory");
-  EXPECT_SAYS(expect(1, {"status", "tank"}), "/dev/null");
+  EXPECT_SAYS(expect(0, {"status", "tank"}), "/dev/null");
+  EXPECT_TRUE(serves_data());
 }
 
 TEST_F(Repair, AMemberThatWasCutShortIsRebuiltInFull) {

@@ -91,7 +91,7 @@ TEST(Config, EveryKeyIsRead) {
     gpu = 2
     cache_size = "1.5 GiB"
     shards = 3
-    consistency = "strict"
+    consistency = "fast"
     verify = true
     io_deadline_seconds = 7
     stall_timeout_seconds = 90
@@ -104,7 +104,7 @@ TEST(Config, EveryKeyIsRead) {
     saved_blocks_directory = "/srv/saved"
     log_level = "debug")");
   EXPECT_TRUE(settings_of(config) ==
-              std::tuple(Backend::gpu, "2", 1536 * kMiB, size_t{3}, Consistency::strict, true, 7s,
+              std::tuple(Backend::gpu, "2", 1536 * kMiB, size_t{3}, Consistency::fast, true, 7s,
                          90s, 50 * kMiB, FrontendChoice::both, BlockDriver::nbd, "127.0.0.1:10809",
                          0s, "/etc/gfraid/alert me", "/srv/saved", log::Level::debug));
 }

@@ -32,7 +32,8 @@ void check_seats(const Assembly& assembly) {
 void check_same_shape(const MdSuperblock& md, const Geometry& geometry) {
   GFRAID_CHECK(md.level() == 4 + geometry.rotating_parities &&
                md.raid_disks() == static_cast<uint32_t>(geometry.md_slots()));
-  GFRAID_CHECK(md.layout() == MdSuperblock::kLeftSymmetric && md.features() == 0);
+  GFRAID_CHECK(md.layout() == MdSuperblock::kLeftSymmetric &&
+               (md.features() & ~MdSuperblock::kLocked) == 0);
   GFRAID_CHECK(md.chunk_bytes() == geometry.chunk_bytes &&
                md.member_data_bytes() == geometry.member_data_bytes);
 }
@@ -101,7 +102,12 @@ Shelf::Shelf(int data_members, int parity_members, bool rotating) : world(0) {
   list(kNoSlot, MemberState::spare);
   plan.label = new_label("tank", geometry, members, *this);
   plan.label.log_bytes = kLogBytes;
-  plan.label.lost_bytes.insert({4096, 8192});
+  // Either would keep md out, and so the superblocks from being of any interest.
+  if (geometry.md_slots() == 0) {
+    plan.label.lost_bytes.insert({4096, 8192});
+    plan.label.doubts.rows[{Doubt::no_witness, 1}].insert({0, 1});
+  }
+  plan.label.doubts.rows[{Doubt::mismatch}].insert({0, 1});
   world.run(adopt_array(plan, *this));
 }
 
