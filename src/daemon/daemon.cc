@@ -171,7 +171,8 @@ std::string Daemon::alert_program(const std::string& at_start) const {
   }
 }
 
-// A config that cannot be written is no reason to stop serving: members are found by UUID.
+// A config that cannot be written is no reason to stop serving: members are found by UUID. It is
+// tried again at the next call.
 void Daemon::remember(const ArrayStatus& status) {
   std::vector<KnownMember> members;
   for (const MemberStatus& member : status.members) {
@@ -182,14 +183,16 @@ void Daemon::remember(const ArrayStatus& status) {
       members.push_back(*old);
     }
   }
-  if (std::ranges::is_permutation(members, known_)) return;
+  if (std::ranges::is_permutation(members, known_) && config_problem_.empty()) return;
   known_ = std::move(members);
   try {
     config_file_.set_members(known_);
     config_problem_.clear();
   } catch (const std::runtime_error& error) {
-    config_problem_ = fmt::format("the config's list of members is out of date: {}", error.what());
-    log::warning("{}", config_problem_);
+    std::string problem =
+        fmt::format("the config's list of members is out of date: {}", error.what());
+    if (problem != config_problem_) log::warning("{}", problem);
+    config_problem_ = std::move(problem);
   }
 }
 

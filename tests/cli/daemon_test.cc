@@ -129,6 +129,19 @@ TEST_F(Daemon, MembersAreFoundUnderOtherNames) {
   EXPECT_TRUE(config.ends_with("# mine\n"));
 }
 
+TEST_F(Daemon, AConfigThatCouldNotBeWrittenIsWrittenOnceItCanBe) {
+  create(2, 1);
+  start();
+  fs::rename(config_path(), path("away"));
+  expect(0, {"add", "tank", make_disk("spare")});
+  EXPECT_SAYS(expect(0, {"status", "tank"}), "out of date");
+  fs::rename(path("away"), config_path());
+  EXPECT_FALSE(expect(0, {"status", "tank"}).says("out of date"));
+  EXPECT_SAYS(run({"cat", config_path()}), path("spare"));
+  const std::string log = end_daemon(SIGTERM).err;
+  EXPECT_EQ(log.find("out of date"), log.rfind("out of date")) << log;
+}
+
 TEST_F(Daemon, ALaterFormatStopsOnlyItsOwnArray) {
   constexpr size_t kCrcAt = 8;
   constexpr size_t kVersionAt = 16;
