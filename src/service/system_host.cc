@@ -5,7 +5,7 @@
 #include <ctime>
 
 #include "base/check.h"
-#include "base/files.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "runtime/blocking.h"
 #include "runtime/signal.h"
@@ -13,9 +13,6 @@
 
 namespace gfraid {
 namespace {
-
-// So that a disk full of garbage does not fill the system's file system too.
-constexpr uint64_t kMaxSavedBlocks = 16384;
 
 const char* name_of(Event::Kind kind) {
   switch (kind) {
@@ -88,27 +85,10 @@ void SystemHost::report(const Event& event) {
 
 Task<std::string> SystemHost::save_block(int slot, uint64_t volume_offset,
                                          std::span<const std::byte> bytes) {
-  if (saved_blocks_directory_.empty()) throw Error("there is no folder for saved blocks");
-  if (++saved_blocks_ > kMaxSavedBlocks) {
-    throw Error(
-        "{} blocks have been saved since the start, which is the limit; fail the member that "
-        "returns wrong bytes, and rebuild it",
-        kMaxSavedBlocks);
-  }
-  const std::filesystem::path path =
-      saved_blocks_directory_ / fmt::format("{}-slot{}-offset{}-{:08x}.bin", unix_time(), slot,
-                                            volume_offset, static_cast<uint32_t>(random()));
-  std::function<void()> save = [&] {
-    make_directories(saved_blocks_directory_, 0700);
-    write_file_durably(path, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, 0600,
-                       IfExists::refuse);
-  };
-  try {
-    co_await run_blocking(std::move(save));
-  } catch (const Error& error) {
-    throw Error("{}; mend that, or set saved_blocks_directory", error.what());
-  }
-  co_return path.string();
+  if (!saved_blocks_) throw Error("there is no folder for saved blocks");
+  std::string name = fmt::format("{}-slot{}-offset{}-{:08x}", unix_time(), slot, volume_offset,
+                                 static_cast<uint32_t>(random()));
+  co_return co_await saved_blocks_->save(std::move(name), bytes);
 }
 
 }  // namespace gfraid

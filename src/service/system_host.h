@@ -1,11 +1,12 @@
 // The Host of a real machine.
 #pragma once
 
-#include <atomic>
 #include <filesystem>
+#include <optional>
 
 #include "metadata/host.h"
 #include "service/alerts.h"
+#include "service/saved_blocks.h"
 
 namespace gfraid {
 
@@ -13,9 +14,10 @@ class SystemHost final : public Host {
  public:
   // For work that heals nothing, and whose events only the log hears of.
   SystemHost() = default;
-  // `alerts` must outlive it. The folder is made when it is first needed.
+  // `alerts` must outlive it.
   SystemHost(Alerts& alerts, std::filesystem::path saved_blocks_directory)
-      : alerts_(&alerts), saved_blocks_directory_(std::move(saved_blocks_directory)) {}
+      : alerts_(&alerts),
+        saved_blocks_(std::in_place, std::move(saved_blocks_directory), SavedBlocks::Limits()) {}
 
   // Without this, it remembers no mark.
   void keep_marks_in(std::filesystem::path file) { mark_file_ = std::move(file); }
@@ -31,8 +33,7 @@ class SystemHost final : public Host {
  private:
   std::filesystem::path mark_file_;
   Alerts* alerts_ = nullptr;
-  std::filesystem::path saved_blocks_directory_;
-  std::atomic<uint64_t> saved_blocks_ = 0;
+  std::optional<SavedBlocks> saved_blocks_;
 };
 
 }  // namespace gfraid
