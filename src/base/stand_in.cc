@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 
 #include "base/exit_code.h"
 #include "base/threads.h"
@@ -25,7 +26,7 @@ std::atomic<int> exit_hazards = 0;
 
 [[noreturn]] void end_as(int wait_status) {
   if (WIFEXITED(wait_status)) std::_Exit(WEXITSTATUS(wait_status));
-  const rlimit no_core{};  // The child's is the one of interest.
+  const rlimit no_core{};  // Only the child's could be of interest.
   ::setrlimit(RLIMIT_CORE, &no_core);
   sigset_t none;
   sigemptyset(&none);
@@ -49,6 +50,11 @@ std::atomic<int> exit_hazards = 0;
   }
 }
 
+void forbid_core_dumps() {
+  const char* wish = std::getenv("GFRAID_CORE_DUMPS");
+  if (wish == nullptr || std::string_view(wish) != "1") ::prctl(PR_SET_DUMPABLE, 0L);
+}
+
 }  // namespace
 
 void leave_stand_in() {
@@ -69,6 +75,7 @@ void leave_stand_in() {
   stand_in_pid = self;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != stand_in_pid) std::raise(SIGKILL);
+  forbid_core_dumps();
 }
 
 ExitHazard::ExitHazard() { ++exit_hazards; }

@@ -8,6 +8,9 @@ namespace gfraid {
 
 // Returns in the child, which is killed if the stand-in is. Call it before any thread is made or
 // any disk is opened. Throws ThreadShortage.
+//
+// What is on the disks passes through the child's heap, stacks and registers. So it leaves no core
+// dump, unless GFRAID_CORE_DUMPS is 1.
 void leave_stand_in();
 
 // Held by whatever a hung disk could make the process wait for: an open member, or a call on one.

@@ -24,6 +24,8 @@ std::span<std::byte> map_memory(size_t bytes) {
   if (bytes >= kHugePageBytes) madvise(memory, bytes, MADV_HUGEPAGE);
   // A child process gets none of it, so running one never moves a page that a device knows.
   madvise(memory, bytes, MADV_DONTFORK);
+  // Nor does a core dump that the admin has asked for.
+  madvise(memory, bytes, MADV_DONTDUMP);
   return {static_cast<std::byte*>(memory), bytes};
 }
 

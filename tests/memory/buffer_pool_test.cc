@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <barrier>
+#include <fstream>
 #include <future>
 #include <set>
+#include <string>
 #include <thread>
 
 #include "base/units.h"
@@ -14,6 +16,34 @@ namespace {
 
 Buffer take_on_another_thread(BufferPool& pool) {
   return std::async(std::launch::async, [&pool] { return pool.take(); }).get();
+}
+
+// The kernel's flags for the mapping that holds the address.
+std::string mapping_flags(const std::byte* address) {
+  std::ifstream mappings("/proc/self/smaps");
+  bool is_reached = false;
+  for (std::string line; std::getline(mappings, line);) {
+    if (line.starts_with("VmFlags:") && is_reached) return line;
+    if (const size_t dash = line.find('-'); dash < line.find(' ')) {
+      is_reached =
+          std::stoull(line.substr(dash + 1), nullptr, 16) > reinterpret_cast<uintptr_t>(address);
+    }
+  }
+  return "";
+}
+
+TEST(BufferPool, KeepsItsMemoryFromCoreDumpsAndChildren) {
+  BufferPool pool(kBlockBytes, 1);
+  Buffer buffer = pool.take();
+  const std::byte* own = buffer.data();
+  const auto pin = buffer.pin();
+  buffer.move_off_pins();
+  const std::byte* stand_in = buffer.data();
+  ASSERT_NE(stand_in, own);
+  for (const std::string& flags : {mapping_flags(own), mapping_flags(stand_in)}) {
+    EXPECT_NE(flags.find(" dd"), std::string::npos) << flags;
+    EXPECT_NE(flags.find(" dc"), std::string::npos) << flags;
+  }
 }
 
 TEST(BufferPool, GivesAThreadTheBufferThatItHadLast) {
