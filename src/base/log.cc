@@ -20,6 +20,12 @@ spdlog::level::level_enum to_spdlog(Level level) {
                     off}[static_cast<size_t>(level)];
 }
 
+// At the start of a line, it gives the line's priority in the journal.
+const char* journal_prefix(Level level) {
+  return std::array{
+      "<7>debug: ", "<6>info: ", "<4>warning: ", "<3>error: ", ""}[static_cast<size_t>(level)];
+}
+
 // The variable is inherited by children whose output goes elsewhere.
 bool goes_to_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
@@ -31,7 +37,7 @@ bool goes_to_journal() {
 // Standard error, since standard output may carry JSON or a volume's bytes.
 spdlog::logger make_logger() {
   spdlog::logger result("gfraid", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-  result.set_pattern(goes_to_journal() ? "%l: %v" : "%Y-%m-%d %T.%e %^%l%$: %v");
+  result.set_pattern(goes_to_journal() ? "%v" : "%Y-%m-%d %T.%e %^%l%$: %v");
   return result;
 }
 
@@ -46,7 +52,10 @@ void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
 void write(Level level, fmt::string_view format, fmt::format_args args) {
   if (!logger().should_log(to_spdlog(level))) return;
-  logger().log(to_spdlog(level), spdlog::string_view_t(printable(fmt::vformat(format, args))));
+  static const bool is_journal = goes_to_journal();
+  const std::string line =
+      (is_journal ? journal_prefix(level) : "") + printable(fmt::vformat(format, args));
+  logger().log(to_spdlog(level), spdlog::string_view_t(line));
 }
 
 }  // namespace gfraid::log

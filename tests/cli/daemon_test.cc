@@ -90,6 +90,12 @@ TEST_F(Daemon, ItTellsSystemdHowItIs) {
   EXPECT_NE(heard.find("STOPPING=1"), std::string::npos) << heard;
 }
 
+TEST_F(Daemon, ErrorsReachTheJournalAtTheirOwnPriority) {
+  const Outcome outcome =
+      run({"sh", "-c", "JOURNAL_STREAM=$(stat -Lc %d:%i /dev/stderr) exec gfraidd tank"});
+  EXPECT_TRUE(outcome.err.starts_with("<3>error: there is no array")) << outcome;
+}
+
 TEST_F(Daemon, ASecondOneIsRefusedAndSoIsABusyMember) {
   disks_ = create(2, 1);
   start();
