@@ -1,9 +1,9 @@
 #include "base/process.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -16,9 +16,11 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/hidden_files.h"
 #include "base/stand_in.h"
 #include "base/threads.h"
+#include "base/units.h"
 
 namespace gfraid {
 namespace {
@@ -48,14 +50,23 @@ bool becomes_readable(int fd, std::chrono::milliseconds timeout) {
   return ::poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
 }
 
+FileDescriptor file_in_memory(std::string_view contents) {
+  FileDescriptor fd(::memfd_create("gfraid", MFD_CLOEXEC));
+  const Errno error = fd ? write_all(fd.get(), std::as_bytes(std::span(contents))) : errno;
+  if (error != 0) throw Error("cannot make a file in memory: {}", describe_errno(error));
+  ::lseek(fd.get(), 0, SEEK_SET);
+  return fd;
+}
+
 }  // namespace
 
 ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_session) {
+  const FileDescriptor input = file_in_memory(command.input);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, command.output_fd, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, command.error_fd, STDERR_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
 
   posix_spawnattr_t attributes;
@@ -71,7 +82,7 @@ ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_se
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment = merged_environment(command.environment);
   Errno error = 0;
-  without_hidden_files(std::max(command.output_fd, command.error_fd), [&] {
+  without_hidden_files(std::max({input.get(), command.output_fd, command.error_fd}), [&] {
     error = posix_spawnp(&pid_, arguments.at(0).c_str(), &files, &attributes,
                          pointers_to(arguments).data(), pointers_to(environment).data());
   });
@@ -107,6 +118,13 @@ bool ChildProcess::reap(int options) {
   // With SIGCHLD ignored, the kernel has thrown the status away.
   if (reaped < 0 && errno == ECHILD) status_ = 0;
   return status_.has_value();
+}
+
+Answer ask_program(const std::vector<std::string>& arguments) {
+  const FileDescriptor output = file_in_memory("");
+  const int status = ChildProcess({arguments, {}, output.get(), output.get()}).wait();
+  const std::string text = read_file(fmt::format("/proc/self/fd/{}", output.get()), kMiB);
+  return {status == 0, text.substr(0, text.find('\n'))};
 }
 
 bool await_exit(pid_t pid, std::chrono::milliseconds timeout) {

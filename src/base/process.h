@@ -19,10 +19,11 @@ struct Command {
   int output_fd = STDOUT_FILENO;
   int error_fd = STDERR_FILENO;
   bool own_session = false;  // Away from the terminal; signal() then reaches its children too.
+  std::string input;
 };
 
-// It has no input, no other descriptor of the caller's, and default signal handling. If it is not
-// waited for, it runs on.
+// It has no other descriptor of the caller's, and default signal handling. If it is not waited for,
+// it runs on.
 class ChildProcess {
  public:
   // Throws Error if the program cannot be run.
@@ -43,6 +44,14 @@ class ChildProcess {
   bool own_session_;
   std::optional<int> status_;
 };
+
+struct Answer {
+  bool succeeded;
+  std::string text;  // The first line, of its output and its errors together.
+};
+
+// Runs a program to its end. Throws Error if it cannot be run.
+Answer ask_program(const std::vector<std::string>& arguments);
 
 // Returns once any process with that id has ended, or else false once the time is up.
 bool await_exit(pid_t pid, std::chrono::milliseconds timeout);

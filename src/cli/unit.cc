@@ -1,28 +1,18 @@
 #include "cli/unit.h"
 
 #include <fmt/ranges.h>
-#include <sys/mman.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/files.h"
 #include "base/process.h"
-#include "base/units.h"
 #include "control/run_lock.h"
 
 namespace gfraid::cli {
 namespace {
 
-struct Answer {
-  bool succeeded;
-  std::string text;  // Its first line.
-};
-
 Answer systemctl(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "systemctl");
-  const FileDescriptor output(::memfd_create("systemctl", MFD_CLOEXEC));
-  const int status = ChildProcess({arguments, {}, output.get(), output.get()}).wait();
-  const std::string text = read_file(fmt::format("/proc/self/fd/{}", output.get()), kMiB);
-  return {status == 0, text.substr(0, text.find('\n'))};
+  return ask_program(arguments);
 }
 
 }  // namespace
