@@ -4,6 +4,11 @@
 install(TARGETS gfraid gfraidd)
 install(DIRECTORY ../systemd/ DESTINATION lib/systemd/system FILES_MATCHING PATTERN "gfraid*")
 install(DIRECTORY ../systemd/ DESTINATION lib/udev/rules.d FILES_MATCHING PATTERN "*.rules")
+# The timer needs no enabling.
+set(wanted_timers ${CMAKE_CURRENT_BINARY_DIR}/timers.target.wants)
+file(MAKE_DIRECTORY ${wanted_timers})
+file(CREATE_LINK ../gfraid-alerts.timer ${wanted_timers}/gfraid-alerts.timer SYMBOLIC)
+install(DIRECTORY ${wanted_timers} DESTINATION lib/systemd/system)
 install(PROGRAMS initramfs-hook DESTINATION ${CMAKE_INSTALL_DATADIR}/initramfs-tools/hooks
         RENAME gfraid)
 install(DIRECTORY ../config ../docs TYPE DOC)

@@ -16,6 +16,7 @@
 #include "config/config_file.h"
 #include "control/run_lock.h"
 #include "control/socket.h"
+#include "daemon/notices.h"
 
 namespace gfraid::cli {
 namespace {
@@ -123,6 +124,7 @@ ExitCode stop(const Arguments& arguments) {
   const std::optional<Report> report = running_report(arguments.directories, arguments.name);
   if (!report) {
     ConfigFile(arguments.directories, arguments.name).require_present();
+    forget_failed_start(arguments.directories, arguments.name);
     say("{} is not running.", arguments.name);
     return kExitDone;
   }

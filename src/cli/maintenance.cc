@@ -10,9 +10,9 @@
 #include "cli/progress.h"
 #include "cli/session.h"
 #include "config/config_file.h"
+#include "daemon/notices.h"
 #include "devices/claim.h"
 #include "devices/identity.h"
-#include "service/alerts.h"
 
 namespace gfraid::cli {
 namespace {
@@ -193,14 +193,18 @@ ExitCode steer_task(const Arguments& arguments) {
 }
 
 ExitCode test_alert(const Arguments& arguments) {
+  const Directories& directories = arguments.directories;
+  const Config config = ConfigFile(directories, arguments.name).load();
+  const AlertSender sender(
+      arguments.name,
+      alert_settings(directories, arguments.name, config.alert_program).recipients());
   // Where there is a daemon it sends the alert, with the rights that real ones will have.
-  if (running_report(arguments.directories, arguments.name)) {
-    ask_daemon(arguments.directories, arguments.name, request_for(arguments));
+  if (running_report(directories, arguments.name)) {
+    ask_daemon(directories, arguments.name, request_for(arguments));
   } else {
-    const ConfigFile file(arguments.directories, arguments.name);
-    Alerts(arguments.name, [&file] { return file.load().alert_program; }).send_test();
+    sender.send_test();
   }
-  say("The alert program ran, and reported success.");
+  say("{}", sender.describe_success());
   return kExitDone;
 }
 

@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "cli/session.h"
 #include "config/config_file.h"
+#include "daemon/notices.h"
 #include "service/system_host.h"
 
 namespace gfraid::cli {
@@ -56,11 +57,32 @@ Report stopped_report(const Directories& directories, const std::string& name) {
   return report;
 }
 
+// The advice stays that for a stopped array.
+void note_failed_start(const Directories& directories, Report& report) {
+  const std::optional<std::string> reason = failed_start(directories, report.name);
+  if (!reason) return;
+  report.state = "failed";
+  std::erase(report.notes, *reason);
+  report.notes.push_back("its last start failed: " + *reason);
+}
+
+void note_unsent_alerts(const Directories& directories, Report& report) {
+  const auto alerts = AlertSpool(alert_settings(directories, report.name).spool_folders).load();
+  const auto count = std::ranges::count_if(
+      alerts, [](const auto& entry) { return entry.second.failed_tries > 0; });
+  if (count == 0) return;
+  report.notes.push_back(
+      fmt::format("{} could not be sent yet; to see why, run: gfraid test-alert {}",
+                  count_of(count, "alert"), report.name));
+}
+
 Report report_on(const Directories& directories, const std::string& name) {
-  std::optional<Report> report = running_report(directories, name, kPatience);
-  if (!report) report = stopped_report(directories, name);
-  report->advice = advise(*report);
-  return std::move(*report);
+  const std::optional<Report> running = running_report(directories, name, kPatience);
+  Report report = running ? *running : stopped_report(directories, name);
+  report.advice = advise(report);
+  if (!running) note_failed_start(directories, report);
+  note_unsent_alerts(directories, report);
+  return report;
 }
 
 ExitCode worse(ExitCode a, ExitCode b) {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "control/live_members.h"
 #include "daemon/gather.h"
+#include "daemon/notices.h"
 
 namespace gfraid {
 namespace {
@@ -22,7 +23,7 @@ Daemon::Daemon(const Directories& directories, const std::string& name, const Co
     : name_(name),
       config_file_(directories, name),
       lock_(directories, name),
-      alerts_(name, [this, at_start = config.alert_program] { return alert_program(at_start); }),
+      alerts_(alert_settings(directories, name, config.alert_program)),
       host_(alerts_, saved_blocks_directory(directories, name, config)),
       known_(config.members) {
   open_array(directories, config, force, stop);
@@ -53,9 +54,10 @@ void Daemon::open_array(const Directories& directories, const Config& config, bo
   const ArrayStatus status = array_->status();
   if (was_degraded && status.state == ArrayState::degraded &&
       config.frontend != FrontendChoice::none) {
-    alerts_.post(
-        {"degraded",
-         fmt::format("{0} has started, and is still degraded; see: gfraid status {0}", name_)});
+    const std::string message =
+        fmt::format("{0} has started, and is still degraded; see: gfraid status {0}", name_);
+    log::error("{}", message);
+    alerts_.post({"degraded", message});
   }
   remember(status);
 }
@@ -160,15 +162,6 @@ void Daemon::close_frontends() {
   lock.unlock();
   nbd.reset();
   block_device.reset();
-}
-
-std::string Daemon::alert_program(const std::string& at_start) const {
-  try {
-    return config_file_.load().alert_program;
-  } catch (const Error& error) {
-    log::warning("{}", error.what());
-    return at_start;
-  }
 }
 
 // A config that cannot be written is no reason to stop serving: members are found by UUID. It is

@@ -47,7 +47,6 @@ class Daemon {
                   const StopSignal& stop);
   void open_frontends(const Directories& directories, const Config& config);
   void open_block_device(const Config& config);
-  std::string alert_program(const std::string& at_start) const;
   Reply carry_out(const Request& request);
   void close_frontends();
   void require_unused();

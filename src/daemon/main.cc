@@ -9,6 +9,7 @@
 #include "base/stand_in.h"
 #include "base/text.h"
 #include "daemon/daemon.h"
+#include "daemon/notices.h"
 #include "format/label.h"
 #include "runtime/blocking.h"
 
@@ -27,6 +28,7 @@ struct Arguments {
   std::string frontend;
   bool read_only = false;
   bool force = false;
+  bool send_alerts = false;
 };
 
 Config load_config(const Directories& directories, const Arguments& arguments) {
@@ -40,6 +42,12 @@ Config load_config(const Directories& directories, const Arguments& arguments) {
 std::string status_line(const Report& report) {
   if (!report.task) return report.summary();
   return fmt::format("{}; {} {:.0f}%", report.summary(), report.task->kind, report.task->percent());
+}
+
+// Empty if there is none.
+std::string trouble_of(const Report& report) {
+  if (report.state != "healthy" || !report.stall.empty()) return report.summary();
+  return report.has_damage() ? "damaged" : "";
 }
 
 void announce(const Report& report) {
@@ -72,10 +80,8 @@ void stop_in_own_time(Daemon& daemon) {
   stopped.get();
 }
 
-void serve(const Arguments& arguments) {
-  leave_stand_in();
-  const StopSignal stop;
-  const Directories directories = Directories::from_environment();
+std::unique_ptr<Daemon> start(const Directories& directories, const Arguments& arguments,
+                              const StopSignal& stop) try {
   const Config config = load_config(directories, arguments);
   log::set_level(config.log_level);
   std::filesystem::current_path("/");  // So as to keep no file system from being unmounted.
@@ -85,14 +91,28 @@ void serve(const Arguments& arguments) {
 
   // One deadline to find the members, and one for a member that hangs once it is found.
   ask_systemd_for_time(config.wait_for_members + 2 * config.engine.array.timing.io_deadline);
-  Daemon daemon(directories, arguments.name, config, arguments.force, stop);
-  if (const std::optional<Report> report = daemon.refresh()) announce(*report);
+  return std::make_unique<Daemon>(directories, arguments.name, config, arguments.force, stop);
+} catch (const std::exception& error) {
+  const bool was_told_to_stop = stop.wait_for(0ms);
+  if (!was_told_to_stop) report_failed_start(directories, arguments.name, error.what());
+  throw;
+}
+
+void serve(const Arguments& arguments) {
+  leave_stand_in();
+  const StopSignal stop;
+  const Directories directories = Directories::from_environment();
+  const std::unique_ptr<Daemon> daemon = start(directories, arguments, stop);
+  forget_failed_start(directories, arguments.name);
+  if (const std::optional<Report> report = daemon->refresh()) announce(*report);
   while (!stop.wait_for(kStatusInterval)) {
-    if (const auto report = daemon.refresh()) {
+    if (const auto report = daemon->refresh()) {
       sd_notifyf(0, "STATUS=%s", status_line(*report).c_str());
+      set_login_note(directories, arguments.name, trouble_of(*report));
     }
   }
-  stop_in_own_time(daemon);
+  stop_in_own_time(*daemon);
+  set_login_note(directories, arguments.name, "");
   log::info("{} has stopped cleanly", arguments.name);
 }
 
@@ -100,7 +120,7 @@ int run(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs one gfraid array in the foreground. SIGTERM stops it cleanly.", "gfraidd");
   app.set_version_flag("--version", "gfraidd " GFRAID_VERSION);
-  app.add_option("NAME", arguments.name, "The array")->required();
+  CLI::Option* name = app.add_option("NAME", arguments.name, "The array");
   app.add_option("--backend", arguments.backend, "Where parity is computed")
       ->check(CLI::IsMember({"auto", "gpu", "cpu"}));
   app.add_option("--frontend", arguments.frontend, "The block device, the NBD socket, or both")
@@ -109,16 +129,24 @@ int run(int argc, char** argv) {
   app.add_flag("--force", arguments.force,
                "Start despite diverged or older members, a damaged log, or md's leaving it dirty "
                "and degraded");
+  app.add_flag("--send-alerts", arguments.send_alerts,
+               "Run no array; try the unsent alerts of those that are not running")
+      ->excludes(name);
   try {
     app.parse(argc, argv);
-    require_valid_name(arguments.name);
+    if (!arguments.send_alerts && name->empty()) throw CLI::RequiredError("NAME");
+    if (!arguments.send_alerts) require_valid_name(arguments.name);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const std::runtime_error& error) {
     log::error("{}; for help, run: gfraidd --help", error.what());
     return kExitUsage;
   }
-  serve(arguments);
+  if (arguments.send_alerts) {
+    send_unsent_alerts(Directories::from_environment());
+  } else {
+    serve(arguments);
+  }
   return kExitDone;
 }
 

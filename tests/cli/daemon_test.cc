@@ -1,4 +1,4 @@
-// Starting, stopping, finding members, the control socket and alerts.
+// Starting, stopping, finding members, and the control socket.
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -25,11 +25,6 @@ class Daemon : public CliTest {
     std::array<char, 4096> reply{};
     return {reply.data(), static_cast<size_t>(std::max<ssize_t>(
                               read(socket.get(), reply.data(), reply.size()), 0))};
-  }
-
-  void set_alert_program(const std::string& script) const {
-    put_file(path("my alert"), "#!/bin/sh\n" + script + "\n");
-    fs::permissions(path("my alert"), fs::perms::owner_all);
   }
 };
 
@@ -186,7 +181,7 @@ TEST_F(Daemon, AMissingFileIsNotWaitedForAndTooManyAreRefused) {
 
   fs::remove(disks_[1]);
   expect(2, {"start", "tank"});
-  EXPECT_SAYS(expect(3, {"status", "tank"}), "Too few members");
+  EXPECT_SAYS(expect(2, {"status", "tank"}), "Too few members");
 }
 
 TEST_F(Daemon, StatusSaysWhetherParityIsInSync) {
@@ -250,53 +245,6 @@ TEST_F(Daemon, BadControlClientsHarmNoOne) {
   }
   expect(0, {"status", "tank"});
   stop();
-}
-
-TEST_F(Daemon, AlertsCarryTheirDetailsInTheEnvironment) {
-  disks_ = create(2, 1);
-  EXPECT_SAYS(expect(2, {"test-alert", "tank"}), "no alert_program");
-  configure("alert_program = \"../my alert\"");
-  set_alert_program("exit 7");
-  EXPECT_SAYS(expect(2, {"test-alert", "tank"}), "status 7");
-
-  set_alert_program("echo \"$# $GFRAID_ARRAY $GFRAID_EVENT $GFRAID_SLOT $GFRAID_DEVICE\" >>" +
-                    path("heard"));
-  start();
-  expect(0, {"test-alert", "tank"});
-  expect(0, {"fail", "tank", "1"});
-  stop();
-  start();
-  expect(0, {"rebuild", "tank", make_disk("new"), "--wait"});
-  stop();
-  const std::string heard = contents_of(path("heard"));
-  EXPECT_NE(heard.find("degraded"), heard.rfind("degraded")) << "not repeated at the start";
-  for (const std::string& line :
-       Words{"test", "member_failed 1 " + disks_[1], "degraded", "rebuild_done"}) {
-    EXPECT_NE(heard.find("0 tank " + line), std::string::npos) << heard;
-  }
-}
-
-TEST_F(Daemon, AnAlertHasAnOddPathAsTextForPeopleAndAsItIsForPrograms) {
-  const std::string odd = make_disk("new\nline\x1b[2J");
-  expect(0, {"create", "tank", "--parity", "1", odd, make_disk("b"), make_disk("c")});
-  configure("alert_program = \"../my alert\"");
-  set_alert_program("printf '%s <%s>' \"$GFRAID_MESSAGE\" \"$GFRAID_DEVICE\" >>" + path("heard"));
-  expect(0, {"fail", "tank", "0"});
-  const Outcome heard = run({"cat", "heard"});
-  EXPECT_SAYS(heard, R"(new\x0aline\x1b[2J) is out)");
-  EXPECT_SAYS(heard, "<" + odd + ">");
-}
-
-TEST_F(Daemon, AnAlertProgramThatHangsHoldsNothingUp) {
-  create(2, 1);
-  configure("alert_program = \"../my alert\"");
-  set_alert_program("exec sleep 1000");
-  start();
-  expect(0, {"fail", "tank", "1"});
-  data_ = client().fill(1);
-  EXPECT_TRUE(serves_data());
-  expect(0, {"stop", "tank"});
-  EXPECT_SAYS(end_daemon(0), "was killed");
 }
 
 }  // namespace

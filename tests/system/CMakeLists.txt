@@ -28,5 +28,6 @@ endfunction()
 
 package_test(Package.RunsTheDemo slow package_test.sh)
 package_test(System.Reboots vm reboots_test.sh)
+package_test(System.Alerts vm alerts_test.sh)
 package_test(System.FileSystemsOnUblk vm file_systems_test.sh ublk)
 package_test(System.FileSystemsOnNbd vm file_systems_test.sh nbd)

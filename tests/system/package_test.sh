@@ -8,6 +8,7 @@ source "$(dirname "$0")/lib.sh"
 take_package "$1"
 dpkg-deb --extract gfraid.deb root
 for file in bin/gfraid{,d,-bench} lib/systemd/system/gfraid{@.service,-scrub@.{service,timer}} \
+    lib/systemd/system/{gfraid-alerts.service,{,timers.target.wants/}gfraid-alerts.timer} \
     lib/udev/rules.d/{61-gfraid-device,64-gfraid-members}.rules \
     share/initramfs-tools/hooks/gfraid share/man/{man8/gfraid{,d}.8,man1/gfraid-bench.1} \
     share/bash-completion/completions/gfraid{,d,-bench} \

@@ -1,0 +1,118 @@
+#include "daemon/notices.h"
+
+#include <sys/sysinfo.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "config/config_file.h"
+#include "control/run_lock.h"
+
+namespace gfraid {
+namespace {
+
+// One job that hangs can keep a boot from ever being over.
+constexpr long kLongestBootSeconds = 120;
+
+// Arrays start before local mounts, the network and mail, and stop after them. What is sent
+// meanwhile can vanish with no error, as into a mail queue that /var is then mounted over.
+bool is_system_up() {
+  if (sd_booted() <= 0) return true;
+  try {
+    const std::string state = ask_program({"systemctl", "is-system-running"}).text;
+    struct sysinfo system{};
+    if (state == "starting") return ::sysinfo(&system) != 0 || system.uptime >= kLongestBootSeconds;
+    return state != "initializing" && state != "maintenance" && state != "stopping";
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+std::string configured_program(const ConfigFile& file, const std::string& last_program) {
+  try {
+    return file.load().alert_program;
+  } catch (const Error& error) {
+    log::warning("{}", error.what());
+    return last_program;
+  }
+}
+
+std::filesystem::path failed_start_file(const Directories& directories, const std::string& name) {
+  return directories.run_folder(name) / "failed-start";
+}
+
+}  // namespace
+
+AlertSettings alert_settings(const Directories& directories, const std::string& name,
+                             const std::string& last_program) {
+  AlertSettings settings{.array_name = name};
+  std::optional<DefaultRecipients> defaults;
+  if (directories.are_system_defaults) {
+    defaults.emplace();
+    settings.is_machine_ready = is_system_up;
+  }
+  settings.recipients = [file = ConfigFile(directories, name), last_program, defaults] {
+    return Recipients{configured_program(file, last_program), defaults};
+  };
+  // Beside the config, because /var may not be mounted yet, or any more, or be on this very array.
+  settings.spool_folders = {directories.config / (name + ".alerts"),
+                            directories.run_folder(name) / "alerts"};
+  return settings;
+}
+
+void send_unsent_alerts(const Directories& directories) {
+  constexpr std::chrono::minutes kPatienceForEach{10};
+  for (const std::string& name : directories.array_names()) {
+    if (RunLock::is_held(directories, name)) continue;
+    Alerts(alert_settings(directories, name)).finish(kPatienceForEach);
+  }
+}
+
+void set_login_note(const Directories& directories, const std::string& name,
+                    const std::string& trouble) {
+  if (!directories.are_system_defaults) return;
+  // pam_motd shows each file in this folder.
+  const auto path = std::filesystem::path("/run/motd.d") / ("gfraid-" + name);
+  if (std::error_code ignored; trouble.empty()) {
+    std::filesystem::remove(path, ignored);
+    return;
+  }
+  const std::string note =
+      fmt::format("gfraid: {0} is {1}; see: gfraid status {0}", name, printable(trouble));
+  if (read_attribute(path) == note) return;
+  try {
+    make_directories(path.parent_path(), 0755);
+    write_file_durably(path, note + "\n", 0644, IfExists::replace);
+  } catch (const Error& error) {
+    log::debug("there is no note at login: {}", error.what());
+  }
+}
+
+void report_failed_start(const Directories& directories, const std::string& name,
+                         const std::string& reason) {
+  try {
+    // A name that was mistyped, or a second daemon, is no trouble of any array's.
+    if (!ConfigFile(directories, name).exists() || RunLock::is_held(directories, name)) return;
+    set_login_note(directories, name, "down, because it could not start");
+    Alerts alerts(alert_settings(directories, name));
+    alerts.post({"start_failed", fmt::format("{} did not start: {}", name, reason)});
+    make_run_folder(directories, name);
+    write_file_durably(failed_start_file(directories, name), reason, 0600, IfExists::replace);
+  } catch (const std::runtime_error& error) {
+    log::warning("the failed start may go unnoticed: {}", error.what());
+  }
+}
+
+std::optional<std::string> failed_start(const Directories& directories, const std::string& name) {
+  return read_attribute(failed_start_file(directories, name));
+}
+
+void forget_failed_start(const Directories& directories, const std::string& name) {
+  std::error_code ignored;
+  std::filesystem::remove(failed_start_file(directories, name), ignored);
+  set_login_note(directories, name, "");
+}
+
+}  // namespace gfraid
