@@ -11,6 +11,10 @@ file(CREATE_LINK ../gfraid-alerts.timer ${wanted_timers}/gfraid-alerts.timer SYM
 install(DIRECTORY ${wanted_timers} DESTINATION lib/systemd/system)
 install(PROGRAMS initramfs-hook DESTINATION ${CMAKE_INSTALL_DATADIR}/initramfs-tools/hooks
         RENAME gfraid)
+install(FILES needrestart.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/gfraid)
+# needrestart reads only /etc, which is outside the prefix, and so is for the package alone.
+install(FILES needrestart.conf DESTINATION /etc/needrestart/conf.d RENAME gfraid.conf
+        COMPONENT etc EXCLUDE_FROM_ALL)
 install(DIRECTORY ../config ../docs TYPE DOC)
 install(FILES ../CHANGELOG.md TYPE DOC)
 
@@ -27,7 +31,8 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} gfraid Unspecified /)  # Not the codec.
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} gfraid Unspecified /  # Not the codec.
+                                 ${PROJECT_BINARY_DIR} gfraid etc /)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The gfraid project")
 set(CPACK_PACKAGE_DESCRIPTION
@@ -41,6 +46,6 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS kmod)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS udev)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libnbd-bin, mdadm")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA postinst postrm prerm triggers)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst postrm prerm triggers)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/deb/)
 include(CPack)

@@ -16,6 +16,17 @@ for file in bin/gfraid{,d,-bench} lib/systemd/system/gfraid{@.service,-scrub@.{s
     [[ -s root/usr/$file ]] || fail "the package lacks /usr/$file"
 done
 
+# As needrestart reads its settings, and looks a unit up in them.
+is_restarted() {
+    perl -e 'our %nrconf = (override_rc => {qr(^dbus) => 0});
+             defined do($ARGV[0]) or die "$ARGV[0]: $@$!";
+             my $rules = $nrconf{override_rc};
+             print((map { $rules->{$_} } grep { $ARGV[1] =~ /$_/ } keys %$rules)[0] // 1)' \
+        ./root/etc/needrestart/conf.d/gfraid.conf "$1.service"
+}
+expect "$(for unit in gfraid{,-scrub}@tank dbus cron; do is_restarted "$unit"; done)" 0001
+expect "$(dpkg-deb --info gfraid.deb conffiles)" /etc/needrestart/conf.d/gfraid.conf
+
 depends=$(dpkg-deb --field gfraid.deb Depends)
 for name in kmod libblkid1 libisal2 libsystemd0 liburing2; do
     [[ $depends == *"$name"* ]] || fail "$name is not among: $depends"
