@@ -25,5 +25,7 @@ script_test(SickDisk.GlitchesUnderWrites quick sick_disk_test.sh test_glitch_und
 script_test(SickDisk.StallsItsNeighbours quick sick_disk_test.sh test_shared_stall)
 script_test(SickDisk.CanBeFailedDuringAStop quick sick_disk_test.sh test_fail_during_a_stop)
 
+script_test(SlowStop.AsksSystemdForTime quick slow_stop_test.sh test_asks_for_time)
+
 script_test(ThreadLimit.LetsAnArrayServe quick thread_limit_test.sh test_serving)
 script_test(ThreadLimit.IsNamedInTheRefusal quick thread_limit_test.sh test_refusal)
