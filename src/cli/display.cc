@@ -130,7 +130,7 @@ void show_status(const Report& report) {
               (report.read_only ? ", read-only" : ""));
     if (!report.block_device.empty()) field("device", report.block_device);
     if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
-    if (report.state != "stopped") field("backend", describe_backend(report));
+    if (report.pid != 0) field("backend", describe_backend(report));
     if (report.task) field("task", describe(*report.task));
     if (report.is_paused && !report.task) field("task", "none, and paused");
     show_scrub_fields(report);

@@ -191,7 +191,7 @@ class Grammar {
     reporting.app()
         .add_flag("--prometheus", arguments_.prometheus, "Print metrics")
         ->excludes("--json");
-    command("test-alert", test_alert, "Run the array's alert program").name();
+    command("test-alert", test_alert, "Send a test alert").name();
   }
 
   void declare_repairs() {

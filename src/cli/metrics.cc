@@ -113,7 +113,7 @@ std::string metrics_of(std::span<const Report> reports) {
   for (const Report& report : reports) {
     const std::string array = label("array", report.name);
     add_health(metrics, report, array);
-    if (report.state != "stopped") add_work(metrics, report, array);
+    if (report.pid != 0) add_work(metrics, report, array);
     for (const MemberReport& member : report.members) add_member(metrics, member, array);
   }
   return metrics.text();

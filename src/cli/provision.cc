@@ -13,6 +13,7 @@
 #include "config/config_file.h"
 #include "control/live_members.h"
 #include "control/run_lock.h"
+#include "daemon/notices.h"
 #include "devices/access.h"
 #include "devices/claim.h"
 #include "devices/finder.h"
@@ -308,6 +309,8 @@ ExitCode destroy(const Arguments& arguments) {
   }
   file.remove();
   std::filesystem::remove(arguments.directories.mark_file(arguments.name));
+  forget_failed_start(arguments.directories, arguments.name);
+  discard_unsent_alerts(arguments.directories, arguments.name);
   say("Destroyed {}.", arguments.name);
   if (const Unit unit(arguments.directories, arguments.name); unit.is_enabled()) {
     say("It is still set to start at boot. Run: systemctl disable {}", unit.name());

@@ -70,6 +70,11 @@ void send_unsent_alerts(const Directories& directories) {
   }
 }
 
+void discard_unsent_alerts(const Directories& directories, const std::string& name) {
+  const AlertSpool spool(alert_settings(directories, name).spool_folders);
+  for (const auto& entry : spool.load()) spool.erase(entry.first);
+}
+
 void set_login_note(const Directories& directories, const std::string& name,
                     const std::string& trouble) {
   if (!directories.are_system_defaults) return;

@@ -19,6 +19,8 @@ AlertSettings alert_settings(const Directories& directories, const std::string& 
 
 // Tries the unsent alerts of each array that has no daemon to do so.
 void send_unsent_alerts(const Directories& directories);
+// For an array that is no more.
+void discard_unsent_alerts(const Directories& directories, const std::string& name);
 
 // "`name` is `trouble`", until the next boot at the latest. An empty one takes the note away.
 void set_login_note(const Directories& directories, const std::string& name,

@@ -177,6 +177,16 @@ TEST_F(Alerting, AFailedStartIsToldOnceThatIsPossibleWithNoDaemon) {
   EXPECT_EQ(std::ranges::count(heard().out, '\n'), 1) << heard();
 }
 
+TEST_F(Alerting, ANewArrayInheritsNoTroubleFromOneOfItsName) {
+  create_with_listener();
+  put_file(path("offline"), "");
+  move_away({disks_[0], disks_[1]});
+  expect(2, {"start", "tank"});
+  expect(0, {"destroy", "tank", "--force"});
+  create(2, 1);
+  EXPECT_FALSE(expect(3, {"status", "tank"}).says("alert"));
+}
+
 TEST_F(Alerting, TheDaemonWantsANameOrSendAlertsButNotBoth) {
   EXPECT_SAYS(run({"gfraidd"}), "NAME is required");
   EXPECT_EQ(run({"gfraidd", "tank", "--send-alerts"}).status, 64);

@@ -8,6 +8,8 @@ source "$(dirname "$0")/lib.sh"
 soak_seconds=${SOAK_SECONDS-15}
 connections=4
 
+export GFRAID_CORE_DUMPS=1  # Else only root may list its descriptors.
+
 memory_kib() { awk -v key="$1:" '$1 == key { print $2 }' "/proc/$pid/status"; }
 count_descriptors() { find "/proc/$pid/fd" -mindepth 1 ! -lname 'socket:*' | wc -l; }
 count_sockets() { find "/proc/$pid/fd" -lname 'socket:*' | wc -l; }
