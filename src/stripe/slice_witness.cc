@@ -36,10 +36,9 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
 void SliceImage::record_mismatches(Rows rows) {
   const bool is_written = bench_.regions.is_written(slice_);
   for (int position = 0; position < geometry_.data_members && is_written; ++position) {
-    const Member* source = roster_.source(slice_, position);
-    if (source != nullptr && source->is_active()) continue;
-    doubts_.add(source_of(position) == nullptr ? Doubt::no_witness : Doubt::overwritten, position,
-                rows);
+    const Member* source = source_of(position);
+    if (source != nullptr && (source->is_active() || source->has_returned())) continue;
+    doubts_.add(source == nullptr ? Doubt::no_witness : Doubt::overwritten, position, rows);
   }
   doubts_.add(Doubt::mismatch, rows);
 }

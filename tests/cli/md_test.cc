@@ -129,6 +129,22 @@ TEST_P(Md, StaleParitiesGiveAnErrorUntilTheyAreRecomputed) {
   EXPECT_TRUE(dumps_data(without_three));
 }
 
+TEST_P(Md, DirtyAndDegradedItGivesNoByteThatNothingVouchesFor) {
+  for (const std::string& disk : disks_) {
+    overwrite(disk, kMdSuperblockOffset + md_fields::kResyncOffsetAt, std::string(8, 0));
+    rewrite_superblock_as_md(disk);
+  }
+  const Words survivors(disks_.begin() + 1, disks_.end());
+  EXPECT_SAYS(expect(2, Words{"dump"} + survivors), "dirty and degraded");
+  EXPECT_TRUE(dumps_data(Words{"--force", "--trust-parity"} + survivors));
+  if (GetParam().parity_members == 2) {
+    EXPECT_TRUE(dumps_data(Words{"--force"} + survivors));
+  } else {
+    EXPECT_SAYS(expect(1, Words{"dump", "--force", "--output", "volume"} + survivors),
+                "--trust-parity");
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Fixtures, Md,
                          testing::Values(MdArray{"raid5-4disk-64k", 4, 1},
                                          MdArray{"raid6-6disk-64k", 6, 2}),

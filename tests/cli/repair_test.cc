@@ -201,6 +201,12 @@ TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
   follow_the_advice();
 }
 
+TEST_F(Repair, AScrubWithNoParityToSpareSaysThatItCheckedNothing) {
+  for (const int slot : {0, 1, 2}) unplug(slot);
+  EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "1024 rows not checked");
+  EXPECT_FALSE(gfraid({"status", "tank"}).says("no damage"));
+}
+
 TEST_F(Repair, DamageIsHealedThoughItsOldBytesCannotBeSaved) {
   configure("saved_blocks_directory = \"/dev/null/saved\"");
   for (const int slot : {0, 1, 2}) overwrite(disks_[slot], 5 * kMiB + slot * kBlockBytes, "wrong");

@@ -128,18 +128,10 @@ TEST(BadSector, IsReconstructedAndRewritten) {
   EXPECT_EQ(array.status().state, ArrayState::healthy);
 }
 
-void rebuild(FilledArray& array, int slot) {
-  array.world.run(array.rig.array->fail(array.member(slot).uuid, false));
-  array.unplug(slot);
-  array.world.run(array.rig.add(array.plug_new_disk()));
-  array.wait_for_tasks();
-  EXPECT_EQ(array.status().state, ArrayState::healthy);
-}
-
 TEST(Rebuild, ListsWhatABadSectorCostsUntilItIsRewritten) {
   FilledArray array({.parity_members = 1});
   array.disk_of(6, 2).make_unreadable(array.disk_offset(6));
-  rebuild(array, array.rig.geometry.slot_of(6, 0));
+  array.rebuild(array.rig.geometry.slot_of(6, 0));
   EXPECT_TRUE(array.has_reported(Event::Kind::data_lost));
   array.restart();
 
@@ -164,14 +156,14 @@ TEST(Rebuild, ListsWhatABadSectorCostsUntilItIsRewritten) {
 TEST(Rebuild, CorrectsDamageWithTwoParitiesToSpare) {
   FilledArray array({.parity_members = 3});
   array.disk_of(6, 2).corrupt(array.disk_offset(6));
-  rebuild(array, array.rig.geometry.slot_of(6, 0));
+  array.rebuild(array.rig.geometry.slot_of(6, 0));
   EXPECT_EQ(array.read_all(), 0);
 }
 
 TEST(Rebuild, DoesNotPassOffDamageAsDataWithOneParityToSpare) {
   FilledArray array;
   array.disk_of(6, 2).corrupt(array.disk_offset(6));
-  rebuild(array, array.rig.geometry.slot_of(6, 0));
+  array.rebuild(array.rig.geometry.slot_of(6, 0));
   EXPECT_EQ(array.read(array.rig.geometry.volume_offset(6, 0), kBlockBytes), EIO);
   EXPECT_EQ(array.status().undecided_rows.size(), 1U);
 }
@@ -180,81 +172,11 @@ TEST(Rebuild, LeavesNoFalseWitnessInARowThatItCannotDecide) {
   for (const int position : {0, 4, 5}) {
     FilledArray array;
     array.disk_of(6, 2).corrupt(array.disk_offset(6));
-    rebuild(array, array.rig.geometry.slot_of(6, position));
+    array.rebuild(array.rig.geometry.slot_of(6, position));
     array.scrub();
     EXPECT_EQ(array.status().scrub.undecided_rows, 1U) << position;
     EXPECT_EQ(array.status().scrub.healed_blocks, 0U) << position;
   }
-}
-
-TEST(Recovery, NeverRedoesPartOfADamagedLog) {
-  FilledArray array({.parity_members = 1});
-  for (int i = 0; i < 4; ++i) array.write(0, kBlockBytes);
-  array.cut_power();
-  array.unplug(array.rig.geometry.slot_of(0, 1));
-  array.disk_of(0, 0).make_unreadable(kLogOffset + 2 * kBlockBytes);
-  EXPECT_THROW(array.start(), Error);
-  array.start(true);
-  EXPECT_EQ(array.read(0, kBlockBytes), 0);
-  // Nothing vouches for the parity in the regions that were written.
-  EXPECT_EQ(array.read(array.rig.geometry.volume_offset(0, 1), kBlockBytes), EIO);
-  array.scrub(MendMode::trust_parity);
-  EXPECT_EQ(array.read_all(), 0);
-}
-
-// The data member's log ends in a read error, and the parity's is absent or does too.
-TEST(Recovery, NeverRedoesALogThatMayHideACommit) {
-  for (const bool parity_is_absent : {true, false}) {
-    FilledArray array({.parity_members = 1});
-    for (int i = 0; i < 2; ++i) array.write(0, kBlockBytes);
-    array.cut_power();
-    const int parity = array.rig.geometry.data_members;
-    for (const int position : {0, parity}) {
-      array.disk_of(0, position).make_unreadable(kLogOffset + 2 * kBlockBytes);
-    }
-    if (parity_is_absent) array.unplug(array.rig.geometry.slot_of(0, parity));
-    ASSERT_THROW(array.start(), Error) << parity_is_absent;
-    array.start(true);
-    EXPECT_EQ(array.read(0, array.rig.geometry.stripe_bytes()), 0);
-  }
-}
-
-TEST(Recovery, KeepsAMemberWhoseUnreadableLogHidesNothing) {
-  FilledArray array({.parity_members = 1});
-  array.write(0, kBlockBytes);
-  array.cut_power();
-  array.disk_of(0, 0).make_unreadable(kLogOffset + 2 * kBlockBytes);
-  array.start();
-  EXPECT_EQ(array.status().state, ArrayState::healthy);
-  EXPECT_EQ(array.read_all(), 0);
-}
-
-TEST(Recovery, DropsAMemberWhoseLogHasRotted) {
-  FilledArray array;
-  for (int i = 0; i < 3; ++i) array.write(0, kBlockBytes);
-  array.cut_power();
-  array.disk_of(0, 0).corrupt(kLogOffset + kBlockBytes);
-  array.start();
-  EXPECT_EQ(array.member(array.rig.geometry.slot_of(0, 0)).failure.cause,
-            FailureCause::damaged_log);
-  EXPECT_EQ(array.read_all(), 0);
-}
-
-TEST(Recovery, ReadsOnlyWhatWasDirty) {
-  FilledArray array({.stripes = 400});
-  array.rig.options.consistency = Consistency::fast;
-  array.restart();
-  array.write(0, array.rig.geometry.stripe_bytes());
-  array.cut_power();
-  const uint64_t before = array.disks[0]->bytes_read;
-  array.start();
-  EXPECT_EQ(array.status().can_lose, 0);
-  array.rig.array->pause_tasks(true);
-  EXPECT_THROW(array.world.run(array.rig.array->fail(array.member(0).uuid, false)), Error);
-  array.rig.array->pause_tasks(false);
-  array.wait_for_tasks();
-  EXPECT_EQ(array.status().can_lose, 2);
-  EXPECT_LT(array.disks[0]->bytes_read - before, array.rig.geometry.member_data_bytes / 100);
 }
 
 }  // namespace

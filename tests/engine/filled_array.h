@@ -70,6 +70,27 @@ class FilledArray {
     return *rig.disks.back();
   }
 
+  // Onto a new disk, which takes the old one's place in `disks`.
+  void rebuild(int slot) {
+    world.run(rig.array->fail(member(slot).uuid, false));
+    unplug(slot);
+    disks[slot] = &add_spare();
+    wait_for_tasks();
+    EXPECT_EQ(status().state, ArrayState::healthy);
+  }
+  void restart_without(int slot) {
+    stop();
+    unplug(slot);
+    start();
+  }
+  // Lets it catch up.
+  void restart_with(int slot) {
+    stop();
+    plug(*disks[slot]);
+    start();
+    wait_for_tasks();
+  }
+
   // Random bytes, durably.
   void write(uint64_t offset, size_t length) {
     const Bytes bytes = rig.random_bytes(length);
@@ -84,6 +105,19 @@ class FilledArray {
     return error;
   }
   Errno read_all() { return read(0, contents.size()); }
+
+  // The next four are of a slice's first row.
+  int slot_of(uint64_t slice, int position) const { return rig.geometry.slot_of(slice, position); }
+  Errno read_block(uint64_t slice, int position) {
+    return read(rig.geometry.volume_offset(slice, position), kBlockBytes);
+  }
+  void write_block(uint64_t slice, int position) {
+    write(rig.geometry.volume_offset(slice, position), kBlockBytes);
+  }
+  void spoil(uint64_t slice, int position) const {
+    disk_of(slice, position)
+        .fill_with_garbage(disk_offset(slice), disk_offset(slice) + kBlockBytes);
+  }
 
   // In the world's time.
   template <class Action>

@@ -53,7 +53,7 @@ Label sample_label() {
               .log_epoch = 6,
               .md_events = 7,
               .regions = RegionBits::none(100),
-              .scrub = {ScrubState::checking, 10, 11, 12, 13, 14}};
+              .scrub = {ScrubState::checking, 10, 11, 12, 13, 14, 23, 24}};
   for (int i = 0; i < 3; ++i) {
     label.members.push_back(
         {.uuid = Uuid::from_random(i, 9), .number = i, .slot = i, .data_offset = kMiB});
@@ -71,7 +71,13 @@ Label sample_label() {
                            2,
                            {20, 21}});
   label.regions.written[64] = label.regions.unsynced[99] = true;
+  label.regions.exposed[99] = true;
   label.lost_bytes.insert({4096, 8704});
+  label.lineage.add({22, 3});
+  label.doubts.rows[{Doubt::mismatch}].insert({5, 7});
+  label.doubts.rows[{Doubt::mismatch}].insert({20000, 25600});
+  label.doubts.rows[{Doubt::no_witness, 2}].insert({6, 7});
+  label.doubts.is_merged = label.may_have_inverted_blocks = true;
   return label;
 }
 
@@ -109,6 +115,12 @@ TEST(Label, AValidChecksumOverNonsenseIsNoLabel) {
       [](Label& label) { label.members[1].number = 0; },
       [](Label& label) { label.members[1].number = 128; },
       [](Label& label) { label.lost_bytes.insert({0, kGiB}); },
+      [](Label& label) { label.lineage.marks.clear(); },
+      [](Label& label) { label.regions.exposed.clear(); },
+      [](Label& label) { label.doubts.rows[{Doubt::torn}].insert({0, 25601}); },
+      [](Label& label) { label.doubts.rows[{Doubt::torn, 1}].insert({0, 1}); },
+      [](Label& label) { label.doubts.rows[{Doubt::no_witness, 3}].insert({0, 1}); },
+      [](Label& label) { label.doubts.rows[{Doubt{200}}].insert({0, 1}); },
   };
   for (size_t i = 0; i < absurdities.size(); ++i) {
     Label label = sample_label();
@@ -128,6 +140,62 @@ TEST(Label, OnlyAnIncompatibleFeatureOrVersionIsRefused) {
   EXPECT_THROW(decode_label(label_with_word(16, kFormatVersion + 1)), Error);
   EXPECT_EQ(encode(decode_label(label_with_word(20, 4))->label), encode(sample_label()));
   EXPECT_THROW(decode_label(label_with_word(24, 4)), Error);
+}
+
+// Scattered evenly over a member of 20 TB.
+Label label_with_mismatches(uint64_t count) {
+  Label label = sample_label();
+  label.geometry.member_data_bytes = label.region_bytes = round_down(20'000'000'000'000, kMiB);
+  label.regions = RegionBits::none(1);
+  label.doubts.is_merged = false;
+  const uint64_t step = label.geometry.member_data_bytes / kBlockBytes / (count + 1);
+  for (uint64_t i = 1; i <= count; ++i) {
+    label.doubts.rows[{Doubt::mismatch}].insert({i * step, i * step + 1});
+  }
+  return label;
+}
+
+TEST(Doubts, TwentyThousandScatteredRowsFitAsTheyAre) {
+  Label label = label_with_mismatches(20'000);
+  const DoubtRecord before = label.doubts;
+  label.doubts.shrink_to(room_for_doubts(label));
+  EXPECT_TRUE(decode_label(encode(label))->label.doubts == before);
+}
+
+TEST(Doubts, AFullRecordMergesOnlyItsLargestSetAndForgetsNothing) {
+  Label label = label_with_mismatches(100'000);
+  label.doubts.rows[{Doubt::no_witness, 2}].insert({8, 9});
+  for (uint64_t i = 2; i <= kMaxLostRanges; ++i)
+    label.lost_bytes.insert({i * kMiB, i * kMiB + 512});
+  const DoubtRecord before = label.doubts;
+  label.doubts.shrink_to(room_for_doubts(label));
+
+  const DoubtRecord after = decode_label(encode(label))->label.doubts;
+  EXPECT_TRUE(after.is_merged);
+  const RangeSet& mismatches = *before.find({Doubt::mismatch});
+  EXPECT_TRUE(mismatches.intersection(*after.find({Doubt::mismatch})) == mismatches);
+  EXPECT_TRUE(*after.find({Doubt::no_witness, 2}) == *before.find({Doubt::no_witness, 2}));
+}
+
+TEST(Lineage, AHostKnowsAnArrayThatHasRunElsewhereForLongerThanItsMarksReach) {
+  Lineage lineage;
+  lineage.add({1, 10});
+  const Lineage at_home = lineage;
+  EXPECT_FALSE(Lineage().has_passed(at_home.newest()));
+  for (uint64_t i = 1; i <= Lineage::kMaxMarks; ++i) {
+    EXPECT_TRUE(lineage.continues(at_home, 10));
+    lineage.add({1 + i, 10 + i});
+    EXPECT_TRUE(lineage.has_passed(at_home.newest()));
+  }
+  EXPECT_FALSE(lineage.continues(at_home, 10));
+  EXPECT_FALSE(lineage.has_passed({999, 20}));
+}
+
+TEST(Lineage, ACopyThatRanWithoutAddingAMarkShowsByItsGeneration) {
+  Lineage upgraded;
+  upgraded.add({1, 10});
+  EXPECT_TRUE(upgraded.continues(Lineage(), 9));
+  EXPECT_FALSE(upgraded.continues(Lineage(), 10));
 }
 
 TEST(LogRecord, DecodesToWhatWasEncodedIfItFitsTheMember) {

@@ -50,6 +50,7 @@ in_guest() {
     step refuses_logs
     step refuses_unfinished
     step follows_md
+    step refuses_lost_blocks
 }
 
 # Sets `taken` to so many blank disks.
@@ -114,6 +115,33 @@ md_reads() {
     expect_bytes $md "$share/$1+$2/data"
     md_stop
     (($2 <= 2)) || refused 'No md superblock' mdadm --examine "$share/$1+$2/d$(($1 + 2))"
+}
+
+# A rebuild leaves out a block of a row that does not add up. md would return what lies there.
+refuses_lost_blocks() {
+    local offset
+    take 5
+    disks=("${taken[@]:0:4}")
+    create 2
+    offset=$(gfraid examine --json "${disks[1]}" | jq '.[0].label.data_offset_bytes')
+    echo rot | dd of="${disks[1]}" bs=4096 seek=$((offset / 4096)) conv=sync,fsync status=none
+    start
+    quietly gfraid fail tank 2
+    disks[2]=${taken[4]}
+    quietly gfraid rebuild tank "${disks[2]}" --wait || :
+    expect "$(status '.lost_ranges | length')" 1
+    stop
+    refused 'Invalid argument' mdadm --assemble --run --force $md "${disks[@]}"
+    mdadm --stop $md 2>/dev/null || :
+
+    start
+    fill
+    stop
+    md_take_over
+    md_check
+    expect_bytes $md data
+    md_stop
+    forget
 }
 
 # add_file DEVICE wants every file so far to be right, and adds one.

@@ -56,6 +56,8 @@ judge_without() {
     quietly gfraid import copy/*
     serve_by_nbd 'cache_size = "40 MiB"'
     start
+    # Where stripes skipped the log, nothing vouches for the parity.
+    (($2 == 0)) || refused 'not checked' gfraid scrub tank --trust-parity --wait
     nbdcopy "$uri" after
     stop
     forget

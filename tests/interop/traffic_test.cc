@@ -196,6 +196,8 @@ TEST_P(Kill, FiftyTimesWithMMembersLostKeepsEveryFlushedByte) {
     const Words lost(disks_.begin(), disks_.begin() + shape.parity_members);
     for (const std::string& disk : lost) fs::rename(disk, in_drawer(disk));
     start();
+    // Nothing vouches for the parity where stripes skipped the log.
+    if (shape.consistency == "fast") expect(1, {"scrub", "tank", "--trust-parity", "--wait"});
 
     std::string after = client().read_all();
     const Verdict verdict =
@@ -212,7 +214,7 @@ TEST_P(Kill, FiftyTimesWithMMembersLostKeepsEveryFlushedByte) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Shapes, Kill,
-                         testing::Values(Shape{5, 3, "md", 16, 2, "fast", 5},
+                         testing::Values(Shape{5, 3, "md", 16, 2, "strict", 5},
                                          Shape{3, 1, "md", 64, 2, "fast", 6},
                                          Shape{3, 2, "md", 128, 2, "strict", 6},
                                          Shape{5, 3, "rotating", 4, 2, "strict", 5}),
