@@ -7,7 +7,9 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "sim/bad_day.h"
 #include "sim/simulation.h"
+#include "sim/variety.h"
 #include "sim/weather.h"
 
 namespace {
@@ -18,8 +20,18 @@ constexpr int kUsageError = 64;
 constexpr const char* kUsage =
     "Usage: gfraid-sim [--cuts COUNT] [--faults COUNT] [--from SEED]\n"
     "           run seed after seed until that many power cuts and passing faults\n"
-    "       gfraid-sim --seed SEED\n"
+    "       gfraid-sim --repairs COUNT [--from SEED]\n"
+    "           run bad days, with rot and clones, until that many repair commands\n"
+    "       gfraid-sim [--repairs 1] --seed SEED\n"
     "           replay one seed, with its log\n";
+
+struct Request {
+  uint64_t seed = 1;
+  uint64_t cuts = 0;
+  uint64_t faults = 0;
+  uint64_t repairs = 0;
+  bool is_replay = false;
+};
 
 std::array<char, 80> replay_advice;
 
@@ -33,35 +45,54 @@ bool parse(std::string_view text, uint64_t& value) {
   return error == std::errc() && end == text.end();
 }
 
+std::optional<Request> parse_request(int argc, char** argv) {
+  if (argc == 1 || argc % 2 == 0) return std::nullopt;
+  Request request;
+  const std::map<std::string_view, uint64_t*> values = {{"--cuts", &request.cuts},
+                                                        {"--faults", &request.faults},
+                                                        {"--repairs", &request.repairs},
+                                                        {"--from", &request.seed},
+                                                        {"--seed", &request.seed}};
+  for (int i = 1; i < argc; i += 2) {
+    const auto flag = values.find(argv[i]);
+    if (flag == values.end() || !parse(argv[i + 1], *flag->second)) return std::nullopt;
+    request.is_replay |= flag->first == "--seed";
+  }
+  if (request.repairs > 0 && request.cuts + request.faults > 0) return std::nullopt;
+  return request;
+}
+
+bool is_met(const Request& request, sim::Tally& tally) {
+  if (request.is_replay) return true;
+  if (request.repairs > 0) return tally[sim::kRepairCommands] >= request.repairs;
+  return tally[sim::kPowerCuts] >= request.cuts && tally[sim::kPassingFaults] >= request.faults;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  uint64_t seed = 1;
-  uint64_t cuts = 0;
-  uint64_t faults = 0;
-  bool is_valid = argc > 1 && argc % 2 == 1;
-  for (int i = 1; i + 1 < argc; i += 2) {
-    const std::string_view flag = argv[i];
-    is_valid &= flag == "--cuts" || flag == "--faults" || flag == "--from" || flag == "--seed";
-    is_valid &= parse(argv[i + 1], flag == "--cuts" ? cuts : flag == "--faults" ? faults : seed);
-  }
-  if (!is_valid) {
+  const std::optional<Request> request = parse_request(argc, argv);
+  if (!request) {
     std::fputs(kUsage, stderr);
     return kUsageError;
   }
 
-  log::set_level(cuts + faults == 0 ? log::Level::debug : log::Level::off);
+  const bool repairs = request->repairs > 0;
+  log::set_level(request->is_replay ? log::Level::debug : log::Level::off);
   for (const int signal : {SIGABRT, SIGSEGV}) std::signal(signal, advise_replay);
   sim::Tally tally;
+  uint64_t seed = request->seed;
   do {
     std::snprintf(replay_advice.data(), replay_advice.size(),
-                  "replay with: gfraid-sim --seed %llu\n", static_cast<unsigned long long>(seed));
-    sim::simulate(seed++, tally);
-  } while (tally[sim::kPowerCuts] < cuts || tally[sim::kPassingFaults] < faults);
+                  "replay with: gfraid-sim %s--seed %llu\n", repairs ? "--repairs 1 " : "",
+                  static_cast<unsigned long long>(seed));
+    (repairs ? sim::have_a_bad_day : sim::simulate)(seed++, tally);
+  } while (!is_met(*request, tally));
 
   for (const auto& [what, count] : tally) {
     std::printf("%10llu  %s\n", static_cast<unsigned long long>(count), what.c_str());
   }
+  if (repairs && !sim::has_enough_variety(tally)) return EXIT_FAILURE;
   std::puts("no violation");
   return EXIT_SUCCESS;
 }

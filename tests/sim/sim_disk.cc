@@ -160,11 +160,15 @@ int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
   return -EINVAL;
 }
 
+bool SimDisk::is_readable(uint64_t offset) const {
+  return !is_settled(offset) || !(unreadable_.contains(offset) || ruined_.contains(offset));
+}
+
 int SimDisk::read(const DiskCommand& request, uint64_t length) {
   bytes_read += length;
   bool readable = true;
   for_each_block(request, length, [&](uint64_t offset, Block& memory) {
-    if ((unreadable_.contains(offset) || ruined_.contains(offset)) && is_settled(offset)) {
+    if (!is_readable(offset)) {
       readable = false;
       memory.fill(std::byte{0xee});
     } else {
@@ -177,6 +181,7 @@ int SimDisk::read(const DiskCommand& request, uint64_t length) {
 void SimDisk::write(const DiskCommand& request, uint64_t length, bool durable) {
   ++serial_;
   const auto put = [&](uint64_t offset, Contents contents) {
+    if (on_write) on_write(offset, or_zeros(contents));
     if (!durable) return cache_[offset].push_back({std::move(contents), serial_});
     cache_.erase(offset);
     make_durable(offset, std::move(contents));
@@ -263,9 +268,9 @@ void SimDisk::fill_with_garbage(uint64_t begin, uint64_t end) {
 }
 
 // From one flipped bit to a block of garbage.
-void SimDisk::corrupt(uint64_t offset) {
+void SimDisk::corrupt(uint64_t offset, uint64_t least_bytes) {
   Block block = peek(offset);
-  const uint64_t count = world_.dice.skewed(kBlockBytes);
+  const uint64_t count = std::max(least_bytes, world_.dice.skewed(kBlockBytes));
   const uint64_t first = world_.dice.one_in(2) ? 0 : world_.dice.below(kBlockBytes - count + 1);
   for (uint64_t at = first; at < first + count; ++at) {
     block[at] ^= static_cast<std::byte>(world_.dice.between(1, 255));

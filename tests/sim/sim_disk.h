@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -41,6 +42,8 @@ class SimDisk {
   bool answers_at_once = false;                       // As a rule.
   uint64_t bytes_read = 0;
   uint64_t bytes_written = 0;
+  // Hears of each block that is about to be written.
+  std::function<void(uint64_t offset, const Block& bytes)> on_write;
 
   // As a process would.
   std::shared_ptr<Disk> open();
@@ -68,7 +71,8 @@ class SimDisk {
   void ruin(uint64_t offset) { ruined_.insert(offset); }
   // A rewrite makes this one readable again, but wrong.
   void garble_when_written(uint64_t offset) { garbling_.insert(offset); }
-  void corrupt(uint64_t offset);
+  void corrupt(uint64_t offset, uint64_t least_bytes = 1);
+  bool is_readable(uint64_t offset) const;
   bool is_settled(uint64_t offset) const { return !cache_.contains(offset); }
   bool is_damaged(uint64_t offset) const {
     return unreadable_.contains(offset) || corrupt_.contains(offset);

@@ -1,0 +1,66 @@
+// What one row should hold, and the rot that has been put in its place.
+#pragma once
+
+#include <bitset>
+#include <cstring>
+#include <vector>
+
+#include "format/geometry.h"
+#include "sim/sim_disk.h"
+
+namespace gfraid::sim {
+
+using Positions = std::bitset<kMaxSlots>;
+
+enum class Quality {
+  right,
+  rotten,  // Wrong, and only the rest of its row can show that.
+  stale,   // Wrong, as the array has been in a position to know: it is outdated, or never written.
+  unreadable,
+};
+
+// How much the array has been seen to find out about a rotten block.
+enum class Notice { none, row_is_damaged, traced };
+
+// Many times as fast as g++ 12 makes ==.
+inline bool are_alike(const Block& one, const Block& other) {
+  return std::memcmp(one.data(), other.data(), kBlockBytes) == 0;
+}
+
+class TrueRow {
+ public:
+  struct Rot {
+    int position;
+    Block bytes;
+    Notice notice = Notice::none;
+
+    bool is(int at, const Block& block) const { return at == position && are_alike(block, bytes); }
+  };
+
+  // All zeros, with as many parities as an array can ever have.
+  explicit TrueRow(int data_members);
+
+  // A rotten parity that is adjusted for the change stays wrong by as much, and is the same rot.
+  void set_data(int position, const Block& bytes);
+  Quality quality_of(int position, const Block& bytes) const;
+  Rot* find_rot(int position, const Block& bytes);
+
+  std::vector<Rot> rot;
+  Positions given_up;  // Data that zeros have replaced, and that must read as errors.
+  // Data that may have been written since the row's damage arose. The parities may have taken over
+  // the error of what it replaced, and so cannot convict it.
+  Positions overwritten;
+  // Part of it was written while it was undecided, so that nothing but the admin can vouch for it.
+  bool is_unproven = false;
+  bool was_forced = false;  // The last scrub took the admin's word, and wrote here.
+  // An excuse has let wrong data into the parities. Little can be asked of the row until it is
+  // written anew or settled.
+  bool is_forfeit = false;
+  bool was_forfeited_openly = false;  // Status showed it then, and must go on showing it.
+
+ private:
+  int data_members_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace gfraid::sim
