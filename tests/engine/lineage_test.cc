@@ -95,9 +95,11 @@ TEST(Clone, ThatMdHasRunDoesNotSpeakForTheArray) {
 TEST(OlderSet, IsRefusedByTheHostThatRanANewerOne) {
   for (const bool were_missing : {true, false}) {
     FilledArray array({.data_members = 2});
-    for (const int slot : {2, 3}) {
-      if (were_missing) array.restart_without(slot);
-      if (!were_missing) array.disks[slot]->set_fault(Fault::silent_cable);
+    if (were_missing) {
+      array.unplug(2);
+      array.restart_without(3);
+    } else {
+      for (const int slot : {2, 3}) array.disks[slot]->set_fault(Fault::silent_cable);
     }
     const Bytes old_contents = array.contents;
     array.write(0, array.contents.size());

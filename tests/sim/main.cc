@@ -18,8 +18,9 @@ using namespace gfraid;
 
 constexpr int kUsageError = 64;
 constexpr const char* kUsage =
-    "Usage: gfraid-sim [--cuts COUNT] [--faults COUNT] [--from SEED]\n"
-    "           run seed after seed until that many power cuts and passing faults\n"
+    "Usage: gfraid-sim [--cuts COUNT] [--faults COUNT] [--from SEED] [--step STEP]\n"
+    "           run seed after seed until that many power cuts and passing faults;\n"
+    "           the odd seeds have the default settings\n"
     "       gfraid-sim --repairs COUNT [--from SEED]\n"
     "           run bad days, with rot and clones, until that many repair commands\n"
     "       gfraid-sim [--repairs 1] --seed SEED\n"
@@ -27,6 +28,7 @@ constexpr const char* kUsage =
 
 struct Request {
   uint64_t seed = 1;
+  uint64_t step = 1;
   uint64_t cuts = 0;
   uint64_t faults = 0;
   uint64_t repairs = 0;
@@ -48,11 +50,9 @@ bool parse(std::string_view text, uint64_t& value) {
 std::optional<Request> parse_request(int argc, char** argv) {
   if (argc == 1 || argc % 2 == 0) return std::nullopt;
   Request request;
-  const std::map<std::string_view, uint64_t*> values = {{"--cuts", &request.cuts},
-                                                        {"--faults", &request.faults},
-                                                        {"--repairs", &request.repairs},
-                                                        {"--from", &request.seed},
-                                                        {"--seed", &request.seed}};
+  const std::map<std::string_view, uint64_t*> values = {
+      {"--cuts", &request.cuts}, {"--faults", &request.faults}, {"--repairs", &request.repairs},
+      {"--from", &request.seed}, {"--step", &request.step},     {"--seed", &request.seed}};
   for (int i = 1; i < argc; i += 2) {
     const auto flag = values.find(argv[i]);
     if (flag == values.end() || !parse(argv[i + 1], *flag->second)) return std::nullopt;
@@ -86,7 +86,8 @@ int main(int argc, char** argv) {
     std::snprintf(replay_advice.data(), replay_advice.size(),
                   "replay with: gfraid-sim %s--seed %llu\n", repairs ? "--repairs 1 " : "",
                   static_cast<unsigned long long>(seed));
-    (repairs ? sim::have_a_bad_day : sim::simulate)(seed++, tally);
+    (repairs ? sim::have_a_bad_day : sim::simulate)(seed, tally);
+    seed += request->step;
   } while (!is_met(*request, tally));
 
   for (const auto& [what, count] : tally) {

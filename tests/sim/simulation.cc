@@ -58,7 +58,7 @@ class Simulation {
       : world_(seed),
         shape_(any_shape(dice_)),
         rig_(world_, shape_, dice_.between(1, 3)),
-        is_strict_(!dice_.one_in(3)),
+        is_strict_(seed % 4 != 0),
         storm_odds_(dice_.pick<uint64_t>({2, 16, 100, 100})),
         stage_{rig_,
                dice_,
@@ -66,8 +66,8 @@ class Simulation {
                tally,
                {rig_.disks.begin(), rig_.disks.end()}} {
     ration_memory(rig_, dice_);
-    rig_.options.consistency = is_strict_ ? Consistency::strict : Consistency::fast;
-    rig_.options.verify = dice_.one_in(is_strict_ ? 3 : 8);
+    if (!is_strict_) rig_.options.consistency = Consistency::fast;
+    if (seed % 4 == 2 || seed % 32 == 0) rig_.options.verify = true;
     log::debug("sim: {}+{}, {} rotating, chunk {}, {} stripes, {} shards, strict {}, verify {}",
                shape_.data_members, shape_.parity_members, rig_.geometry.rotating_parities,
                shape_.chunk_bytes, shape_.stripes, rig_.plan.shards, is_strict_,
