@@ -114,7 +114,8 @@ class Mender {
         leave_out(position, all_ & ~image_.valid(position) & ~to_salvage, *member, old[position]);
         doubts_.remove(Doubt::unreadable, position, image_.valid(position));
         // A successor inherits even the blocks that are not believed.
-        for (Rows rows = image_.valid(position) | old[position]; rows != 0;) {
+        const Rows inherited = member->has_returned() ? 0 : old[position];
+        for (Rows rows = image_.valid(position) | inherited; rows != 0;) {
           writes.push_back({member, &image_.buffer(position), offset, take_run(rows)});
         }
       }
