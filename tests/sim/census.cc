@@ -33,7 +33,7 @@ bool RowView::can_be_decided() const {
   for (const HeldBlock& block : blocks) {
     if (block.is_present && block.quality == Quality::rotten) rotten.set(block.position);
   }
-  return outvotes(right, rotten, data_members) && (rotten & overwritten).none() &&
+  return outvotes(right, rotten, data_members) && (overwritten & ~right).none() &&
          (!is_shown || std::cmp_greater(right.count(), data_members));
 }
 
@@ -101,10 +101,13 @@ void Census::update() {
   }
   status_ = rig_.array->status();
   for (const MemberStatus& member : status_.members) {
+    Known& known = members_[member.record.uuid];
+    known.lags.resize(rows(), Lag::never_written);
+    if (!member.path.empty()) seat(known, rig_.disk_at(member.path));
+  }
+  for (const MemberStatus& member : status_.members) {
     const MemberRecord& record = member.record;
     Known& known = members_[record.uuid];
-    if (!member.path.empty()) seat(known, rig_.disk_at(member.path));
-    known.lags.resize(rows(), Lag::never_written);
     for (size_t row = 0; row < rows(); ++row) {
       // Where status shows damage, a rebuild may have passed without writing.
       if (has_been_through(record, row) && !is_shown(row)) known.lags[row] = Lag::none;
@@ -129,8 +132,10 @@ bool Census::has_been_through(const MemberRecord& record, size_t row) const {
          (record.state == MemberState::rebuilding && slice_of(row) < record.synced_slices);
 }
 
+// What the array records against a slot's new disk, it also holds against the old one.
 bool Census::may_have_missed(const MemberRecord& record, size_t row) const {
-  return is_newcomer(record) || is_changed_[row];
+  const bool has_successor = !record.is_live() && !live_disks(record.slot).empty();
+  return is_newcomer(record) || is_changed_[row] || (has_successor && is_shown(row));
 }
 
 // One that is away is given up when the admin puts it out, or supplies another disk for its slot.
@@ -220,16 +225,21 @@ bool Census::is_member(const SimDisk& disk) const {
 }
 
 Positions Census::data_written_unseen(const RowView& view, size_t row) const {
-  Positions absent = is_changed_[row] ? data_positions(view.data_members) : Positions();
+  Positions joining;
   for (const HeldBlock& block : view.blocks) {
-    if (block.is_active) absent.reset(block.position);
+    if (block.is_present && !block.is_active && block.quality != Quality::stale)
+      joining.set(block.position);
   }
-  return absent;
+  return is_changed_[row] ? joining & data_positions(view.data_members) : Positions();
 }
 
 void Census::note_change(size_t row) {
   const size_t first = round_down(row, rows_per_region_);
   for (size_t i = first; i < std::min(rows(), first + rows_per_region_); ++i) is_changed_[i] = true;
+}
+
+void Census::note_write(const Uuid& member, size_t row, bool is_current) {
+  members_.at(member).lags[row] = is_current ? Lag::none : Lag::may_be_outdated;
 }
 
 void Census::note_clean_stop() {

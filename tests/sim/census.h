@@ -66,13 +66,14 @@ class Census {
   uint64_t traced_rows() const { return status_.damage.rows - status_.damage.undecided_rows; }
   int slots() const { return status_.geometry.slots(); }
 
-  // The data that no active member holds, if it may have been written meanwhile.
+  // The data on members that are still joining, if it may have been written meanwhile.
   Positions data_written_unseen(const RowView& view, size_t row) const;
 
   // Members that are away, or that leave before a clean stop, may have missed a write here.
   void note_change(size_t row);
   void note_clean_stop();
-  void note_write(const Uuid& member, size_t row) { members_.at(member).lags[row] = Lag::none; }
+  // A copy of a block that is no witness is none either.
+  void note_write(const Uuid& member, size_t row, bool is_current);
 
  private:
   enum class Lag { none, may_be_outdated, never_written };

@@ -60,6 +60,13 @@ bool rot_cannot_show(const RowView& view) {
 
 }  // namespace
 
+const HeldBlock* RepairOracle::DiskWrite::original(const RowView& view, int position) const {
+  const auto found = std::ranges::find_if(view.blocks, [&](const HeldBlock& block) {
+    return block.position == position && std::ranges::count(sources, block.disk) > 0;
+  });
+  return found == view.blocks.end() ? nullptr : &*found;
+}
+
 RepairOracle::RepairOracle(Rig& rig, const Shape& shape, Tally& tally)
     : rig_(rig),
       tally_(tally),
@@ -85,7 +92,10 @@ void RepairOracle::watch_new_disks() {
     disk->on_write = [this, disk = disk.get()](uint64_t offset, const Block& bytes) {
       if (offset < rig_.data_offset) return;
       const size_t row = (offset - rig_.data_offset) / kBlockBytes;
-      disk_writes_[row].push_back({disk, disk->peek(offset), bytes});
+      DiskWrite& write = disk_writes_[row].emplace_back(DiskWrite{disk, disk->peek(offset), bytes});
+      for (const SimDisk* other : rig_.disks) {
+        if (are_alike(other->peek(offset), bytes)) write.sources.push_back(other);
+      }
     };
   }
 }
@@ -127,7 +137,8 @@ void RepairOracle::audit(size_t row) {
   client_writes_[row].reset();
 }
 
-// Rot that is only copied or carried along is no new wrong, unless it replaces a right block.
+// A block that is only copied, or rot that is carried along, is no new wrong, unless it replaces a
+// right block.
 std::vector<TrueRow::Rot> RepairOracle::wrong_writes(size_t row, const RowView& now) const {
   std::vector<TrueRow::Rot> wrong;
   for (const DiskWrite& write : disk_writes_[row]) {
@@ -135,12 +146,14 @@ std::vector<TrueRow::Rot> RepairOracle::wrong_writes(size_t row, const RowView& 
     const HeldBlock* block = block_on(now, write.disk);
     if (block == nullptr) block = earlier;
     if (block == nullptr) continue;
+    const bool is_copy = write.original(views_[row], block->position) != nullptr ||
+                         write.original(now, block->position) != nullptr;
     const auto is_harmless = [&](const TrueRow& truth) {
       const Quality quality = truth.quality_of(block->position, write.new_bytes);
       const bool was_right = earlier != nullptr && earlier->quality == Quality::right &&
                              truth.quality_of(block->position, write.old_bytes) == Quality::right;
       return truth.is_forfeit || quality == Quality::right ||
-             (quality == Quality::rotten && !was_right);
+             ((quality == Quality::rotten || is_copy) && !was_right);
     };
     // A task's write may come just before the client's.
     const std::optional<ClientWrite>& client = client_writes_[row];
@@ -154,7 +167,8 @@ void RepairOracle::judge_writes(size_t row, const RowView& now) {
   for (const DiskWrite& write : disk_writes_[row]) {
     const HeldBlock* block = block_on(now, write.disk);
     if (block == nullptr) continue;
-    census_.note_write(block->member, row);
+    const HeldBlock* original = write.original(views_[row], block->position);
+    census_.note_write(block->member, row, original == nullptr || original->is_witness);
     const bool was_rotten = truth_[row].find_rot(block->position, write.old_bytes) != nullptr;
     if (was_rotten && block->quality == Quality::right) ++tally_["rotten blocks healed"];
   }

@@ -49,6 +49,10 @@ class RepairOracle {
     const SimDisk* disk;
     Block old_bytes;
     Block new_bytes;
+    std::vector<const SimDisk*> sources;  // Those that held the new bytes already.
+
+    // The block at `position` of which this is a copy, if there is one.
+    const HeldBlock* original(const RowView& view, int position) const;
   };
   struct ClientWrite {
     TrueRow former;
