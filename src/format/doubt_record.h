@@ -28,7 +28,7 @@ enum class Doubt : uint8_t {
   no_witness,   // It is wrong, or may be stale, or was never rebuilt. It is not served.
   overwritten,  // It changed while the row was unsure, so the parity can neither convict nor give
                 // it.
-  old,          // It is no witness only because its member was away. An admin may vouch for it.
+  old,          // Its member was away. If that is why it is no witness, an admin may vouch for it.
   unreadable,   // Only reported.
 };
 

@@ -30,6 +30,9 @@ class Mender {
   Task<MendResult> run(ReadRetries& retries, Rewrites& rewrites) {
     const bool has_seen_enough = co_await look(retries);
     if (!has_seen_enough) co_return MendResult{EAGAIN};
+    // Members that fail together halt the array, and have damaged nothing.
+    const Errno error = co_await bench_.ledger.settle();
+    if (error != 0) co_return MendResult{error};
 
     if (mode_ == MendMode::rebuild) rewrites.salvaged = rows_beyond_hope();
     record_damage(undecodable_ & ~rewrites.salvaged);

@@ -27,8 +27,9 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
   // Every write to a mismatch is on record, so there we know whether a data block is stale.
   const Rows tracked = doubts_.is_merged() ? 0 : undecided_ & doubts_.of(Doubt::mismatch);
   for (int position = 0; position < k; ++position) {
-    valid_[position] |= old[position] & tracked & ~doubts_.of(Doubt::no_witness, position) &
-                        ~doubts_.of(Doubt::overwritten, position);
+    const Rows stale = doubts_.of(Doubt::no_witness, position) | doubts_.of(Doubt::old, position) |
+                       doubts_.of(Doubt::overwritten, position);
+    valid_[position] |= old[position] & tracked & ~stale;
   }
 }
 
@@ -38,7 +39,7 @@ void SliceImage::record_mismatches(Rows rows) {
   for (int position = 0; position < geometry_.data_members && is_written; ++position) {
     const Member* source = source_of(position);
     if (source != nullptr && (source->is_active() || source->has_returned())) continue;
-    doubts_.add(source == nullptr ? Doubt::no_witness : Doubt::overwritten, position, rows);
+    doubts_.add(source == nullptr ? Doubt::no_witness : Doubt::old, position, rows);
   }
   doubts_.add(Doubt::mismatch, rows);
 }

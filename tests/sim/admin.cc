@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMostDisks = 100;
 
-// Whether a start that went by this disk's label would resync.
+// Whether a start that went by this disk's label would resync, or find bytes in doubt or lost.
 bool asks_for_resync(const SimDisk* disk) {
   std::optional<Label> newest;
   for (const uint64_t offset : kLabelOffsets) {
@@ -23,7 +23,8 @@ bool asks_for_resync(const SimDisk* disk) {
     std::optional<LabelCopy> copy = decode_label(bytes);
     if (copy && (!newest || copy->label.rank() > newest->rank())) newest = std::move(copy->label);
   }
-  return !newest || std::ranges::count(newest->regions.unsynced, true) > 0;
+  return !newest || std::ranges::count(newest->regions.unsynced, true) > 0 ||
+         !newest->lost_bytes.empty() || newest->doubts.find({Doubt::torn}) != nullptr;
 }
 
 class Meddler {
