@@ -61,7 +61,7 @@ int Label::active_slots() const {
 // A mark whose round was cut off may be on that member alone, and nothing was written under it.
 bool Label::descends_from(const Label& own) const {
   Lineage completed = own.lineage;
-  if (completed.marks.size() > 1 && completed.newest().generation == own.generation) {
+  if (completed.marks.size() > 1 && completed.newest().generation > own.base_generation) {
     completed.marks.pop_back();
   }
   return lineage.continues(own.lineage, own.base_generation) ||
