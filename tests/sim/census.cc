@@ -49,6 +49,12 @@ bool RowView::has_parity_to_spare() const {
   return std::cmp_greater(readable_witnesses().count(), data_members);
 }
 
+bool RowView::has_rotten_data() const {
+  return std::ranges::any_of(blocks, [this](const HeldBlock& block) {
+    return block.is_present && block.position < data_members && block.quality == Quality::rotten;
+  });
+}
+
 bool RowView::has_unnoticed_rot() const {
   return std::ranges::any_of(blocks, [](const HeldBlock& block) {
     return block.is_present && block.quality == Quality::rotten && block.notice == Notice::none;
@@ -125,6 +131,7 @@ void Census::seat(Known& member, SimDisk& disk) {
     if (other.disk == &disk) other.disk = nullptr;
   }
   member.disk = &disk;
+  member.may_be_ahead = false;
 }
 
 bool Census::has_been_through(const MemberRecord& record, size_t row) const {
@@ -135,14 +142,17 @@ bool Census::has_been_through(const MemberRecord& record, size_t row) const {
 // What the array records against a slot's new disk, it also holds against the old one.
 bool Census::may_have_missed(const MemberRecord& record, size_t row) const {
   const bool has_successor = !record.is_live() && !live_disks(record.slot).empty();
-  return is_newcomer(record) || is_changed_[row] || (has_successor && is_shown(row));
+  return is_newcomer(record) || is_changed_[row] || has_successor;
 }
 
 // One that is away is given up when the admin puts it out, or supplies another disk for its slot.
+// Here only a copy that stands in for a member can have a damaged log.
 bool Census::counts(const MemberRecord& record) const {
   if (record.is_live()) return true;
-  return record.state == MemberState::failed && record.failure.cause != FailureCause::admin &&
-         !is_newcomer(record) && live_disks(record.slot).empty();
+  const FailureCause cause = record.failure.cause;
+  return record.state == MemberState::failed && cause != FailureCause::admin &&
+         cause != FailureCause::damaged_log && !is_newcomer(record) &&
+         live_disks(record.slot).empty();
 }
 
 Quality Census::quality_of(const MemberRecord& record, size_t row, const TrueRow& truth) const {
@@ -159,7 +169,7 @@ RowView Census::view(size_t row, TrueRow& truth) const {
                .is_shown = is_shown(row),
                .may_be_counted = traced_rows() > 0,
                .listed_lost = listed_lost(row),
-               .overwritten = truth.overwritten};
+               .overwritten = truth.scars.overwritten};
   for (const MemberStatus& member : status_.members) {
     const MemberRecord& record = member.record;
     const Known& known = members_.at(record.uuid);
@@ -179,6 +189,8 @@ RowView Census::view(size_t row, TrueRow& truth) const {
          .quality = quality,
          .notice =
              quality == Quality::rotten ? truth.find_rot(position, bytes)->notice : Notice::none,
+         .is_durable = known.disk->is_settled(disk_offset(row)),
+         .may_be_ahead = known.may_be_ahead,
          .is_present = is_present,
          .is_active = is_in_service,
          .is_witness = is_present && (is_in_service || stands_in) && known.lags[row] == Lag::none});
@@ -240,6 +252,12 @@ void Census::note_change(size_t row) {
 
 void Census::note_write(const Uuid& member, size_t row, bool is_current) {
   members_.at(member).lags[row] = is_current ? Lag::none : Lag::may_be_outdated;
+}
+
+void Census::note_cut() {
+  for (auto& [uuid, member] : members_) {
+    member.may_be_ahead |= std::ranges::count(rig_.disks, member.disk) > 0;
+  }
 }
 
 void Census::note_clean_stop() {

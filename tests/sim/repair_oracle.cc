@@ -22,20 +22,25 @@ RowView still_present(RowView before, const RowView& now) {
   return before;
 }
 
-// Excuse: the admin has given up a disk. A member that was replaced while it served is not that,
-// unless a fault has hit the copy of its block.
+// Excuse: the admin has given up the disk.
+bool is_given_up(const HeldBlock& old, const RowView& before, const RowView& now) {
+  if (const HeldBlock* same = block_on(now, old.disk)) {
+    // It cannot be told from a clone's disk, and so `add` has overwritten it.
+    return old.may_be_ahead && same->member != old.member;
+  }
+  // A member that was replaced while it served lives on, unless a fault has hit its block's copy.
+  const auto is_successor = [&](const HeldBlock& block) {
+    const HeldBlock* earlier = block_on(before, block.disk);
+    const bool is_hit = earlier != nullptr && earlier->quality != Quality::right &&
+                        earlier->quality != Quality::stale;
+    return block.position == old.position && block.is_active && !is_hit;
+  };
+  return !old.is_active || std::ranges::none_of(now.blocks, is_successor);
+}
+
 Positions recoverable_from_kept_disks(const RowView& before, const RowView& now) {
   RowView kept = before;
-  std::erase_if(kept.blocks, [&](const HeldBlock& old) {
-    const auto is_successor = [&](const HeldBlock& block) {
-      const HeldBlock* earlier = block_on(before, block.disk);
-      const bool is_hit = earlier != nullptr && earlier->quality != Quality::right &&
-                          earlier->quality != Quality::stale;
-      return block.position == old.position && block.is_active && !is_hit;
-    };
-    return block_on(now, old.disk) == nullptr &&
-           !(old.is_active && std::ranges::any_of(now.blocks, is_successor));
-  });
+  std::erase_if(kept.blocks, [&](const HeldBlock& old) { return is_given_up(old, before, now); });
   return before.recoverable_data() & kept.recoverable_data();
 }
 
@@ -112,29 +117,35 @@ void RepairOracle::audit(size_t row) {
     truth.was_forfeited_openly = false;
   }
   if (!disk_writes_[row].empty()) {
-    judge_writes(row, now);
+    const RowView before = still_present(views_[row], now);
+    note_writes(row, before, now);
+    judge_writes(row, before, now);
     now = census_.view(row, truth);
   }
   if (!truth.is_forfeit) check_recoverable(row, now);
   check_shown(row, now);
 
-  if (now.is_shown) {
-    truth.overwritten |=
-        census_.data_written_unseen(views_[row], row) | census_.data_written_unseen(now, row);
-  }
-  if (!now.is_shown) {
-    forget_rot_that_is_gone(row, now);
-    truth.overwritten.reset();
-    truth.is_unproven = false;
-  } else if (!views_[row].is_shown) {
-    ++tally_["rows that status came to show"];
-    shown_since_[row] = rig_.world.now();
-    if (now.has_parity_to_spare())
-      take_notice(row, still_present(views_[row], now), Notice::row_is_damaged);
-  }
+  follow_status(row, now);
   views_[row] = census_.view(row, truth);
   disk_writes_[row].clear();
   client_writes_[row].reset();
+}
+
+void RepairOracle::follow_status(size_t row, const RowView& now) {
+  const RowView& before = views_[row];
+  if (!now.is_shown) {
+    forget_rot_that_is_gone(row, now);
+    truth_[row].scars = {};
+    return;
+  }
+  truth_[row].scars.overwritten |=
+      census_.data_written_unseen(before, row) | census_.data_written_unseen(now, row);
+  if (before.is_shown) return;
+  ++tally_["rows that status came to show"];
+  shown_since_[row] = rig_.world.now();
+  if (now.has_parity_to_spare()) {
+    take_notice(row, still_present(before, now), Notice::row_is_damaged);
+  }
 }
 
 // A block that is only copied, or rot that is carried along, is no new wrong, unless it replaces a
@@ -163,7 +174,7 @@ std::vector<TrueRow::Rot> RepairOracle::wrong_writes(size_t row, const RowView& 
   return wrong;
 }
 
-void RepairOracle::judge_writes(size_t row, const RowView& now) {
+void RepairOracle::note_writes(size_t row, const RowView& before, const RowView& now) {
   for (const DiskWrite& write : disk_writes_[row]) {
     const HeldBlock* block = block_on(now, write.disk);
     if (block == nullptr) continue;
@@ -172,31 +183,38 @@ void RepairOracle::judge_writes(size_t row, const RowView& now) {
     const bool was_rotten = truth_[row].find_rot(block->position, write.old_bytes) != nullptr;
     if (was_rotten && block->quality == Quality::right) ++tally_["rotten blocks healed"];
   }
-  const RowView before = still_present(views_[row], now);
   const std::optional<ClientWrite>& client = client_writes_[row];
   if (client && !is_whole(*client) && now.is_shown && !before.can_be_decided()) {
-    truth_[row].overwritten |= client->positions;
-    truth_[row].is_unproven = true;
+    TrueRow::Scars& scars = truth_[row].scars;
+    scars.is_unproven = true;
+    scars.overwritten |= client->positions;
+    scars.may_lack_evidence |= !can_keep_evidence(before, client->positions) ||
+                               (client->positions & before.witnesses(Quality::rotten)).any();
   }
   // A row that is on record is renewed as if by a client.
   if (views_[row].is_shown || views_[row].may_be_counted || now.is_shown) census_.note_change(row);
-  const bool is_in_question = before.is_shown || before.has_parity_to_spare();
-  truth_[row].was_forced |= is_forced_ && is_in_question && !before.can_be_decided();
+  truth_[row].was_forced |= is_forced_ && before.is_shown && !before.can_be_decided();
+}
+
+void RepairOracle::judge_writes(size_t row, const RowView& before, const RowView& now) {
   if (wrong_writes(row, now).empty()) return;
+  const bool is_clients = client_writes_[row].has_value();
   const bool has_given_up = accept_losses(row, before, now);
   const std::vector<TrueRow::Rot> wrong = wrong_writes(row, now);
   if (wrong.empty()) return;
 
   // Excuse: a decode with no parity to spare.
   if (rot_cannot_show(before)) return forfeit(row, "rows forfeit with no parity to spare");
-  if (client && !rig_.options.verify && before.has_unnoticed_rot()) {
+  if (is_clients && !rig_.options.verify && before.has_unnoticed_rot()) {
     // Excuse: a write that does not verify takes the old blocks as they lie.
     return forfeit(row, "rows forfeit to a write without verify");
   }
   const bool is_parity_only = std::ranges::min(wrong, {}, &TrueRow::Rot::position).position >= k_;
-  if (client && is_parity_only && excuse_undecided_write(row, before, now)) return;
-  // Excuse: the parities that are made for a loss take in any rot that is left beside it.
-  if (has_given_up && is_parity_only && before.witnesses(Quality::rotten).any()) {
+  if (is_clients && is_parity_only && excuse_undecided_write(row, before, now)) return;
+  // Excuse: parities that are made after a loss, or with the evidence gone, take in the rotten
+  // data.
+  if ((has_given_up || truth_[row].scars.may_lack_evidence) && is_parity_only &&
+      before.has_rotten_data()) {
     truth_[row].was_forfeited_openly = true;
     return forfeit(row, "rows forfeit to fresh parity");
   }
@@ -216,7 +234,7 @@ bool RepairOracle::accept_losses(size_t row, const RowView& before, const RowVie
     if (!lost[position]) continue;
     truth.set_data(position, {});
     truth.given_up.set(position);
-    truth.is_unproven = true;
+    truth.scars.is_unproven = true;
     ++tally_["blocks given up"];
   }
   return lost.any();
@@ -248,10 +266,13 @@ bool RepairOracle::excuse_undecided_write(size_t row, const RowView& before, con
 void RepairOracle::check_recoverable(size_t row, const RowView& now) const {
   // A client's write outdates the parities that are away. What it writes is judged by itself.
   if (client_writes_[row]) return;
-  // Rot on a disk that was brought in is no doing of the command's.
+  // Rot that a disk brings along, or that a cut has kept from being healed, is no command's doing.
   RowView same_disks = now;
   std::erase_if(same_disks.blocks, [&](const HeldBlock& block) {
-    return block.quality == Quality::rotten && block_on(views_[row], block.disk) == nullptr;
+    const HeldBlock* earlier = block_on(views_[row], block.disk);
+    const bool has_come_to_light =
+        earlier == nullptr || earlier->quality == Quality::stale || !earlier->is_durable;
+    return block.quality == Quality::rotten && has_come_to_light;
   });
   if ((recoverable_from_kept_disks(views_[row], now) & ~same_disks.recoverable_data()).any()) {
     breach(row, "data that could be recovered no longer can");
@@ -320,8 +341,8 @@ void RepairOracle::begin_write(uint64_t offset, std::span<const std::byte> bytes
     census_.note_change(row);
     if (!is_whole(*write)) continue;
     truth.rot.clear();
-    truth.overwritten.reset();
-    truth.is_forfeit = truth.was_forfeited_openly = truth.is_unproven = false;
+    truth.scars = {};
+    truth.is_forfeit = truth.was_forfeited_openly = false;
   }
 }
 
@@ -385,6 +406,7 @@ void RepairOracle::begin_fail(const Uuid& member) {
 
 // Excuse: what the array has only just found, it may not have recorded yet.
 void RepairOracle::note_cut() {
+  census_.note_cut();
   for (size_t row = 0; row < census_.rows(); ++row) {
     if (rig_.world.now() >= shown_since_[row] + 2 * Rig::kTick) continue;
     for (TrueRow::Rot& rot : truth_[row].rot) rot.notice = Notice::none;
@@ -408,7 +430,7 @@ void RepairOracle::end_scrub(MendMode mode) {
       };
       if (std::ranges::any_of(view.blocks, is_amiss)) breach(row, "a scrub has not healed it");
       const bool is_whole = rig_.array->status().state == ArrayState::healthy;
-      if (is_whole && view.is_shown && truth.given_up.none() && !truth.is_unproven) {
+      if (is_whole && view.is_shown && truth.given_up.none() && !truth.scars.is_unproven) {
         breach(row, "a scrub has found it right, and still shows it");
       }
     }

@@ -21,8 +21,8 @@ class RepairOracle {
   bool was_forced(size_t row) const { return truth_[row].was_forced; }
   bool is_forfeit(size_t row) const { return truth_[row].is_forfeit; }
 
-  // Judges all that the engine has done since the last audit. Every call below but the begin_ ones
-  // ends in one.
+  // Judges all that the engine has done since the last audit. One must follow each command,
+  // write, start and stop.
   void audit();
 
   // No I/O may be in flight.
@@ -64,8 +64,10 @@ class RepairOracle {
   }
   void watch_new_disks();
   void audit(size_t row);
+  void follow_status(size_t row, const RowView& now);
   std::vector<TrueRow::Rot> wrong_writes(size_t row, const RowView& now) const;
-  void judge_writes(size_t row, const RowView& now);
+  void note_writes(size_t row, const RowView& before, const RowView& now);
+  void judge_writes(size_t row, const RowView& before, const RowView& now);
   // Returns whether there are any.
   bool accept_losses(size_t row, const RowView& before, const RowView& now);
   bool excuse_undecided_write(size_t row, const RowView& before, const RowView& now);

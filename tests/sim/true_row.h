@@ -37,6 +37,15 @@ class TrueRow {
     bool is(int at, const Block& block) const { return at == position && are_alike(block, bytes); }
   };
 
+  // What writes to a part of the row have done, while it was undecided.
+  struct Scars {
+    bool is_unproven = false;        // Nothing but the admin can vouch for it.
+    bool may_lack_evidence = false;  // No parity need tell of its rot any more.
+    // The parities may have taken over the errors of what this data replaced, and so can neither
+    // convict it nor stand in for it.
+    Positions overwritten;
+  };
+
   // All zeros, with as many parities as an array can ever have.
   explicit TrueRow(int data_members);
 
@@ -47,11 +56,7 @@ class TrueRow {
 
   std::vector<Rot> rot;
   Positions given_up;  // Data that zeros have replaced, and that must read as errors.
-  // Data that may have been written since the row's damage arose. The parities may have taken over
-  // the error of what it replaced, and so cannot convict it.
-  Positions overwritten;
-  // Part of it was written while it was undecided, so that nothing but the admin can vouch for it.
-  bool is_unproven = false;
+  Scars scars;
   bool was_forced = false;  // The last scrub took the admin's word, and wrote here.
   // An excuse has let wrong data into the parities. Little can be asked of the row until it is
   // written anew or settled.

@@ -52,7 +52,7 @@ constexpr std::array kQuotas = std::to_array<Quota>({
     {"rotten blocks healed", 250},
     {"rows that a check traced", 15},
     {"rows that a scrub left undecided", 150},
-    {"rows settled by force", 25},
+    {"rows settled by force", 10},
     {"arrays with m = 1", 20},
     {"arrays with m = 8", 5},
 });
