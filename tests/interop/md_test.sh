@@ -123,7 +123,7 @@ refuses_lost_blocks() {
     take 5
     disks=("${taken[@]:0:4}")
     create 2
-    offset=$(gfraid examine --json "${disks[1]}" | jq '.[0].label.data_offset_bytes')
+    offset=$(gfraid examine --json "${disks[1]}" | jq '.[0].data_offset_bytes')
     echo rot | dd of="${disks[1]}" bs=4096 seek=$((offset / 4096)) conv=sync,fsync status=none
     start
     quietly gfraid fail tank 2

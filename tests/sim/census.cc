@@ -131,7 +131,6 @@ void Census::seat(Known& member, SimDisk& disk) {
     if (other.disk == &disk) other.disk = nullptr;
   }
   member.disk = &disk;
-  member.may_be_ahead = false;
 }
 
 bool Census::has_been_through(const MemberRecord& record, size_t row) const {
@@ -190,7 +189,6 @@ RowView Census::view(size_t row, TrueRow& truth) const {
          .notice =
              quality == Quality::rotten ? truth.find_rot(position, bytes)->notice : Notice::none,
          .is_durable = known.disk->is_settled(disk_offset(row)),
-         .may_be_ahead = known.may_be_ahead,
          .is_present = is_present,
          .is_active = is_in_service,
          .is_witness = is_present && (is_in_service || stands_in) && known.lags[row] == Lag::none});
@@ -252,12 +250,6 @@ void Census::note_change(size_t row) {
 
 void Census::note_write(const Uuid& member, size_t row, bool is_current) {
   members_.at(member).lags[row] = is_current ? Lag::none : Lag::may_be_outdated;
-}
-
-void Census::note_cut() {
-  for (auto& [uuid, member] : members_) {
-    member.may_be_ahead |= std::ranges::count(rig_.disks, member.disk) > 0;
-  }
 }
 
 void Census::note_clean_stop() {

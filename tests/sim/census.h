@@ -19,7 +19,6 @@ struct HeldBlock {
   Quality quality;
   Notice notice;
   bool is_durable;
-  bool may_be_ahead;  // It has been away since a cut, which may have left its label the newest.
   bool is_present;
   bool is_active;
   bool is_witness;  // It is present, and the array has no cause to think that it missed a write.
@@ -75,7 +74,6 @@ class Census {
   // Members that are away, or that leave before a clean stop, may have missed a write here.
   void note_change(size_t row);
   void note_clean_stop();
-  void note_cut();
   // A copy of a block that is no witness is none either.
   void note_write(const Uuid& member, size_t row, bool is_current);
 
@@ -83,7 +81,6 @@ class Census {
   enum class Lag { none, may_be_outdated, never_written };
   struct Known {
     SimDisk* disk = nullptr;
-    bool may_be_ahead = false;
     std::vector<Lag> lags;  // By row.
   };
 

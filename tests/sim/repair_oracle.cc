@@ -24,10 +24,7 @@ RowView still_present(RowView before, const RowView& now) {
 
 // Excuse: the admin has given up the disk.
 bool is_given_up(const HeldBlock& old, const RowView& before, const RowView& now) {
-  if (const HeldBlock* same = block_on(now, old.disk)) {
-    // It cannot be told from a clone's disk, and so `add` has overwritten it.
-    return old.may_be_ahead && same->member != old.member;
-  }
+  if (block_on(now, old.disk) != nullptr) return false;
   // A member that was replaced while it served lives on, unless a fault has hit its block's copy.
   const auto is_successor = [&](const HeldBlock& block) {
     const HeldBlock* earlier = block_on(before, block.disk);
@@ -406,7 +403,6 @@ void RepairOracle::begin_fail(const Uuid& member) {
 
 // Excuse: what the array has only just found, it may not have recorded yet.
 void RepairOracle::note_cut() {
-  census_.note_cut();
   for (size_t row = 0; row < census_.rows(); ++row) {
     if (rig_.world.now() >= shown_since_[row] + 2 * Rig::kTick) continue;
     for (TrueRow::Rot& rot : truth_[row].rot) rot.notice = Notice::none;
