@@ -156,9 +156,8 @@ class Assembler {
     for (const Assembly::Seat& seat : assembly_.seats) paths += " " + seat.disk->info().path;
     throw Error(
         "some devices of {} have run elsewhere since the others last ran here:{}. If they are from "
-        "a "
-        "copy of the array, start it without them, then give them to `gfraid add`. If they are the "
-        "newest members, connect the rest of those",
+        "a copy of the array, start it without them, then give them to `gfraid add`. If they are "
+        "the newest members, connect the rest of those",
         label.name, paths);
   }
 

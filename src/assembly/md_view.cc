@@ -13,8 +13,7 @@ void require_plain_features(const Examined& device) {
   constexpr std::array kObstacles = {
       Obstacle{MdSuperblock::kLocked,
                "has lost or wrong blocks, which only gfraid's labels list; start it with gfraid, "
-               "or dump it "
-               "without --as-md"},
+               "or dump it without --md"},
       Obstacle{MdSuperblock::kReshaping,
                "is being reshaped; assemble it and let that finish: mdadm --wait /dev/mdX"},
       Obstacle{MdSuperblock::kJournal,

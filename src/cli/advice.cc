@@ -171,10 +171,9 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
       (!report.lost_ranges.empty() || report.state != "healthy")) {
     advice.push_back(
         {"Blocks that would have to be decoded from undecided rows read as errors. If no member "
-         "can "
-         "come back and there is no backup, `gfraid scrub --trust-parity` accepts what the "
-         "parities "
-         "give, right or wrong. That is right if the missing member was the one at fault."});
+         "can come back and there is no backup, `gfraid scrub --trust-parity` accepts what the "
+         "parities give, right or wrong. That is right if the missing member was the one at "
+         "fault."});
   }
   if (report.scrub.state != "idle") return;
   if (report.scrub.undecided_rows > 0 || report.damage.undecided_rows > 0) {

@@ -36,8 +36,9 @@ std::string describe_findings(const ScrubReport& scrub) {
                                 scrub.healed_blocks));
     parts.push_back(count_of(scrub.undecided_rows, "undecided row"));
   }
-  if (scrub.accepted_rows > 0)
+  if (scrub.accepted_rows > 0) {
     parts.push_back(count_of(scrub.accepted_rows, "row") + " accepted without proof");
+  }
   if (scrub.unchecked_rows > 0) {
     parts.push_back(count_of(scrub.unchecked_rows, "row") +
                     " not checked, for want of a parity to spare");

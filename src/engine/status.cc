@@ -17,8 +17,8 @@ DoubtRecord without_pending_resync(const Label& label) {
   DoubtRecord doubts = label.doubts;
   const auto torn = doubts.rows.find({Doubt::torn});
   for (uint64_t i = 0; i < label.region_count() && torn != doubts.rows.end(); ++i) {
-    if (label.regions.unsynced[i])
-      torn->second.erase(label.geometry.rows_of(label.slices_of_region(i)));
+    if (!label.regions.unsynced[i]) continue;
+    torn->second.erase(label.geometry.rows_of(label.slices_of_region(i)));
   }
   return doubts;
 }

@@ -26,8 +26,7 @@ enum class Doubt : uint8_t {
 
   // Of one slot's block in a row:
   no_witness,   // It is wrong, or may be stale, or was never rebuilt. It is not served.
-  overwritten,  // It changed while the row was unsure, so the parity can neither convict nor give
-                // it.
+  overwritten,  // It changed while the row was unsure, so parity can neither blame nor give it.
   old,          // Its member was away. If that is why it is no witness, an admin may vouch for it.
   unreadable,   // Only reported.
 };

@@ -1,5 +1,4 @@
-// Which runs an array has had. Generations cannot say that, since two copies of an array count
-// alike.
+// Which runs an array has had. Generations cannot say that, since two copies count alike.
 #pragma once
 
 #include <cstddef>

@@ -134,14 +134,14 @@ Task<Errno> work_around(const std::vector<Member*>& damaged, Metadata& metadata,
     throw Error(
         "the log of {} on {} is damaged, and no member can be spared. If the array was cut off, "
         "what was last written may be lost, and blocks of a missing member may read as errors. "
-        "Bring "
-        "the other members back; or accept that with --force, then check the file system",
+        "Bring the other members back; or accept that with --force, then check the file system",
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
   const std::vector<Range> regions = metadata.regions.suspect_written_regions();
-  for (const Range slices : regions)
+  for (const Range slices : regions) {
     metadata.doubts.insert({Doubt::torn}, label.geometry.rows_of(slices));
+  }
   co_return co_await ledger.commit();
 }
 

@@ -58,8 +58,9 @@ Task<> SystemHost::remember(const Label& label) {
     std::future<void> written = start_abandonable(std::move(write));
     const Instant deadline = Executor::current().now() + 2s;
     while (written.wait_for(0s) == std::future_status::timeout) {
-      if (Executor::current().now() > deadline)
+      if (Executor::current().now() > deadline) {
         throw Error("{} does not answer", mark_file_.string());
+      }
       co_await sleep_for(1ms);
     }
     written.get();

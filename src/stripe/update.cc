@@ -183,8 +183,9 @@ class Updater {
       recorded |= left_behind_[position] = modified_ & ~old_->valid(position);
       doubts.add(Doubt::no_witness, position, left_behind_[position]);
     }
-    if (!is_settled_by_admin())
+    if (!is_settled_by_admin()) {
       doubts.add(Doubt::unproven, mismatches & afresh & old_->undecided());
+    }
     if (recorded == 0) co_return 0;
     co_return co_await bench_.ledger.commit();
   }
