@@ -204,6 +204,7 @@ TEST_F(Format1Test, ItsConfigsStartTheArrayAndOnlyAWrittenFastHolds) {
     const std::string text =
         std::regex_replace(contents_of(folder_ / name), std::regex("/tmp/tank/"), path(""));
     EXPECT_EQ(parse_config(text, config_path()).engine.array.consistency, consistency);
+    fs::remove_all(path("config"));
     fs::create_directories(path("config"));
     put_file(config_path(), text);
     serve();

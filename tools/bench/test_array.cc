@@ -108,9 +108,9 @@ Rate TestArray::scrub() {
   if (const uint64_t found = result.damaged_blocks + result.undecided_rows; found != 1) {
     throw Error("wrong result: the scrub found {} damaged blocks, and there was one", found);
   }
-  // The row stays on record until a check has found it right.
+  // The row stays on record until a scrub that may write has been there.
   flip();
-  engine_->call(&Array::scrub, MendMode::check);
+  engine_->call(&Array::scrub, MendMode::heal);
   await_task({});
   return rate;
 }
