@@ -8,9 +8,9 @@
 namespace gfraid {
 namespace {
 
-Uuid only_array(const std::vector<Examined>& devices) {
-  const Examined* first = nullptr;
-  for (const Examined& device : devices) {
+Uuid only_array(const std::vector<DeviceMetadata>& devices) {
+  const DeviceMetadata* first = nullptr;
+  for (const DeviceMetadata& device : devices) {
     if (!device.copy) continue;
     if (first == nullptr) first = &device;
     if (device.array_uuid() != first->array_uuid()) {
@@ -19,7 +19,7 @@ Uuid only_array(const std::vector<Examined>& devices) {
     }
   }
   if (first != nullptr) return *first->array_uuid();
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (device.later_array) return *device.later_array;
   }
   return {};
@@ -27,9 +27,9 @@ Uuid only_array(const std::vector<Examined>& devices) {
 
 class Assembler {
  public:
-  Assembler(const std::vector<Examined>& devices, const Uuid& uuid)
+  Assembler(const std::vector<DeviceMetadata>& devices, const Uuid& uuid)
       : devices_(devices), uuid_(uuid) {
-    for (const Examined& device : devices) {
+    for (const DeviceMetadata& device : devices) {
       device.require_known_format(uuid);
       if (device.copy && device.array_uuid() == uuid) labelled_.push_back(&device);
     }
@@ -45,17 +45,17 @@ class Assembler {
     const std::optional<Mark> known = host.recall(uuid_);
     choose_label(known);
     follow_md(assembly_, devices_, host);
-    std::erase_if(labelled_, [&](const Examined* device) { return is_seated(*device); });
+    std::erase_if(labelled_, [&](const DeviceMetadata* device) { return is_accepted(*device); });
     for (MemberRecord& member : assembly_.label.members) {
-      if (assembly_.seat_of(member.uuid) != nullptr) continue;
-      if (const Examined* device = device_of(member)) place(member, *device);
+      if (assembly_.find_opened(member.uuid) != nullptr) continue;
+      if (const DeviceMetadata* device = device_of(member)) place(member, *device);
     }
     if (!force) require_one_history();
     const bool has_enough = assembly_.usable_slots() >= assembly_.label.geometry.data_members;
     if (known && has_enough && !force) require_nothing_newer(*known);
     if (known && !has_enough) require_no_intruder(*known);
-    for (const Examined& device : devices_) {
-      if (!is_seated(device) && !explained_.contains(&device)) {
+    for (const DeviceMetadata& device : devices_) {
+      if (!is_accepted(device) && !explained_.contains(&device)) {
         leave_out(device, why_unknown(device));
       }
     }
@@ -63,23 +63,23 @@ class Assembler {
   }
 
  private:
-  static const Label& label_of(const Examined* device) { return device->copy->label; }
+  static const Label& label_of(const DeviceMetadata* device) { return device->copy->label; }
 
   void choose_label(const std::optional<Mark>& known) {
     Label& label = assembly_.label = *newest_label(devices_, uuid_, known);
-    for (const Examined* device : labelled_) {
+    for (const DeviceMetadata* device : labelled_) {
       label.generation = std::max(label.generation, label_of(device).generation);
     }
   }
 
   // Among clones, the one that was written last, and here.
-  const Examined* device_of(const MemberRecord& member) {
-    std::vector<const Examined*> found;
-    for (const Examined* device : labelled_) {
+  const DeviceMetadata* device_of(const MemberRecord& member) {
+    std::vector<const DeviceMetadata*> found;
+    for (const DeviceMetadata* device : labelled_) {
       if (device->copy->member_uuid == member.uuid) found.push_back(device);
     }
     if (found.empty()) return nullptr;
-    const auto standing = [this](const Examined* device) {
+    const auto standing = [this](const DeviceMetadata* device) {
       return std::pair(assembly_.label.descends_from(label_of(device)),
                        label_of(device).generation);
     };
@@ -96,7 +96,7 @@ class Assembler {
     return found.front();
   }
 
-  void place(MemberRecord& member, const Examined& device) {
+  void place(MemberRecord& member, const DeviceMetadata& device) {
     const Label& own = label_of(&device);
     const uint64_t needed_bytes = member.data_offset + assembly_.label.geometry.member_data_bytes;
     const bool is_ours = assembly_.label.descends_from(own);
@@ -105,12 +105,12 @@ class Assembler {
       if (!member.is_live()) member.rule_out_catching_up();
       refuse(member, device, FailureCause::truncated);
     } else if (member.state == MemberState::spare || (member.is_live() && is_current)) {
-      assembly_.seats.push_back(device.seat(member.uuid));
+      assembly_.opened.push_back(device.as_member(member.uuid));
     } else if (member.state != MemberState::active &&
                is_unchanged_since_it_left(assembly_.label, member, own)) {
       // Listed as rebuilding, it was cut off as it came back.
       if (member.is_live()) member.state = MemberState::failed;
-      assembly_.returning.push_back(device.seat(member.uuid));
+      assembly_.returning.push_back(device.as_member(member.uuid));
       explained_.insert(&device);
     } else if (!member.is_live() && own.generation > member.left_generation) {
       if (may_have_run_alone(own)) strays_.push_back(&device);
@@ -135,7 +135,7 @@ class Assembler {
   void require_one_history() const {
     if (std::ssize(strays_) < assembly_.label.geometry.data_members) return;
     std::string paths;
-    for (const Examined* device : strays_) paths += " " + device->path();
+    for (const DeviceMetadata* device : strays_) paths += " " + device->path();
     throw Error(
         "{} has been run in two halves, which now hold different data. Start it with only "
         "the half to keep, or use --force to leave out these:{}",
@@ -145,7 +145,7 @@ class Assembler {
   // The members that last ran here, and a few that have run elsewhere since. Either may be copies.
   void require_no_intruder(const Mark& known) const {
     const Label& label = assembly_.label;
-    const auto ran_here_last = [&](const Examined* device) {
+    const auto ran_here_last = [&](const DeviceMetadata* device) {
       return label_of(device).lineage.newest() == known;
     };
     if (label.lineage.newest() == known || assembly_.usable_slots() == 0 ||
@@ -153,7 +153,7 @@ class Assembler {
       return;
     }
     std::string paths;
-    for (const Assembly::Seat& seat : assembly_.seats) paths += " " + seat.disk->info().path;
+    for (const OpenedMember& opened : assembly_.opened) paths += " " + opened.disk->info().path;
     throw Error(
         "some devices of {} have run elsewhere since the others last ran here:{}. If they are from "
         "a copy of the array, start it without them, then give them to `gfraid add`. If they are "
@@ -170,39 +170,39 @@ class Assembler {
         label.name);
   }
 
-  void refuse(const MemberRecord& member, const Examined& device, FailureCause cause) {
+  void refuse(const MemberRecord& member, const DeviceMetadata& device, FailureCause cause) {
     if (member.is_live()) assembly_.refusals.push_back({member.uuid, cause});
     leave_out(device, Failure{cause}.describe());
   }
 
-  void leave_out(const Examined& device, const std::string& why) {
+  void leave_out(const DeviceMetadata& device, const std::string& why) {
     explained_.insert(&device);
     assembly_.notes.push_back(fmt::format("{} is left out, because {}", device.path(), why));
   }
 
-  std::string why_unknown(const Examined& device) const {
+  std::string why_unknown(const DeviceMetadata& device) const {
     if (!device.problem.empty()) return device.problem;
     if (!device.copy) return "it has no gfraid label";
     const bool ours = std::ranges::count(labelled_, &device) > 0;
     return ours ? "it is no longer a member" : "it belongs to another array";
   }
 
-  bool is_seated(const Examined& device) const {
-    return std::ranges::count(assembly_.seats, device.disk, &Assembly::Seat::disk) > 0;
+  bool is_accepted(const DeviceMetadata& device) const {
+    return std::ranges::count(assembly_.opened, device.disk, &OpenedMember::disk) > 0;
   }
 
-  const std::vector<Examined>& devices_;
+  const std::vector<DeviceMetadata>& devices_;
   const Uuid uuid_;
-  std::vector<const Examined*> labelled_;
-  std::vector<const Examined*> strays_;
-  std::set<const Examined*> explained_;
+  std::vector<const DeviceMetadata*> labelled_;
+  std::vector<const DeviceMetadata*> strays_;
+  std::set<const DeviceMetadata*> explained_;
   Assembly assembly_;
 };
 
 }  // namespace
 
-Assembly assemble(const std::vector<Examined>& devices, std::optional<Uuid> array_uuid, bool force,
-                  Host& host) {
+Assembly assemble(const std::vector<DeviceMetadata>& devices, std::optional<Uuid> array_uuid,
+                  bool force, Host& host) {
   return Assembler(devices, array_uuid ? *array_uuid : only_array(devices)).run(force, host);
 }
 

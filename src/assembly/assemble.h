@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "assembly/assembly.h"
 #include "assembly/examine.h"
-#include "metadata/assembly.h"
 #include "metadata/host.h"
 
 namespace gfraid {
@@ -18,8 +18,8 @@ namespace gfraid {
 // three refusals: members that have gone separate ways, a set that is older than one which has run
 // on this host, and an array that md left both dirty and degraded. Too few members is not an error
 // here: see Assembly::usable_slots().
-Assembly assemble(const std::vector<Examined>& devices, std::optional<Uuid> array_uuid, bool force,
-                  Host& host);
+Assembly assemble(const std::vector<DeviceMetadata>& devices, std::optional<Uuid> array_uuid,
+                  bool force, Host& host);
 
 enum class MdPurpose {
   adopt,
@@ -29,7 +29,7 @@ enum class MdPurpose {
 
 // Treats `devices` as a Linux md RAID 5 or 6, whatever labels they have. Throws Error, with the
 // mdadm command that would help if there is one, for an array that gfraid cannot take.
-Assembly assemble_from_md(const std::vector<Examined>& devices, const std::string& name,
+Assembly assemble_from_md(const std::vector<DeviceMetadata>& devices, const std::string& name,
                           MdPurpose purpose, Host& host);
 
 }  // namespace gfraid

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/signal.h"
 #include "metadata/metadata.h"
-#include "runtime/signal.h"
 
 namespace gfraid {
 namespace {
@@ -118,7 +118,7 @@ Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Dis
   for (int slot = 0; slot < geometry.slots(); ++slot) {
     members.push_back(
         {.uuid = host.random_uuid(), .number = slot, .slot = slot, .data_offset = data_offset});
-    plan.seats.push_back({members.back().uuid, disks[slot]});
+    plan.opened.push_back({members.back().uuid, disks[slot]});
   }
   plan.label = new_label(array.name, geometry, std::move(members), host);
   return plan;
@@ -126,15 +126,15 @@ Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Dis
 
 Task<bool> create_array(Assembly plan, Host& host) {
   Label& label = plan.label;
-  std::vector<Errno> errors(plan.seats.size());
+  std::vector<Errno> errors(plan.opened.size());
   TaskGroup wipes;
   for (size_t i = 0; i < errors.size(); ++i) {
     const uint64_t end = label.members[i].data_offset + label.geometry.member_data_bytes;
-    wipes.spawn(wipe(plan.seats[i].disk, end), errors[i]);
+    wipes.spawn(wipe(plan.opened[i].disk, end), errors[i]);
   }
   co_await wipes.join();
   for (size_t i = 0; i < errors.size(); ++i) {
-    if (errors[i] != EOPNOTSUPP) throw_if_failed(*plan.seats[i].disk, errors[i]);
+    if (errors[i] != EOPNOTSUPP) throw_if_failed(*plan.opened[i].disk, errors[i]);
   }
 
   const bool zeroed = std::ranges::count(errors, EOPNOTSUPP) == 0;

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "member/disk.h"
-#include "member/disk_queue.h"
-#include "metadata/assembly.h"
+#include "assembly/assembly.h"
+#include "base/task.h"
+#include "disk/disk.h"
+#include "disk/disk_queue.h"
 #include "metadata/host.h"
-#include "runtime/task.h"
 
 namespace gfraid {
 

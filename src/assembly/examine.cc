@@ -1,7 +1,7 @@
 #include "assembly/examine.h"
 
-#include "member/disk_queue.h"
-#include "runtime/signal.h"
+#include "base/signal.h"
+#include "disk/disk_queue.h"
 
 namespace gfraid {
 namespace {
@@ -10,7 +10,7 @@ constexpr std::chrono::milliseconds kRereadPause{500};
 
 // An error stands only once a second reading agrees. One that passes would otherwise hide the newer
 // copy of a label, and the next label would be written over that copy.
-Task<Errno> read_insistently(const Examined& device, uint64_t offset, Blocks blocks,
+Task<Errno> read_insistently(const DeviceMetadata& device, uint64_t offset, Blocks blocks,
                              Duration deadline) {
   const Errno error =
       co_await perform(device.disk, DiskIo(DiskIo::Operation::read, offset, blocks), deadline);
@@ -21,7 +21,7 @@ Task<Errno> read_insistently(const Examined& device, uint64_t offset, Blocks blo
 }
 
 // Notes the error, and returns no bytes, if they cannot be read.
-Task<Blocks> read(Examined& device, uint64_t offset, size_t size, Duration deadline) {
+Task<Blocks> read(DeviceMetadata& device, uint64_t offset, size_t size, Duration deadline) {
   if (offset + size > device.disk->info().size_bytes) co_return Blocks();
   const Blocks blocks(size);
   const Errno error = co_await read_insistently(device, offset, blocks, deadline);
@@ -31,12 +31,12 @@ Task<Blocks> read(Examined& device, uint64_t offset, size_t size, Duration deadl
   co_return Blocks();
 }
 
-Task<> read_superblock(Examined& device, Duration deadline) {
+Task<> read_superblock(DeviceMetadata& device, Duration deadline) {
   const Blocks block = co_await read(device, kMdSuperblockOffset, kBlockBytes, deadline);
   if (!block.bytes().empty()) device.md = MdSuperblock::decode(block.bytes());
 }
 
-Task<> read_label(Examined& device, int index, Duration deadline) {
+Task<> read_label(DeviceMetadata& device, int index, Duration deadline) {
   Blocks blocks = co_await read(device, kLabelOffsets[index], kBlockBytes, deadline);
   const std::optional<size_t> size = label_size(blocks.bytes());
   if (!size) co_return;
@@ -61,18 +61,19 @@ Task<> read_label(Examined& device, int index, Duration deadline) {
 
 }  // namespace
 
-std::optional<Uuid> Examined::array_uuid() const {
+std::optional<Uuid> DeviceMetadata::array_uuid() const {
   if (copy) return copy->label.array_uuid;
   if (md) return md->array_uuid();
   return std::nullopt;
 }
 
-void Examined::require_known_format(const Uuid& array) const {
+void DeviceMetadata::require_known_format(const Uuid& array) const {
   if (later_array == array) throw Error("{}: {}", path(), problem);
 }
 
-Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks, Duration deadline) {
-  std::vector<Examined> devices(disks.size());
+Task<std::vector<DeviceMetadata>> examine(std::vector<std::shared_ptr<Disk>> disks,
+                                          Duration deadline) {
+  std::vector<DeviceMetadata> devices(disks.size());
   TaskGroup reads;
   for (size_t i = 0; i < disks.size(); ++i) {
     devices[i].disk = std::move(disks[i]);
@@ -81,7 +82,7 @@ Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks, Du
     reads.spawn(read_label(devices[i], 1, deadline));
   }
   co_await reads.join();
-  for (Examined& device : devices) {
+  for (DeviceMetadata& device : devices) {
     // md leaves the space before its data alone, so a label outlives the disk's move to an md
     // array.
     const bool is_leftover =
@@ -93,13 +94,13 @@ Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks, Du
   co_return devices;
 }
 
-const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid,
+const Label* newest_label(const std::vector<DeviceMetadata>& devices, const Uuid& array_uuid,
                           const std::optional<Mark>& known) {
   const auto standing = [&known](const Label& label) {
     return std::pair(known && label.lineage.has_passed(*known), label.rank());
   };
   const Label* newest = nullptr;
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (!device.copy || device.array_uuid() != array_uuid) continue;
     const Label& label = device.copy->label;
     if (newest == nullptr || standing(label) > standing(*newest)) newest = &label;

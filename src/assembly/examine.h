@@ -5,16 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "assembly/assembly.h"
+#include "base/task.h"
+#include "disk/disk_queue.h"
 #include "format/label.h"
 #include "format/md_superblock.h"
-#include "member/disk_queue.h"
-#include "metadata/assembly.h"
-#include "runtime/task.h"
 
 namespace gfraid {
 
 // What one device says about itself.
-struct Examined {
+struct DeviceMetadata {
   std::shared_ptr<Disk> disk;
   std::optional<LabelCopy> copy;  // The newer of its intact labels.
   int copy_index = 0;             // Which of the two that is.
@@ -30,18 +30,18 @@ struct Examined {
   void require_known_format(const Uuid& array) const;
   const std::string& path() const { return disk->info().path; }
   // As the device of the member `uuid`.
-  Assembly::Seat seat(const Uuid& uuid) const {
+  OpenedMember as_member(const Uuid& uuid) const {
     return {uuid, disk, copy ? 1 - copy_index : 0, md};
   }
 };
 
 // Reads all the devices at once, writes nothing, and throws nothing. `deadline` is for each read.
-Task<std::vector<Examined>> examine(std::vector<std::shared_ptr<Disk>> disks,
-                                    Duration deadline = kDefaultIoDeadline);
+Task<std::vector<DeviceMetadata>> examine(std::vector<std::shared_ptr<Disk>> disks,
+                                          Duration deadline = kDefaultIoDeadline);
 
 // The label to trust among those of the array's devices, or null if none has one. Those that have
 // passed the mark `known` come before any that has not.
-const Label* newest_label(const std::vector<Examined>& devices, const Uuid& array_uuid,
+const Label* newest_label(const std::vector<DeviceMetadata>& devices, const Uuid& array_uuid,
                           const std::optional<Mark>& known = {});
 
 // Whether a device with the label `own` is `member` as `label` last knew it: not an older copy,

@@ -13,12 +13,13 @@ namespace {
 // The device with the newest superblock from md's hand, if gfraid has yet to deal with it. Before
 // gfraid writes anything it signs those of md's active members, and raises their event count. Any
 // other member keeps what md left on it.
-const Examined* last_written_by_md(const std::vector<Examined>& devices, const Label& label) {
-  const Examined* newest = nullptr;
+const DeviceMetadata* last_written_by_md(const std::vector<DeviceMetadata>& devices,
+                                         const Label& label) {
+  const DeviceMetadata* newest = nullptr;
   uint64_t signed_events = label.md_events;
   bool has_replaced_signature = false;
   int untouched_members = 0;
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (!device.md || device.md->array_uuid() != label.array_uuid) continue;
     if (own_slot(*device.md) == kNoSlot) continue;
     const MemberRecord* member = device.copy ? label.find(device.copy->member_uuid) : nullptr;
@@ -47,7 +48,7 @@ void require_same_shape(const Label& label, const MdView& view) {
                     theirs.rotating_parities == ours.rotating_parities &&
                     theirs.chunk_bytes == ours.chunk_bytes &&
                     theirs.member_data_bytes == ours.member_data_bytes;
-  const bool log_fits = std::ranges::all_of(view.in_sync, [&](const Examined* device) {
+  const bool log_fits = std::ranges::all_of(view.in_sync, [&](const DeviceMetadata* device) {
     return device == nullptr || device->md->data_offset() >= kLogOffset + label.log_bytes;
   });
   if (same && log_fits) return;
@@ -63,7 +64,7 @@ bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_
   const bool is_md_slot = member.slot < label.geometry.md_slots();
   if (is_md_slot && view.in_sync[member.slot] != nullptr) return false;
   member.synced_slices = 0;
-  if (member.backlog == Backlog::written_regions) member.backlog = Backlog::everything;
+  if (member.scope == RebuildScope::written_regions) member.scope = RebuildScope::everything;
   if (member.state != MemberState::active) return true;
   if (label.find(member.slot, MemberState::rebuilding) != nullptr) return false;
 
@@ -91,8 +92,8 @@ void distrust_mismatches(Label& label) {
   }
 }
 
-const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
-  for (const Examined& device : devices) {
+const DeviceMetadata& newest_of_one_md_array(const std::vector<DeviceMetadata>& devices) {
+  for (const DeviceMetadata& device : devices) {
     if (!device.md) {
       throw Error(
           "{} has no md superblock of version 1.2{}; see what it is with: mdadm --examine {}",
@@ -104,19 +105,19 @@ const Examined& newest_of_one_md_array(const std::vector<Examined>& devices) {
                   devices.front().path(), device.path());
     }
   }
-  return *std::ranges::max_element(devices, {}, [](const Examined& device) {
+  return *std::ranges::max_element(devices, {}, [](const DeviceMetadata& device) {
     return std::pair(own_slot(*device.md) != kNoSlot, device.md->events());
   });
 }
 
-void require_adoptable(const MdView& view, const std::vector<Examined>& devices) {
+void require_adoptable(const MdView& view, const std::vector<DeviceMetadata>& devices) {
   if (view.dirty) {
     throw Error(
         "the md array on {} is not clean. Assemble it, let it resync and stop it: mdadm "
         "--wait /dev/mdX; mdadm --stop /dev/mdX",
         view.newest->path());
   }
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (std::ranges::count(view.in_sync, &device) == 0) {
       throw Error(
           "{} is not an in-sync member of the md array; leave it out, and give it to "
@@ -140,9 +141,9 @@ void require_adoptable(const MdView& view, const std::vector<Examined>& devices)
 
 }  // namespace
 
-void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& host) {
+void follow_md(Assembly& assembly, const std::vector<DeviceMetadata>& devices, Host& host) {
   Label& label = assembly.label;
-  const Examined* speaker = last_written_by_md(devices, label);
+  const DeviceMetadata* speaker = last_written_by_md(devices, label);
   if (speaker == nullptr) return;
   const MdView view = MdView::of(devices, *speaker);
   require_same_shape(label, view);
@@ -159,7 +160,7 @@ void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& h
     if (view.in_sync[slot] == nullptr) continue;
     MemberRecord& member = label.members.emplace_back(view.record(slot));
     if (const MemberRecord* known = before.find(member.uuid)) member.errors = known->errors;
-    assembly.seats.push_back(view.in_sync[slot]->seat(member.uuid));
+    assembly.opened.push_back(view.in_sync[slot]->as_member(member.uuid));
   }
   for (MemberRecord member : before.members) {
     if (label.find(member.uuid) != nullptr || !demote(member, before, view, host.unix_time())) {
@@ -175,7 +176,7 @@ void follow_md(Assembly& assembly, const std::vector<Examined>& devices, Host& h
   assembly.md_has_written = true;
 }
 
-Assembly assemble_from_md(const std::vector<Examined>& devices, const std::string& name,
+Assembly assemble_from_md(const std::vector<DeviceMetadata>& devices, const std::string& name,
                           MdPurpose purpose, Host& host) {
   const MdView view = MdView::of(devices, newest_of_one_md_array(devices));
   if (purpose == MdPurpose::adopt) require_adoptable(view, devices);
@@ -191,14 +192,14 @@ Assembly assemble_from_md(const std::vector<Examined>& devices, const std::strin
   for (size_t slot = 0; slot < view.in_sync.size(); ++slot) {
     if (view.in_sync[slot] == nullptr) continue;
     members.push_back(view.record(static_cast<int>(slot)));
-    assembly.seats.push_back(view.in_sync[slot]->seat(members.back().uuid));
+    assembly.opened.push_back(view.in_sync[slot]->as_member(members.back().uuid));
   }
   Label& label = assembly.label = new_label(name, view.geometry(), std::move(members), host);
   label.array_uuid = view.newest->md->array_uuid();
   label.created_unix_time = view.newest->md->created_unix_time();
   if (view.dirty) distrust_all_parity(label);
   // Outrank the labels of any earlier adoption.
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (!device.copy) continue;
     label.generation = std::max(label.generation, device.copy->label.generation);
     label.may_have_inverted_blocks |= device.copy->label.may_have_inverted_blocks;

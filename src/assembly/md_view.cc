@@ -5,7 +5,7 @@
 namespace gfraid {
 namespace {
 
-void require_plain_features(const Examined& device) {
+void require_plain_features(const DeviceMetadata& device) {
   struct Obstacle {
     uint32_t feature;
     const char* text;
@@ -42,7 +42,7 @@ void require_plain_features(const Examined& device) {
   }
 }
 
-void require_known_shape(const Examined& device) {
+void require_known_shape(const DeviceMetadata& device) {
   const MdSuperblock& md = *device.md;
   if (md.own_offset() != kMdSuperblockOffset) {
     throw Error("the md metadata on {} is not version 1.2; copy the data to a new array",
@@ -73,8 +73,9 @@ void require_known_shape(const Examined& device) {
 }
 
 // md goes by the device numbers alone, but a label tells its members apart by their UUIDs.
-void require_own_uuid(const Examined& device, const std::vector<const Examined*>& others) {
-  for (const Examined* other : others) {
+void require_own_uuid(const DeviceMetadata& device,
+                      const std::vector<const DeviceMetadata*>& others) {
+  for (const DeviceMetadata* other : others) {
     if (other == nullptr || other->md->member_uuid() != device.md->member_uuid()) continue;
     throw Error(
         "{} and {} have the same device UUID; assemble the md array and replace one of them: "
@@ -85,13 +86,13 @@ void require_own_uuid(const Examined& device, const std::vector<const Examined*>
 
 }  // namespace
 
-MdView MdView::of(const std::vector<Examined>& devices, const Examined& speaker) {
+MdView MdView::of(const std::vector<DeviceMetadata>& devices, const DeviceMetadata& speaker) {
   MdView view{&speaker};
   const MdSuperblock& newest = *view.newest->md;
   require_known_shape(*view.newest);
   view.in_sync.resize(newest.raid_disks());
 
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (!device.md || device.md->array_uuid() != newest.array_uuid()) continue;
     const MdSuperblock& md = *device.md;
     if (md.events() < newest.events() && newest.events() - md.events() > 1) continue;
@@ -129,7 +130,7 @@ Geometry MdView::geometry() const {
                   .sector_bytes = std::max(kSectorBytes, md.logical_block_bytes()),
                   .member_data_bytes =
                       round_down(md.member_data_bytes(), std::max<uint64_t>(md.chunk_bytes(), 1))};
-  for (const Examined* device : in_sync) {
+  for (const DeviceMetadata* device : in_sync) {
     if (device == nullptr) continue;
     result.sector_bytes = std::max(result.sector_bytes, device->disk->info().sector_bytes);
   }
@@ -139,7 +140,7 @@ Geometry MdView::geometry() const {
 bool MdView::is_degraded() const { return std::ranges::count(in_sync, nullptr) > 0; }
 
 MemberRecord MdView::record(int slot) const {
-  const Examined& device = *in_sync[slot];
+  const DeviceMetadata& device = *in_sync[slot];
   const MdSuperblock& md = *device.md;
   if (md.member_number() >= kMaxMembers || md.data_offset() % kBlockBytes != 0) {
     throw Error(

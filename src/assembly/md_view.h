@@ -12,13 +12,13 @@ inline int own_slot(const MdSuperblock& md) { return md.slot_of(md.member_number
 
 // An array as md would assemble it.
 struct MdView {
-  const Examined* newest = nullptr;      // Its superblock speaks for the array.
-  std::vector<const Examined*> in_sync;  // By slot, and null where there is none.
+  const DeviceMetadata* newest = nullptr;      // Its superblock speaks for the array.
+  std::vector<const DeviceMetadata*> in_sync;  // By slot, and null where there is none.
   bool dirty = false;
 
   // The array as the superblock of `speaker` has it. Throws Error, with the remedy, unless that is
   // a plain RAID 5 or 6 that gfraid can use.
-  static MdView of(const std::vector<Examined>& devices, const Examined& speaker);
+  static MdView of(const std::vector<DeviceMetadata>& devices, const DeviceMetadata& speaker);
 
   Geometry geometry() const;
   bool is_degraded() const;

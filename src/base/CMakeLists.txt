@@ -1,5 +1,6 @@
 gfraid_library(base
-               SOURCES check.cc error.cc files.cc hidden_files.cc log.cc process.cc range_set.cc
-                       stand_in.cc text.cc threads.cc uuid.cc
-               USES fmt::fmt Threads::Threads)
+               SOURCES blocking.cc buffer_pool.cc check.cc error.cc executor.cc files.cc
+                       hidden_files.cc log.cc process.cc range_set.cc reactor.cc recycled.cc
+                       semaphore.cc signal.cc stand_in.cc text.cc threads.cc uuid.cc
+               USES fmt::fmt PkgConfig::uring Threads::Threads)
 target_link_libraries(gfraid_base PRIVATE spdlog::spdlog PkgConfig::uuid)

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include "assembly/access.h"
 #include "base/text.h"
-#include "devices/access.h"
 
 namespace gfraid::cli {
 namespace {
@@ -34,7 +34,7 @@ bool is_back(const MemberReport& member) {
   if (member.state != "failed" || member.failure->is_disk_suspect) return false;
   std::vector<std::string> ignored;
   const OpenPatience patience{std::chrono::milliseconds(500)};  // It is only for advice.
-  const std::vector<Examined> found =
+  const std::vector<DeviceMetadata> found =
       open_available({&member.path, 1}, FileDisk::Access::peek, ignored, patience);
   return !found.empty() && found[0].copy && found[0].copy->member_uuid.to_string() == member.uuid;
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "control/report.h"
+#include "daemon/report.h"
 
 namespace gfraid::cli {
 

@@ -7,7 +7,7 @@
 
 #include "assembly/create.h"
 #include "base/exit_code.h"
-#include "config/directories.h"
+#include "daemon/directories.h"
 
 namespace gfraid::cli {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/exit_code.h"
-#include "control/report.h"
+#include "daemon/report.h"
 
 namespace gfraid::cli {
 

@@ -9,18 +9,18 @@
 #include <deque>
 #include <future>
 
+#include "assembly/access.h"
 #include "assembly/assemble.h"
+#include "assembly/claim.h"
+#include "assembly/identity.h"
+#include "assembly/sysfs.h"
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "control/live_members.h"
-#include "devices/access.h"
-#include "devices/claim.h"
-#include "devices/identity.h"
-#include "devices/sysfs.h"
+#include "daemon/live_members.h"
+#include "daemon/running_array.h"
+#include "daemon/system_host.h"
 #include "format/wire.h"
-#include "service/running_array.h"
-#include "service/system_host.h"
 
 namespace gfraid::cli {
 namespace {
@@ -40,7 +40,7 @@ void require_safe_output(const Arguments& arguments) {
   }
   const std::string path = is_standard ? kStandardOutput : arguments.output;
   std::vector<std::string> ignored;
-  const std::vector<Examined> found =
+  const std::vector<DeviceMetadata> found =
       open_available({&path, 1}, FileDisk::Access::peek, ignored, OpenPatience());
   const auto is_output = [&](const std::string& device) { return share_storage(device, path); };
   if (std::ranges::any_of(arguments.devices, is_output) ||
@@ -91,7 +91,7 @@ class Output {
   }
 
   std::string name_;
-  std::vector<Examined> held_;
+  std::vector<DeviceMetadata> held_;
   FileDescriptor fd_;
   bool is_sparse_ = false;
 };
@@ -99,12 +99,12 @@ class Output {
 Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
   require_distinct(arguments.devices);
   std::vector<std::string> notes;
-  const std::vector<Examined> devices =
+  const std::vector<DeviceMetadata> devices =
       open_available(arguments.devices, FileDisk::Access::read_only, notes, OpenPatience());
   for (const std::string& note : notes) warn("{}", note);
   const auto any = [&](auto has) { return std::ranges::any_of(devices, has); };
-  const bool has_label = any([](const Examined& d) { return d.copy || d.later_array; });
-  const bool has_superblock = any([](const Examined& d) { return d.md.has_value(); });
+  const bool has_label = any([](const DeviceMetadata& d) { return d.copy || d.later_array; });
+  const bool has_superblock = any([](const DeviceMetadata& d) { return d.md.has_value(); });
   if (arguments.as_md || (has_superblock && !has_label)) {
     return assemble_from_md(devices, "md", arguments.force ? MdPurpose::salvage : MdPurpose::read,
                             host);

@@ -1,8 +1,8 @@
+#include "assembly/access.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
-#include "control/messages.h"
-#include "devices/access.h"
+#include "daemon/messages.h"
 
 namespace gfraid::cli {
 namespace {
@@ -11,7 +11,7 @@ using Rows = std::vector<std::vector<std::string>>;
 
 std::string slot_text(int slot) { return slot == kNoSlot ? "none" : std::to_string(slot); }
 
-void add_label(const Examined& device, Rows& rows) {
+void add_label(const DeviceMetadata& device, Rows& rows) {
   const Label& label = device.copy->label;
   rows.push_back({"array", fmt::format("{} ({})", label.name, label.array_uuid.to_string())});
   rows.push_back({"created", format_time(label.created_unix_time)});
@@ -51,7 +51,7 @@ void add_superblock(const MdSuperblock& md, Rows& rows) {
                                count_of(md.events(), "event"), md.is_signed() ? "gfraid" : "md")});
 }
 
-void show(const Examined& device) {
+void show(const DeviceMetadata& device) {
   Rows rows;
   if (device.copy) add_label(device, rows);
   if (device.md) add_superblock(*device.md, rows);
@@ -65,13 +65,13 @@ void show(const Examined& device) {
 
 ExitCode examine(const Arguments& arguments) {
   std::vector<std::string> unreadable;
-  const std::vector<Examined> devices =
+  const std::vector<DeviceMetadata> devices =
       open_available(arguments.devices, FileDisk::Access::peek, unreadable, OpenPatience());
   for (const std::string& reason : unreadable) warn("{}", reason);
   if (arguments.json) emit(json_of(devices));
 
   ExitCode code = unreadable.empty() ? kExitDone : kExitFailed;
-  for (const Examined& device : devices) {
+  for (const DeviceMetadata& device : devices) {
     if (!arguments.json) show(device);
     if (!device.array_uuid()) code = kExitFailed;
   }

@@ -13,10 +13,10 @@
 #include "cli/output.h"
 #include "cli/session.h"
 #include "cli/unit.h"
-#include "config/config_file.h"
-#include "control/run_lock.h"
-#include "control/socket.h"
+#include "daemon/config_file.h"
 #include "daemon/notices.h"
+#include "daemon/run_lock.h"
+#include "daemon/socket.h"
 
 namespace gfraid::cli {
 namespace {

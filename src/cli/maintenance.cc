@@ -3,16 +3,16 @@
 
 #include <algorithm>
 
+#include "assembly/claim.h"
+#include "assembly/identity.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/session.h"
-#include "config/config_file.h"
+#include "daemon/config_file.h"
 #include "daemon/notices.h"
-#include "devices/claim.h"
-#include "devices/identity.h"
 
 namespace gfraid::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "control/report.h"
+#include "daemon/report.h"
 
 namespace gfraid::cli {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "control/report.h"
+#include "daemon/report.h"
 
 namespace gfraid::cli {
 

@@ -5,22 +5,22 @@
 #include <algorithm>
 #include <map>
 
+#include "assembly/access.h"
 #include "assembly/assemble.h"
+#include "assembly/claim.h"
+#include "assembly/finder.h"
+#include "assembly/identity.h"
+#include "base/reactor.h"
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
 #include "cli/unit.h"
-#include "config/config_file.h"
-#include "control/live_members.h"
-#include "control/run_lock.h"
+#include "daemon/config_file.h"
+#include "daemon/live_members.h"
+#include "daemon/mark_file.h"
 #include "daemon/notices.h"
-#include "devices/access.h"
-#include "devices/claim.h"
-#include "devices/finder.h"
-#include "devices/identity.h"
-#include "runtime/reactor.h"
-#include "service/mark_file.h"
-#include "service/system_host.h"
+#include "daemon/run_lock.h"
+#include "daemon/system_host.h"
 
 namespace gfraid::cli {
 namespace {
@@ -30,8 +30,8 @@ using enum FileDisk::Access;
 std::vector<KnownMember> members_of(const Assembly& assembly) {
   std::vector<KnownMember> members;
   for (const MemberRecord& record : assembly.label.members) {
-    if (const Assembly::Seat* seat = assembly.seat_of(record.uuid)) {
-      members.push_back({record.uuid, seat->disk->info().path});
+    if (const OpenedMember* opened = assembly.find_opened(record.uuid)) {
+      members.push_back({record.uuid, opened->disk->info().path});
     }
   }
   return members;
@@ -64,8 +64,8 @@ void explain_layout(const Geometry& geometry) {
 }
 
 // An adoption that was cut short has left some devices without a label, and has added no parity.
-void require_not_adopted(const std::vector<Examined>& devices) {
-  const auto has_label = [](const Examined& device) { return device.copy.has_value(); };
+void require_not_adopted(const std::vector<DeviceMetadata>& devices) {
+  const auto has_label = [](const DeviceMetadata& device) { return device.copy.has_value(); };
   const auto labelled = std::ranges::find_if(devices, has_label);
   if (labelled == devices.end()) return;
   const Geometry& geometry = labelled->copy->label.geometry;
@@ -77,8 +77,8 @@ void require_not_adopted(const std::vector<Examined>& devices) {
 }
 
 Assembly plan_adoption(const Arguments& arguments, FileDisk::Access access, Host& host) {
-  const std::vector<Examined> devices = open_all(member_paths(arguments.devices), access);
-  for (const Examined& device : devices) {
+  const std::vector<DeviceMetadata> devices = open_all(member_paths(arguments.devices), access);
+  for (const DeviceMetadata& device : devices) {
     if (device.md) device.require_known_format(device.md->array_uuid());
   }
   // Until it takes the lock, an array of this very name may be running.
@@ -105,7 +105,7 @@ bool has_passed_mark(const Directories& directories, const std::string& name, co
 // `label` is that of the devices to which the array's config is about to point.
 void require_newest(const Directories& directories, const std::string& name, const Label& label) {
   const Config config = ConfigFile(directories, name).load();
-  const Sighting present =
+  const FoundDevices present =
       find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
                    Await::enough_members);
   // One round is no sign of age: a cut can leave the members that far apart.
@@ -119,12 +119,12 @@ void require_newest(const Directories& directories, const std::string& name, con
       name);
 }
 
-void import_array(const Arguments& arguments, const Sighting& sighting) {
-  const Label& label = *sighting.label();
+void import_array(const Arguments& arguments, const FoundDevices& found_devices) {
+  const Label& label = *found_devices.label();
   std::vector<KnownMember> members;
   for (const MemberRecord& record : label.members) {
-    const Examined* newest = nullptr;
-    for (const Examined& device : sighting.devices) {
+    const DeviceMetadata* newest = nullptr;
+    for (const DeviceMetadata& device : found_devices.devices) {
       if (device.copy->member_uuid != record.uuid) continue;
       if (!newest || device.copy->label.generation > newest->copy->label.generation) {
         newest = &device;
@@ -160,17 +160,17 @@ void import_array(const Arguments& arguments, const Sighting& sighting) {
   say_how_to_start(name);
 }
 
-std::map<Uuid, Sighting> find_arrays(const std::vector<std::string>& typed) {
+std::map<Uuid, FoundDevices> find_arrays(const std::vector<std::string>& typed) {
   std::vector<std::string> unreadable;
-  std::vector<Examined> devices =
+  std::vector<DeviceMetadata> devices =
       typed.empty() ? open_available(block_device_paths(), peek, unreadable, OpenPatience())
                     : open_all(member_paths(typed), peek);
   if (!unreadable.empty()) {
     warn("{} could not be read; the first: {}", count_of(unreadable.size(), "block device"),
          unreadable[0]);
   }
-  std::map<Uuid, Sighting> arrays;
-  for (Examined& device : devices) {
+  std::map<Uuid, FoundDevices> arrays;
+  for (DeviceMetadata& device : devices) {
     if (device.copy) {
       arrays[device.copy->label.array_uuid].devices.push_back(std::move(device));
     } else if (!device.problem.empty()) {
@@ -191,7 +191,7 @@ ExitCode create(const Arguments& arguments) {
   Claim claim(member_paths(arguments.devices), arguments.force,
               ask_running_arrays(arguments.directories));
   std::vector<std::shared_ptr<Disk>> disks;
-  for (const Examined& device : claim.devices()) disks.push_back(device.disk);
+  for (const DeviceMetadata& device : claim.devices()) disks.push_back(device.disk);
   SystemHost host;
   const Assembly plan = plan_array({arguments.name, arguments.parity_members, arguments.chunk_bytes,
                                     arguments.layout == "md" ? Layout::md : Layout::rotating},
@@ -255,19 +255,19 @@ ExitCode adopt(const Arguments& arguments) {
 }
 
 ExitCode import(const Arguments& arguments) {
-  const std::map<Uuid, Sighting> arrays = find_arrays(arguments.devices);
+  const std::map<Uuid, FoundDevices> arrays = find_arrays(arguments.devices);
   if (arrays.empty()) throw Error("found no gfraid array; name the members, if they are files");
   if (arrays.size() > 1 && !arguments.name.empty()) {
     throw Error("found {} arrays, and --name is for one; name its devices", arrays.size());
   }
   ExitCode code = kExitDone;
-  for (const auto& [uuid, sighting] : arrays) {
+  for (const auto& [uuid, found_devices] : arrays) {
     const std::optional<std::string> known = name_here(arguments.directories, uuid);
     try {
       if (known && RunLock::is_held(arguments.directories, *known)) {
         say("{} is running, and needs no import.", *known);
       } else {
-        import_array(arguments, sighting);
+        import_array(arguments, found_devices);
       }
     } catch (const Error& error) {
       warn("{}", error.what());
@@ -282,28 +282,29 @@ ExitCode destroy(const Arguments& arguments) {
   const Config config = file.load();
   const RunLock lock(arguments.directories, arguments.name);
   const OpenPatience patience{config.engine.array.timing.io_deadline};
-  const Sighting sighting = find_members(config.array_uuid, config.members, patience);
-  for (const std::string& note : sighting.notes) warn("{}", note);
+  const FoundDevices found_devices = find_members(config.array_uuid, config.members, patience);
+  for (const std::string& note : found_devices.notes) warn("{}", note);
   std::vector<std::string> paths;
-  for (const Examined& device : sighting.devices) {
-    if (const auto why =
-            sighting.counts_on(device) ? std::nullopt : sign_of_reuse(device, patience.limit)) {
+  for (const DeviceMetadata& device : found_devices.devices) {
+    if (const auto why = found_devices.counts_on(device) ? std::nullopt
+                                                         : sign_of_reuse(device, patience.limit)) {
       warn("{} is left alone, because {}", device.path(), *why);
     } else {
       paths.push_back(device.path());
     }
   }
-  std::vector<Examined> members = open_all(paths, read_write, patience);
-  std::erase_if(members, [&](const Examined& d) { return d.array_uuid() != config.array_uuid; });
+  std::vector<DeviceMetadata> members = open_all(paths, read_write, patience);
+  std::erase_if(members,
+                [&](const DeviceMetadata& d) { return d.array_uuid() != config.array_uuid; });
   require_no_live_member(members, ask_running_arrays(arguments.directories, arguments.name));
 
   if (!arguments.force) {
-    for (const Examined& member : members) say("Would erase {}", member.path());
+    for (const DeviceMetadata& member : members) say("Would erase {}", member.path());
     throw Error("this destroys all the data of {0}; to go ahead, run: gfraid destroy {0} --force",
                 arguments.name);
   }
   Reactor reactor;
-  for (const Examined& member : members) {
+  for (const DeviceMetadata& member : members) {
     reactor.run(erase_member(member.disk));
     say("Erased {}", member.path());
   }

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "base/process.h"
-#include "config/directories.h"
-#include "control/messages.h"
+#include "daemon/directories.h"
+#include "daemon/messages.h"
 
 namespace gfraid {
 class Daemon;

@@ -8,9 +8,9 @@
 #include "cli/metrics.h"
 #include "cli/output.h"
 #include "cli/session.h"
-#include "config/config_file.h"
+#include "daemon/config_file.h"
 #include "daemon/notices.h"
-#include "service/system_host.h"
+#include "daemon/system_host.h"
 
 namespace gfraid::cli {
 namespace {
@@ -25,8 +25,8 @@ ArrayStatus status_at_rest(const Assembly& assembly) {
   status.md_has_written = assembly.md_has_written;
   status.notes = assembly.notes;
   for (MemberStatus& member : status.members) {
-    const Assembly::Seat* seat = assembly.seat_of(member.record.uuid);
-    if (seat != nullptr) member.path = seat->disk->info().path;
+    const OpenedMember* opened = assembly.find_opened(member.record.uuid);
+    if (opened != nullptr) member.path = opened->disk->info().path;
   }
   return status;
 }
@@ -34,20 +34,20 @@ ArrayStatus status_at_rest(const Assembly& assembly) {
 // From the members themselves.
 Report stopped_report(const Directories& directories, const std::string& name) {
   const Config config = ConfigFile(directories, name).load();
-  const Sighting sighting =
+  const FoundDevices found_devices =
       find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
                    Await::enough_members);
   Report report{.name = name, .uuid = config.array_uuid.to_string()};
   try {
     SystemHost host;
     host.keep_marks_in(directories.mark_file(name));
-    const Assembly assembly = assemble(sighting.devices, config.array_uuid, false, host);
+    const Assembly assembly = assemble(found_devices.devices, config.array_uuid, false, host);
     report = make_report(name, status_at_rest(assembly), {}, config.members);
     report.state = "stopped";
   } catch (const Error& error) {
     report.notes.emplace_back(error.what());
   }
-  report.notes.insert(report.notes.end(), sighting.notes.begin(), sighting.notes.end());
+  report.notes.insert(report.notes.end(), found_devices.notes.begin(), found_devices.notes.end());
   if (std::error_code ignored;
       std::filesystem::is_socket(directories.control_socket(name), ignored)) {
     report.notes.emplace_back(

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "base/process.h"
-#include "control/run_lock.h"
+#include "daemon/run_lock.h"
 
 namespace gfraid::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "config/directories.h"
+#include "daemon/directories.h"
 
 namespace gfraid::cli {
 

@@ -1,6 +1,11 @@
-gfraid_library(daemon SOURCES admin.cc daemon.cc gather.cc notices.cc
-               USES gfraid_control gfraid_devices gfraid_service)
-target_link_libraries(gfraid_daemon PRIVATE PkgConfig::systemd)
+gfraid_library(daemon
+               SOURCES admin.cc alert_sender.cc alert_spool.cc alerts.cc config.cc config_file.cc
+                       daemon.cc directories.cc gather.cc live_members.cc mark_file.cc messages.cc
+                       notices.cc report.cc run_lock.cc running_array.cc saved_blocks.cc socket.cc
+                       system_host.cc
+               USES gfraid_array)
+target_link_libraries(gfraid_daemon PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd
+                                            tomlplusplus::tomlplusplus)
 
 add_executable(gfraidd main.cc)
 target_compile_definitions(gfraidd PRIVATE GFRAID_VERSION="${PROJECT_VERSION}")

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "control/live_members.h"
-#include "devices/identity.h"
+#include "assembly/identity.h"
+#include "daemon/live_members.h"
 
 namespace gfraid {
 namespace {
@@ -35,14 +35,14 @@ Uuid find_member(const std::string& word, const Report& report) {
       report.name, word);
 }
 
-bool is_returning(const Examined& device, const Report& report) {
+bool is_returning(const DeviceMetadata& device, const Report& report) {
   return device.copy && device.copy->label.array_uuid.to_string() == report.uuid;
 }
 
-MendMode scrub_mode_of(const Request& request) {
-  if (request.check_only) return MendMode::check;
-  if (request.trust_parity) return MendMode::trust_parity;
-  return request.trust_data ? MendMode::trust_data : MendMode::heal;
+RepairMode scrub_mode_of(const Request& request) {
+  if (request.check_only) return RepairMode::check;
+  if (request.trust_parity) return RepairMode::trust_parity;
+  return request.trust_data ? RepairMode::trust_data : RepairMode::heal;
 }
 
 void require_one_device(const Request& request) {
@@ -97,7 +97,7 @@ std::vector<Uuid> Admin::add(const Request& request, const Report& report) {
       paths.push_back(path);
     }
   }
-  std::vector<Examined> devices = claim(paths, request.force, report);
+  std::vector<DeviceMetadata> devices = claim(paths, request.force, report);
   // Returning members go first, or a new disk could take the slot of one that would catch up.
   for (auto next = devices.begin(), device = next; device != devices.end(); ++device) {
     if (is_returning(*device, report)) std::rotate(next++, device, device + 1);
@@ -111,19 +111,19 @@ Uuid Admin::replace(const Request& request, const Report& report) {
   require_one_device(request);
   const Uuid member = find_member(request.member, report);
   array_.call(&Array::require_replaceable, member);
-  std::vector<Examined> devices = claim(request.devices, request.force, report);
+  std::vector<DeviceMetadata> devices = claim(request.devices, request.force, report);
   return array_.call(&Array::replace, member, std::move(devices.front()));
 }
 
 Uuid Admin::add_parity(const Request& request, const Report& report) {
   require_one_device(request);
   array_.call(&Array::require_room_for_parity);
-  std::vector<Examined> devices = claim(request.devices, request.force, report);
+  std::vector<DeviceMetadata> devices = claim(request.devices, request.force, report);
   return array_.call(&Array::add_parity, std::move(devices.front()));
 }
 
-std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool force,
-                                   const Report& report) {
+std::vector<DeviceMetadata> Admin::claim(const std::vector<std::string>& paths, bool force,
+                                         const Report& report) {
   if (report.state == "failed") {
     throw Error("{0} has failed, and takes no device; see: gfraid status {0}", report.name);
   }
@@ -146,7 +146,7 @@ std::vector<Examined> Admin::claim(const std::vector<std::string>& paths, bool f
   Claim claim(paths, force, live_members, Uuid::parse(report.uuid), patience_);
   // Before any of them loses its signatures.
   size_t newcomers = 0;
-  for (const Examined& device : claim.devices()) {
+  for (const DeviceMetadata& device : claim.devices()) {
     array_.call(&Array::require_fit, device.disk->info());
     if (!is_returning(device, report)) ++newcomers;
   }

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "control/messages.h"
-#include "devices/claim.h"
-#include "service/running_array.h"
+#include "assembly/claim.h"
+#include "daemon/messages.h"
+#include "daemon/running_array.h"
 
 namespace gfraid {
 
@@ -29,8 +29,8 @@ class Admin {
   std::vector<Uuid> add(const Request& request, const Report& report);
   Uuid replace(const Request& request, const Report& report);
   Uuid add_parity(const Request& request, const Report& report);
-  std::vector<Examined> claim(const std::vector<std::string>& paths, bool force,
-                              const Report& report);
+  std::vector<DeviceMetadata> claim(const std::vector<std::string>& paths, bool force,
+                                    const Report& report);
 
   RunningArray& array_;
   const std::set<Uuid> just_returned_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "control/live_members.h"
 #include "daemon/gather.h"
+#include "daemon/live_members.h"
 #include "daemon/notices.h"
 
 namespace gfraid {
@@ -40,7 +40,7 @@ void Daemon::open_array(const Directories& directories, const Config& config, bo
   const bool was_degraded = status_of(assembly.label, true).state == ArrayState::degraded;
   std::set<Uuid> just_returned;
   if (config.frontend == FrontendChoice::none) {
-    for (const Assembly::Seat& seat : assembly.returning) just_returned.insert(seat.uuid);
+    for (const OpenedMember& opened : assembly.returning) just_returned.insert(opened.uuid);
   }
   array_.emplace(std::move(assembly), config.engine, host_, [this](const std::string& reason) {
     const std::string message = "the GPU was lost, and the CPU has taken over: " + reason;

@@ -13,14 +13,14 @@
 #include <vector>
 
 #include "base/process.h"
-#include "config/config_file.h"
-#include "control/run_lock.h"
-#include "control/socket.h"
 #include "daemon/admin.h"
+#include "daemon/alerts.h"
+#include "daemon/config_file.h"
+#include "daemon/run_lock.h"
+#include "daemon/running_array.h"
+#include "daemon/socket.h"
+#include "daemon/system_host.h"
 #include "frontend/frontend.h"
-#include "service/alerts.h"
-#include "service/running_array.h"
-#include "service/system_host.h"
 
 namespace gfraid {
 

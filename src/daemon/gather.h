@@ -1,10 +1,10 @@
 // From a config to an array that is ready to be opened.
 #pragma once
 
+#include "assembly/assembly.h"
+#include "assembly/second_path.h"
 #include "base/process.h"
-#include "config/config.h"
-#include "devices/second_path.h"
-#include "metadata/assembly.h"
+#include "daemon/config.h"
 #include "metadata/host.h"
 
 namespace gfraid {

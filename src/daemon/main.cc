@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/blocking.h"
 #include "base/exit_code.h"
 #include "base/log.h"
 #include "base/stand_in.h"
@@ -11,7 +12,6 @@
 #include "daemon/daemon.h"
 #include "daemon/notices.h"
 #include "format/label.h"
-#include "runtime/blocking.h"
 
 namespace gfraid {
 namespace {

@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "config/config_file.h"
-#include "control/run_lock.h"
+#include "daemon/config_file.h"
+#include "daemon/run_lock.h"
 
 namespace gfraid {
 namespace {

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "config/directories.h"
-#include "service/alerts.h"
+#include "daemon/alerts.h"
+#include "daemon/directories.h"
 
 namespace gfraid {
 

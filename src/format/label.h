@@ -46,7 +46,7 @@ enum class MemberState : uint8_t {
 };
 
 // What a member lacks that is not active.
-enum class Backlog : uint8_t {
+enum class RebuildScope : uint8_t {
   written_regions = 0,
   everything = 1,
   new_parity = 2,  // Everything, and its slot has never been part of the array.
@@ -97,7 +97,7 @@ struct MemberRecord {
   int number = 0;  // Unique, below kMaxMembers. Names it in the log and in md's superblock.
   int slot = kNoSlot;
   MemberState state = MemberState::active;
-  Backlog backlog = Backlog::written_regions;
+  RebuildScope scope = RebuildScope::written_regions;
   uint64_t data_offset = 0;
   uint64_t synced_slices = 0;
   ErrorCounts errors;
@@ -110,7 +110,7 @@ struct MemberRecord {
 
   bool is_live() const { return state == MemberState::active || state == MemberState::rebuilding; }
   // For a device that has lost bytes: its size can be restored, but they cannot.
-  void rule_out_catching_up() { backlog = std::max(backlog, Backlog::everything); }
+  void rule_out_catching_up() { scope = std::max(scope, RebuildScope::everything); }
   bool operator==(const MemberRecord&) const = default;
 };
 

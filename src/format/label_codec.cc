@@ -76,7 +76,7 @@ struct DiskMember {
   uint8_t number;
   uint8_t slot;
   MemberState state;
-  Backlog backlog;
+  RebuildScope scope;
   FailureCause failure_cause;
   uint8_t is_failing;
   uint16_t failure_errno;
@@ -100,7 +100,7 @@ DiskMember to_disk(const MemberRecord& member) {
           .number = static_cast<uint8_t>(member.number),
           .slot = member.slot == kNoSlot ? kDiskNoSlot : static_cast<uint8_t>(member.slot),
           .state = member.state,
-          .backlog = member.backlog,
+          .scope = member.scope,
           .failure_cause = member.failure.cause,
           .is_failing = static_cast<uint8_t>(member.is_failing),
           .failure_errno = static_cast<uint16_t>(member.failure.error),
@@ -117,7 +117,7 @@ MemberRecord from_disk(const DiskMember& member) {
           .number = member.number,
           .slot = member.slot == kDiskNoSlot ? kNoSlot : member.slot,
           .state = member.state,
-          .backlog = member.backlog,
+          .scope = member.scope,
           .data_offset = member.data_offset,
           .synced_slices = member.synced_slices,
           .errors = member.errors,
@@ -222,15 +222,16 @@ bool header_is_sane(const Label& label) {
 bool members_are_sane(const Label& label) {
   std::bitset<kMaxMembers> numbers;
   for (const MemberRecord& member : label.members) {
-    const bool sane =
-        member.number < kMaxMembers && !numbers[member.number] &&
-        label.find(member.uuid) == &member && member.slot < label.geometry.slots() &&
-        member.state >= MemberState::active && member.state <= MemberState::removed &&
-        (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
-        (!member.is_live() || label.find(member.slot, member.state) == &member) &&
-        member.backlog <= Backlog::new_parity && member.synced_slices <= label.geometry.slices() &&
-        member.data_offset >= kLogOffset + label.log_bytes &&
-        member.data_offset < uint64_t{1} << 62 && member.data_offset % kBlockBytes == 0;
+    const bool sane = member.number < kMaxMembers && !numbers[member.number] &&
+                      label.find(member.uuid) == &member && member.slot < label.geometry.slots() &&
+                      member.state >= MemberState::active && member.state <= MemberState::removed &&
+                      (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
+                      (!member.is_live() || label.find(member.slot, member.state) == &member) &&
+                      member.scope <= RebuildScope::new_parity &&
+                      member.synced_slices <= label.geometry.slices() &&
+                      member.data_offset >= kLogOffset + label.log_bytes &&
+                      member.data_offset < uint64_t{1} << 62 &&
+                      member.data_offset % kBlockBytes == 0;
     if (!sane) return false;
     numbers.set(member.number);
   }

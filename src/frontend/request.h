@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "base/error.h"
-#include "runtime/task.h"
-#include "volume/volume.h"
+#include "base/task.h"
+#include "frontend/volume.h"
 
 namespace gfraid {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "volume/payload.h"
+#include "frontend/payload.h"
 
 namespace gfraid {
 

@@ -74,10 +74,10 @@ Task<> Journal::commit_group() {
     count = waiting_.size();
   }
   // Recovery would trust a member that the commit skips or fails on, unless it is dropped first.
-  if (error == 0) error = co_await ledger_.settle();
+  if (error == 0) error = co_await ledger_.commit_failures();
   if (error == 0) {
     co_await group.write(ledger_.label().log_epoch, ++sequence_);
-    error = co_await ledger_.settle();
+    error = co_await ledger_.commit_failures();
     if (error == 0) co_await group.seal();
   }
   for (; count > 0; --count) {
@@ -108,7 +108,7 @@ Task<Errno> Journal::empty_log() {
   traced_writes_ = unlogged;
   sequence_ = 0;
   fill_.fill(0);
-  ++lap_;
+  ++checkpoint_count_;
   co_return 0;
 }
 

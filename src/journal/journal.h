@@ -39,9 +39,9 @@ class Journal {
   // Makes every completed write durable, and empties the log.
   Task<Errno> checkpoint() { return on(ledger_.home(), checkpoint_in_turn()); }
 
-  // Counts the checkpoints, from 1. An update that was applied in an earlier lap than the present
-  // one is no longer in the log.
-  uint64_t lap() const { return lap_; }
+  // Counts the checkpoints, from 1. An update that was applied in an earlier checkpoint_count than
+  // the present one is no longer in the log.
+  uint64_t checkpoint_count() const { return checkpoint_count_; }
 
  private:
   struct Update {
@@ -62,7 +62,7 @@ class Journal {
   Flusher& flusher_;
   // Each update holds a unit from its commit until it is in place.
   Semaphore unapplied_{size_t{1} << 30};
-  std::atomic<uint64_t> lap_ = 1;
+  std::atomic<uint64_t> checkpoint_count_ = 1;
   std::atomic<uint64_t> unlogged_writes_ = 0;
   std::atomic<uint64_t> traced_writes_ = 0;  // Those of them that have left a trace.
 

@@ -3,9 +3,9 @@
 #include <span>
 
 #include "base/range_set.h"
+#include "base/signal.h"
+#include "disk/member.h"
 #include "format/log_record.h"
-#include "member/member.h"
-#include "runtime/signal.h"
 
 namespace gfraid {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/signal.h"
 #include "format/log_record.h"
 #include "format/wire.h"
-#include "runtime/signal.h"
 
 namespace gfraid {
 namespace {
@@ -122,7 +122,7 @@ Verdict judge(const std::vector<MemberLog>& logs, const Label& label) {
 
 // Drops the members with damaged logs. If the array cannot do without them, they stay as they are,
 // since a part of a log would put old values in place of flushed ones.
-Task<Errno> work_around(const std::vector<Member*>& damaged, Metadata& metadata, bool force) {
+Task<Errno> drop_damaged_logs(const std::vector<Member*>& damaged, Metadata& metadata, bool force) {
   if (damaged.empty()) co_return 0;
   Ledger& ledger = metadata.ledger;
   const Label& label = ledger.label();
@@ -138,7 +138,7 @@ Task<Errno> work_around(const std::vector<Member*>& damaged, Metadata& metadata,
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
-  const std::vector<Range> regions = metadata.regions.suspect_written_regions();
+  const std::vector<Range> regions = metadata.regions.resync_written_regions();
   for (const Range slices : regions) {
     metadata.doubts.insert({Doubt::torn}, label.geometry.rows_of(slices));
   }
@@ -196,12 +196,12 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   TaskGroup group;
   for (MemberLog& log : logs) group.spawn(scan(log, ledger.label()));
   co_await group.join();
-  error = co_await ledger.settle();
+  error = co_await ledger.commit_failures();
   if (error != 0) co_return error;
   std::erase_if(logs, [](const MemberLog& log) { return log.member->has_failed(); });
 
   const Verdict verdict = judge(logs, ledger.label());
-  error = co_await work_around(verdict.damaged, metadata, force);
+  error = co_await drop_damaged_logs(verdict.damaged, metadata, force);
   if (error != 0) co_return error;
   if (verdict.last_is_torn)
     log::info("{}: discarding the last commit, which is torn", ledger.name());

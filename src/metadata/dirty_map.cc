@@ -11,23 +11,23 @@ constexpr uint64_t kWrittenSweeps = 15;
 
 }  // namespace
 
-DirtyMap::Visit::Visit(DirtyMap& map, Range slices)
+DirtyMap::RegionPin::RegionPin(DirtyMap& map, Range slices)
     : map_(map),
       regions_{slices.begin / map.slices_per_region_,
                divide_up(slices.end, map.slices_per_region_)} {
   const std::lock_guard lock(map_.mutex_);
-  for (uint64_t i = regions_.begin; i < regions_.end; ++i) ++map_.regions_[i].visitors;
+  for (uint64_t i = regions_.begin; i < regions_.end; ++i) ++map_.regions_[i].pins;
 }
 
-DirtyMap::Visit::~Visit() {
+DirtyMap::RegionPin::~RegionPin() {
   const std::lock_guard lock(map_.mutex_);
   for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
-    --map_.regions_[i].visitors;
+    --map_.regions_[i].pins;
     map_.regions_[i].last_sweep = map_.sweep_;
   }
 }
 
-bool DirtyMap::Visit::mark(bool unlogged) {
+bool DirtyMap::RegionPin::mark(bool unlogged) {
   const std::lock_guard lock(map_.mutex_);
   map_.in_use_.wanted = true;
   bool durable = map_.in_use_.durable;
@@ -47,7 +47,7 @@ DirtyMap::DirtyMap(const Label& label, bool in_use)
       in_use_{in_use} {
   for (size_t i = 0; i < regions_.size(); ++i) {
     const bool unsynced = label.regions.unsynced[i] || label.regions.exposed[i];
-    regions_[i] = {.written = {label.regions.written[i] || unsynced}, .suspect = unsynced};
+    regions_[i] = {.written = {label.regions.written[i] || unsynced}, .needs_resync = unsynced};
     regions_[i].missed = regions_[i].written.wanted;
     in_use_.wanted |= unsynced;
   }
@@ -69,32 +69,32 @@ void DirtyMap::note_join(const std::function<void()>& publish) {
   for (Region& region : regions_) region.missed = region.written.wanted;
 }
 
-bool DirtyMap::is_suspect(uint64_t slice) const {
+bool DirtyMap::needs_resync(uint64_t slice) const {
   const std::lock_guard lock(mutex_);
-  return regions_[slice / slices_per_region_].suspect;
+  return regions_[slice / slices_per_region_].needs_resync;
 }
 
-uint64_t DirtyMap::suspect_regions() const {
+uint64_t DirtyMap::regions_to_resync() const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::count(regions_, true, &Region::suspect);
+  return std::ranges::count(regions_, true, &Region::needs_resync);
 }
 
-std::vector<Range> DirtyMap::suspect_written_regions() {
+std::vector<Range> DirtyMap::resync_written_regions() {
   const std::lock_guard lock(mutex_);
   in_use_.wanted = true;
   std::vector<Range> slices;
   for (uint64_t i = 0; i < regions_.size(); ++i) {
     if (!regions_[i].written.wanted) continue;
-    regions_[i].suspect = true;
+    regions_[i].needs_resync = true;
     slices.push_back({i * slices_per_region_, std::min((i + 1) * slices_per_region_, slices_)});
   }
   return slices;
 }
 
-void DirtyMap::trust_below(uint64_t slice) {
+void DirtyMap::mark_synced_below(uint64_t slice) {
   const std::lock_guard lock(mutex_);
   const uint64_t end = slice >= slices_ ? regions_.size() : slice / slices_per_region_;
-  for (uint64_t i = 0; i < end; ++i) regions_[i].suspect = false;
+  for (uint64_t i = 0; i < end; ++i) regions_[i].needs_resync = false;
 }
 
 DirtyMap::Snapshot DirtyMap::snapshot() const {
@@ -102,7 +102,7 @@ DirtyMap::Snapshot DirtyMap::snapshot() const {
   Snapshot result{.in_use = in_use_.wanted};
   for (const Region& region : regions_) {
     result.bits.written.push_back(region.written.wanted);
-    result.bits.unsynced.push_back(region.exposed.wanted || region.suspect);
+    result.bits.unsynced.push_back(region.exposed.wanted || region.needs_resync);
     result.bits.exposed.push_back(region.exposed.wanted);
   }
   return result;
@@ -133,15 +133,15 @@ void DirtyMap::begin_sweep() {
 bool DirtyMap::finish_sweep(bool keep_written, bool lazy) {
   const std::lock_guard lock(mutex_);
   const auto is_quiet = [&](const Region& region, uint64_t sweeps) {
-    return region.visitors == 0 && region.last_sweep + (lazy ? sweeps : 0) < sweep_;
+    return region.pins == 0 && region.last_sweep + (lazy ? sweeps : 0) < sweep_;
   };
   const bool all_quiet = std::ranges::all_of(
-      regions_, [&](const Region& region) { return is_quiet(region, 1) && !region.suspect; });
+      regions_, [&](const Region& region) { return is_quiet(region, 1) && !region.needs_resync; });
 
   bool changed = all_quiet && in_use_.clear();
   for (Region& region : regions_) {
     if (is_quiet(region, 1)) changed |= region.exposed.clear();
-    if (!keep_written && !region.suspect && (all_quiet || is_quiet(region, kWrittenSweeps))) {
+    if (!keep_written && !region.needs_resync && (all_quiet || is_quiet(region, kWrittenSweeps))) {
       changed |= region.written.clear();
     }
   }

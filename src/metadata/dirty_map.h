@@ -25,11 +25,11 @@ class DirtyMap {
   };
 
   // Keeps the regions of some slices from being cleared while it lives.
-  class Visit {
+  class RegionPin {
    public:
-    Visit(DirtyMap& map, Range slices);
-    Visit(const Visit&) = delete;
-    ~Visit();
+    RegionPin(DirtyMap& map, Range slices);
+    RegionPin(const RegionPin&) = delete;
+    ~RegionPin();
 
     // Sets the bits for a logged or unlogged write. If it returns false, commit the ledger first.
     bool mark(bool unlogged);
@@ -49,13 +49,13 @@ class DirtyMap {
   // `publish` makes a member take every write that is marked from then on.
   void note_join(const std::function<void()>& publish);
 
-  // A *suspect* region's parity may not match its data, because of a crash or a new array.
-  bool is_suspect(uint64_t slice) const;
-  uint64_t suspect_regions() const;
+  // A *needs_resync* region's parity may not match its data, because of a crash or a new array.
+  bool needs_resync(uint64_t slice) const;
+  uint64_t regions_to_resync() const;
   // Returns their slices.
-  std::vector<Range> suspect_written_regions();
+  std::vector<Range> resync_written_regions();
   // The regions that lie wholly below `slice` have been resynced, durably.
-  void trust_below(uint64_t slice);
+  void mark_synced_below(uint64_t slice);
 
   Snapshot snapshot() const;
   void mark_durable(const Snapshot& snapshot);
@@ -77,9 +77,9 @@ class DirtyMap {
   struct Region {
     Flag written;
     Flag exposed;  // To writes that skip the log.
-    bool suspect = false;
+    bool needs_resync = false;
     bool missed = false;
-    uint32_t visitors = 0;
+    uint32_t pins = 0;
     uint64_t last_sweep = 0;  // The latest that had begun when it was last left.
   };
 

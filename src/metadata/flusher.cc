@@ -1,6 +1,6 @@
 #include "metadata/flusher.h"
 
-#include "runtime/signal.h"
+#include "base/signal.h"
 
 namespace gfraid {
 
@@ -16,7 +16,7 @@ Task<Errno> Flusher::flush(uint64_t ticket) {
       done_ = round;
     }
   }
-  co_return co_await ledger_.settle();
+  co_return co_await ledger_.commit_failures();
 }
 
 }  // namespace gfraid

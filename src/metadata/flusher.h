@@ -3,8 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/semaphore.h"
 #include "metadata/ledger.h"
-#include "runtime/semaphore.h"
 
 namespace gfraid {
 

@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
+#include "base/task.h"
 #include "format/label.h"
-#include "runtime/task.h"
 
 namespace gfraid {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/signal.h"
+#include "base/signal.h"
 
 namespace gfraid {
 namespace {
@@ -11,14 +11,14 @@ namespace {
 // have, or wrap md's events round.
 constexpr uint64_t kMaxCountAtStart = uint64_t{1} << 61;
 
-void note_troubles(const Member& member, MemberRecord& record) {
+void copy_errors(const Member& member, MemberRecord& record) {
   record.errors = member.errors();
   record.is_failing = member.health().is_worn();
 }
 
 }  // namespace
 
-Ledger::Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirror& md,
+Ledger::Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md,
                DirtyMap& regions, const LostBytes& lost, Doubts& doubts, bool read_only)
     : host_(host),
       members_(members),
@@ -27,7 +27,7 @@ Ledger::Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirro
       lost_(lost),
       doubts_(doubts),
       read_only_(read_only),
-      label_(assembly.label) {
+      label_(array.label) {
   if (!read_only &&
       std::max({label_.generation, label_.md_events, md_.events()}) > kMaxCountAtStart) {
     throw Error(
@@ -36,10 +36,9 @@ Ledger::Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirro
         label_.name);
   }
   for (const MemberRecord& record : label_.members) {
-    if (!record.is_live() || assembly.seat_of(record.uuid) != nullptr) continue;
-    const auto refusal =
-        std::ranges::find(assembly.refusals, record.uuid, &Assembly::Refusal::uuid);
-    const bool absent = refusal == assembly.refusals.end();
+    if (!record.is_live() || array.find_opened(record.uuid) != nullptr) continue;
+    const auto refusal = std::ranges::find(array.refusals, record.uuid, &RefusedMember::uuid);
+    const bool absent = refusal == array.refusals.end();
     absentees_.push_back({record.uuid, {absent ? FailureCause::absent : refusal->cause}});
   }
 }
@@ -55,8 +54,8 @@ Task<> Ledger::commit_or_throw() {
   if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", name());
 }
 
-Task<Errno> Ledger::settle() {
-  if (members_.has_unsettled_failures()) co_return co_await commit();
+Task<Errno> Ledger::commit_failures() {
+  if (members_.has_uncommitted_failures()) co_return co_await commit();
   co_return members_.has_halted() ? EIO : 0;
 }
 
@@ -81,20 +80,20 @@ void Ledger::set_parity_members(int count) {
   members_.publish(label_.geometry);
 }
 
-Task<Errno> Ledger::enlist(const Assembly::Seat& seat) {
-  members_.attach(*label_.find(seat.uuid), seat);
+Task<Errno> Ledger::attach(const OpenedMember& opened) {
+  members_.attach(*label_.find(opened.uuid), opened);
   const Errno error = co_await commit_at_home();
   regions_.note_join([this] { members_.publish(label_.geometry); });
   co_return error;
 }
 
 // It takes writes until the commit is done: before that, a power cut would bring it back.
-Task<Errno> Ledger::discharge(std::shared_ptr<Member> member) {
+Task<Errno> Ledger::detach(std::shared_ptr<Member> member) {
   const Errno error = co_await commit_at_home();
   if (error != 0) co_return error;
   members_.detach(member->uuid());
   members_.publish(label_.geometry);
-  member->settle();
+  member->mark_dropped();
   co_return 0;
 }
 
@@ -124,7 +123,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   for (bool agreed = false; !agreed;) {
     if (!has_enough_members()) co_return EIO;
     const std::vector<Member*> members = listed_members();
-    for (const Member* member : members) note_troubles(*member, *label_.find(member->uuid()));
+    for (const Member* member : members) copy_errors(*member, *label_.find(member->uuid()));
     ++label_.generation;
     if (std::exchange(wants_mark_, false)) label_.lineage.add({host_.random(), label_.generation});
     label_.md_events = md_.events();
@@ -156,7 +155,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   members_.follow(committed_);
   if (!dropped.empty()) members_.publish(label_.geometry);
   for (const Departure& departure : dropped) {
-    if (departure.member) departure.member->settle();
+    if (departure.member) departure.member->mark_dropped();
     announce(departure);
   }
   co_return 0;
@@ -216,7 +215,7 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
         (departure.member && departure.member->disk()->presence() == Presence::shrunk)) {
       record->rule_out_catching_up();
     }
-    if (departure.member) note_troubles(*departure.member, *record);
+    if (departure.member) copy_errors(*departure.member, *record);
     members_.detach(departure.uuid);
   }
   if (!departures.empty()) label_.history = {host_.random(), label_.history.current};

@@ -21,22 +21,22 @@
 #include <string>
 #include <vector>
 
-#include "metadata/assembly.h"
+#include "base/semaphore.h"
 #include "metadata/dirty_map.h"
 #include "metadata/doubts.h"
 #include "metadata/host.h"
 #include "metadata/lost_bytes.h"
 #include "metadata/md_mirror.h"
 #include "metadata/member_set.h"
-#include "runtime/semaphore.h"
+#include "metadata/opened_array.h"
 
 namespace gfraid {
 
 class Ledger {
  public:
-  // Live members that have no seat are dropped by the first commit. If `read_only`, commits change
-  // only what is in memory; else it throws Error if the label's counts have no room to rise.
-  Ledger(const Assembly& assembly, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
+  // Live members that have no opened are dropped by the first commit. If `read_only`, commits
+  // change only what is in memory; else it throws Error if the label's counts have no room to rise.
+  Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
          const LostBytes& lost, Doubts& doubts, bool read_only);
 
   // From any executor:
@@ -50,7 +50,7 @@ class Ledger {
   Task<Errno> commit();
   // The same for failures alone, and so usually free. Nothing may rely on a write that skipped or
   // failed on a member until this has returned.
-  Task<Errno> settle();
+  Task<Errno> commit_failures();
   // For the admin's commands: these throw Error if the array is read-only, or has halted.
   void require_writable() const;
   Task<> commit_or_throw();
@@ -70,9 +70,9 @@ class Ledger {
   // Adds or removes the last slot, which has no member in service.
   void set_parity_members(int count);
   // Puts a member into service that the label now lists as rebuilding.
-  Task<Errno> enlist(const Assembly::Seat& seat);
+  Task<Errno> attach(const OpenedMember& opened);
   // Takes out of service a member that the label no longer lists.
-  Task<Errno> discharge(std::shared_ptr<Member> member);
+  Task<Errno> detach(std::shared_ptr<Member> member);
 
  private:
   struct Departure {

@@ -2,23 +2,22 @@
 
 #include <algorithm>
 
-#include "runtime/signal.h"
+#include "base/signal.h"
 
 namespace gfraid {
 
-MdMirror::MdMirror(const Assembly& assembly)
-    : template_(MdSuperblock::for_new_array(assembly.label)) {
-  for (const Assembly::Seat& seat : assembly.seats) {
-    if (!seat.md || seat.md->array_uuid() != assembly.label.array_uuid) continue;
-    found_.emplace(seat.uuid, *seat.md);
-    was_dirty_ |= seat.md->is_dirty();
-    is_taking_over_ |= !seat.md->is_signed();
-    if (seat.md->events() < events_) continue;
-    events_ = seat.md->events();
-    template_ = *seat.md;
+MdMirror::MdMirror(const OpenedArray& array) : template_(MdSuperblock::for_new_array(array.label)) {
+  for (const OpenedMember& opened : array.opened) {
+    if (!opened.md || opened.md->array_uuid() != array.label.array_uuid) continue;
+    found_.emplace(opened.uuid, *opened.md);
+    was_dirty_ |= opened.md->is_dirty();
+    is_taking_over_ |= !opened.md->is_signed();
+    if (opened.md->events() < events_) continue;
+    events_ = opened.md->events();
+    template_ = *opened.md;
   }
   // With all of md's members away, their successors must still come out newer.
-  if (found_.empty()) events_ = assembly.label.md_events + 2;
+  if (found_.empty()) events_ = array.label.md_events + 2;
 }
 
 Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, bool dirty,

@@ -4,16 +4,16 @@
 #include <optional>
 #include <vector>
 
+#include "disk/member.h"
 #include "format/md_superblock.h"
-#include "member/member.h"
-#include "metadata/assembly.h"
+#include "metadata/opened_array.h"
 
 namespace gfraid {
 
 // Keeps md's superblocks saying what the label says, on the active members of md's slots.
 class MdMirror {
  public:
-  explicit MdMirror(const Assembly& assembly);
+  explicit MdMirror(const OpenedArray& array);
 
   // Whether any superblock was marked dirty at the start.
   bool was_dirty() const { return was_dirty_; }

@@ -6,18 +6,18 @@
 
 namespace gfraid {
 
-MemberSet::MemberSet(const Assembly& assembly, Host& host, const Timing& timing,
+MemberSet::MemberSet(const OpenedArray& array, Host& host, const Timing& timing,
                      WhenOverdue when_overdue)
     : host_(host),
-      array_name_(assembly.label.name),
-      commons_{timing, when_overdue, assembly.label.geometry.member_data_bytes} {
-  for (const MemberRecord& record : assembly.label.members) {
-    const Assembly::Seat* seat = assembly.seat_of(record.uuid);
-    if (seat != nullptr && (record.is_live() || record.state == MemberState::spare)) {
-      attach(record, *seat);
+      array_name_(array.label.name),
+      shared_{timing, when_overdue, array.label.geometry.member_data_bytes} {
+  for (const MemberRecord& record : array.label.members) {
+    const OpenedMember* opened = array.find_opened(record.uuid);
+    if (opened != nullptr && (record.is_live() || record.state == MemberState::spare)) {
+      attach(record, *opened);
     }
   }
-  publish(assembly.label.geometry);
+  publish(array.label.geometry);
 }
 
 std::shared_ptr<const Roster> MemberSet::roster() const {
@@ -46,10 +46,10 @@ std::shared_ptr<Member> MemberSet::find(const Uuid& uuid) const {
   return nullptr;
 }
 
-void MemberSet::attach(const MemberRecord& record, const Assembly::Seat& seat) {
+void MemberSet::attach(const MemberRecord& record, const OpenedMember& opened) {
   GFRAID_CHECK(find(record.uuid) == nullptr);
   (record.is_live() ? in_service_ : spares_)
-      .push_back({std::make_shared<Member>(record, seat.disk, commons_), seat.next_label_copy});
+      .push_back({std::make_shared<Member>(record, opened.disk, shared_), opened.next_label_copy});
 }
 
 void MemberSet::detach(const Uuid& uuid) {

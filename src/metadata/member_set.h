@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "base/brief_mutex.h"
-#include "member/roster.h"
-#include "metadata/assembly.h"
+#include "disk/roster.h"
 #include "metadata/host.h"
+#include "metadata/opened_array.h"
 
 namespace gfraid {
 
@@ -20,19 +20,19 @@ class MemberSet {
     std::shared_ptr<Member> member;
     int next_label_copy = 0;
 
-    Assembly::Seat seat() const { return {member->uuid(), member->disk(), next_label_copy}; }
+    OpenedMember as_member() const { return {member->uuid(), member->disk(), next_label_copy}; }
   };
 
-  MemberSet(const Assembly& assembly, Host& host, const Timing& timing, WhenOverdue when_overdue);
+  MemberSet(const OpenedArray& array, Host& host, const Timing& timing, WhenOverdue when_overdue);
 
   // From any executor:
 
   const std::string& array_name() const { return array_name_; }
-  const Timing& timing() const { return commons_.timing; }
+  const Timing& timing() const { return shared_.timing; }
   std::shared_ptr<const Roster> roster() const;
-  uint64_t bytes_written() const { return commons_.bytes_written; }
+  uint64_t bytes_written() const { return shared_.bytes_written; }
   // Whether some member has failed, and the label does not say so yet.
-  bool has_unsettled_failures() const { return commons_.unsettled_failures > 0; }
+  bool has_uncommitted_failures() const { return shared_.uncommitted_failures > 0; }
   bool has_halted() const { return halted_; }
   // Refuses all further commits, and so all further writes.
   void halt(const std::string& reason);
@@ -47,7 +47,7 @@ class MemberSet {
   // Null if its device is not open.
   std::shared_ptr<Member> find(const Uuid& uuid) const;
 
-  void attach(const MemberRecord& record, const Assembly::Seat& seat);
+  void attach(const MemberRecord& record, const OpenedMember& opened);
   void detach(const Uuid& uuid);
   // `label` is durable.
   void follow(const Label& label);
@@ -57,7 +57,7 @@ class MemberSet {
  private:
   Host& host_;
   const std::string array_name_;
-  MemberCommons commons_;
+  SharedMemberState shared_;
   std::vector<Entry> in_service_;
   std::vector<Entry> spares_;
   std::atomic<bool> halted_ = false;

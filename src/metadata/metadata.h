@@ -13,15 +13,15 @@ namespace gfraid {
 // need.
 struct Metadata {
   // Throws Error as Ledger does. WhenOverdue::report needs a watchdog.
-  Metadata(const Assembly& assembly, Host& its_host, bool read_only, const Timing& timing = {},
+  Metadata(const OpenedArray& array, Host& its_host, bool read_only, const Timing& timing = {},
            WhenOverdue when_overdue = WhenOverdue::give_up)
       : host(its_host),
-        members(assembly, host, timing, when_overdue),
-        md(assembly),
-        regions(assembly.label, md.was_dirty()),
-        lost(assembly.label.lost_bytes),
-        doubts(assembly.label),
-        ledger(assembly, host, members, md, regions, lost, doubts, read_only),
+        members(array, host, timing, when_overdue),
+        md(array),
+        regions(array.label, md.was_dirty()),
+        lost(array.label.lost_bytes),
+        doubts(array.label),
+        ledger(array, host, members, md, regions, lost, doubts, read_only),
         flusher(members, ledger) {}
 
   Host& host;

@@ -1,5 +1,5 @@
 gfraid_library(stripe
-               SOURCES coder.cc detour.cc findings.cc locate.cc loss.cc mend.cc read_retries.cc
-                       slice_check.cc slice_doubts.cc slice_image.cc slice_plan.cc
+               SOURCES coder.cc corruption_log.cc detour.cc locate.cc loss.cc read_retries.cc
+                       repair.cc slice_check.cc slice_doubts.cc slice_image.cc slice_plan.cc
                        slice_witness.cc update.cc
-               USES gfraid_journal gfraid_codec)
+               USES gfraid_codec gfraid_journal)

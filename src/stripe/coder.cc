@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "runtime/executor.h"
+#include "base/executor.h"
 
 namespace gfraid {
 namespace {

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "base/buffer_pool.h"
+#include "base/task.h"
 #include "gfraid/codec.h"
-#include "memory/buffer_pool.h"
-#include "runtime/task.h"
 #include "stripe/rows.h"
 
 namespace gfraid {

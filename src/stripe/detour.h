@@ -8,7 +8,7 @@
 #include <bitset>
 #include <cstdint>
 
-#include "member/roster.h"
+#include "disk/roster.h"
 
 namespace gfraid {
 

@@ -6,18 +6,18 @@
 
 namespace gfraid {
 
-Task<Errno> record_loss(Workbench& bench, const std::vector<Range>& ranges) {
+Task<Errno> record_loss(ShardContext& context, const std::vector<Range>& ranges) {
   if (ranges.empty()) co_return 0;
-  Ledger& ledger = bench.ledger;
-  if (!bench.lost.insert(ranges)) co_return ENOSPC;
+  Ledger& ledger = context.ledger;
+  if (!context.lost.insert(ranges)) co_return ENOSPC;
   std::string list;
   for (const Range& range : ranges) list += fmt::format(" {}+{}", range.begin, range.size());
   const Errno error = co_await ledger.commit();
   if (error != 0) co_return error;
-  bench.host.announce({Event::Kind::data_lost,
-                       fmt::format("{}: these bytes of the volume cannot be reconstructed, and "
-                                   "read as errors until they are restored from a backup:{}",
-                                   ledger.name(), list)});
+  context.host.announce({Event::Kind::data_lost,
+                         fmt::format("{}: these bytes of the volume cannot be reconstructed, and "
+                                     "read as errors until they are restored from a backup:{}",
+                                     ledger.name(), list)});
   co_return 0;
 }
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "member/timing.h"
+#include "disk/timing.h"
 #include "stripe/rows.h"
 
 namespace gfraid {

@@ -47,7 +47,7 @@ Task<> SliceImage::examine(Rows rows) {
   for (bool is_done = false; !is_done;) {
     // More than once if a member that is being replaced goes meanwhile: every witness counts.
     for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
-    is_sound = co_await adds_up(rows);
+    is_sound = co_await parity_matches(rows);
     const Rows detoured = rows & detoured_rows();
     const bool is_whole_truth = is_sound && (detoured & rows_that_hide_an_error(valid_)) == 0;
     is_done = detoured == 0 || (is_whole_truth && rows_with_at_least(k + 1, detoured) == detoured);
@@ -62,7 +62,7 @@ Task<> SliceImage::examine(Rows rows) {
   // A cut does not harm the data itself, so that needs no witness.
   undecided_ |= rows & ~compared & doubts_.unsure() & ~(doubts_.only_torn() & rows_with_all_data());
   undecided_ |= rows & rows_that_hide_an_error(valid_);
-  if (!is_sound) undecided_ |= co_await judge_all(rows & ~undecided_);
+  if (!is_sound) undecided_ |= co_await locate_all_bad_blocks(rows & ~undecided_);
   is_inconclusive_ = outage_may_pass() && (compared != rows || (undecided_ & rows) != 0);
   if (!is_inconclusive_ && (undecided_ & rows) != 0) co_await consult_old_blocks(undecided_ & rows);
 }
@@ -87,16 +87,16 @@ std::vector<Coding> SliceImage::list_checks(Rows rows) {
     rows &= ~alike;
     const std::vector<int> present = positions_with(valid_, slots, row);
     if (std::ssize(present) <= geometry_.data_members) continue;
-    codings.push_back({bench_.coder.verifier(present), buffers(present), {}, alike});
+    codings.push_back({context_.coder.verifier(present), buffers(present), {}, alike});
   }
   return codings;
 }
 
-Task<bool> SliceImage::adds_up(Rows rows) {
+Task<bool> SliceImage::parity_matches(Rows rows) {
   std::vector<Coding> codings = list_checks(rows);
   if (codings.empty()) co_return true;
-  Buffer verdicts = bench_.pool.take();
-  co_return co_await bench_.coder.gives_zeros(codings, verdicts, urgency_);
+  Buffer verdicts = context_.pool.take();
+  co_return co_await context_.coder.gives_zeros(codings, verdicts, urgency_);
 }
 
 Task<> SliceImage::compute_syndromes(std::vector<Coding>& codings, Syndromes& syndromes) {
@@ -104,15 +104,15 @@ Task<> SliceImage::compute_syndromes(std::vector<Coding>& codings, Syndromes& sy
   for (Coding& coding : codings) {
     const size_t spare_blocks = coding.inputs.size() - geometry_.data_members;
     for (Buffer& syndrome : std::span(syndromes).first(spare_blocks)) {
-      if (!syndrome) syndrome = bench_.pool.take();
+      if (!syndrome) syndrome = context_.pool.take();
       coding.outputs.push_back(&syndrome);
     }
   }
-  co_await bench_.coder.run(codings, urgency_);
+  co_await context_.coder.run(codings, urgency_);
 }
 
 // Finds the rows that do not add up, and returns those of them that cannot be decided.
-Task<Rows> SliceImage::judge_all(Rows rows) {
+Task<Rows> SliceImage::locate_all_bad_blocks(Rows rows) {
   Syndromes syndromes;
   std::vector<Coding> codings = list_checks(rows);
   co_await compute_syndromes(codings, syndromes);
@@ -124,20 +124,20 @@ Task<Rows> SliceImage::judge_all(Rows rows) {
   Rows undecided = 0;
   while (wrong != 0) {
     const int row = take_row(wrong);
-    const bool is_decided = co_await judge(row, syndromes);
+    const bool is_decided = co_await locate_bad_blocks(row, syndromes);
     if (!is_decided) undecided |= row_bit(row);
   }
   co_return undecided;
 }
 
 // Rejects the wrong blocks of a row that does not add up. Returns false if it cannot tell which.
-Task<bool> SliceImage::judge(int row, const Syndromes& syndromes) {
+Task<bool> SliceImage::locate_bad_blocks(int row, const Syndromes& syndromes) {
   const int k = geometry_.data_members;
   const std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
   const bool is_torn = (doubts_.only_torn() & row_bit(row)) != 0;
   const bool is_unsure = (doubts_.unsure() & row_bit(row)) != 0;
   if (is_torn && present[k - 1] >= k) co_return false;
-  if (is_torn || (!is_unsure && bench_.regions.is_suspect(slice_))) {
+  if (is_torn || (!is_unsure && context_.regions.needs_resync(slice_))) {
     for (size_t i = k; i < present.size(); ++i) {
       if (!is_zero(block_of(syndromes[i - k], row))) reject(present[i], row, false, true);
     }
@@ -146,7 +146,7 @@ Task<bool> SliceImage::judge(int row, const Syndromes& syndromes) {
 
   const std::optional<std::vector<int>> culprits = find_culprits(row, present, syndromes);
   if (!culprits) co_return false;
-  for (const int position : *culprits) co_await condemn(position, row);
+  for (const int position : *culprits) co_await mark_corrupt(position, row);
   co_return true;
 }
 
@@ -159,7 +159,7 @@ std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<con
   if (!culprits) return std::nullopt;
 
   // Inverted blocks can look just like damage to another, and always by such a constant.
-  if (bench_.may_meet_inverted_blocks &&
+  if (context_.may_meet_inverted_blocks &&
       is_any_off_by_a_constant(k, present, blocks, culprits->size())) {
     return std::nullopt;
   }
@@ -170,10 +170,10 @@ std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<con
   return culprits;
 }
 
-Task<> SliceImage::condemn(int position, int row) {
-  bench_.findings.blame(*cells_[position].source, offset_ + bytes_of_row(row).begin);
+Task<> SliceImage::mark_corrupt(int position, int row) {
+  context_.corruption_log.blame(*cells_[position].source, offset_ + bytes_of_row(row).begin);
   co_await save(position, row);
-  cells_[position].condemned |= row_bit(row);
+  cells_[position].corrupt |= row_bit(row);
   reject(position, row, true, true);
 }
 
@@ -182,8 +182,8 @@ Task<> SliceImage::save(int position, int row) {
   if (!heal_ || position >= geometry_.data_members) co_return;
   const uint64_t volume_offset =
       geometry_.volume_offset(slice_, position) + bytes_of_row(row).begin;
-  co_await bench_.findings.save(*cells_[position].source, volume_offset,
-                                block_of(buffer(position), row));
+  co_await context_.corruption_log.save(*cells_[position].source, volume_offset,
+                                        block_of(buffer(position), row));
 }
 
 }  // namespace gfraid

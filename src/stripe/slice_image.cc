@@ -5,28 +5,28 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/signal.h"
+#include "base/signal.h"
 
 namespace gfraid {
 
-SliceImage::SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Manner manner)
-    : bench_(bench),
+SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t slice, Options options)
+    : context_(context),
       roster_(roster),
       geometry_(roster.geometry()),
       slice_(slice),
       offset_(slice * geometry_.slice_width_bytes()),
-      priority_(manner.priority),
+      priority_(options.priority),
       urgency_(urgency_of(priority_)),
-      heal_(manner.heals && !bench.ledger.is_read_only()),
-      trusts_parity_(manner.trusts_parity || bench.trusts_parity),
-      is_missed_(bench.regions.is_missed(slice)),
-      doubts_(bench.doubts, geometry_, slice),
+      heal_(options.heals && !context.ledger.is_read_only()),
+      trusts_parity_(options.trusts_parity || context.trusts_parity),
+      is_missed_(context.regions.is_missed(slice)),
+      doubts_(context.doubts, geometry_, slice),
       // Parity that is not in sync says nothing about a block.
-      may_detour_(manner.may_detour && !bench.regions.is_suspect(slice)),
+      may_detour_(options.may_detour && !context.regions.needs_resync(slice)),
       cells_(geometry_.slots()) {
   for (int position = 0; position < geometry_.slots(); ++position) {
     cells_[position].rejected = doubts_.of(Doubt::no_witness, position);
-    if (manner.trusts_old_data) cells_[position].rejected &= ~doubts_.of(Doubt::old, position);
+    if (options.trusts_old_data) cells_[position].rejected &= ~doubts_.of(Doubt::old, position);
   }
 }
 
@@ -38,7 +38,7 @@ Member* SliceImage::source_of(int position) const {
 
 Buffer& SliceImage::buffer(int position) {
   Buffer& buffer = cells_[position].buffer;
-  if (!buffer) buffer = bench_.pool.take();
+  if (!buffer) buffer = context_.pool.take();
   return buffer;
 }
 
@@ -115,11 +115,11 @@ Task<> SliceImage::read(int position, Rows rows) {
   }
   // The member's health has a note of it, so it is looked into while nobody waits.
   if (detour_.patience == Patience::brief) cells_[position].passed_over |= std::exchange(failed, 0);
-  if (failed != 0) co_await look_into(position, failed);
+  if (failed != 0) co_await diagnose(position, failed);
 }
 
 // A block is a bad sector only if its member reads others both before and after it fails.
-Task<> SliceImage::look_into(int position, Rows failed) {
+Task<> SliceImage::diagnose(int position, Rows failed) {
   Member& member = *cells_[position].source;
   const uint64_t first = offset_ + bytes_of_row(std::countr_zero(failed)).begin;
   bool works = !member.health().is_unreadable();
@@ -148,7 +148,7 @@ Task<> SliceImage::look_into(int position, Rows failed) {
   member.count_read_errors(works ? std::popcount(failed) : 1);
   // A resync has to write a parity that it cannot compare.
   const bool may_heal =
-      works || (position >= geometry_.data_members && bench_.regions.is_suspect(slice_));
+      works || (position >= geometry_.data_members && context_.regions.needs_resync(slice_));
   while (failed != 0) reject(position, take_row(failed), true, may_heal);
 }
 
@@ -159,7 +159,7 @@ bool SliceImage::may_decode() {
   const int k = geometry_.data_members;
   const std::span<const Cell> data = std::span(cells_).first(k);
   if (!outage_ || std::ranges::none_of(data, &Cell::reads_nothing) ||
-      !bench_.regions.is_suspect(slice_)) {
+      !context_.regions.needs_resync(slice_)) {
     return true;
   }
   int working = 0;
@@ -196,14 +196,14 @@ Task<> SliceImage::decode(const RowsByPosition& wanted) {
 
     const std::vector<int> outputs = positions_with(missing, slots, row);
     Coding& coding = codings.emplace_back();
-    coding = {bench_.coder.decoder(known, outputs), buffers(known), {}, alike};
+    coding = {context_.coder.decoder(known, outputs), buffers(known), {}, alike};
     for (const int position : outputs) {
       coding.outputs.push_back(&buffer(position));
       valid_[position] |= alike;
       decoded_[position] |= alike;
     }
   }
-  co_await bench_.coder.run(codings, urgency_);
+  co_await context_.coder.run(codings, urgency_);
 }
 
 // These writes need no log: they put back what the rest of the row already implies.
@@ -221,12 +221,12 @@ Task<> SliceImage::heal() {
 // Where parity is not in sync, the rest of the row does not stand in for a block. So there the
 // write must succeed, or its member fail.
 Task<> SliceImage::heal(Cell& cell, Rows rows) {
-  const bool is_suspect = bench_.regions.is_suspect(slice_);
+  const bool needs_resync = context_.regions.needs_resync(slice_);
   has_written_ = true;
   while (rows != 0) {
     const Range run = take_run(rows);
     const Rows damaged = rows_of(run) & cell.damaged;
-    if (is_suspect || damaged != rows_of(run)) {
+    if (needs_resync || damaged != rows_of(run)) {
       co_await cell.source->write(cell.buffer, offset_, run, priority_);
     }
     if (damaged == 0) continue;

@@ -7,11 +7,11 @@
 #include <optional>
 #include <vector>
 
-#include "member/roster.h"
+#include "disk/roster.h"
 #include "stripe/detour.h"
 #include "stripe/rows.h"
+#include "stripe/shard_context.h"
 #include "stripe/slice_doubts.h"
-#include "stripe/workbench.h"
 
 namespace gfraid {
 
@@ -23,7 +23,7 @@ class SliceImage {
     uint64_t healed_blocks = 0;
   };
 
-  struct Manner {
+  struct Options {
     Priority priority = Priority::urgent;
     bool heals = true;             // Damaged blocks are rewritten.
     bool may_detour = true;        // Sick members are passed over where the others will do.
@@ -32,14 +32,14 @@ class SliceImage {
   };
 
   // The caller holds most_scratch_buffers().
-  SliceImage(Workbench& bench, const Roster& roster, uint64_t slice, Manner manner);
+  SliceImage(ShardContext& context, const Roster& roster, uint64_t slice, Options options);
 
   // Reads `rows` from the members and checks them against each other; this must come first.
   // Blocks found wrong are put right. Where parity is not in sync those are always parities.
   Task<> check(Rows rows);
   // After a check of every row: takes the blocks that are no witnesses for damage, where the rest
   // of the row says what they should hold.
-  Task<> condemn_false_witnesses();
+  Task<> reject_untrusted_blocks();
 
   void record_mismatches(Rows rows);
   // Reads the blocks that are no witnesses, and those of a member that has returned, into their
@@ -64,7 +64,7 @@ class SliceImage {
   // record, unless the check was inconclusive.
   Rows undecided() const { return undecided_; }
   // The rows in which its member's block was found wrong.
-  Rows condemned(int position) const { return cells_[position].condemned; }
+  Rows corrupt(int position) const { return cells_[position].corrupt; }
   Rows healed(int position) const { return cells_[position].healed; }
   bool has_written() const { return has_written_; }
   SliceDoubts& doubts() { return doubts_; }
@@ -75,7 +75,7 @@ class SliceImage {
   // If some members could read nothing at all, for how long the last of them has been so.
   std::optional<Duration> outage() const { return outage_; }
   // Whether such a member may yet be back. It gets as long as one that does not answer.
-  bool outage_may_pass() const { return outage_ && *outage_ < bench_.timing.io_deadline; }
+  bool outage_may_pass() const { return outage_ && *outage_ < context_.timing.io_deadline; }
   // Whether check() could not vouch for some row for want of such a member. Try again later.
   bool is_inconclusive() const { return is_inconclusive_; }
   int slots() const { return geometry_.slots(); }
@@ -89,7 +89,7 @@ class SliceImage {
     Rows rejected = 0;  // Its member cannot be believed in these rows.
     Rows to_heal = 0;
     Rows damaged = 0;  // Rejected through its member's fault.
-    Rows condemned = 0;
+    Rows corrupt = 0;
     Rows healed = 0;
     Rows bad_sectors = 0;
     bool reads_nothing = false;
@@ -116,7 +116,7 @@ class SliceImage {
   bool plan_every_read(Rows rows, RowsByPosition& reads);
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
-  Task<> look_into(int position, Rows failed);
+  Task<> diagnose(int position, Rows failed);
   Rows rows_to_examine(const RowsByPosition& wanted) const;
   Task<> examine(Rows rows);
   bool may_decode();
@@ -124,19 +124,19 @@ class SliceImage {
   Task<> heal();
   Task<> heal(Cell& cell, Rows rows);
   std::vector<Coding> list_checks(Rows rows);
-  Task<bool> adds_up(Rows rows);
+  Task<bool> parity_matches(Rows rows);
   Task<> compute_syndromes(std::vector<Coding>& codings, Syndromes& syndromes);
-  Task<Rows> judge_all(Rows rows);
-  Task<bool> judge(int row, const Syndromes& syndromes);
+  Task<Rows> locate_all_bad_blocks(Rows rows);
+  Task<bool> locate_bad_blocks(int row, const Syndromes& syndromes);
   std::optional<std::vector<int>> find_culprits(int row, std::span<const int> present,
                                                 const Syndromes& syndromes) const;
-  Task<> condemn(int position, int row);
+  Task<> mark_corrupt(int position, int row);
   Task<> save(int position, int row);
   Task<> consult_old_blocks(Rows rows);
-  Task<bool> judge_with(int row, std::vector<int> old_positions);
+  Task<bool> locate_with_old_blocks(int row, std::vector<int> old_positions);
   void reject(int position, int row, bool is_damage, bool may_heal);
 
-  Workbench& bench_;
+  ShardContext& context_;
   const Roster& roster_;
   const Geometry& geometry_;
   const uint64_t slice_;

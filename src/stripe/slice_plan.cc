@@ -88,7 +88,7 @@ Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
     co_return false;
   }
   if (to_witness == 0) co_return true;
-  const bool agree = co_await adds_up(to_witness);
+  const bool agree = co_await parity_matches(to_witness);
   (agree ? witnessed_ : doubted_) |= to_witness;
   co_return agree;
 }

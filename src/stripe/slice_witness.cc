@@ -14,15 +14,15 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
     const int row = take_row(rest);
     const std::vector<int> positions = positions_with(old, geometry_.slots(), row);
     bool is_decided = false;
-    if (positions.size() > 1) is_decided = co_await judge_with(row, positions);
+    if (positions.size() > 1) is_decided = co_await locate_with_old_blocks(row, positions);
     for (size_t i = 0; i < positions.size() && !is_decided; ++i) {
-      is_decided = co_await judge_with(row, std::vector(1, positions[i]));
+      is_decided = co_await locate_with_old_blocks(row, std::vector(1, positions[i]));
     }
     if (is_decided) undecided_ &= ~row_bit(row);
   }
   Rows found = rows & undecided_ & ~doubts_.unsure();
   record_mismatches(found);
-  while (found != 0) bench_.findings.report_undecided(geometry_, slice_, take_row(found));
+  while (found != 0) context_.corruption_log.report_undecided(geometry_, slice_, take_row(found));
 
   // Every write to a mismatch is on record, so there we know whether a data block is stale.
   const Rows tracked = doubts_.is_merged() ? 0 : undecided_ & doubts_.of(Doubt::mismatch);
@@ -35,7 +35,7 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
 
 // A member that is away may have missed a write already, and must not pass for current later.
 void SliceImage::record_mismatches(Rows rows) {
-  const bool is_written = bench_.regions.is_written(slice_);
+  const bool is_written = context_.regions.is_written(slice_);
   for (int position = 0; position < geometry_.data_members && is_written; ++position) {
     const Member* source = source_of(position);
     if (source != nullptr && (source->is_active() || source->has_returned())) continue;
@@ -63,7 +63,7 @@ Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
 }
 
 // Returns whether the row is decided once the old blocks at those positions count.
-Task<bool> SliceImage::judge_with(int row, std::vector<int> old_positions) {
+Task<bool> SliceImage::locate_with_old_blocks(int row, std::vector<int> old_positions) {
   std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
   // In a torn row a verdict would undo or complete a write that a client may have read since.
   const size_t most_culprits =
@@ -75,18 +75,18 @@ Task<bool> SliceImage::judge_with(int row, std::vector<int> old_positions) {
 
   Syndromes syndromes;
   std::vector<Coding> codings(1);
-  codings[0] = {bench_.coder.verifier(present), buffers(present), {}, row_bit(row)};
+  codings[0] = {context_.coder.verifier(present), buffers(present), {}, row_bit(row)};
   co_await compute_syndromes(codings, syndromes);
   std::optional<std::vector<int>> culprits = find_culprits(row, present, syndromes);
   if (!culprits) co_return false;
   std::erase_if(*culprits, [&](int position) { return (valid_[position] & row_bit(row)) == 0; });
   if (culprits->size() > most_culprits) co_return false;
-  for (const int position : *culprits) co_await condemn(position, row);
+  for (const int position : *culprits) co_await mark_corrupt(position, row);
   compared_ |= row_bit(row);
   co_return true;
 }
 
-Task<> SliceImage::condemn_false_witnesses() {
+Task<> SliceImage::reject_untrusted_blocks() {
   const Rows rows =
       rows_with_at_least(geometry_.data_members, doubts_.of(Doubt::no_witness) & ~undecided_);
   if (rows == 0) co_return;

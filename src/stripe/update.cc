@@ -11,8 +11,8 @@ namespace {
 
 class Updater {
  public:
-  Updater(Workbench& bench, SliceUpdate& update, ReadRetries& retries)
-      : bench_(bench),
+  Updater(ShardContext& context, SliceUpdate& update, ReadRetries& retries)
+      : context_(context),
         update_(update),
         retries_(retries),
         slice_(update.slice),
@@ -28,41 +28,43 @@ class Updater {
   }
 
   Task<Errno> run() {
-    const bool may_skip_log = update_.is_whole_stripe && !bench_.log_everything &&
-                              bench_.history[slice_].logged_lap < bench_.journal.lap() &&
-                              bench_.members.roster()->is_whole() && !is_in_doubt();
-    DirtyMap::Visit visit(bench_.regions, {slice_, slice_ + 1});
+    const bool may_skip_log =
+        update_.is_whole_stripe && !context_.log_everything &&
+        context_.history[slice_].logged_at_checkpoint < context_.journal.checkpoint_count() &&
+        context_.members.roster()->is_whole() && !is_in_doubt();
+    DirtyMap::RegionPin pin(context_.regions, {slice_, slice_ + 1});
     Errno error = 0;
-    if (!visit.mark(may_skip_log)) error = co_await bench_.ledger.commit();
+    if (!pin.mark(may_skip_log)) error = co_await context_.ledger.commit();
     if (error != 0) co_return error;
 
     // Only now, so that a member which joins later finds the region marked, and catches up on it.
-    roster_ = bench_.members.roster();
+    roster_ = context_.members.roster();
     error = co_await prepare();
     if (error != 0 || rows_ == 0) co_return error;
 
     std::vector<MemberWrite> writes = list_writes();
     if (may_skip_log && roster_->is_whole()) {
       co_await write_in_place(writes, update_.priority);
-      bench_.journal.note_unlogged_write();
-      bench_.history[slice_].unlogged_ticket = bench_.flusher.ticket();
+      context_.journal.note_unlogged_write();
+      context_.history[slice_].unlogged_ticket = context_.flusher.ticket();
     } else {
       error = co_await write_through_log(writes);
     }
-    if (error == 0 && bench_.doubts.any()) error = co_await forget_doubts();
-    if (error != 0 || !bench_.lost.any()) co_return error;
+    if (error == 0 && context_.doubts.any()) error = co_await forget_doubts();
+    if (error != 0 || !context_.lost.any()) co_return error;
     const std::vector<Range> written = new_bytes();
-    co_return co_await forget_loss(bench_.lost, bench_.ledger, bench_.flusher, written);
+    co_return co_await forget_loss(context_.lost, context_.ledger, context_.flusher, written);
   }
 
  private:
   const Geometry& geometry() const { return roster_->geometry(); }
   bool is_settled_by_admin() const {
-    return update_.warrant == Warrant::trust_data || update_.warrant == Warrant::trust_parity;
+    return update_.reason == RewriteReason::trust_data ||
+           update_.reason == RewriteReason::trust_parity;
   }
   bool is_in_doubt() const {
-    return bench_.doubts.intersects(
-        bench_.members.roster()->geometry().rows_of({slice_, slice_ + 1}));
+    return context_.doubts.intersects(
+        context_.members.roster()->geometry().rows_of({slice_, slice_ + 1}));
   }
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
@@ -72,7 +74,7 @@ class Updater {
       if (!roster_->targets(slice_, position).empty()) parity_positions_.push_back(position);
     }
     const size_t most = partial_ != 0 ? most_scratch_buffers(geometry()) : parity_positions_.size();
-    scratch_ = co_await bench_.scratch.acquire(most);
+    scratch_ = co_await context_.scratch.acquire(most);
     if (partial_ != 0) {
       Errno error = co_await load_old_data();
       if (error == 0 && rows_ != 0) error = co_await record_doubts();
@@ -81,9 +83,9 @@ class Updater {
     }
 
     parities_.resize(parity_positions_.size());
-    for (Buffer& parity : parities_) parity = bench_.pool.take();
+    for (Buffer& parity : parities_) parity = context_.pool.take();
     const std::vector<Coding> codings = list_codings();
-    co_await bench_.coder.run(codings, urgency_of(update_.priority));
+    co_await context_.coder.run(codings, urgency_of(update_.priority));
     // Most of an update's life is spent waiting for the log, so leave the buffers to others.
     if (to_write_ == changed_) {
       old_.reset();
@@ -123,30 +125,31 @@ class Updater {
     return old_->undecided() & doubts.of(Doubt::mismatch) & with_old_data & with_parity;
   }
 
-  // Takes out of `rows_` those for which a warrant does not hold.
+  // Takes out of `rows_` those for which a reason does not hold.
   Task<Errno> load_old_data() {
-    old_.emplace(bench_, *roster_, slice_,
-                 SliceImage::Manner{.priority = update_.priority,
-                                    .trusts_old_data = is_settled_by_admin(),
-                                    .trusts_parity = update_.warrant == Warrant::trust_parity});
+    old_.emplace(
+        context_, *roster_, slice_,
+        SliceImage::Options{.priority = update_.priority,
+                            .trusts_old_data = is_settled_by_admin(),
+                            .trusts_parity = update_.reason == RewriteReason::trust_parity});
     const SliceDoubts& doubts = old_->doubts();
-    const Rows to_check = bench_.verify ? partial_ : partial_ & doubts.of(Doubt::mismatch);
+    const Rows to_check = context_.verify ? partial_ : partial_ & doubts.of(Doubt::mismatch);
     if (to_check != 0) co_await old_->check(to_check);
     if (old_->is_inconclusive()) {
       retries_.note_failure(*old_, rows_);
       co_return EAGAIN;
     }
 
-    // Adding a difference keeps a mismatch. That is bad if a resync would mend it, and good if it
+    // Adding a difference keeps a mismatch. That is bad if a resync would repair it, and good if it
     // is evidence, or if the row cannot be encoded afresh without giving up a block.
-    const bool is_in_sync = !bench_.regions.is_suspect(slice_);
+    const bool is_in_sync = !context_.regions.needs_resync(slice_);
     const Rows may_modify = ~update_.rows_to_rewrite & (is_in_sync ? partial_ : doubts.unsure());
     if (is_in_sync && old_->cost(needed_blocks(partial_)) < old_->cost(needed_blocks(0))) {
       modified_ = may_modify & ~doubts.of_any_kind();
     }
     modified_ |= may_modify & rows_with_evidence();
     Rows missing = co_await load_needed_blocks();
-    if (update_.rows_to_rewrite != 0 && update_.warrant != Warrant::salvage) {
+    if (update_.rows_to_rewrite != 0 && update_.reason != RewriteReason::salvage) {
       partial_ = rows_ &= ~(missing | (is_settled_by_admin() ? 0 : old_->undecided()));
       for (Rows& rows : to_write_) rows &= rows_;
       co_return 0;
@@ -160,7 +163,7 @@ class Updater {
 
     modified_ &= ~missing;
     missing = co_await load_needed_blocks();
-    const Errno error = co_await bench_.ledger.settle();
+    const Errno error = co_await context_.ledger.commit_failures();
     if (error != 0) co_return error;
     if ((missing & modified_) != 0 || !retries_.note_failure(*old_, missing)) co_return EAGAIN;
     co_return co_await give_up();
@@ -187,22 +190,22 @@ class Updater {
       doubts.add(Doubt::unproven, mismatches & afresh & old_->undecided());
     }
     if (recorded == 0) co_return 0;
-    co_return co_await bench_.ledger.commit();
+    co_return co_await context_.ledger.commit();
   }
 
   Task<Errno> forget_doubts() {
-    SliceDoubts doubts(bench_.doubts, geometry(), slice_);
+    SliceDoubts doubts(context_.doubts, geometry(), slice_);
     Rows renewed = rows_ & ~modified_ & doubts.of_any_kind();
     // The resync will get there, and nothing needs their parity before that.
-    if (roster_->is_whole() && bench_.regions.is_suspect(slice_)) {
+    if (roster_->is_whole() && context_.regions.needs_resync(slice_)) {
       renewed &= ~doubts.only_torn() | doubts.of(Doubt::no_witness) | doubts.of(Doubt::unproven);
     }
     if (renewed == 0) co_return 0;
-    const Errno error = co_await bench_.flusher.flush();
+    const Errno error = co_await context_.flusher.flush();
     if (error != 0) co_return error;
     doubts.remove_all_but_unproven(renewed);
     doubts.remove(Doubt::unproven, is_settled_by_admin() ? renewed : renewed & ~partial_);
-    co_return co_await bench_.ledger.commit();
+    co_return co_await context_.ledger.commit();
   }
 
   // Lists the needed blocks that are missing as lost, and puts zeros in their place.
@@ -219,7 +222,7 @@ class Updater {
         lost.push_back({base + run.begin, base + run.end});
       }
     }
-    co_return co_await record_loss(bench_, lost);
+    co_return co_await record_loss(context_, lost);
   }
 
   void complete_partial_blocks() {
@@ -249,7 +252,7 @@ class Updater {
 
   Coding modification(int row) {
     const std::vector<int> changed = positions_with(changed_, k_, row);
-    Coding coding{bench_.coder.updater(changed, parity_positions_)};
+    Coding coding{context_.coder.updater(changed, parity_positions_)};
     coding.inputs.reserve(2 * changed.size() + parity_positions_.size());
     for (const int position : changed) coding.inputs.push_back(&old_->buffer(position));
     for (const int position : changed) coding.inputs.push_back(&update_.changes[position].buffer);
@@ -260,7 +263,7 @@ class Updater {
   Coding encoding(int row) {
     std::vector<int> data(k_);
     std::iota(data.begin(), data.end(), 0);
-    Coding coding{bench_.coder.decoder(data, parity_positions_)};
+    Coding coding{context_.coder.decoder(data, parity_positions_)};
     coding.inputs.reserve(k_);
     for (const int position : data) {
       const bool is_new = (changed_[position] & row_bit(row)) != 0;
@@ -294,9 +297,9 @@ class Updater {
 
   Task<Errno> write_through_log(std::span<MemberWrite> writes) {
     // The logged parity relies on the blocks around the change, which no log may hold.
-    Errno error = co_await bench_.flusher.flush(bench_.history[slice_].unlogged_ticket);
-    if (error == 0) error = co_await bench_.journal.apply(writes, update_.priority);
-    bench_.history[slice_].logged_lap = bench_.journal.lap();
+    Errno error = co_await context_.flusher.flush(context_.history[slice_].unlogged_ticket);
+    if (error == 0) error = co_await context_.journal.apply(writes, update_.priority);
+    context_.history[slice_].logged_at_checkpoint = context_.journal.checkpoint_count();
     co_return error;
   }
 
@@ -312,7 +315,7 @@ class Updater {
     return ranges;
   }
 
-  Workbench& bench_;
+  ShardContext& context_;
   SliceUpdate& update_;
   ReadRetries& retries_;
   const uint64_t slice_;
@@ -334,9 +337,9 @@ class Updater {
 
 }  // namespace
 
-Task<Errno> update_slice(Workbench& bench, SliceUpdate& update, ReadRetries& retries) {
-  if (bench.members.has_halted()) co_return EIO;
-  Updater updater(bench, update, retries);
+Task<Errno> update_slice(ShardContext& context, SliceUpdate& update, ReadRetries& retries) {
+  if (context.members.has_halted()) co_return EIO;
+  Updater updater(context, update, retries);
   co_return co_await updater.run();
 }
 

@@ -5,7 +5,7 @@
 
 #include "stripe/read_retries.h"
 #include "stripe/rows.h"
-#include "stripe/workbench.h"
+#include "stripe/shard_context.h"
 
 namespace gfraid {
 
@@ -16,7 +16,7 @@ struct Change {
 };
 
 // On what grounds rows are written anew that no client has changed.
-enum class Warrant {
+enum class RewriteReason {
   proof,         // They add up, once any block that is found wrong is put right.
   trust_data,    // The admin says that the data is right as it lies, if all of it is there.
   trust_parity,  // The admin accepts whatever can be decoded.
@@ -28,16 +28,16 @@ struct SliceUpdate {
   std::vector<Change> changes;   // One for each data position.
   bool is_whole_stripe = false;  // Clients have newly written all of the slice's stripe.
   Priority priority = Priority::write_back;
-  // Only if there are no changes: rows to write anew on every member. Those for which the warrant
+  // Only if there are no changes: rows to write anew on every member. Those for which the reason
   // turns out not to hold are left alone.
   Rows rows_to_rewrite = 0;
-  Warrant warrant = Warrant::proof;
+  RewriteReason reason = RewriteReason::proof;
 };
 
 // Returns when the members have the data and its parity, if only in their caches. Fails with EIO
 // if the array has halted, and with ENOSPC if blocks are lost and the label cannot list them.
 // EAGAIN means that it needs old blocks which cannot be read at present. It has then changed
 // nothing, and is to be called again with the same `retries`.
-Task<Errno> update_slice(Workbench& bench, SliceUpdate& update, ReadRetries& retries);
+Task<Errno> update_slice(ShardContext& context, SliceUpdate& update, ReadRetries& retries);
 
 }  // namespace gfraid

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/reactor.h"
 #include "base/units.h"
-#include "runtime/reactor.h"
 
 namespace gfraid {
 namespace {
@@ -58,19 +58,19 @@ class GlitchingDisk final : public Disk {
   Errno error_;
 };
 
-Examined examine_after(int failures, Errno error = EIO) {
+DeviceMetadata examine_after(int failures, Errno error = EIO) {
   return Reactor().run(examine({std::make_shared<GlitchingDisk>(failures, error)})).front();
 }
 
 TEST(Examine, AnErrorThatPassesDoesNotLetTheOlderLabelWin) {
-  const Examined device = examine_after(1);
+  const DeviceMetadata device = examine_after(1);
   EXPECT_EQ(device.copy.value().label.generation, kNewerGeneration);
   EXPECT_EQ(device.intact_copies, 2);
   EXPECT_EQ(device.read_error, 0);
 }
 
 TEST(Examine, AnErrorThatStaysLeavesTheOtherLabel) {
-  const Examined device = examine_after(100);
+  const DeviceMetadata device = examine_after(100);
   EXPECT_EQ(device.copy.value().label.generation, kOlderGeneration);
   EXPECT_EQ(device.read_error, EIO);
 }

@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "cli/fixture.h"
-#include "control/socket.h"
+#include "daemon/socket.h"
 #include "format/md_superblock.h"
 #include "format/wire.h"
 #include "frontend/listener.h"

@@ -4,7 +4,7 @@
 #include <regex>
 
 #include "cli/fixture.h"
-#include "config/config.h"
+#include "daemon/config.h"
 
 namespace gfraid::test {
 namespace {

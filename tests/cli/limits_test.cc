@@ -5,7 +5,7 @@
 #include <array>
 
 #include "cli/fixture.h"
-#include "control/socket.h"
+#include "daemon/socket.h"
 #include "frontend/listener.h"
 #include "frontend/nbd/server.h"
 

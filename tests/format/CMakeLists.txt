@@ -1,1 +1,1 @@
-gfraid_test(format SOURCES format_test.cc USES gfraid_member)
+gfraid_test(format SOURCES format_test.cc USES gfraid_disk)

@@ -3,10 +3,10 @@
 #include <functional>
 #include <random>
 
+#include "disk/overlay.h"
 #include "format/label.h"
 #include "format/log_record.h"
 #include "format/wire.h"
-#include "member/overlay.h"
 
 namespace gfraid {
 namespace {
@@ -62,7 +62,7 @@ Label sample_label() {
                            127,
                            1,
                            MemberState::failed,
-                           Backlog::everything,
+                           RebuildScope::everything,
                            2 * kMiB,
                            15,
                            {16, 17, 18},

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/check.h"
-#include "runtime/signal.h"
+#include "base/signal.h"
 
 namespace gfraid {
 

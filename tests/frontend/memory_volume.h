@@ -9,7 +9,7 @@
 
 #include "base/units.h"
 #include "frontend/request.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid {
 

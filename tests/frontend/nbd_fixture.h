@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "base/file_descriptor.h"
+#include "base/reactor.h"
 #include "frontend/frontend.h"
 #include "frontend/memory_volume.h"
-#include "runtime/reactor.h"
 
 namespace gfraid::test {
 

@@ -12,9 +12,9 @@
 #include <cstdio>
 #include <string_view>
 
+#include "base/reactor.h"
 #include "frontend/frontend.h"
 #include "frontend/memory_volume.h"
-#include "runtime/reactor.h"
 
 namespace gfraid {
 namespace {

@@ -4,13 +4,13 @@ target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC gfraid_assembly gfraid_journal)
 
 if(NOT GFRAID_FUZZERS)
-  target_link_libraries(fuzz_targets PUBLIC gfraid_control sim)
+  target_link_libraries(fuzz_targets PUBLIC gfraid_daemon sim)
   gfraid_test(fuzz SOURCES absurd_test.cc property_test.cc USES fuzz_targets)
   return()
 endif()
 
 # The libraries of these files would bring in the whole engine, and treble the build time.
-set(borrowed src/control/messages.cc src/control/report.cc src/frontend/nbd/protocol.cc
+set(borrowed src/daemon/messages.cc src/daemon/report.cc src/frontend/nbd/protocol.cc
              src/frontend/request.cc tests/sim/world.cc)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 target_sources(fuzz_targets PRIVATE ${borrowed})

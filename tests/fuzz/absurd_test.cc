@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "assembly/assemble.h"
-#include "control/messages.h"
+#include "daemon/messages.h"
 #include "fuzz/shelf.h"
 #include "support/md_fields.h"
 
@@ -27,7 +27,7 @@ void add_to_superblocks(Shelf& shelf, size_t offset, uint64_t amount) {
 }
 
 void change_labels(Shelf& shelf, void (*change)(Label&)) {
-  std::vector<Examined> devices = shelf.examine();
+  std::vector<DeviceMetadata> devices = shelf.examine();
   for (size_t i = 0; i < devices.size(); ++i) {
     LabelCopy& copy = devices[i].copy.value();
     change(copy.label);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "control/messages.h"
+#include "daemon/messages.h"
 #include "fuzz/targets.h"
 
 namespace gfraid::fuzz {

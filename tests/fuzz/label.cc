@@ -73,7 +73,7 @@ bool label(Input input) {
     }
   }
 
-  const std::vector<Examined> devices = shelf.examine();
+  const std::vector<DeviceMetadata> devices = shelf.examine();
   if (devices.front().copy) check(*devices.front().copy, some_offset);
   return assemble_and_start(shelf, devices, force, read_only);
 }

@@ -49,8 +49,8 @@ bool md_superblock(Input input) {
   }
   for (const auto& disk : shelf.disks) seal_as_md(*disk);
 
-  const std::vector<Examined> devices = shelf.examine();
-  for (const Examined& device : devices) {
+  const std::vector<DeviceMetadata> devices = shelf.examine();
+  for (const DeviceMetadata& device : devices) {
     if (device.md) check(*device.md);
   }
   const bool read_only = purpose != MdPurpose::adopt;

@@ -18,14 +18,14 @@ using Operation = DiskRequest::Operation;
 constexpr size_t kSamples = 4;
 constexpr size_t kMaxDisks = 8;
 
-void check_seats(const Assembly& assembly) {
-  for (const Assembly::Seat& seat : assembly.seats) {
-    const MemberRecord* member = assembly.label.find(seat.uuid);
-    const uint64_t size = seat.disk->info().size_bytes;
+void check_opened(const Assembly& assembly) {
+  for (const OpenedMember& opened : assembly.opened) {
+    const MemberRecord* member = assembly.label.find(opened.uuid);
+    const uint64_t size = opened.disk->info().size_bytes;
     GFRAID_CHECK(member != nullptr && member->data_offset <= size);
     GFRAID_CHECK(assembly.label.geometry.member_data_bytes <= size - member->data_offset);
-    GFRAID_CHECK(std::ranges::count(assembly.seats, seat.disk, &Assembly::Seat::disk) == 1);
-    GFRAID_CHECK(std::ranges::count(assembly.seats, seat.uuid, &Assembly::Seat::uuid) == 1);
+    GFRAID_CHECK(std::ranges::count(assembly.opened, opened.disk, &OpenedMember::disk) == 1);
+    GFRAID_CHECK(std::ranges::count(assembly.opened, opened.uuid, &OpenedMember::uuid) == 1);
   }
 }
 
@@ -89,14 +89,14 @@ Shelf::Shelf(int data_members, int parity_members, bool rotating) : world(0) {
   std::vector<MemberRecord> members;
   const auto list = [&](int slot, MemberState state) {
     members.push_back({random_uuid(), static_cast<int>(members.size()), slot, state,
-                       Backlog::written_regions, kDataOffset});
+                       RebuildScope::written_regions, kDataOffset});
   };
   for (int slot = 0; slot < geometry.slots(); ++slot) {
     MemoryDisk disk;
     disk.facts = {fmt::format("d{}", slot), kDataOffset + kDataBytes, kSectorBytes};
     add(disk);
     list(slot, MemberState::active);
-    plan.seats.push_back({members.back().uuid, disks.back()});
+    plan.opened.push_back({members.back().uuid, disks.back()});
   }
   list(0, MemberState::failed);
   list(kNoSlot, MemberState::spare);
@@ -151,13 +151,13 @@ std::vector<MemoryDisk*> Shelf::choose(Input& input) const {
   return chosen;
 }
 
-std::vector<Examined> Shelf::examine() {
+std::vector<DeviceMetadata> Shelf::examine() {
   return world.run(gfraid::examine({disks.begin(), disks.end()}));
 }
 
 bool Shelf::start(const Assembly& assembly, bool read_only,
                   const std::function<void(const Metadata&)>& inspect) {
-  check_seats(assembly);
+  check_opened(assembly);
   std::unique_ptr<Metadata> metadata;
   try {
     assembly.require_enough_members();
@@ -166,8 +166,8 @@ bool Shelf::start(const Assembly& assembly, bool read_only,
     return false;
   }
   for (const auto& disk : disks) {
-    const bool is_seated = std::ranges::count(assembly.seats, disk, &Assembly::Seat::disk) > 0;
-    GFRAID_CHECK(disk->changed.empty() || (is_seated && !read_only));
+    const bool is_accepted = std::ranges::count(assembly.opened, disk, &OpenedMember::disk) > 0;
+    GFRAID_CHECK(disk->changed.empty() || (is_accepted && !read_only));
   }
   if (!read_only) check_what_was_written(*metadata);
   if (inspect) inspect(*metadata);
@@ -177,10 +177,11 @@ bool Shelf::start(const Assembly& assembly, bool read_only,
 // Whatever gfraid agrees to run, it must be able to run again.
 void Shelf::check_what_was_written(const Metadata& metadata) {
   const Label& label = metadata.ledger.committed();
-  const std::vector<Examined> devices = examine();
+  const std::vector<DeviceMetadata> devices = examine();
   const std::shared_ptr<const Roster> roster = metadata.members.roster();
   for (const auto& member : roster->members()) {
-    const Examined& device = *std::ranges::find(devices, member->disk(), &Examined::disk);
+    const DeviceMetadata& device =
+        *std::ranges::find(devices, member->disk(), &DeviceMetadata::disk);
     GFRAID_CHECK(device.copy && device.intact_copies == 2);
     GFRAID_CHECK(device.copy->label == label && device.copy->member_uuid == member->uuid());
     const uint64_t data_offset = label.find(member->uuid())->data_offset;
@@ -206,7 +207,7 @@ void seal_as_md(MemoryDisk& disk) {
   if (found != disk.blocks.end()) md_fields::seal(found->second);
 }
 
-bool assemble_and_start(Shelf& shelf, const std::vector<Examined>& devices, bool force,
+bool assemble_and_start(Shelf& shelf, const std::vector<DeviceMetadata>& devices, bool force,
                         bool read_only) {
   Assembly assembly;
   try {

@@ -46,7 +46,7 @@ class Shelf final : public Host {
   void meddle(Input& input);
   // All of them, or any subset.
   std::vector<MemoryDisk*> choose(Input& input) const;
-  std::vector<Examined> examine();
+  std::vector<DeviceMetadata> examine();
 
   // Replays the log as a start does, and checks what that wrote. Then calls `inspect`. False if the
   // start is refused.
@@ -75,7 +75,7 @@ class Shelf final : public Host {
 void seal_as_md(MemoryDisk& disk);
 
 // Assembles the array by its labels and starts it. False if either is refused.
-bool assemble_and_start(Shelf& shelf, const std::vector<Examined>& devices, bool force,
+bool assemble_and_start(Shelf& shelf, const std::vector<DeviceMetadata>& devices, bool force,
                         bool read_only);
 
 }  // namespace gfraid::fuzz

@@ -1,6 +1,6 @@
 add_library(sim STATIC md_stand_in.cc oracle.cc rig.cc sim_codec.cc sim_disk.cc world.cc)
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(sim PUBLIC gfraid_engine)
+target_link_libraries(sim PUBLIC gfraid_array)
 
 add_executable(gfraid-sim admin.cc bad_day.cc census.cc clients.cc drills.cc main.cc repair_oracle.cc
                           shelf.cc simulation.cc true_row.cc variety.cc weather.cc)

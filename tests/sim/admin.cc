@@ -34,7 +34,7 @@ class Meddler {
 
   // A command may be refused: the checks that follow show whether that did harm.
   Task<> act() {
-    take_stock(stage_);
+    recover_and_readmit(stage_);
     const int choice = dice_.between(0, 99);
     try {
       if (choice < 35) {
@@ -55,7 +55,7 @@ class Meddler {
     SimDisk& disk = idle.empty() || dice_.one_in(8) ? plug_in_new_disk() : *dice_.pick(idle);
     disk.set_fault(Fault::none);
     if (disk.is_open()) co_return;
-    Examined device = co_await Rig::examine(disk);
+    DeviceMetadata device = co_await Rig::examine(disk);
     if (stage_.has_crashed) co_return;
     stage_.count("adds");
     co_await rig_.add(std::move(device));
@@ -154,7 +154,7 @@ class Meddler {
       const std::optional<Uuid> to_replace = grows ? std::nullopt : std::optional(uuid);
       if (has_room) co_await bring_in_new_disk(to_replace);
     } else if (choice < 92) {
-      const MendMode mode = dice_.one_in(3) ? MendMode::check : MendMode::heal;
+      const RepairMode mode = dice_.one_in(3) ? RepairMode::check : RepairMode::heal;
       co_await array_.scrub(mode);
     } else if (choice < 94) {
       co_await array_.cancel_task();
@@ -164,7 +164,7 @@ class Meddler {
   }
 
   Task<> bring_in_new_disk(std::optional<Uuid> to_replace) {
-    Examined device = co_await Rig::examine(plug_in_new_disk());
+    DeviceMetadata device = co_await Rig::examine(plug_in_new_disk());
     if (stage_.has_crashed) co_return;
     if (to_replace) {
       co_await array_.replace(*to_replace, std::move(device));
@@ -203,7 +203,7 @@ void check_departures(Stage& stage, const ArrayStatus& status) {
 
 }  // namespace
 
-void take_stock(Stage& stage) {
+void recover_and_readmit(Stage& stage) {
   if (stage.has_crashed || stage.cable_is_pulled) return;
   const ArrayStatus status = stage.rig.array->status();
   if (status.state == ArrayState::failed) violation("the array failed with enough members");
@@ -256,7 +256,7 @@ Task<> nurse_to_health(Stage& stage) {
   }
   if (stage.may_have_lost_blocks) co_await write_everything(stage);
   for (int pass = 0; pass < 2; ++pass) {
-    co_await array.scrub(MendMode::heal);
+    co_await array.scrub(RepairMode::heal);
     co_await stage.rig.wait_for_tasks();
   }
   const ArrayStatus status = array.status();
@@ -266,7 +266,7 @@ Task<> nurse_to_health(Stage& stage) {
     violation("the array does not regain its redundancy");
   }
   co_await array.volume().flush();
-  take_stock(stage);
+  recover_and_readmit(stage);
 }
 
 }  // namespace gfraid::sim

@@ -25,10 +25,10 @@ Shape tiny_shape(Dice& dice) {
           .sector_bytes = kBlockBytes};
 }
 
-const char* name_of_scrub(MendMode mode) {
-  if (mode == MendMode::check) return "scrubs that check";
-  if (mode == MendMode::heal) return "scrubs that heal";
-  return mode == MendMode::trust_data ? "scrubs that trust data" : "scrubs that trust parity";
+const char* name_of_scrub(RepairMode mode) {
+  if (mode == RepairMode::check) return "scrubs that check";
+  if (mode == RepairMode::heal) return "scrubs that heal";
+  return mode == RepairMode::trust_data ? "scrubs that trust data" : "scrubs that trust parity";
 }
 
 const char* name_of_task(TaskStatus::Kind kind) {
@@ -275,18 +275,18 @@ class BadDay {
   }
 
   void scrub() {
-    const MendMode forced = dice_.one_in(2) ? MendMode::trust_data : MendMode::trust_parity;
-    const MendMode gentle = dice_.one_in(3) ? MendMode::check : MendMode::heal;
-    const MendMode mode = dice_.one_in(5) ? forced : gentle;
+    const RepairMode forced = dice_.one_in(2) ? RepairMode::trust_data : RepairMode::trust_parity;
+    const RepairMode gentle = dice_.one_in(3) ? RepairMode::check : RepairMode::heal;
+    const RepairMode mode = dice_.one_in(5) ? forced : gentle;
     dice_.one_in(3) ? static_cast<void>(begin_scrub(mode)) : scrub_to_the_end(mode);
   }
 
-  bool begin_scrub(MendMode mode) {
+  bool begin_scrub(RepairMode mode) {
     oracle_.begin_scrub(mode);
     return command(name_of_scrub(mode), rig_.array->scrub(mode));
   }
 
-  void scrub_to_the_end(MendMode mode) {
+  void scrub_to_the_end(RepairMode mode) {
     finish_tasks();
     if (!rig_.array || !begin_scrub(mode)) return;
     finish_tasks();
@@ -300,13 +300,13 @@ class BadDay {
     }
   }
 
-  Examined examine(SimDisk& disk) {
-    Examined device = world_.run(Rig::examine(disk));
+  DeviceMetadata examine(SimDisk& disk) {
+    DeviceMetadata device = world_.run(Rig::examine(disk));
     oracle_.audit();
     return device;
   }
 
-  Examined new_device() { return examine(*rig_.disks.emplace_back(&rig_.new_disk())); }
+  DeviceMetadata new_device() { return examine(*rig_.disks.emplace_back(&rig_.new_disk())); }
 
   Uuid any_member() {
     const MemberStatus member = dice_.pick(rig_.array->status().members);
@@ -321,7 +321,7 @@ class BadDay {
   }
 
   void replace() {
-    Examined device = new_device();
+    DeviceMetadata device = new_device();
     command("replacements", rig_.array->replace(any_member(), std::move(device)));
   }
 
@@ -348,12 +348,12 @@ class BadDay {
     for (finish_tasks(); rig_.array->status().state != ArrayState::healthy; finish_tasks()) {
       command("adds", rig_.add(new_device()));
     }
-    scrub_to_the_end(MendMode::heal);
+    scrub_to_the_end(RepairMode::heal);
     for (size_t row = 0; row < census_.rows(); ++row) {
       read(row);
       if (oracle_.is_forfeit(row) || oracle_.view(row).is_shown) rewrite(row);
     }
-    scrub_to_the_end(MendMode::heal);
+    scrub_to_the_end(RepairMode::heal);
     const ArrayStatus status = rig_.array->status();
     if (status.damage.rows != 0 || !status.lost_bytes.empty()) {
       violation("damage is still shown after its rows were written anew");

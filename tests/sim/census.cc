@@ -7,7 +7,9 @@ namespace {
 
 Positions data_positions(int data_members) { return ~(Positions().set() << data_members); }
 
-bool is_newcomer(const MemberRecord& record) { return record.backlog != Backlog::written_regions; }
+bool is_newcomer(const MemberRecord& record) {
+  return record.scope != RebuildScope::written_regions;
+}
 
 // Each rotten block takes one right block to outvote it.
 bool outvotes(Positions right, Positions rotten, int data_members) {
@@ -109,7 +111,7 @@ void Census::update() {
   for (const MemberStatus& member : status_.members) {
     Known& known = members_[member.record.uuid];
     known.lags.resize(rows(), Lag::never_written);
-    if (!member.path.empty()) seat(known, rig_.disk_at(member.path));
+    if (!member.path.empty()) opened(known, rig_.disk_at(member.path));
   }
   for (const MemberStatus& member : status_.members) {
     const MemberRecord& record = member.record;
@@ -126,7 +128,7 @@ void Census::update() {
 }
 
 // Whichever member the disk was before, it is that no more.
-void Census::seat(Known& member, SimDisk& disk) {
+void Census::opened(Known& member, SimDisk& disk) {
   for (auto& [uuid, other] : members_) {
     if (other.disk == &disk) other.disk = nullptr;
   }

@@ -84,7 +84,7 @@ class Census {
     std::vector<Lag> lags;  // By row.
   };
 
-  void seat(Known& member, SimDisk& disk);
+  void opened(Known& member, SimDisk& disk);
   Quality quality_of(const MemberRecord& record, size_t row, const TrueRow& truth) const;
   uint64_t slice_of(size_t row) const;
   int position_of(int slot, size_t row) const;

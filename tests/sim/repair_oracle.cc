@@ -388,7 +388,7 @@ void RepairOracle::check_wrong_read(size_t row, int position, const Block& bytes
   breach(row, fmt::format("position {} reads wrong", position));
 }
 
-void RepairOracle::begin_scrub(MendMode mode) {
+void RepairOracle::begin_scrub(RepairMode mode) {
   if (rig_.array->status().scrub.state != ScrubState::idle) return;
   is_forced_ = is_forced(mode);
   for (TrueRow& truth : truth_) truth.was_forced = false;
@@ -409,7 +409,7 @@ void RepairOracle::note_cut() {
   }
 }
 
-void RepairOracle::end_scrub(MendMode mode) {
+void RepairOracle::end_scrub(RepairMode mode) {
   for (size_t row = 0; row < census_.rows(); ++row) {
     const TrueRow& truth = truth_[row];
     const RowView& view = views_[row];
@@ -420,7 +420,7 @@ void RepairOracle::end_scrub(MendMode mode) {
       ++tally_[view.can_be_decided() ? "rows that a check traced"
                                      : "rows that a scrub left undecided"];
     }
-    if (mode != MendMode::check && view.can_be_decided()) {
+    if (mode != RepairMode::check && view.can_be_decided()) {
       const auto is_amiss = [](const HeldBlock& block) {
         return block.is_active && block.quality != Quality::right;
       };

@@ -34,9 +34,9 @@ class RepairOracle {
   // Of one block. Null if the read failed.
   void end_read(uint64_t offset, const Block* bytes);
 
-  void begin_scrub(MendMode mode);
+  void begin_scrub(RepairMode mode);
   // For a scrub that ran from beginning to end with nothing else going on.
-  void end_scrub(MendMode mode);
+  void end_scrub(RepairMode mode);
   // `data` is what the row reads as after the admin has forced a verdict, and is the truth from
   // now.
   void settle(size_t row, const std::vector<Block>& data);
@@ -95,6 +95,8 @@ class RepairOracle {
   std::vector<std::optional<ClientWrite>> client_writes_;
 };
 
-inline bool is_forced(MendMode mode) { return mode != MendMode::check && mode != MendMode::heal; }
+inline bool is_forced(RepairMode mode) {
+  return mode != RepairMode::check && mode != RepairMode::heal;
+}
 
 }  // namespace gfraid::sim

@@ -40,7 +40,7 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
     disks.push_back(&make_disk(!shape.zeroes_cheaply));
     members.push_back(
         {.uuid = host.random_uuid(), .number = slot, .slot = slot, .data_offset = data_offset});
-    assembly.seats.push_back({members.back().uuid, disks.back()->open()});
+    assembly.opened.push_back({members.back().uuid, disks.back()->open()});
   }
   Label& label = assembly.label = new_label("sim", geometry, std::move(members), host);
   label.log_bytes = shape.log_bytes;
@@ -73,19 +73,19 @@ SimDisk& Rig::disk_at(const std::string& path) const {
   return *every_disk_.at(std::stoul(path.substr(std::strlen("disk"))));
 }
 
-Task<std::vector<Examined>> Rig::examine(std::vector<SimDisk*> which) {
+Task<std::vector<DeviceMetadata>> Rig::examine(std::vector<SimDisk*> which) {
   std::vector<std::shared_ptr<Disk>> handles(which.size());
   std::ranges::transform(which, handles.begin(), &SimDisk::open);
   return gfraid::examine(std::move(handles));
 }
 
-Task<Examined> Rig::examine(SimDisk& disk) {
-  std::vector<Examined> devices = co_await examine(std::vector<SimDisk*>(1, &disk));
+Task<DeviceMetadata> Rig::examine(SimDisk& disk) {
+  std::vector<DeviceMetadata> devices = co_await examine(std::vector<SimDisk*>(1, &disk));
   co_return std::move(devices.front());
 }
 
 Task<> Rig::start(bool force) {
-  std::vector<Examined> devices = co_await examine(disks);
+  std::vector<DeviceMetadata> devices = co_await examine(disks);
   Assembly assembly = assemble(std::exchange(devices, {}), std::nullopt, force, host);
   co_await start(std::move(assembly));
 }
@@ -109,8 +109,8 @@ void Rig::crash(bool loses_power) {
   }
 }
 
-Task<> Rig::add(Examined device) const {
-  std::vector<Examined> devices;
+Task<> Rig::add(DeviceMetadata device) const {
+  std::vector<DeviceMetadata> devices;
   devices.push_back(std::move(device));
   co_await array->add(std::move(devices));
 }

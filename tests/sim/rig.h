@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "array/array.h"
 #include "assembly/create.h"
-#include "engine/array.h"
 #include "sim/sim_codec.h"
 #include "sim/sim_disk.h"
 
@@ -76,14 +76,14 @@ class Rig {
   SimDisk& disk_at(const std::string& path) const;
   const std::vector<std::unique_ptr<SimDisk>>& every_disk() const { return every_disk_; }
 
-  static Task<std::vector<Examined>> examine(std::vector<SimDisk*> which);
-  static Task<Examined> examine(SimDisk& disk);
+  static Task<std::vector<DeviceMetadata>> examine(std::vector<SimDisk*> which);
+  static Task<DeviceMetadata> examine(SimDisk& disk);
   Task<> start(bool force = false);
   Task<> start(Assembly assembly);
   Task<Errno> stop();
   // The engine lives on, cut off from the disks, until it is stopped.
   void crash(bool loses_power);
-  Task<> add(Examined device) const;
+  Task<> add(DeviceMetadata device) const;
   Task<> wait_for_tasks() const;
 
   Task<Errno> write(uint64_t offset, std::span<const std::byte> bytes, bool fua = false) const;

@@ -18,8 +18,8 @@ const Block& or_zeros(const std::shared_ptr<const Block>& contents) {
 }
 
 // Calls `visit` with the offset and memory of each block among the first `length` bytes.
-template <class Visit>
-void for_each_block(const DiskCommand& request, uint64_t length, Visit visit) {
+template <class RegionPin>
+void for_each_block(const DiskCommand& request, uint64_t length, RegionPin visit) {
   uint64_t done = 0;
   for (const iovec& part : request.parts) {
     for (size_t at = 0; at < part.iov_len && done < length;

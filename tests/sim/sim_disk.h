@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/units.h"
-#include "member/disk.h"
+#include "disk/disk.h"
 #include "sim/world.h"
 
 namespace gfraid::sim {

@@ -119,7 +119,7 @@ class Simulation {
 
   Task<> serve() {
     try {
-      std::vector<Examined> devices = co_await Rig::examine(rig_.disks);
+      std::vector<DeviceMetadata> devices = co_await Rig::examine(rig_.disks);
       Assembly assembly = assemble(std::exchange(devices, {}), std::nullopt, false, rig_.host);
       if (is_stormy_) disturb_the_start(stage_);
       co_await rig_.start(std::move(assembly));
@@ -127,7 +127,7 @@ class Simulation {
       if (!stage_.has_crashed) violation(fmt::format("it does not start: {}", error.what()));
       co_return;
     }
-    take_stock(stage_);
+    recover_and_readmit(stage_);
     at_start_ = rig_.array->status().members;
     if (dice_.one_in(2)) co_await read_everything(stage_, true);
     throw_away_former_members();
@@ -145,7 +145,7 @@ class Simulation {
     stage_.is_winding_down = true;
     co_await meddling.join();
 
-    take_stock(stage_);
+    recover_and_readmit(stage_);
     is_stopping_ = true;
     const Oracle::Moment begun = stage_.oracle.now();
     const Errno error = co_await rig_.stop();
@@ -162,7 +162,7 @@ class Simulation {
   void crash() {
     const bool loses_power = !dice_.one_in(10);
     stage_.count(loses_power ? kPowerCuts : "kills");
-    if (rig_.array) take_stock(stage_);
+    if (rig_.array) recover_and_readmit(stage_);
     if (loses_power) count_circumstances();
     stage_.has_crashed = true;
     rig_.crash(loses_power);
@@ -323,7 +323,7 @@ class Simulation {
   }
 
   Task<> adopt() {
-    const std::vector<Examined> devices = co_await Rig::examine(rig_.disks);
+    const std::vector<DeviceMetadata> devices = co_await Rig::examine(rig_.disks);
     try {
       co_await adopt_array(assemble_from_md(devices, "sim", MdPurpose::adopt, rig_.host),
                            rig_.host);
@@ -337,7 +337,7 @@ class Simulation {
     stage_.has_crashed = false;
     rig_.options.task_bytes_per_second = 0;
     world_.run(rig_.start());
-    take_stock(stage_);
+    recover_and_readmit(stage_);
     world_.run(nurse_to_health(stage_));
     world_.run(read_everything(stage_, true));
     if (world_.run(rig_.stop()) != 0) violation("the last stop failed");

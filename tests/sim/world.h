@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/executor.h"
-#include "runtime/signal.h"
+#include "base/executor.h"
+#include "base/signal.h"
 
 namespace gfraid::sim {
 

@@ -2,5 +2,5 @@ add_library(test_support STATIC files.cc nbd_client.cc sandbox.cc)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(test_support PRIVATE GFRAID_PROGRAM_DIR="$<TARGET_FILE_DIR:gfraid>"
                                         PUBLIC GFRAID_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC gfraid_control PkgConfig::nbd)
+target_link_libraries(test_support PUBLIC gfraid_daemon PkgConfig::nbd)
 add_dependencies(test_support gfraid gfraidd)

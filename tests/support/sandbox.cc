@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "control/messages.h"
+#include "daemon/messages.h"
 #include "frontend/listener.h"
 
 namespace gfraid::test {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/process.h"
-#include "control/report.h"
+#include "daemon/report.h"
 #include "support/files.h"
 
 namespace gfraid::test {

@@ -5,7 +5,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
-#include "config/config.h"
+#include "daemon/config.h"
 #include "frontend/frontend.h"
 #include "load.h"
 #include "workload.h"

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/buffer_pool.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "contents.h"
 #include "gpu_ceilings.h"
-#include "memory/buffer_pool.h"
 
 namespace gfraid::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/range_set.h"
-#include "member/disk.h"
+#include "disk/disk.h"
 
 namespace gfraid::bench {
 

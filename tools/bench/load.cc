@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "base/signal.h"
 #include "free_disk.h"
-#include "runtime/signal.h"
 
 namespace gfraid::bench {
 namespace {

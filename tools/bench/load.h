@@ -8,9 +8,9 @@
 #include <span>
 #include <vector>
 
+#include "base/reactor.h"
 #include "contents.h"
-#include "runtime/reactor.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::bench {
 

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <fstream>
 
+#include "assembly/access.h"
+#include "assembly/claim.h"
+#include "base/reactor.h"
 #include "base/text.h"
-#include "devices/access.h"
-#include "devices/claim.h"
+#include "disk/disk_queue.h"
+#include "disk/file_disk.h"
 #include "format/wire.h"
 #include "free_disk.h"
-#include "member/disk_queue.h"
-#include "member/file_disk.h"
-#include "runtime/reactor.h"
 
 namespace gfraid::bench {
 namespace {
@@ -99,7 +99,7 @@ std::vector<std::string> ScratchDisks::make_files(int count, uint64_t size_bytes
 
 void ScratchDisks::take(const std::vector<std::string>& paths, uint64_t size_bytes) {
   Reactor reactor;
-  for (const Examined& device : open_all(paths, FileDisk::Access::read_write)) {
+  for (const DeviceMetadata& device : open_all(paths, FileDisk::Access::read_write)) {
     if (const std::optional<std::string> contents = contents_of(device)) {
       throw Error("{} holds {}; nothing was written; name blank members", device.path(), *contents);
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "member/disk.h"
+#include "disk/disk.h"
 #include "temporary_folder.h"
 
 namespace gfraid::bench {

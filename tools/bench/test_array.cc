@@ -79,7 +79,7 @@ void TestArray::degrade() { lose_members(0); }
 
 Rate TestArray::rebuild() {
   Reactor reactor;
-  std::vector<Examined> devices;
+  std::vector<DeviceMetadata> devices;
   for (int slot = 0; slot < geometry_.parity_members; ++slot) {
     const std::shared_ptr<Disk>& disk = disks_.all()[slot];
     // So that a rebuild which wrote nothing would show.
@@ -102,7 +102,7 @@ Rate TestArray::scrub() {
   };
   flip();
   const Stopwatch stopwatch;
-  engine_->call(&Array::scrub, MendMode::check);
+  engine_->call(&Array::scrub, RepairMode::check);
   const Rate rate = await_task(stopwatch);
   const ScrubRecord result = engine_->status().scrub;
   if (const uint64_t found = result.damaged_blocks + result.undecided_rows; found != 1) {
@@ -110,7 +110,7 @@ Rate TestArray::scrub() {
   }
   // The row stays on record until a scrub that may write has been there.
   flip();
-  engine_->call(&Array::scrub, MendMode::heal);
+  engine_->call(&Array::scrub, RepairMode::heal);
   await_task({});
   return rate;
 }

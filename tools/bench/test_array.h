@@ -9,9 +9,9 @@
 
 #include "assembly/create.h"
 #include "contents.h"
+#include "daemon/running_array.h"
+#include "daemon/system_host.h"
 #include "scratch_disks.h"
-#include "service/running_array.h"
-#include "service/system_host.h"
 #include "shape.h"
 #include "stopwatch.h"
 

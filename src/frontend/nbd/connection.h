@@ -10,12 +10,12 @@
 #include <memory>
 #include <string>
 
+#include "base/semaphore.h"
+#include "base/signal.h"
 #include "frontend/nbd/protocol.h"
 #include "frontend/nbd/reply_queue.h"
 #include "frontend/nbd/stream.h"
-#include "runtime/semaphore.h"
-#include "runtime/signal.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::nbd {
 

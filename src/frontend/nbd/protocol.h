@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "frontend/request.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::nbd {
 

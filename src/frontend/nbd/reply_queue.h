@@ -12,12 +12,12 @@
 #include <deque>
 #include <vector>
 
+#include "base/semaphore.h"
+#include "base/signal.h"
 #include "frontend/nbd/protocol.h"
 #include "frontend/nbd/stream.h"
 #include "frontend/segments.h"
-#include "runtime/semaphore.h"
-#include "runtime/signal.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::nbd {
 

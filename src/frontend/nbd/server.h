@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "base/file_descriptor.h"
+#include "base/reactor.h"
+#include "base/signal.h"
 #include "frontend/nbd/stream.h"
-#include "runtime/reactor.h"
-#include "runtime/signal.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::nbd {
 

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "base/check.h"
-#include "runtime/reactor.h"
+#include "base/reactor.h"
 
 namespace gfraid::nbd {
 namespace {

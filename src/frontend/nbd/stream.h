@@ -7,10 +7,10 @@
 #include <optional>
 #include <span>
 
+#include "base/executor.h"
+#include "base/task.h"
 #include "base/units.h"
 #include "frontend/segments.h"
-#include "runtime/executor.h"
-#include "runtime/task.h"
 
 namespace gfraid::nbd {
 

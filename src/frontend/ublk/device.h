@@ -9,10 +9,10 @@
 #include <span>
 #include <string>
 
+#include "base/reactor.h"
 #include "frontend/device_link.h"
 #include "frontend/kernel_device.h"
-#include "runtime/reactor.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::ublk {
 

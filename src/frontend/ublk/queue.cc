@@ -5,8 +5,8 @@
 #include <cerrno>
 
 #include "base/log.h"
+#include "base/reactor.h"
 #include "base/units.h"
-#include "runtime/reactor.h"
 
 namespace gfraid::ublk {
 namespace {

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <span>
 
+#include "base/signal.h"
 #include "frontend/request.h"
 #include "frontend/segments.h"
 #include "frontend/ublk/abi.h"
-#include "runtime/signal.h"
-#include "volume/volume.h"
+#include "frontend/volume.h"
 
 namespace gfraid::ublk {
 

@@ -1,0 +1,280 @@
+#include "array/array.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "array/array_volume.h"
+#include "array/background_work.h"
+#include "array/membership.h"
+#include "array/read_repair.h"
+#include "array/watchdog.h"
+#include "base/log.h"
+#include "journal/recovery.h"
+
+namespace gfraid {
+namespace {
+
+constexpr int kTicksBetweenSweeps = 2;
+
+class Engine final : public Array {
+ public:
+  Engine(const Assembly& assembly, const Platform& platform, const ArrayOptions& options)
+      : options_(options),
+        md_has_written_(assembly.md_has_written),
+        notes_(assembly.notes),
+        metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report),
+        corruption_log_(*platform.host, assembly.label.name),
+        volume_(platform, options, metadata_, journal_, corruption_log_),
+        membership_(metadata_, journal_),
+        background_work_(metadata_, volume_, membership_, platform, options) {}
+
+  Task<> start(std::vector<OpenedMember> returning, bool force) {
+    for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
+    if (md_has_written_) {
+      log::warning("{}: md has written to it since gfraid last did", ledger_.name());
+    }
+    watching_.spawn(watchdog_.run());
+    std::exception_ptr refusal;
+    try {
+      co_await recover_and_readmit(std::move(returning), force);
+    } catch (const Error&) {
+      refusal = std::current_exception();
+    }
+    if (refusal) {
+      co_await stop_watching();
+      std::rethrow_exception(refusal);
+    }
+    background_.spawn(run_ticks());
+    background_.spawn(background_work_.run());
+    background_.spawn(read_repair_.run());
+  }
+
+  Task<Errno> stop() override {
+    stopping_ = true;
+    stop_requested_.notify_all();
+    background_work_.stop();
+    read_repair_.stop();
+    const Errno error = co_await leave_clean();
+    stopped_ = co_await failing_.acquire(failing_.capacity());
+    co_await stop_watching();
+    co_return error;
+  }
+
+  Volume& volume() override { return volume_; }
+
+  // Good news counts once it is durable, and bad news at once.
+  ArrayStatus status() const override {
+    Label label = ledger_.committed();
+    int hung = 0;
+    for (MemberRecord& record : label.members) {
+      if (record.is_live()) update_health(record);
+      if (record.state != MemberState::active || record.is_failing) continue;
+      if (!members_.find(record.uuid)->health().can_be_relied_on()) ++hung;
+    }
+    label.lost_bytes = metadata_.lost.snapshot();
+    label.doubts = metadata_.doubts.copy();
+
+    ArrayStatus status = status_of(label, metadata_.regions.regions_to_resync() == 0, hung);
+    if (members_.has_halted()) status.state = ArrayState::failed;
+    for (MemberStatus& member : status.members) {
+      const std::shared_ptr<Member> open = members_.find(member.record.uuid);
+      if (!open) continue;
+      member.path = open->path();
+      member.condition = open->health().condition();
+      member.counts = open->counts();
+    }
+    status.stall = watchdog_.stall();
+    status.read_only = options_.read_only;
+    status.md_has_written = md_has_written_;
+    status.task = background_work_.status();
+    status.is_paused = background_work_.holds_up_repairs();
+    status.last_saved_block = corruption_log_.last_saved_block();
+    status.notes = notes_;
+    if (!background_work_.trouble().empty()) status.notes.push_back(background_work_.trouble());
+    if (const std::string why = corruption_log_.why_not_saved(); !why.empty()) {
+      status.notes.push_back("a block was healed, but its old bytes were not saved: " + why);
+    }
+    status.client_bytes_written = volume_.bytes_written();
+    status.member_bytes_written = members_.bytes_written();
+    return status;
+  }
+
+  Task<> fail(Uuid member, bool force) override {
+    const std::optional<Permit> running = failing_.try_acquire();
+    if (!running) throw Error("{} is stopping; try again once it has stopped", ledger_.name());
+    co_await then_wake(membership_.fail(member, force));
+    if (!stopping_) co_await then_wake(membership_.use_spares());
+  }
+  Task<> clear(std::optional<Uuid> member) override { return membership_.clear(member); }
+  Task<> remove(Uuid member) override { return membership_.remove(member); }
+  void require_fit(const DiskInfo& disk) const override { membership_.require_fit(disk); }
+  void require_room_for(size_t newcomers) const override {
+    membership_.require_room_for(newcomers);
+  }
+  void require_replaceable(const Uuid& member) const override {
+    membership_.require_replaceable(member);
+  }
+  void require_room_for_parity() const override { membership_.require_room_for_parity(); }
+
+  Task<std::vector<Uuid>> add(std::vector<DeviceMetadata> devices) override {
+    const Permit no_pass = co_await background_work_.interrupt();
+    std::vector<Uuid> added;
+    for (DeviceMetadata& device : devices) {
+      const Uuid uuid = co_await then_wake(membership_.add(std::move(device)));
+      added.push_back(uuid);
+    }
+    co_return added;
+  }
+
+  Task<Uuid> replace(Uuid member, DeviceMetadata device) override {
+    return then_wake(membership_.replace(member, std::move(device)));
+  }
+
+  Task<Uuid> add_parity(DeviceMetadata device) override {
+    return then_wake(membership_.add_parity(std::move(device)));
+  }
+
+  Task<> scrub(RepairMode mode) override {
+    background_work_.begin_scrub(mode);
+    membership_.probe_spares();
+    co_await ledger_.commit_or_throw();
+  }
+
+  void pause_tasks(bool paused) override { background_work_.pause(paused); }
+  void limit_tasks(uint64_t bytes_per_second) override { background_work_.limit(bytes_per_second); }
+  Task<> cancel_task() override { return background_work_.cancel(); }
+
+ private:
+  Task<> recover_and_readmit(std::vector<OpenedMember> returning, bool force) {
+    const Errno error = co_await recover(metadata_, force);
+    if (error != 0) {
+      throw Error("too many members of {} failed as it started; check their cables and try again",
+                  ledger_.name());
+    }
+    if (options_.read_only) co_return;
+    co_await membership_.readmit(std::move(returning));
+    membership_.report_absent_spares();
+    membership_.probe_spares();
+    co_await membership_.use_spares();
+  }
+
+  Task<Errno> leave_clean() {
+    co_await background_.join();
+    const Errno error = co_await volume_.flush();
+    co_await volume_.drain();
+    if (error != 0 || options_.read_only) co_return error;
+    co_await sweep(false);
+    co_return co_await ledger_.commit_new_mark();
+  }
+
+  // Also lets the reads end that nobody waits for, so that the devices are free when we have gone.
+  Task<> stop_watching() {
+    watchdog_.stop();
+    co_await watching_.join();
+    const Duration pause = options_.timing.tick / 64;
+    const auto is_busy = [](const auto& member) { return member->counts().is_busy; };
+    for (Duration waited{}; waited < options_.timing.tick; waited += pause) {
+      if (std::ranges::none_of(members_.all(), is_busy)) break;
+      co_await sleep_for(pause);
+    }
+  }
+
+  // A member that is being let go counts for no more than its successor.
+  bool has_lost_successor(const MemberRecord& record) const {
+    if (ledger_.label().find(record.uuid) != nullptr) return false;
+    const MemberRecord* successor = ledger_.label().find(record.slot, MemberState::active);
+    const std::shared_ptr<Member> member = successor ? members_.find(successor->uuid) : nullptr;
+    return !member || member->has_failed();
+  }
+
+  void update_health(MemberRecord& record) const {
+    const std::shared_ptr<Member> member = members_.find(record.uuid);
+    if (!member || has_lost_successor(record)) {
+      record.state = MemberState::failed;
+      if (const MemberRecord* dropped = ledger_.label().find(record.uuid)) record = *dropped;
+      return;
+    }
+    record.errors = member->errors();
+    record.is_failing = member->health().condition() == Condition::failing;
+    if (!member->has_failed()) return;
+    record.state = MemberState::failed;
+    record.failure = member->failure();
+    record.failure.unix_time = metadata_.host.unix_time();
+  }
+
+  // The task loop waits for work, and the command may have made some, even if it throws.
+  template <class T>
+  Task<T> then_wake(Task<T> command) {
+    const std::unique_ptr<BackgroundWork, void (*)(BackgroundWork*)> waker(
+        &background_work_, [](BackgroundWork* tasks) { tasks->wake(); });
+    co_return co_await command;
+  }
+
+  Task<> run_ticks() {
+    for (int tick = 1; !stopping_; ++tick) {
+      co_await stop_requested_.wait_for(options_.timing.tick);
+      const bool has_news = has_new_verdict() || metadata_.doubts.has_changed();
+      Task<Errno> recording = has_news ? ledger_.commit() : ledger_.commit_failures();
+      const Errno error = co_await recording;
+      if (error != 0 || stopping_ || options_.read_only) continue;
+      co_await membership_.use_spares();
+      background_work_.wake();
+      co_await volume_.write_back_idle();
+      if (tick % kTicksBetweenSweeps == 0) co_await sweep(true);
+    }
+  }
+
+  bool has_new_verdict() const {
+    return std::ranges::any_of(ledger_.committed().members, [this](const MemberRecord& record) {
+      const std::shared_ptr<Member> member = members_.find(record.uuid);
+      return record.is_live() && !record.is_failing && member && member->health().is_worn();
+    });
+  }
+
+  // Empties the log, and clears the bits of the regions that have gone quiet.
+  Task<> sweep(bool lazy) {
+    const auto someone_is_away = [this] {
+      return ledger_.label().active_slots() < ledger_.label().geometry.slots();
+    };
+    DirtyMap& regions = metadata_.regions;
+    if (!regions.needs_sweep(someone_is_away())) co_return;
+    regions.begin_sweep();
+    const Errno error = co_await journal_.checkpoint();
+    if (error == 0 && regions.finish_sweep(someone_is_away(), lazy)) co_await ledger_.commit();
+  }
+
+  const ArrayOptions options_;
+  const bool md_has_written_;
+  const std::vector<std::string> notes_;
+  Metadata metadata_;
+  MemberSet& members_ = metadata_.members;
+  Ledger& ledger_ = metadata_.ledger;
+  Journal journal_{members_, ledger_, metadata_.flusher};
+  CorruptionLog corruption_log_;
+  ArrayVolume volume_;
+  Membership membership_;
+  BackgroundWork background_work_;
+  ReadRepair read_repair_{members_, volume_};
+  Watchdog watchdog_{members_, ledger_.label(), metadata_.host};
+
+  TaskGroup background_;
+  TaskGroup watching_;              // From before the first member I/O until after the last.
+  Semaphore failing_{kMaxMembers};  // A unit for each fail() that is under way.
+  Signal stop_requested_;
+  bool stopping_ = false;
+  Permit stopped_;
+};
+
+}  // namespace
+
+Task<std::unique_ptr<Array>> Array::open(Assembly assembly, Platform platform,
+                                         ArrayOptions options) {
+  assembly.require_enough_members();
+  auto engine = std::make_unique<Engine>(assembly, platform, options);
+  std::vector<OpenedMember> returning = std::move(assembly.returning);
+  const bool force = std::exchange(assembly, {}).force;
+  co_await engine->start(std::move(returning), force);
+  co_return engine;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,69 @@
+// A running array: the volume that frontends serve, and what an admin can do to it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "array/options.h"
+#include "array/status.h"
+#include "assembly/assembly.h"
+#include "assembly/examine.h"
+#include "frontend/volume.h"
+#include "stripe/repair.h"
+
+namespace gfraid {
+
+// volume() may be used from any executor, and every other method on the home executor only. The
+// admin's commands throw Error if they are refused or fail, and are durable when they return.
+class Array {
+ public:
+  // Recovers the array if it was cut off, takes back members that have returned, and resumes any
+  // task. Throws Error if too few members work.
+  static Task<std::unique_ptr<Array>> open(Assembly assembly, Platform platform,
+                                           ArrayOptions options);
+
+  // stop() must have returned.
+  virtual ~Array() = default;
+
+  virtual Volume& volume() = 0;
+  virtual ArrayStatus status() const = 0;
+
+  // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
+  // Fails if the array has.
+  virtual Task<Errno> stop() = 0;
+
+  // Needs `force` if the array cannot do without the member. It waits neither for the member nor
+  // for another command, and may be called until stop() returns.
+  virtual Task<> fail(Uuid member, bool force) = 0;
+  // Forgets a spare, or retires a member that has failed.
+  virtual Task<> remove(Uuid member) = 0;
+  // Forgets the errors of one member or of all, and any verdict of failing or slow.
+  virtual Task<> clear(std::optional<Uuid> member) = 0;
+  // The refusals of the three commands after them, for a caller to hear before it erases a device.
+  virtual void require_fit(const DiskInfo& disk) const = 0;
+  virtual void require_room_for(size_t newcomers) const = 0;
+  virtual void require_replaceable(const Uuid& member) const = 0;
+  virtual void require_room_for_parity() const = 0;
+  // A member that has returned goes back to its slot, and catches up if it is unchanged. Anything
+  // else is overwritten and becomes a spare, which at once takes any slot that has no member.
+  // All are rebuilt in one pass. These three return the members' UUIDs. The caller has made sure
+  // that the devices may be overwritten.
+  virtual Task<std::vector<Uuid>> add(std::vector<DeviceMetadata> devices) = 0;
+  // Rebuilds the member's slot onto `device`. The member serves until that is done.
+  virtual Task<Uuid> replace(Uuid member, DeviceMetadata device) = 0;
+  virtual Task<Uuid> add_parity(DeviceMetadata device) = 0;
+
+  // Starts a scrub from the beginning, after any rebuild or resync. Refused while one runs.
+  // One that trusts the data or the parity goes on after a restart as one that heals.
+  virtual Task<> scrub(RepairMode mode) = 0;
+  // A pause and a rate last until the array is stopped. A pause also ends with cancel_task(), and
+  // one that is made during a scrub holds up nothing else.
+  virtual void pause_tasks(bool paused) = 0;
+  virtual void limit_tasks(uint64_t bytes_per_second) = 0;
+  // Ends a scrub, or drops the members that are being rebuilt. A resync cannot be cancelled.
+  virtual Task<> cancel_task() = 0;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,230 @@
+#include "array/array_volume.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "stripe/loss.h"
+
+namespace gfraid {
+namespace {
+
+// Of each member. Writes to it wait meanwhile, and so do checkpoints.
+constexpr uint64_t kDeallocationStepBytes = 8 * kGiB;
+constexpr uint64_t kZeroPayloadBytes = kMiB;
+
+}  // namespace
+
+ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
+                         Journal& journal, CorruptionLog& corruption_log)
+    : members_(metadata.members),
+      regions_(metadata.regions),
+      lost_(metadata.lost),
+      doubts_(metadata.doubts),
+      ledger_(metadata.ledger),
+      flusher_(metadata.flusher),
+      journal_(journal),
+      pool_(*platform.pool),
+      geometry_(ledger_.label().geometry),
+      slices_per_run_(platform.plan.stripes_per_run * geometry_.slices_per_stripe()),
+      info_{.size_bytes = geometry_.size_bytes(),
+            .sector_bytes = geometry_.sector_bytes,
+            .chunk_bytes = geometry_.chunk_bytes,
+            .stripe_bytes = geometry_.stripe_bytes(),
+            .max_payload_bytes = platform.plan.max_payload_bytes,
+            .read_only = options.read_only},
+      payload_space_(platform.plan.payload_buffers),
+      read_reserve_(platform.plan.read_buffers) {
+  const std::shared_ptr<const Roster> roster = members_.roster();
+  for (const auto& member : roster->members()) {
+    info_.rotational |= member->disk()->info().rotational;
+  }
+  for (Executor* executor : platform.shards) {
+    std::unique_ptr<ShardContext> context(
+        new ShardContext{.host = metadata.host,
+                         .members = metadata.members,
+                         .regions = regions_,
+                         .lost = lost_,
+                         .doubts = doubts_,
+                         .ledger = ledger_,
+                         .flusher = flusher_,
+                         .journal = journal,
+                         .corruption_log = corruption_log,
+                         .pool = pool_,
+                         .timing = options.timing,
+                         .verify = options.verify,
+                         .log_everything = options.consistency == Consistency::strict,
+                         .trusts_parity = options.trusts_parity,
+                         .may_meet_inverted_blocks = ledger_.label().may_have_inverted_blocks,
+                         .coder = Coder(*platform.codec, geometry_.data_members),
+                         .history = SliceHistory(geometry_.slices()),
+                         .scratch = Semaphore(platform.plan.scratch_buffers),
+                         .read_reserve = Semaphore(platform.plan.reserve_buffers)});
+    shards_.push_back(std::make_unique<Shard>(*executor, std::move(context), geometry_,
+                                              platform.plan.cache_buffers));
+  }
+}
+
+std::vector<std::vector<PlacedPiece>> ArrayVolume::split_by_shard(Payload& payload) const {
+  std::vector<std::vector<PlacedPiece>> parts(shards_.size());
+  for (Payload::Piece& piece : payload.pieces()) {
+    const Geometry::Place place = geometry_.locate(piece.volume_offset);
+    parts[shard_index(place.slice)].push_back({place, &piece});
+  }
+  return parts;
+}
+
+template <class... Args>
+Task<> ArrayVolume::on_every_shard(Task<> (Shard::*method)(Args...), Args... args) {
+  TaskGroup group;
+  for (const auto& shard : shards_) group.spawn(on(shard->executor(), (*shard.*method)(args...)));
+  co_await group.join();
+}
+
+Task<Payload> ArrayVolume::allocate(uint64_t offset, uint32_t length) {
+  requests_.fetch_add(1, std::memory_order_relaxed);
+  Permit permit = co_await payload_space_.acquire(Payload::buffers_needed(pool_, offset, length));
+  co_return Payload(pool_, std::move(permit), offset, length);
+}
+
+Task<Payload> ArrayVolume::allocate_to_read(uint64_t offset, uint32_t length) {
+  requests_.fetch_add(1, std::memory_order_relaxed);
+  Permit permit = co_await acquire_either(payload_space_, read_reserve_,
+                                          Payload::buffers_needed(pool_, offset, length));
+  co_return Payload(pool_, std::move(permit), offset, length);
+}
+
+Task<Errno> ArrayVolume::read(Payload& payload) {
+  if (payload.pieces().size() > 1) return read_on_shards(payload);
+  Payload::Piece& piece = payload.pieces().front();
+  const Geometry::Place place = geometry_.locate(piece.volume_offset);
+  return shards_[shard_index(place.slice)]->read_from_any_executor({place, &piece});
+}
+
+Task<Errno> ArrayVolume::read_on_shards(Payload& payload) {
+  std::vector<std::vector<PlacedPiece>> parts = split_by_shard(payload);
+  std::vector<Errno> errors(parts.size());
+  TaskGroup group;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].empty()) continue;
+    group.spawn(on(shards_[i]->executor(), shards_[i]->read(std::move(parts[i]))), errors[i]);
+  }
+  co_await group.join();
+  co_return std::ranges::max(errors);
+}
+
+Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
+  if (members_.has_halted()) co_return EIO;
+  bytes_written_.fetch_add(payload.length(), std::memory_order_relaxed);
+  std::vector<std::vector<PlacedPiece>> parts = split_by_shard(payload);
+  TaskGroup group;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].empty()) continue;
+    group.spawn(on(shards_[i]->executor(), shards_[i]->write(std::move(parts[i]), fua)));
+  }
+  co_await group.join();
+  payload = {};
+  if (fua) co_return co_await journal_.flush();
+  co_return members_.has_halted() ? EIO : 0;
+}
+
+Task<Errno> ArrayVolume::flush() {
+  if (info_.read_only) co_return 0;
+  const Range all{0, geometry_.slices()};
+  co_await on_every_shard(&Shard::write_back, all);
+  co_return co_await journal_.flush();
+}
+
+Task<Errno> ArrayVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua,
+                                      bool may_deallocate) {
+  const uint64_t end = offset + length;
+  const Range middle = may_deallocate ? stripes_to_deallocate({offset, end}) : Range{end, end};
+  const Range head{offset, middle.begin};
+  const Range tail{middle.end, end};
+  Errno error = co_await write_zero_payloads(head);
+  if (error == 0) error = co_await deallocate(middle);
+  if (error == 0) error = co_await write_zero_payloads(tail);
+  if (error == 0 && fua) error = co_await flush();
+  co_return error;
+}
+
+Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
+  const Range stripes = stripes_to_deallocate({offset, offset + length});
+  Errno error = co_await deallocate(stripes);
+  if (error == 0 && fua) error = co_await flusher_.flush();
+  co_return error;
+}
+
+// The whole stripes within `bytes`, provided that every member can zero them cheaply. Zeros are
+// their own parity.
+Range ArrayVolume::stripes_to_deallocate(Range bytes) const {
+  const Range stripes{round_up(bytes.begin, info_.stripe_bytes),
+                      round_down(bytes.end, info_.stripe_bytes)};
+  const std::shared_ptr<const Roster> roster = members_.roster();
+  const bool is_cheap = std::ranges::all_of(
+      roster->members(), [](const auto& member) { return member->disk()->info().zeroes_cheaply; });
+  return is_cheap && stripes.begin < stripes.end ? stripes : Range{bytes.end, bytes.end};
+}
+
+Task<Errno> ArrayVolume::deallocate(Range bytes) {
+  const uint64_t slice_bytes = uint64_t{geometry_.slice_width_bytes()} * geometry_.data_members;
+  const uint64_t step = kDeallocationStepBytes * geometry_.data_members;
+  Errno error = 0;
+  for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
+    const std::vector<Range> part(1, {at, std::min(at + step, bytes.end)});
+    const Range slices{part[0].begin / slice_bytes, part[0].end / slice_bytes};
+    const Permit turn = co_await deallocating_.acquire();
+    co_await on_every_shard(&Shard::hold, slices);
+    error = co_await zero_held_slices(slices);
+    if (error == 0) error = co_await forget_loss(lost_, ledger_, flusher_, part);
+    if (error == 0) error = co_await forget_doubts(geometry_.rows_of(slices));
+    co_await on_every_shard(&Shard::release, slices);
+  }
+  co_return error;
+}
+
+Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
+  DirtyMap::RegionPin pin(regions_, slices);
+  Errno error = 0;
+  if (!pin.mark(false)) error = co_await ledger_.commit();
+  if (error != 0) co_return error;
+
+  const uint32_t width = geometry_.slice_width_bytes();
+  const std::shared_ptr<const Roster> roster = members_.roster();
+  std::vector<MemberWrite> writes;
+  for (const auto& member : roster->members()) {
+    writes.push_back({member.get(), nullptr, slices.begin * width, {0, slices.size() * width}});
+  }
+  co_return co_await journal_.apply(writes, Priority::urgent);
+}
+
+Task<Errno> ArrayVolume::forget_doubts(Range rows) {
+  if (!doubts_.intersects(rows)) co_return 0;
+  const Errno error = co_await flusher_.flush();
+  if (error != 0) co_return error;
+  doubts_.erase(rows);
+  co_return co_await ledger_.commit();
+}
+
+Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {
+  const uint64_t step = std::min<uint64_t>(kZeroPayloadBytes, info_.max_payload_bytes);
+  Errno error = 0;
+  for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
+    Payload payload = co_await allocate(at, static_cast<uint32_t>(std::min(step, bytes.end - at)));
+    for (const Payload::Piece& piece : payload.pieces()) {
+      std::memset(piece.bytes().data(), 0, piece.length);
+    }
+    error = co_await write(std::move(payload), false);
+  }
+  co_return error;
+}
+
+Task<RepairResult> ArrayVolume::repair(uint64_t slice, RepairMode mode, ReadRetries& retries) {
+  Shard& shard = *shards_[shard_index(slice)];
+  return on(shard.executor(), shard.repair(slice, mode, retries));
+}
+
+Task<> ArrayVolume::write_back_idle() { return on_every_shard(&Shard::write_back_idle); }
+
+Task<> ArrayVolume::drain() { return on_every_shard(&Shard::drain); }
+
+}  // namespace gfraid

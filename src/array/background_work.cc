@@ -1,0 +1,299 @@
+#include "array/background_work.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace gfraid {
+namespace {
+
+using Kind = TaskStatus::Kind;
+
+// A pass goes on past slices that cannot be read yet, until there are this many.
+constexpr size_t kMostWaitingSlices = 1024;
+// Saving progress costs a flush and a label write.
+constexpr int kTicksBetweenSaves = 2;
+
+bool is_scrub(Kind kind) { return kind == Kind::scrub || kind == Kind::check; }
+
+Kind kind_of(const MemberRecord& member, const Label& label) {
+  if (member.scope == RebuildScope::new_parity) return Kind::add_parity;
+  if (label.find(member.slot, MemberState::active) != nullptr) return Kind::replace;
+  return member.scope == RebuildScope::everything ? Kind::rebuild : Kind::catch_up;
+}
+
+std::string describe(const ScrubRecord& scrub) {
+  std::string text = fmt::format("{} blocks damaged, {} healed, {} rows undecided",
+                                 scrub.damaged_blocks, scrub.healed_blocks, scrub.undecided_rows);
+  if (scrub.accepted_rows > 0) text += fmt::format(", {} accepted unproven", scrub.accepted_rows);
+  if (scrub.unchecked_rows > 0) {
+    text += fmt::format("; {} rows could not be checked, for want of parity", scrub.unchecked_rows);
+  }
+  return text;
+}
+
+Instant now() { return Executor::current().now(); }
+
+}  // namespace
+
+BackgroundWork::BackgroundWork(Metadata& metadata, ArrayVolume& volume, Membership& membership,
+                               const Platform& platform, const ArrayOptions& options)
+    : host_(metadata.host),
+      members_(metadata.members),
+      regions_(metadata.regions),
+      doubts_(metadata.doubts),
+      ledger_(metadata.ledger),
+      flusher_(metadata.flusher),
+      volume_(volume),
+      membership_(membership),
+      geometry_(ledger_.label().geometry),
+      timing_(options.timing),
+      throttle_(volume, geometry_, platform.plan),
+      scrub_mode_(ledger_.label().scrub.state == ScrubState::checking ? RepairMode::check
+                                                                      : RepairMode::heal) {
+  throttle_.limit(options.task_bytes_per_second);
+}
+
+void BackgroundWork::stop() {
+  stopping_ = true;
+  wake();
+}
+
+void BackgroundWork::wake() { changed_.notify_all(); }
+
+void BackgroundWork::pause(bool paused) {
+  const std::optional<TaskStatus> task = status();
+  pause_ = !paused                        ? Pause::nothing
+           : task && is_scrub(task->kind) ? Pause::scrub
+                                          : Pause::everything;
+  trouble_.clear();
+  wake();
+}
+
+void BackgroundWork::limit(uint64_t bytes_per_second) {
+  throttle_.limit(bytes_per_second);
+  wake();
+}
+
+void BackgroundWork::begin_scrub(RepairMode mode) {
+  ledger_.require_writable();
+  ScrubRecord& scrub = ledger_.label().scrub;
+  if (scrub.state != ScrubState::idle) {
+    throw Error("{} is being scrubbed already; wait for that, or cancel it", ledger_.name());
+  }
+  scrub = {.state = mode == RepairMode::check ? ScrubState::checking : ScrubState::healing};
+  scrub_mode_ = mode;
+  wake();
+}
+
+Task<> BackgroundWork::cancel() {
+  const Permit idle = co_await interrupt();
+  const std::optional<TaskStatus> task = status();
+  if (!task) throw Error("{} has no task to cancel", ledger_.name());
+  if (task->kind == Kind::resync) {
+    throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
+                ledger_.name());
+  }
+  if (is_scrub(task->kind)) {
+    ledger_.label().scrub.state = ScrubState::idle;
+    co_await ledger_.commit_or_throw();
+  } else {
+    co_await membership_.cancel_rebuilds();
+  }
+  pause(false);
+}
+
+Task<Permit> BackgroundWork::interrupt() {
+  ++interruptions_;
+  wake();
+  Permit permit = co_await passing_.acquire();
+  --interruptions_;
+  co_return permit;
+}
+
+Task<> BackgroundWork::run() {
+  while (!stopping_) {
+    if (const std::optional<Pass> next = plan(); !next || is_paused(*next)) {
+      co_await changed_.wait();
+      continue;
+    }
+    const Permit turn = co_await passing_.acquire();
+    std::optional<Pass> pass = plan();
+    if (!pass) continue;
+    pass_ = &*pass;
+    co_await work_through(*pass);
+    if (pass->saved_slice == geometry_.slices()) co_await finish(*pass);
+    pass_ = nullptr;
+  }
+}
+
+std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
+  if (members_.has_halted() || ledger_.is_read_only()) return std::nullopt;
+  const Label& label = ledger_.label();
+  Pass pass{.kind = Kind::resync, .next_slice = geometry_.slices(), .roster = members_.roster()};
+  for (const auto& member : pass.roster->members()) {
+    const MemberRecord* record = label.find(member->uuid());
+    if (record == nullptr || record->state != MemberState::rebuilding) continue;
+    pass.targets.push_back(member);
+    pass.kind = std::min(pass.kind, kind_of(*record, label));
+    pass.next_slice = std::min(pass.next_slice, record->synced_slices);
+  }
+  if (!pass.targets.empty()) return pass;
+
+  pass.next_slice = 0;
+  if (regions_.regions_to_resync() > 0) return pass;
+  if (label.scrub.state == ScrubState::idle) return std::nullopt;
+  pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
+  pass.next_slice = label.scrub.next_slice;
+  return pass;
+}
+
+Task<> BackgroundWork::work_through(Pass& pass) {
+  const uint64_t width = geometry_.slice_width_bytes();
+  const uint64_t slices_per_region = regions_.slices_per_region();
+  TaskGroup repairs;
+  throttle_.begin_pass();
+  Instant last_save = now();
+  pass.saved_slice = pass.next_slice;
+  bytes_per_second_ = 0;
+
+  while (pass.frontier() < geometry_.slices() && !must_end(pass)) {
+    const bool has_more = pass.next_slice < geometry_.slices();
+    if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
+      const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
+      const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
+      bytes_per_second_ = static_cast<uint64_t>(bytes / elapsed.count());
+      co_await save_progress(pass);
+    } else if (has_more && !needs_repair(pass, pass.next_slice)) {
+      pass.next_slice =
+          std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
+    } else if (const std::optional<Instant> start = throttle_.next_start(pass.in_flight);
+               !has_more || !start || pass.waiting >= kMostWaitingSlices) {
+      co_await changed_.wait();
+    } else if (now() < *start) {
+      co_await changed_.wait_for(*start - now());
+    } else {
+      throttle_.note_start();
+      repairs.spawn(repair(pass, pass.next_slice++));
+    }
+  }
+  pass.is_ending = true;
+  pass_is_ending_.notify_all();
+  co_await repairs.join();
+  co_await save_progress(pass);
+}
+
+bool BackgroundWork::is_paused(const Pass& pass) const {
+  return pause_ == Pause::everything || (pause_ == Pause::scrub && is_scrub(pass.kind));
+}
+
+bool BackgroundWork::must_end(const Pass& pass) const {
+  return stopping_ || is_paused(pass) || interruptions_ > 0 || members_.has_halted() ||
+         pass.roster != members_.roster();
+}
+
+// If not, neither does the rest of its region. A rebuilding member takes every new write, so it
+// lacks only what was marked when it joined. But it may also help to decide a row.
+bool BackgroundWork::needs_repair(const Pass& pass, uint64_t slice) const {
+  const Range rest = geometry_.rows_of({slice, round_up(slice + 1, regions_.slices_per_region())});
+  if (pass.kind == Kind::resync) {
+    return regions_.needs_resync(slice) || doubts_.intersects({Doubt::torn}, rest);
+  }
+  return pass.kind != Kind::catch_up || regions_.is_missed(slice) || doubts_.intersects(rest) ||
+         std::ranges::any_of(pass.targets, [&](const auto& member) {
+           const MemberRecord* record = ledger_.label().find(member->uuid());
+           return record != nullptr && record->scope != RebuildScope::written_regions;
+         });
+}
+
+Task<> BackgroundWork::repair(Pass& pass, uint64_t slice) {
+  pass.unfinished.insert(slice);
+  const RepairMode mode = is_scrub(pass.kind) ? scrub_mode_ : RepairMode::rebuild;
+  ReadRetries retries(timing_);
+  ++pass.in_flight;
+  RepairResult result = co_await volume_.repair(slice, mode, retries);
+  --pass.in_flight;
+  if (result.error == EAGAIN) result = co_await retry(pass, slice, mode, retries);
+  pass.totals.damaged_blocks += result.damaged_blocks;
+  pass.totals.healed_blocks += result.healed_blocks;
+  pass.totals.undecided_rows += result.undecided_rows;
+  pass.totals.accepted_rows += result.accepted_rows;
+  pass.totals.unchecked_rows += result.unchecked_rows;
+  if (result.error == 0) pass.unfinished.erase(slice);
+  if (result.error == ENOSPC) {
+    pause_ = Pause::everything;
+    trouble_ =
+        "the task has paused: more ranges are unreadable than the label can list. Rewrite or "
+        "discard the lost ranges, then resume it";
+    log::error("{}: {}", ledger_.name(), trouble_);
+  }
+  wake();
+}
+
+Task<RepairResult> BackgroundWork::retry(Pass& pass, uint64_t slice, RepairMode mode,
+                                         ReadRetries& retries) {
+  ++pass.waiting;
+  wake();
+  RepairResult result{EAGAIN};
+  while (result.error == EAGAIN && !pass.is_ending) {
+    co_await pass_is_ending_.wait_for(retries.next_pause());
+    if (!pass.is_ending) result = co_await volume_.repair(slice, mode, retries);
+  }
+  --pass.waiting;
+  co_return result;
+}
+
+Task<> BackgroundWork::save_progress(Pass& pass) {
+  const uint64_t frontier = pass.frontier();
+  Errno error = co_await flusher_.flush();
+  // The next label then tells a copy of a member from before the flush for an old one.
+  if (error == 0 && !pass.targets.empty()) error = co_await ledger_.commit();
+  if (error != 0) co_return;
+
+  Label& label = ledger_.label();
+  for (const auto& member : pass.targets) {
+    if (member->has_failed()) continue;
+    uint64_t& synced_slices = label.find(member->uuid())->synced_slices;
+    synced_slices = std::max(synced_slices, frontier);
+  }
+  if (pass.kind == Kind::resync) regions_.mark_synced_below(frontier);
+  if (is_scrub(pass.kind)) {
+    const RepairResult found = std::exchange(pass.totals, {});
+    label.scrub.next_slice = frontier;
+    label.scrub.damaged_blocks += found.damaged_blocks;
+    label.scrub.healed_blocks += found.healed_blocks;
+    label.scrub.undecided_rows += found.undecided_rows;
+    label.scrub.accepted_rows += found.accepted_rows;
+    label.scrub.unchecked_rows += found.unchecked_rows;
+  }
+  pass.saved_slice = frontier;
+  co_await ledger_.commit();
+}
+
+Task<> BackgroundWork::finish(Pass& pass) {
+  for (const auto& member : pass.targets) co_await membership_.activate(member);
+  if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
+  if (!is_scrub(pass.kind)) co_return;
+
+  ScrubRecord& scrub = ledger_.label().scrub;
+  scrub.state = ScrubState::idle;
+  scrub.finished_unix_time = host_.unix_time();
+  if (pause_ == Pause::scrub) pause_ = Pause::nothing;
+  const Errno error = co_await ledger_.commit();
+  if (error != 0) co_return;
+  host_.announce({Event::Kind::scrub_done,
+                  fmt::format("{}: the scrub is done: {}", ledger_.name(), describe(scrub))});
+}
+
+std::optional<TaskStatus> BackgroundWork::status() const {
+  const std::optional<Pass> next = pass_ == nullptr ? plan() : std::nullopt;
+  if (pass_ == nullptr && !next) return std::nullopt;
+  const Pass& pass = pass_ != nullptr ? *pass_ : *next;
+  return TaskStatus{.kind = pass.kind,
+                    .done_bytes = pass.frontier() * geometry_.slice_width_bytes(),
+                    .total_bytes = geometry_.member_data_bytes,
+                    .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
+                    .paused = is_paused(pass)};
+}
+
+}  // namespace gfraid

@@ -1,0 +1,96 @@
+// Work in the background: rebuild, then resync, then scrub. Each is a pass over the slices, many at
+// a time, whose progress goes into the label so that it resumes after a restart. Runs on the home
+// executor.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "array/array_volume.h"
+#include "array/membership.h"
+#include "array/status.h"
+#include "array/throttle.h"
+
+namespace gfraid {
+
+class BackgroundWork {
+ public:
+  BackgroundWork(Metadata& metadata, ArrayVolume& volume, Membership& membership,
+                 const Platform& platform, const ArrayOptions& options);
+
+  // Works until stop().
+  Task<> run();
+  void stop();
+  // There may be new work.
+  void wake();
+
+  // Ends the pass in progress, and keeps another from starting while the permit is held.
+  Task<Permit> interrupt();
+  void pause(bool paused);
+  void limit(uint64_t bytes_per_second);
+  // These two throw Error if they are refused. The caller commits a scrub's beginning.
+  void begin_scrub(RepairMode mode);
+  Task<> cancel();
+
+  std::optional<TaskStatus> status() const;
+  bool holds_up_repairs() const { return pause_ == Pause::everything; }
+  // Why the tasks have paused themselves, if they have.
+  const std::string& trouble() const { return trouble_; }
+
+ private:
+  enum class Pause { nothing, scrub, everything };
+
+  struct Pass {
+    TaskStatus::Kind kind;
+    uint64_t next_slice = 0;
+    std::shared_ptr<const Roster> roster;
+    std::vector<std::shared_ptr<Member>> targets;  // Those being rebuilt.
+    std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
+    size_t in_flight = 0;
+    size_t waiting = 0;   // Those of `unfinished` that cannot be read yet, and are being retried.
+    RepairResult totals;  // Since the progress was last saved.
+    uint64_t saved_slice = 0;
+    bool is_ending = false;
+
+    // Every slice below this is done.
+    uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
+  };
+
+  std::optional<Pass> plan() const;
+  Task<> work_through(Pass& pass);
+  bool is_paused(const Pass& pass) const;
+  bool must_end(const Pass& pass) const;
+  bool needs_repair(const Pass& pass, uint64_t slice) const;
+  Task<> repair(Pass& pass, uint64_t slice);
+  Task<RepairResult> retry(Pass& pass, uint64_t slice, RepairMode mode, ReadRetries& retries);
+  Task<> save_progress(Pass& pass);
+  Task<> finish(Pass& pass);
+
+  Host& host_;
+  const MemberSet& members_;
+  DirtyMap& regions_;
+  const Doubts& doubts_;
+  Ledger& ledger_;
+  Flusher& flusher_;
+  ArrayVolume& volume_;
+  Membership& membership_;
+  const Geometry& geometry_;
+  const Timing timing_;
+
+  Throttle throttle_;
+  RepairMode scrub_mode_;
+  Pause pause_ = Pause::nothing;
+  bool stopping_ = false;
+  int interruptions_ = 0;
+  std::string trouble_;
+  Semaphore passing_;
+  Signal changed_;
+  Signal pass_is_ending_;
+  const Pass* pass_ = nullptr;
+  uint64_t bytes_per_second_ = 0;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,413 @@
+#include "array/membership.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "assembly/create.h"
+#include "base/log.h"
+#include "base/signal.h"
+
+namespace gfraid {
+namespace {
+
+void erase_record(Label& label, Uuid member) {
+  std::erase_if(label.members, [&](const MemberRecord& record) { return record.uuid == member; });
+}
+
+}  // namespace
+
+Membership::Membership(Metadata& metadata, Journal& journal)
+    : host_(metadata.host),
+      members_(metadata.members),
+      regions_(metadata.regions),
+      ledger_(metadata.ledger),
+      journal_(journal),
+      label_(ledger_.label()),
+      deadline_(members_.timing().io_deadline) {}
+
+Task<> Membership::readmit(std::vector<OpenedMember> returning) {
+  const Permit turn = co_await changing_.acquire();
+  for (const OpenedMember& opened : returning) {
+    const MemberRecord& member = known(opened.uuid);
+    const bool fail_and_wait =
+        member.state == MemberState::removed || member.failure.cause == FailureCause::admin;
+    if (fail_and_wait || !may_return(member)) continue;
+    try {
+      co_await rejoin(opened, true);
+    } catch (const Error& error) {
+      log::warning("{}: {}", label_.name, error.what());
+    }
+  }
+}
+
+Task<> Membership::use_spares() {
+  const std::optional<Permit> turn = changing_.try_acquire();
+  if (turn) co_await assign_spares();
+}
+
+Task<> Membership::assign_spares() {
+  if (count_reliable_slots() < label_.geometry.data_members)
+    last_stall_ = Executor::current().now();
+  for (const auto is_needy : {&Membership::is_vacant, &Membership::wants_successor}) {
+    for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
+      while (!members_.spares().empty() && (this->*is_needy)(slot)) {
+        const bool had_spare = co_await assign_spare(slot);
+        if (!had_spare) co_return;
+      }
+    }
+  }
+}
+
+// Returns false if there is none to try.
+Task<bool> Membership::assign_spare(int slot) {
+  const auto spare = std::ranges::find_if(members_.spares(), [](const MemberSet::Entry& entry) {
+    return !entry.member->has_failed() && entry.member->health().readiness() == Readiness::ready;
+  });
+  if (spare == members_.spares().end() || members_.has_halted()) co_return false;
+  const OpenedMember opened = spare->as_member();
+  members_.detach(opened.uuid);
+  MemberRecord record = known(opened.uuid);
+  record.slot = slot;
+  record.scope = scope_of_new_member(slot);
+  try {
+    co_await join(record, opened);
+  } catch (const Error& error) {
+    log::warning("{}: {}", label_.name, error.what());
+  }
+  co_return true;
+}
+
+void Membership::report_absent_spares() const {
+  for (const MemberRecord& record : label_.members) {
+    if (record.state != MemberState::spare || members_.find(record.uuid)) continue;
+    host_.announce({Event::Kind::spare_missing,
+                    fmt::format("{0}: the spare {1} was not found; see: gfraid status {0}",
+                                label_.name, record.uuid.to_string())});
+  }
+}
+
+void Membership::probe_spares() const {
+  for (const MemberSet::Entry& spare : members_.spares()) spare.member->probe();
+}
+
+Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
+  const Permit turn = co_await changing_.acquire();
+  if (member->has_failed()) co_return 0;
+  const MemberRecord* predecessor = label_.find(member->slot(), MemberState::active);
+  const std::shared_ptr<Member> replaced = predecessor ? members_.find(predecessor->uuid) : nullptr;
+  std::erase_if(label_.members, [&](const MemberRecord& other) {
+    return other.slot == member->slot() && other.uuid != member->uuid();
+  });
+  MemberRecord& record = known(member->uuid());
+  record = {.uuid = record.uuid,
+            .number = record.number,
+            .slot = record.slot,
+            .data_offset = record.data_offset,
+            .errors = record.errors};
+
+  Task<Errno> committing = replaced ? ledger_.detach(replaced) : ledger_.commit();
+  const Errno error = co_await committing;
+  if (error != 0 || member->has_failed()) co_return error;
+  try {
+    if (replaced && !replaced->health().is_silent()) {
+      co_await erase_member(replaced->disk(), deadline_);
+    }
+  } catch (const Error& problem) {
+    log::warning("{}: the replaced member keeps its old label: {}", label_.name, problem.what());
+  }
+  host_.announce({Event::Kind::rebuild_done,
+                  fmt::format("{}: {} is now in sync, in slot {}", label_.name, member->path(),
+                              member->slot()),
+                  member->slot(), member->path()});
+  co_return 0;
+}
+
+// It does not wait its turn: whatever has that may be waiting for this very member.
+Task<> Membership::fail(Uuid member, bool force) {
+  ledger_.require_writable();
+  if (members_.has_halted()) co_await ledger_.commit_or_throw();
+  const MemberRecord record = known(member);
+  if (record.state == MemberState::spare) {
+    throw Error("that member is a spare, which cannot be failed; remove it instead");
+  }
+  if (!record.is_live()) co_return;
+  const bool is_needed = count_reliable_slots(member) < label_.geometry.data_members ||
+                         regions_.regions_to_resync() > 0;
+  if (record.state == MemberState::active && is_needed && !force) {
+    throw Error(
+        "{} has no redundancy at present, and needs slot {}. Let it rebuild or resync first, or "
+        "use --force",
+        label_.name, record.slot);
+  }
+  co_await fail_and_wait(members_.find(member));
+}
+
+// Also waits a little for its last I/O to end, so that the device is free to be added again.
+Task<> Membership::fail_and_wait(std::shared_ptr<Member> member) {
+  const Duration tick = members_.timing().tick;
+  const Duration longest = member->health().readiness() == Readiness::ready ? 2 * tick : tick / 2;
+  member->fail(FailureCause::admin);
+  const std::weak_ptr<Disk> disk = member->disk();
+  member.reset();
+  co_await ledger_.commit_failures();
+  for (Duration waited{}; waited < longest && !disk.expired() && !members_.has_halted();
+       waited += tick / 100) {
+    co_await sleep_for(tick / 100);
+  }
+}
+
+Task<> Membership::clear(std::optional<Uuid> member) {
+  const Permit turn = co_await begin_command();
+  if (member) known(*member);
+  for (MemberRecord& record : label_.members) {
+    if (member && record.uuid != *member) continue;
+    record.errors = {};
+    record.is_failing = false;
+    if (const std::shared_ptr<Member> open = members_.find(record.uuid)) open->clear_errors();
+  }
+  probe_spares();
+  co_await ledger_.commit_or_throw();
+}
+
+Task<> Membership::remove(Uuid member) {
+  const Permit turn = co_await begin_command();
+  if (const MemberRecord& record = known(member); record.is_live()) {
+    throw Error("the member in slot {1} is in use. Replace it, or first run: gfraid fail {0} {1}",
+                label_.name, record.slot);
+  }
+  members_.detach(member);
+  retire(member);
+  co_await ledger_.commit_or_throw();
+}
+
+// The record stays, to say why its slot is empty, unless there is no such slot.
+void Membership::retire(const Uuid& member) {
+  const MemberRecord record = known(member);
+  known(member).state = MemberState::removed;
+  if (record.slot == kNoSlot || label_.find(record.slot, MemberState::active) != nullptr) {
+    erase_record(label_, member);
+  } else if (record.scope == RebuildScope::new_parity && is_vacant(record.slot)) {
+    std::erase_if(label_.members,
+                  [&](const MemberRecord& other) { return other.slot == record.slot; });
+    ledger_.set_parity_members(label_.geometry.parity_members - 1);
+  }
+}
+
+Task<> Membership::cancel_rebuilds() {
+  const Permit turn = co_await begin_command();
+  for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
+    const MemberRecord* record = label_.find(slot, MemberState::rebuilding);
+    if (record == nullptr) continue;
+    const Uuid uuid = record->uuid;
+    co_await fail_and_wait(members_.find(uuid));
+    if (!members_.has_halted()) retire(uuid);
+  }
+  co_await ledger_.commit_or_throw();
+}
+
+Task<Uuid> Membership::add(DeviceMetadata device) {
+  const Permit turn = co_await begin_command();
+  const bool is_ours = device.copy && device.array_uuid() == label_.array_uuid;
+  const MemberRecord* former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
+  if (former != nullptr && may_return(*former) &&
+      device.disk->info().size_bytes >= former->data_offset + label_.geometry.member_data_bytes) {
+    const OpenedMember opened = device.as_member(former->uuid);
+    co_return co_await rejoin(opened,
+                              is_unchanged_since_it_left(label_, *former, device.copy->label));
+  }
+
+  const MemberRecord spare = co_await prepare_new_member(device);
+  // Its record as a spare that went missing would now describe nothing.
+  former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
+  if (former != nullptr && former->slot == kNoSlot && !members_.find(former->uuid)) {
+    erase_record(label_, former->uuid);
+  }
+  label_.members.push_back(spare);
+  co_await ledger_.commit_or_throw();
+  co_await label_spare(spare, device.disk);
+  co_await assign_spares();
+  co_return spare.uuid;
+}
+
+Task<Uuid> Membership::replace(Uuid member, DeviceMetadata device) {
+  const Permit turn = co_await begin_command();
+  require_replaceable(member);
+  const int slot = known(member).slot;
+  MemberRecord record = co_await prepare_new_member(device);
+  record.slot = slot;
+  record.scope = scope_of_new_member(slot);
+  const OpenedMember opened{record.uuid, device.disk};
+  co_await join(record, opened);
+  co_return record.uuid;
+}
+
+Task<Uuid> Membership::add_parity(DeviceMetadata device) {
+  const Permit turn = co_await begin_command();
+  require_room_for_parity();
+  MemberRecord record = co_await prepare_new_member(device);
+  record.slot = label_.geometry.slots();
+  record.scope = RebuildScope::new_parity;
+  const OpenedMember opened{record.uuid, device.disk};
+  co_await join(record, opened);
+  co_return record.uuid;
+}
+
+uint64_t Membership::new_member_data_offset() const {
+  return std::ranges::min(label_.members, {}, &MemberRecord::data_offset).data_offset;
+}
+
+void Membership::require_fit(const DiskInfo& disk) const {
+  const uint64_t needed_bytes = new_member_data_offset() + label_.geometry.member_data_bytes;
+  if (disk.size_bytes < needed_bytes) {
+    throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", disk.path,
+                disk.size_bytes, label_.name, needed_bytes);
+  }
+  if (disk.sector_bytes > kBlockBytes) {
+    throw Error("{} has sectors of {} bytes; use a device with at most 4096", disk.path,
+                disk.sector_bytes);
+  }
+}
+
+void Membership::require_room_for(size_t newcomers) const {
+  if (label_.members.size() + newcomers <= kMaxMembers) return;
+  throw Error("{} has {} members, spares included, and can have {}; remove some first", label_.name,
+              label_.members.size(), kMaxMembers);
+}
+
+void Membership::require_replaceable(const Uuid& member) const {
+  const int slot = known(member).slot;
+  if (slot == kNoSlot) throw Error("that member is a spare; remove it, and add the new device");
+  if (label_.find(slot, MemberState::rebuilding) != nullptr) {
+    throw Error("slot {} is being rebuilt already; wait for that, or cancel it", slot);
+  }
+}
+
+void Membership::require_room_for_parity() const {
+  if (label_.geometry.parity_members == kMaxParityChunks) {
+    throw Error("{} has {} parities, which is the most; add the device as a spare instead",
+                label_.name, kMaxParityChunks);
+  }
+  if (std::ranges::count(label_.members, RebuildScope::new_parity, &MemberRecord::scope) > 0) {
+    throw Error("the last parity that was added is not complete; see: gfraid status {}",
+                label_.name);
+  }
+}
+
+// Erases the device, and returns its record as a spare.
+Task<MemberRecord> Membership::prepare_new_member(const DeviceMetadata& device) {
+  require_fit(device.disk->info());
+  const MemberRecord record{.uuid = host_.random_uuid(),
+                            .number = label_.unused_number(),
+                            .state = MemberState::spare,
+                            .scope = RebuildScope::everything,
+                            .data_offset = new_member_data_offset()};
+  co_await erase_member(device.disk, deadline_);
+  co_return record;
+}
+
+// A spare gets this one label, and is then left to spin down. Without it, it is no spare.
+Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
+  std::exception_ptr failure;
+  try {
+    const Blocks label(encode_label(ledger_.committed(), spare.uuid));
+    co_await write_or_throw(disk, kLabelOffsets[0], label, deadline_);
+    members_.attach(spare, {spare.uuid, disk, 1});
+    co_return;
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  erase_record(label_, spare.uuid);
+  co_await ledger_.commit();
+  std::rethrow_exception(failure);
+}
+
+// Returns its UUID from now on.
+Task<Uuid> Membership::rejoin(OpenedMember opened, bool unchanged) {
+  // md would take it for a member that it may overwrite.
+  co_await write_or_throw(opened.disk, kMdSuperblockOffset, Blocks(kBlockBytes), deadline_);
+  MemberRecord record = known(opened.uuid);
+  if (!unchanged) {
+    // Its own labels may outrank the array's.
+    co_await erase_member(opened.disk, deadline_);
+    record.scope = scope_of_new_member(record.slot);
+    // It may have run with another half of the array, whose labels must not take it for theirs.
+    record.uuid = host_.random_uuid();
+    opened.uuid = known(opened.uuid).uuid = record.uuid;
+  }
+  co_await join(record, opened);
+  co_return record.uuid;
+}
+
+// `record` names the slot, which may be one past the last.
+Task<> Membership::join(MemberRecord record, OpenedMember opened) {
+  // The log may name its number in commits that it does not have.
+  Errno error = co_await journal_.checkpoint();
+  if (error == 0) {
+    record.state = MemberState::rebuilding;
+    record.synced_slices = 0;
+    erase_record(label_, record.uuid);
+    label_.members.push_back(record);
+    if (record.slot == label_.geometry.slots()) {
+      ledger_.set_parity_members(label_.geometry.parity_members + 1);
+    }
+    error = co_await ledger_.attach(opened);
+  }
+  const std::string& path = opened.disk->info().path;
+  if (error != 0) throw Error("{} failed while {} was joining it", label_.name, path);
+  if (const MemberRecord& now = known(record.uuid); !now.is_live()) {
+    throw Error("{} could not join, because {}; use another device", path, now.failure.describe());
+  }
+  log::info("{}: rebuilding slot {} onto {}", label_.name, record.slot, path);
+}
+
+Task<Permit> Membership::begin_command() {
+  Permit turn = co_await changing_.acquire();
+  ledger_.require_writable();
+  co_await ledger_.commit_or_throw();
+  co_return turn;
+}
+
+MemberRecord& Membership::known(const Uuid& member) const {
+  MemberRecord* record = label_.find(member);
+  if (record != nullptr) return *record;
+  throw Error("{1} is not a member of {0}; see: gfraid status {0}", label_.name,
+              member.to_string());
+}
+
+bool Membership::is_vacant(int slot) const {
+  return std::ranges::none_of(label_.members, [slot](const MemberRecord& member) {
+    return member.slot == slot && member.is_live();
+  });
+}
+
+// Not for a glitch, nor for being the last to come back from one that stalled the array.
+bool Membership::wants_successor(int slot) const {
+  const MemberRecord* record = label_.find(slot, MemberState::active);
+  if (record == nullptr || label_.find(slot, MemberState::rebuilding) != nullptr) return false;
+  const Health& health = members_.find(record->uuid)->health();
+  const Duration glitch = members_.timing().short_glitch();
+  return health.is_worn() ||
+         (health.unreadable_for() >= glitch && Executor::current().now() >= last_stall_ + glitch);
+}
+
+int Membership::count_reliable_slots(const Uuid& without) const {
+  return static_cast<int>(std::ranges::count_if(label_.members, [&](const MemberRecord& record) {
+    if (record.state != MemberState::active || record.uuid == without) return false;
+    const std::shared_ptr<Member> member = members_.find(record.uuid);
+    return !member->has_failed() && member->health().can_be_relied_on();
+  }));
+}
+
+bool Membership::may_return(const MemberRecord& member) const {
+  if (member.is_live() || member.slot == kNoSlot) return false;
+  return label_.find(member.slot, MemberState::rebuilding) == nullptr;
+}
+
+RebuildScope Membership::scope_of_new_member(int slot) const {
+  const bool is_new_slot = std::ranges::any_of(label_.members, [slot](const MemberRecord& member) {
+    return member.slot == slot && member.scope == RebuildScope::new_parity;
+  });
+  return is_new_slot ? RebuildScope::new_parity : RebuildScope::everything;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,70 @@
+// Members coming and going. Runs on the home executor, one change at a time; see Array for what
+// each command does.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "assembly/examine.h"
+#include "journal/journal.h"
+#include "metadata/metadata.h"
+
+namespace gfraid {
+
+class Membership {
+ public:
+  Membership(Metadata& metadata, Journal& journal);
+
+  // Takes back the members that were found at the start, unless an admin put them out.
+  Task<> readmit(std::vector<OpenedMember> returning);
+  // Gives a spare to each slot that has no member, and then to each whose member is failing. Does
+  // nothing during another change, and throws nothing.
+  Task<> use_spares();
+  void report_absent_spares() const;
+  // A spare that does not pass shows in its health.
+  void probe_spares() const;
+  // Makes active a member that has been rebuilt, durably, and lets go of those it succeeds.
+  Task<Errno> activate(std::shared_ptr<Member> member);
+
+  Task<> fail(Uuid member, bool force);
+  Task<> remove(Uuid member);
+  Task<> clear(std::optional<Uuid> member);
+  void require_fit(const DiskInfo& disk) const;
+  void require_room_for(size_t newcomers) const;
+  void require_replaceable(const Uuid& member) const;
+  void require_room_for_parity() const;
+  Task<Uuid> add(DeviceMetadata device);
+  Task<Uuid> replace(Uuid member, DeviceMetadata device);
+  Task<Uuid> add_parity(DeviceMetadata device);
+  Task<> cancel_rebuilds();
+
+ private:
+  Task<Permit> begin_command();
+  MemberRecord& known(const Uuid& member) const;
+  bool is_vacant(int slot) const;
+  bool wants_successor(int slot) const;
+  int count_reliable_slots(const Uuid& without = {}) const;
+  bool may_return(const MemberRecord& member) const;
+  uint64_t new_member_data_offset() const;
+  RebuildScope scope_of_new_member(int slot) const;
+  Task<MemberRecord> prepare_new_member(const DeviceMetadata& device);
+  Task<> label_spare(MemberRecord spare, std::shared_ptr<Disk> disk);
+  Task<Uuid> rejoin(OpenedMember opened, bool unchanged);
+  Task<> join(MemberRecord record, OpenedMember opened);
+  Task<> assign_spares();
+  Task<bool> assign_spare(int slot);
+  Task<> fail_and_wait(std::shared_ptr<Member> member);
+  void retire(const Uuid& member);
+
+  Host& host_;
+  MemberSet& members_;
+  const DirtyMap& regions_;
+  Ledger& ledger_;
+  Journal& journal_;
+  Label& label_;
+  const Duration deadline_;              // For writes to a device that is not in service.
+  Instant last_stall_ = Instant::min();  // When too few members were last seen to work.
+  Semaphore changing_;
+};
+
+}  // namespace gfraid

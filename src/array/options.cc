@@ -1,0 +1,53 @@
+#include "array/options.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace gfraid {
+namespace {
+
+constexpr uint32_t kMaxPayloadBytes = 32 * kMiB;
+// A request seldom spans two shards, and a stream still visits them all.
+constexpr uint64_t kRunBytes = 4 * kMiB;
+// The most that a buffer in use ties up on the heap: a cache entry, or a request's coroutines.
+constexpr uint64_t kBookkeepingBytes = 4 * kKiB;
+
+}  // namespace
+
+MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards) {
+  const uint32_t width = geometry.slice_width_bytes();
+  MemoryPlan plan{.buffer_bytes = width,
+                  .max_payload_bytes = kMaxPayloadBytes,
+                  .payload_buffers = kMaxPayloadBytes / width + 1,
+                  .stripes_per_run = divide_up(kRunBytes, geometry.stripe_bytes())};
+
+  // A stream's stripe must gather within the quarter of the cache that is never evicted. Scratch
+  // is sized for eight parities, since they can be added while the array runs.
+  const size_t least_cache = 4 * geometry.stripe_bytes() / width;
+  const size_t least_scratch = geometry.data_members + 2 * kMaxParityChunks;
+  const size_t least_shard = least_cache + least_scratch;
+  if (cache_bytes == 0) {
+    const uint64_t shard_bytes = std::max<uint64_t>(2048, 2 * least_shard) * width;
+    cache_bytes = std::max(256 * kMiB, 2 * uint64_t{kMaxPayloadBytes} + max_shards * shard_bytes);
+  }
+  size_t spare = cache_bytes / width;
+  if (spare < plan.payload_buffers + least_shard) {
+    throw Error("a cache of {} MiB is too small for this array; configure at least {} MiB",
+                cache_bytes / kMiB, divide_up((plan.payload_buffers + least_shard) * width, kMiB));
+  }
+
+  spare -= plan.payload_buffers;
+  plan.shards = std::clamp<size_t>(spare / least_shard, 1, max_shards);
+  spare -= plan.shards * least_shard;
+  spare = spare * width / (width + kBookkeepingBytes);
+  plan.read_buffers = spare / 32;
+  plan.payload_buffers += spare / 8 - plan.read_buffers;
+  const size_t extra = (spare - spare / 8) / plan.shards;
+  plan.cache_buffers = least_cache + extra / 2;
+  plan.reserve_buffers = extra / 16;
+  plan.scratch_buffers = least_scratch + extra / 2 - plan.reserve_buffers;
+  return plan;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/buffer_pool.h"
+#include "base/executor.h"
+#include "disk/timing.h"
+#include "format/geometry.h"
+#include "gfraid/codec.h"
+#include "metadata/host.h"
+
+namespace gfraid {
+
+enum class Consistency {
+  fast,    // Whole new stripes skip the log.
+  strict,  // Everything is logged.
+};
+
+struct ArrayOptions {
+  bool read_only = false;  // Nothing is written to any member. The log is redone in memory.
+  Consistency consistency = Consistency::strict;
+  bool verify = false;  // Check each row against its parities as it is read or updated.
+  // For salvage: decode even from rows that are in doubt. Only if read-only.
+  bool trusts_parity = false;
+  Timing timing;
+  // For rebuild, resync and scrub, on each member. Zero for no limit.
+  uint64_t task_bytes_per_second = 0;
+};
+
+// How the buffer pool is divided. Each share has permits of its own, so none can starve another.
+struct MemoryPlan {
+  uint32_t buffer_bytes = 0;
+  uint32_t max_payload_bytes = 0;
+  size_t payload_buffers = 0;    // For requests in the frontends.
+  size_t read_buffers = 0;       // For reads there, when writes that wait hold all of those.
+  size_t cache_buffers = 0;      // For each shard's cached writes.
+  size_t scratch_buffers = 0;    // For each shard's parities and old data.
+  size_t reserve_buffers = 0;    // Likewise, for clients' reads alone.
+  uint64_t stripes_per_run = 0;  // Consecutive stripes that belong to one shard.
+  size_t shards = 0;
+
+  // Divides about `cache_bytes`, or a default that suits the geometry if that is zero. Uses fewer
+  // shards if memory is short. Throws Error, naming the least that will do, if it is too short.
+  static MemoryPlan make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards);
+
+  size_t total_buffers() const {
+    return payload_buffers + read_buffers +
+           shards * (cache_buffers + scratch_buffers + reserve_buffers);
+  }
+};
+
+// What an array runs on. All of it must outlive the array.
+struct Platform {
+  MemoryPlan plan;
+  std::vector<Executor*> shards;  // plan.shards of them. The first is the array's *home*.
+  BufferPool* pool = nullptr;     // plan.total_buffers() buffers of plan.buffer_bytes.
+  Codec* codec = nullptr;
+  Host* host = nullptr;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,67 @@
+// A share of the volume's stripes, with their cache and locks. Except for read_from_any_executor(),
+// every method runs on the shard's own executor, so none of that is shared.
+//
+// Every write that has completed is in the cache, or being written back under its slice's lock, or
+// on the members. If a write-back fails, the array has halted, so the next flush fails too.
+#pragma once
+
+#include <deque>
+#include <set>
+#include <vector>
+
+#include "array/slice_locks.h"
+#include "array/slice_reader.h"
+#include "array/stripe_cache.h"
+#include "stripe/repair.h"
+#include "stripe/shard_context.h"
+
+namespace gfraid {
+
+class Shard {
+ public:
+  Shard(Executor& executor, std::unique_ptr<ShardContext> context, const Geometry& geometry,
+        size_t cache_buffers)
+      : executor_(executor), context_(std::move(context)), cache_(geometry, cache_buffers) {}
+
+  Executor& executor() const { return executor_; }
+
+  Task<Errno> read(std::vector<PlacedPiece> pieces);
+  Task<Errno> read_from_any_executor(PlacedPiece placed);
+  // With `write_through`, returns only when the members have the pieces, if only in their caches.
+  Task<> write(std::vector<PlacedPiece> pieces, bool write_through);
+  Task<RepairResult> repair(uint64_t slice, RepairMode mode, ReadRetries& retries);
+
+  // Hands the members every completed write to those slices.
+  Task<> write_back(Range slices);
+  // Starts to write back what has not been written to since the last call.
+  Task<> write_back_idle();
+  // Waits for all that runs in the background.
+  Task<> drain() { return background_.join(); }
+
+  // Between these two, the caller may change `slices` through the journal, behind the shard's back.
+  Task<> hold(Range slices);
+  Task<> release(Range slices);
+
+ private:
+  void start(uint64_t slice);
+  void start_soon(const std::vector<uint64_t>& scheduled);
+  Task<> start_between_requests();
+  Task<> write_back_all(const std::set<uint64_t>& slices);
+  Task<> write_back_slice(uint64_t slice, Priority priority);
+  Task<Errno> retry_update(SliceUpdate& update, ReadRetries& retries);
+
+  Executor& executor_;
+  std::unique_ptr<ShardContext> context_;
+  StripeCache cache_;
+  SliceLocks locks_;
+  // A write-back has some KiB of state, which must not grow with the cache.
+  Semaphore write_back_places_{512};
+  Semaphore mends_starting_{8};
+  std::deque<uint64_t> to_start_;  // Write-backs. While it has any, start_between_requests() runs.
+  WriteBacks write_backs_;
+  uint64_t write_back_count_ = 0;
+  SliceReader reader_{*context_, cache_, write_backs_, locks_};
+  TaskGroup background_;
+};
+
+}  // namespace gfraid

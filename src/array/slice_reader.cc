@@ -1,0 +1,189 @@
+#include "array/slice_reader.h"
+
+#include <cstring>
+
+#include "stripe/slice_image.h"
+
+namespace gfraid {
+namespace {
+
+Range range_in_buffer(const Payload::Piece& piece) {
+  return {piece.buffer_offset, piece.buffer_offset + piece.length};
+}
+
+void copy_sectors(const Change& change, Payload::Piece& piece) {
+  for (const Range run : change.sectors.runs(range_in_buffer(piece), true)) {
+    std::memcpy(piece.buffer.data() + run.begin, change.buffer.data() + run.begin, run.size());
+  }
+}
+
+// Null unless it is worth asking. In an array that cannot do without it, any member is.
+Member* prompt_source(const Roster& roster, Geometry::Place place) {
+  Member* member = roster.source(place.slice, place.position);
+  if (member == nullptr || member->health().readiness() == Readiness::ready) return member;
+  return plan_detour(roster, place.slice).avoided[place.position] ? nullptr : member;
+}
+
+}  // namespace
+
+Task<Errno> SliceReader::read(std::span<const PlacedPiece> pieces) {
+  if (context_.members.has_halted()) co_return EIO;
+  if (!context_.verify) {
+    const bool done = co_await read_all_directly(pieces);
+    if (done) co_return 0;
+  }
+  co_return co_await read_whole_rows(pieces);
+}
+
+// Members that read nothing may be back at any moment, so they get as long as a silent one would.
+Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
+  const bool done = co_await read_beside_repair(pieces);
+  if (done) co_return 0;
+  const Timing& timing = context_.timing;
+  for (ReadRetries retries(timing);
+       retries.waited() < timing.io_deadline + timing.short_glitch();) {
+    {
+      const SliceLocks::Lock lock = co_await locks_.acquire(pieces.front().place.slice);
+      // A write-back that failed has halted the array, and has left the members behind.
+      if (context_.members.has_halted()) co_return EIO;
+      const Errno error = co_await read_through_image(pieces, true, retries.has_just_begun());
+      if (error != EAGAIN) co_return error;
+    }
+    co_await sleep_for(retries.next_pause());
+  }
+  co_return EIO;
+}
+
+Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece placed) const {
+  Payload::Piece& piece = *placed.piece;
+  const Range in_volume{piece.volume_offset, piece.volume_offset + piece.length};
+  Member* member = prompt_source(roster, placed.place);
+  if (member == nullptr || context_.lost.intersects(in_volume)) co_return false;
+  const Range bytes = range_in_buffer(piece);
+  const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
+  const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
+  const Range rows{(offset + blocks.begin) / kBlockBytes, (offset + blocks.end) / kBlockBytes};
+  if (context_.doubts.intersects({Doubt::no_witness, member->slot()}, rows) ||
+      context_.doubts.intersects({Doubt::mismatch}, rows)) {
+    co_return false;
+  }
+  const bool can_detour = std::ssize(roster.members()) > roster.geometry().data_members + 1;
+  const Patience patience = can_detour ? Patience::brief : Patience::until_silent;
+  const Errno error =
+      co_await member->read(piece.buffer, offset, blocks, Priority::urgent, patience);
+  co_return error == 0 && !context_.lost.intersects(in_volume);
+}
+
+const WriteBack* SliceReader::write_back_of(uint64_t slice) const {
+  const auto found = write_backs_.find(slice);
+  return found != write_backs_.end() ? &found->second : nullptr;
+}
+
+SectorSet SliceReader::unwritten_sectors(Geometry::Place place) const {
+  SectorSet sectors;
+  if (const Change* cached = cache_.find(place)) sectors = cached->sectors;
+  if (const WriteBack* write_back = write_back_of(place.slice)) {
+    sectors.insert(write_back->update->changes[place.position].sectors);
+  }
+  return sectors;
+}
+
+// The older first.
+void SliceReader::copy_unwritten_sectors(PlacedPiece placed) const {
+  if (const WriteBack* write_back = write_back_of(placed.place.slice)) {
+    copy_sectors(write_back->update->changes[placed.place.position], *placed.piece);
+  }
+  if (const Change* cached = cache_.find(placed.place)) copy_sectors(*cached, *placed.piece);
+}
+
+// It takes no lock: a write that starts after this does is concurrent, and may or may not be seen.
+Task<bool> SliceReader::read_directly(const Roster& roster, PlacedPiece placed) {
+  const Range bytes = range_in_buffer(*placed.piece);
+  const SectorSet unwritten = unwritten_sectors(placed.place);
+  if (!unwritten.intersects(bytes)) co_return co_await read_from_member(roster, placed);
+
+  if (!unwritten.contains(bytes)) {
+    // Sectors stay in memory for as long as the slice's present write-back lasts.
+    const WriteBack* write_back = write_back_of(placed.place.slice);
+    if (write_back == nullptr) co_return false;
+    const uint64_t serial = write_back->serial;
+    const bool has_the_rest = co_await read_from_member(roster, placed);
+    write_back = write_back_of(placed.place.slice);
+    if (!has_the_rest || write_back == nullptr || write_back->serial != serial) co_return false;
+  }
+  copy_unwritten_sectors(placed);
+  co_return true;
+}
+
+Task<bool> SliceReader::read_all_directly(std::span<const PlacedPiece> pieces) {
+  const std::shared_ptr<const Roster> roster = context_.members.roster();
+  if (pieces.size() == 1) co_return co_await read_directly(*roster, pieces[0]);
+  for (const PlacedPiece& placed : pieces) {
+    if (prompt_source(*roster, placed.place) == nullptr &&
+        !unwritten_sectors(placed.place).contains(range_in_buffer(*placed.piece))) {
+      co_return false;
+    }
+  }
+  std::array<bool, kMaxDataChunks> done{};
+  TaskGroup reads;
+  for (size_t i = 0; i < pieces.size(); ++i)
+    reads.spawn(read_directly(*roster, pieces[i]), done[i]);
+  co_await reads.join();
+  co_return std::ranges::count(done, true) == std::ssize(pieces);
+}
+
+// Beside a repair, which may be waiting for a sick member. That changes what a row implies only
+// where parity is not in sync or is in doubt, or after it has recorded a loss.
+Task<bool> SliceReader::read_beside_repair(std::span<const PlacedPiece> pieces) {
+  const uint64_t slice = pieces.front().place.slice;
+  const std::optional<SliceLocks::Lock> lock = locks_.try_share(slice);
+  if (!lock || context_.verify || context_.members.has_halted() ||
+      context_.regions.needs_resync(slice)) {
+    co_return false;
+  }
+  const Geometry geometry = context_.members.roster()->geometry();
+  const Range rows = geometry.rows_of({slice, slice + 1});
+  if (context_.doubts.intersects(rows)) co_return false;
+  const Errno error = co_await read_through_image(pieces, false, false);
+  for (int position = 0; position < geometry.data_members; ++position) {
+    const uint64_t offset = geometry.volume_offset(slice, position);
+    if (context_.lost.intersects({offset, offset + geometry.slice_width_bytes()})) co_return false;
+  }
+  co_return error == 0 && !context_.doubts.intersects(rows);
+}
+
+// The slice is locked, so its cached sectors can only grow. EAGAIN is for a glitch that may pass.
+Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces, bool heals,
+                                            bool doubts_bad_sectors) {
+  RowsByPosition wanted{};
+  Rows rows = 0;
+  for (const PlacedPiece& placed : pieces) {
+    const SectorSet cached = unwritten_sectors(placed.place);
+    const uint64_t base = placed.piece->volume_offset - placed.piece->buffer_offset;
+    for (const Range run : cached.runs(range_in_buffer(*placed.piece), false)) {
+      if (context_.lost.intersects({base + run.begin, base + run.end})) co_return EIO;
+      rows |= wanted[placed.place.position] |= rows_of(run);
+    }
+  }
+
+  const std::shared_ptr<const Roster> roster = context_.members.roster();
+  const Permit scratch = co_await acquire_either(context_.scratch, context_.read_reserve,
+                                                 most_scratch_buffers(roster->geometry()));
+  SliceImage image(context_, *roster, pieces.front().place.slice, {.heals = heals});
+  if (!context_.verify) rows &= image.doubts().of(Doubt::mismatch);
+  if (rows != 0) co_await image.check(rows);
+  if (context_.verify && image.is_inconclusive()) co_return EAGAIN;
+  Rows unsure = co_await image.load(wanted);
+  if (context_.verify) unsure |= image.undecided() & ~image.doubts().only_torn();
+  const bool may_pass =
+      image.outage_may_pass() || (doubts_bad_sectors && image.has_met_bad_sectors());
+  if (unsure != 0) co_return may_pass ? EAGAIN : EIO;
+
+  for (const PlacedPiece& placed : pieces) {
+    std::swap(placed.piece->buffer, image.buffer(placed.place.position));
+    copy_unwritten_sectors(placed);
+  }
+  co_return 0;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "disk/health.h"
+#include "format/label.h"
+
+namespace gfraid {
+
+enum class ArrayState { healthy, degraded, failed };
+
+struct MemberStatus {
+  MemberRecord record;
+  std::string path;  // Empty if its device is not open.
+  Condition condition = Condition::good;
+  DiskCounts counts;  // Since it was opened.
+};
+
+struct TaskStatus {
+  enum class Kind { rebuild, catch_up, replace, add_parity, resync, scrub, check };
+
+  Kind kind = Kind::rebuild;
+  uint64_t done_bytes = 0;  // Of each member's data, as are the total and the rate.
+  uint64_t total_bytes = 0;
+  uint64_t bytes_per_second = 0;
+  bool paused = false;
+};
+
+// A 4 KiB row that may be damaged, in a way that cannot be traced to a member.
+struct UndecidedRow {
+  std::vector<uint64_t> volume_offsets;  // Of its data blocks.
+  bool operator==(const UndecidedRow&) const = default;
+};
+
+// How much the record of doubts holds, but for the rows that only await a resync.
+struct DamageStatus {
+  uint64_t rows = 0;
+  uint64_t undecided_rows = 0;  // Among those. The others need only a scrub.
+  bool is_merged = false;
+};
+
+struct ArrayStatus {
+  std::string name;
+  Uuid array_uuid;
+  Geometry geometry;
+  ArrayState state = ArrayState::healthy;
+  int can_lose = 0;
+  std::string stall;              // Why clients are waiting, if they are.
+  bool parity_is_in_sync = true;  // False until the resync of a new or crashed array is done.
+  bool read_only = false;
+  bool md_has_written = false;        // Between the last two starts.
+  std::vector<MemberStatus> members;  // By slot, then the spares. A slot may have several.
+  std::optional<TaskStatus> task;     // Set from the moment that there is work to do.
+  bool is_paused = false;             // Any task that begins will wait.
+  ScrubRecord scrub;
+  std::vector<Range> lost_bytes;  // They read as errors until they are rewritten.
+  DamageStatus damage;
+  std::vector<UndecidedRow> undecided_rows;  // The first 100.
+  std::string last_saved_block;              // Where the latest healed block's old bytes are.
+  std::vector<std::string> notes;            // From the assembly, and why a task has stopped.
+  uint64_t client_bytes_written = 0;         // Since the start, as is the next.
+  uint64_t member_bytes_written = 0;
+};
+
+// As much as the label can tell. `hung` is the number of active members that are not failing, but
+// have stopped answering.
+ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung = 0);
+
+}  // namespace gfraid

@@ -1,0 +1,68 @@
+// One shard's writes that have not gone to the members yet. It only keeps the books: the shard
+// decides when a slice is written back.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "array/pending_filter.h"
+#include "frontend/payload.h"
+#include "stripe/update.h"
+
+namespace gfraid {
+
+class StripeCache {
+ public:
+  // A slice's changes, and the right to the buffers that they are in.
+  struct Contents {
+    std::vector<Permit> permits;
+    SliceUpdate update;
+    PendingFilter::Mark pending;
+  };
+
+  StripeCache(const Geometry& geometry, size_t buffers) : geometry_(geometry), space_(buffers) {}
+
+  // Null if that position has no cached sectors.
+  const Change* find(Geometry::Place place) const;
+
+  // False only if the slice is not cached, and no Contents that were taken of it still live. The
+  // one method that any thread may call.
+  bool may_be_pending(uint64_t slice) const { return pending_.may_contain(slice); }
+
+  // Takes the piece's buffer, or copies from it. Waits if the cache is full.
+  Task<> insert(Geometry::Place place, Payload::Piece& piece);
+
+  // The next three *schedule* slices and return them. The caller must see to it that each is taken.
+  // All of the stripe that `slice` is in, if every sector of it is cached:
+  std::vector<uint64_t> schedule_if_whole(uint64_t slice);
+  // Once half the cache is unscheduled, the least recently written half of that:
+  std::vector<uint64_t> schedule_overflow();
+  // Those not written since the last call:
+  std::vector<uint64_t> schedule_idle();
+
+  std::optional<Contents> take(uint64_t slice);
+  std::vector<uint64_t> slices() const;
+
+ private:
+  struct Entry {
+    Contents contents;
+    int whole_positions = 0;
+    uint64_t last_period = 0;
+    std::optional<std::list<uint64_t>::iterator> unscheduled;
+  };
+
+  uint64_t schedule(uint64_t slice);
+
+  const Geometry geometry_;
+  Semaphore space_;
+  PendingFilter pending_;
+  std::unordered_map<uint64_t, Entry> entries_;
+  std::list<uint64_t> unscheduled_;  // The least recently written first.
+  size_t unscheduled_buffers_ = 0;
+  uint64_t period_ = 0;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,45 @@
+// How hard a background pass may work the members: flat out while no client is active, and
+// otherwise so that clients keep most of their rate. Runs on the home executor.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "array/array_volume.h"
+#include "base/executor.h"
+
+namespace gfraid {
+
+class Throttle {
+ public:
+  Throttle(const ArrayVolume& volume, const Geometry& geometry, const MemoryPlan& plan);
+
+  // Zero for no limit.
+  void limit(uint64_t bytes_per_second) { limit_bytes_per_second_ = bytes_per_second; }
+
+  void begin_pass() { last_start_ = {}; }
+  // When the next slice may start. Nothing if one of those in flight has to end first.
+  std::optional<Instant> next_start(size_t in_flight);
+  void note_start();
+
+ private:
+  bool are_clients_active();
+  Duration spacing() const;
+
+  const ArrayVolume& volume_;
+  const uint64_t slice_width_bytes_;
+  const size_t most_slices_at_once_;
+  const size_t slices_per_burst_;
+  uint64_t limit_bytes_per_second_ = 0;
+  Instant last_start_;
+
+  uint64_t client_requests_ = 0;
+  Instant clients_active_until_;
+
+  size_t started_in_burst_ = 0;
+  Instant burst_began_;
+  Instant rest_ends_;
+};
+
+}  // namespace gfraid

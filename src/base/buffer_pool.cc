@@ -1,0 +1,132 @@
+#include "base/buffer_pool.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+
+#include "base/check.h"
+#include "base/error.h"
+#include "base/units.h"
+
+namespace gfraid {
+namespace {
+
+constexpr size_t kHugePageBytes = 2 * kMiB;
+
+std::span<std::byte> map_memory(size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) {
+    throw Error("cannot allocate {} MiB of buffers: {}; configure a smaller cache", bytes / kMiB,
+                describe_errno(errno));
+  }
+  if (bytes >= kHugePageBytes) madvise(memory, bytes, MADV_HUGEPAGE);
+  // A child process gets none of it, so running one never moves a page that a device knows.
+  madvise(memory, bytes, MADV_DONTFORK);
+  // Nor does a core dump that the admin has asked for.
+  madvise(memory, bytes, MADV_DONTDUMP);
+  return {static_cast<std::byte*>(memory), bytes};
+}
+
+size_t thread_number() {
+  static std::atomic<size_t> threads = 0;
+  thread_local const size_t number = threads++;
+  return number;
+}
+
+Frame* pop(std::vector<Frame*>& stack) {
+  Frame* top = stack.back();
+  stack.pop_back();
+  return top;
+}
+
+}  // namespace
+
+void Buffer::move_off_pins() {
+  if (frame_->holders == 1) return;
+  const Pin old(std::exchange(frame_, frame_->pool.take_surplus()));
+  std::memcpy(frame_->data, old->data, frame_->pool.buffer_bytes());
+}
+
+void Buffer::quarantine() {
+  {
+    const std::lock_guard lock(frame_->pool.surplus_mutex_);
+    frame_->pool.quarantined_.push_back(pin().release());
+  }
+  move_off_pins();
+}
+
+BufferPool::BufferPool(uint32_t buffer_bytes, size_t buffers)
+    : buffer_bytes_(buffer_bytes), buffers_(buffers), memory_(map_memory(buffers * buffer_bytes)) {
+  GFRAID_CHECK(buffer_bytes % kBlockBytes == 0);
+  for (size_t i = buffers; i-- > 0;) {
+    free_lists_[0].free.push_back(&frames_.emplace_back(*this, &memory_[i * buffer_bytes], false));
+  }
+}
+
+BufferPool::~BufferPool() {
+  size_t free_buffers = 0;
+  for (const FreeList& list : free_lists_) free_buffers += list.free.size();
+  GFRAID_CHECK(free_buffers == buffers_);
+  if (free_buffers + surplus_.size() < frames_.size()) return;
+  munmap(memory_.data(), memory_.size());
+  for (const Frame& frame : frames_) {
+    if (frame.is_stand_in) munmap(frame.data, buffer_bytes_);
+  }
+}
+
+Buffer BufferPool::take() {
+  const size_t own = 1 + thread_number() % (kFreeLists - 1);
+  {
+    FreeList& list = free_lists_[own];
+    const std::lock_guard lock(list.mutex);
+    if (!list.free.empty()) return {pop(list.free), own};
+  }
+  return {take_from_any(0), own};
+}
+
+// The lists that were empty stay locked, so that the last free buffer cannot slip behind us.
+Frame* BufferPool::take_from_any(size_t first_list) {
+  GFRAID_CHECK(first_list < kFreeLists);
+  FreeList& list = free_lists_[first_list];
+  const std::lock_guard lock(list.mutex);
+  return list.free.empty() ? take_from_any(first_list + 1) : pop(list.free);
+}
+
+void BufferPool::end_quarantine() {
+  for (Frame* frame : std::exchange(quarantined_, {})) Frame::Release()(frame);
+}
+
+void BufferPool::give_back(Frame* frame, size_t list) {
+  if (frame->holders > 1) Frame::Release()(std::exchange(frame, take_surplus()));
+  if (frame->is_stand_in) frame = relieve(frame);
+  const std::lock_guard lock(free_lists_[list].mutex);
+  free_lists_[list].free.push_back(frame);
+}
+
+Frame* BufferPool::take_surplus() {
+  const std::lock_guard lock(surplus_mutex_);
+  if (surplus_.empty()) return &frames_.emplace_back(*this, map_memory(buffer_bytes_).data(), true);
+  Frame* frame = surplus_.front();
+  surplus_.pop_front();
+  return frame;
+}
+
+void BufferPool::add_surplus(Frame* frame) {
+  frame->holders = 1;
+  const std::lock_guard lock(surplus_mutex_);
+  surplus_.insert(frame->is_stand_in ? surplus_.end() : surplus_.begin(), frame);
+}
+
+// Exchanges it for registered memory, if some has returned.
+Frame* BufferPool::relieve(Frame* stand_in) {
+  const std::lock_guard lock(surplus_mutex_);
+  if (surplus_.empty() || surplus_.front()->is_stand_in) return stand_in;
+  Frame* frame = surplus_.front();
+  surplus_.pop_front();
+  surplus_.push_back(stand_in);
+  return frame;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,35 @@
+// One array's config on disk. Every change is atomic and durable. All methods throw Error.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "daemon/config.h"
+#include "daemon/directories.h"
+
+namespace gfraid {
+
+class ConfigFile {
+ public:
+  ConfigFile(const Directories& directories, const std::string& name)
+      : name_(name), path_(directories.config_file(name)) {}
+
+  const std::filesystem::path& path() const { return path_; }
+  bool exists() const;
+  void require_present() const;
+  void require_absent() const;
+
+  Config load() const;
+  // Never replaces one.
+  void create(const Uuid& array_uuid, const std::vector<KnownMember>& members) const;
+  // Keeps the admin's settings and comments, also those made since it was loaded.
+  void set_members(const std::vector<KnownMember>& members) const;
+  void remove() const;
+
+ private:
+  std::string name_;
+  std::filesystem::path path_;
+};
+
+}  // namespace gfraid

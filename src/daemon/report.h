@@ -1,0 +1,138 @@
+// What `gfraid status` knows of an array. Each field is the JSON field of the same name, and so
+// may be added to but never changed: see docs/commands.md.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "array/status.h"
+#include "assembly/finder.h"
+#include "gfraid/codec.h"
+
+namespace gfraid {
+
+struct FailureReport {
+  std::string cause;
+  int64_t unix_time = 0;
+  bool is_disk_suspect = false;  // Else it was only away.
+};
+
+struct MemberReport {
+  std::optional<int> slot;  // None for a spare.
+  std::string uuid;
+  std::string path;  // The last known one, if its device is not open.
+  // active, rebuilding, replacement, spare, failed, removed or missing
+  std::string state = "missing";
+  std::string health = "good";  // Or slow, or failing.
+  uint64_t read_errors = 0;
+  uint64_t write_errors = 0;
+  uint64_t corrupt_blocks = 0;
+  uint64_t reads = 0;  // Since its device was opened, as are the next three.
+  uint64_t writes = 0;
+  uint64_t read_microseconds = 0;
+  uint64_t write_microseconds = 0;
+  std::optional<FailureReport> failure;
+
+  bool is_being_filled() const { return state == "rebuilding" || state == "replacement"; }
+  bool is_gone() const { return state == "failed" || state == "removed" || state == "missing"; }
+  bool is_lost_spare() const { return !slot && (is_gone() || health == "failing"); }
+};
+
+struct TaskReport {
+  std::string kind;  // rebuild, catch-up, replace, add-parity, resync, scrub or check
+  uint64_t done_bytes = 0;
+  uint64_t total_bytes = 0;
+  uint64_t bytes_per_second = 0;
+  bool paused = false;
+
+  double percent() const {
+    return total_bytes == 0
+               ? 0
+               : 100.0 * static_cast<double>(done_bytes) / static_cast<double>(total_bytes);
+  }
+  bool is_scrub() const { return kind == "scrub" || kind == "check"; }
+};
+
+struct ScrubReport {
+  std::string state = "idle";  // Or healing, or checking.
+  int64_t finished_unix_time = 0;
+  uint64_t damaged_blocks = 0;
+  uint64_t healed_blocks = 0;
+  uint64_t undecided_rows = 0;
+  uint64_t accepted_rows = 0;
+  uint64_t unchecked_rows = 0;
+  std::vector<std::vector<uint64_t>> undecided_volume_offsets;
+  std::string last_saved_block;
+};
+
+struct ByteRange {
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+
+struct Advice {
+  std::string text;
+  std::vector<std::string> commands;
+};
+
+struct Report {
+  std::string name;
+  std::string uuid;
+  std::string state = "stopped";  // Or healthy, degraded or failed.
+  uint64_t size_bytes = 0;
+  int data_members = 0;  // Zero, as are the next three, if no member can be read.
+  int parity_members = 0;
+  int rotating_parities = 0;
+  uint32_t chunk_bytes = 0;
+  int can_lose = 0;
+  std::string stall;  // Why clients are waiting. Empty if they are not.
+  bool parity_is_in_sync = false;
+  bool read_only = false;
+  bool md_has_written = false;
+  // One for each slot, in order; then replacements and spares.
+  std::vector<MemberReport> members;
+  std::vector<MemberReport> departed;  // Failed or removed, from slots that have another member.
+  std::optional<TaskReport> task;
+  bool is_paused = false;  // Any task that begins will wait, a rebuild too.
+  ScrubReport scrub;
+  DamageStatus damage;
+  std::vector<ByteRange> lost_ranges;
+
+  std::string backend = "cpu";
+  std::string gpu_name;
+  std::string fallback_reason;
+  uint64_t gpu_bytes = 0;
+  uint64_t cpu_bytes = 0;
+  uint64_t client_bytes_written = 0;
+  uint64_t member_bytes_written = 0;
+
+  int pid = 0;
+  std::string block_device;  // Empty if there is none, as is the socket.
+  std::string nbd_socket;
+
+  std::vector<std::string> notes;
+  std::vector<Advice> advice;
+
+  int slots() const { return data_members + parity_members; }
+  // Damage that is still there.
+  bool has_damage() const {
+    return !lost_ranges.empty() || damage.rows > 0 || scrub.undecided_rows > 0 ||
+           scrub.damaged_blocks > scrub.healed_blocks;
+  }
+  // `members`, then `departed`.
+  std::vector<MemberReport> all_members() const;
+  // "[UUU_r]": up, gone, or being rebuilt.
+  std::string map() const;
+  // "degraded [UUU_r], can lose 0 more members"
+  std::string summary() const;
+};
+
+// All but what only the daemon and the advice add. `known` has the paths that `status` lacks.
+Report make_report(const std::string& name, const ArrayStatus& status, const CodecStatus& codec,
+                   const std::vector<KnownMember>& known);
+
+const char* name_of(MemberState state);
+
+}  // namespace gfraid

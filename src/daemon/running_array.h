@@ -1,0 +1,67 @@
+// An array with all that it runs on: the buffer pool, a reactor for each shard, and the codec.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "array/array.h"
+#include "base/reactor.h"
+#include "daemon/settings.h"
+
+namespace gfraid {
+
+// Its methods block, and are for any threads that are not reactors.
+class RunningArray {
+ public:
+  // `host` must outlive it. Throws std::runtime_error if the array cannot run.
+  RunningArray(Assembly assembly, const EngineSettings& settings, Host& host,
+               std::function<void(const std::string& reason)> on_gpu_lost = {});
+  // Stops the array if it still runs.
+  ~RunningArray();
+
+  Volume& volume() { return array_->volume(); }
+  // The first is the array's home.
+  std::span<Reactor* const> reactors() const { return reactor_pointers_; }
+  CodecStatus codec_status() const { return codec_->status(); }
+  ArrayStatus status();
+
+  // Calls one of Array's methods on its home, and waits: `call(&Array::fail, member, force)`.
+  template <class Method, class... Args>
+  auto call(Method method, Args... args) {
+    using Result = std::invoke_result_t<Method, Array&, Args...>;
+    if constexpr (requires(Result result) { result.await_resume(); }) {
+      return home().run(std::invoke(method, *array_, std::move(args)...));
+    } else {
+      return home().run(as_task<Result>(method, std::move(args)...));
+    }
+  }
+
+  // Within the limits that Volume states.
+  Errno read(uint64_t offset, std::span<std::byte> bytes);
+
+  // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
+  Errno stop();
+
+ private:
+  Reactor& home() { return *reactors_.front(); }
+
+  template <class Result, class Method, class... Args>
+  Task<Result> as_task(Method method, Args... args) {
+    co_return std::invoke(method, *array_, std::move(args)...);
+  }
+
+  // Each needs those above it, and is destroyed before them.
+  std::unique_ptr<BufferPool> pool_;
+  std::vector<std::unique_ptr<Reactor>> reactors_;
+  std::vector<Reactor*> reactor_pointers_;
+  std::unique_ptr<Codec> codec_;
+  std::unique_ptr<Array> array_;
+  bool stopped_ = false;
+};
+
+}  // namespace gfraid

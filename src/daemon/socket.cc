@@ -1,0 +1,134 @@
+#include "daemon/socket.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "frontend/listener.h"
+
+namespace gfraid {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kTooManyClients = "the daemon has too many clients; try again";
+
+bool becomes_ready(int fd, short events, Clock::time_point deadline) {
+  for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
+    pollfd watched{.fd = fd, .events = events};
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now);
+    if (::poll(&watched, 1, static_cast<int>(left.count())) > 0) return true;
+  }
+  return false;
+}
+
+// Gives up quietly: the other side learns of it from the missing end of line.
+void send_line(int fd, std::string_view line) {
+  const Clock::time_point deadline = Clock::now() + kControlTransferDeadline;
+  while (!line.empty() && becomes_ready(fd, POLLOUT, deadline)) {
+    const ssize_t sent = ::send(fd, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && errno != EAGAIN) return;
+    if (sent > 0) line.remove_prefix(static_cast<size_t>(sent));
+  }
+}
+
+// Nothing if the other side hangs up first.
+std::optional<std::string> receive_line(int fd, size_t limit_bytes, std::chrono::seconds patience) {
+  const Clock::time_point deadline = Clock::now() + patience;
+  std::string line;
+  std::array<char, 16384> buffer{};
+  while (becomes_ready(fd, POLLIN, deadline)) {
+    const ssize_t got = ::recv(fd, buffer.data(), buffer.size(), MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN) continue;
+    if (got <= 0) return std::nullopt;
+    const std::string_view piece(buffer.data(), static_cast<size_t>(got));
+    const size_t end = piece.find('\n');
+    line += piece.substr(0, end);
+    if (line.size() > limit_bytes) {
+      throw Error("a control message is longer than the limit of {}", format_size(limit_bytes));
+    }
+    if (end != std::string_view::npos) return line;
+  }
+  throw Error("nothing came over the control socket for {}; see the daemon's log",
+              format_duration(patience));
+}
+
+}  // namespace
+
+ControlServer::ControlServer(std::filesystem::path path, Handler handler)
+    : path_(std::move(path)),
+      handler_(std::move(handler)),
+      listener_(listen_on_unix_socket(path_)),
+      acceptor_(new_thread(&ControlServer::accept_clients, this)) {}
+
+ControlServer::~ControlServer() {
+  ::unlink(path_.c_str());
+  stopping_ = true;
+  ::shutdown(listener_.get(), SHUT_RDWR);
+  acceptor_.join();
+  for (const Connection& connection : connections_) ::shutdown(connection.socket.get(), SHUT_RD);
+}
+
+void ControlServer::accept_clients() {
+  while (!stopping_) {
+    pollfd watched{.fd = listener_.get(), .events = POLLIN};
+    ::poll(&watched, 1, -1);
+    connections_.remove_if([](const Connection& connection) { return connection.finished.load(); });
+    FileDescriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket) {
+      // Out of descriptors, most likely, and the client is still waiting.
+      if (!stopping_) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    } else if (connections_.size() >= kMaxControlConnections && !make_room()) {
+      send_line(socket.get(), encode(Reply{.error = kTooManyClients}));
+    } else {
+      Connection& connection = connections_.emplace_back(std::move(socket));
+      try {
+        connection.thread = new_thread(&ControlServer::answer, this, std::ref(connection));
+      } catch (const ThreadShortage& error) {
+        log::warning("a control client was sent away: {}", error.what());
+        send_line(connection.socket.get(), encode(Reply{.error = error.what()}));
+        connections_.pop_back();
+      }
+    }
+  }
+}
+
+bool ControlServer::make_room() {
+  for (auto connection = connections_.begin(); connection != connections_.end(); ++connection) {
+    if (!connection->is_awaited.exchange(false)) continue;
+    ::shutdown(connection->socket.get(), SHUT_RD);
+    connections_.erase(connection);
+    return true;
+  }
+  return false;
+}
+
+void ControlServer::answer(Connection& connection) {
+  const int fd = connection.socket.get();
+  try {
+    const auto line = receive_line(fd, kMaxRequestBytes, kControlTransferDeadline);
+    if (!connection.is_awaited.exchange(false)) throw Error("{}", kTooManyClients);
+    if (line) send_line(fd, encode(handler_(decode_request(*line))));
+  } catch (const std::exception& error) {
+    send_line(fd, encode(Reply{.error = printable(error.what())}));
+  }
+  ::shutdown(fd, SHUT_RDWR);
+  connection.finished = true;
+}
+
+std::optional<Reply> ask(const std::filesystem::path& socket_path, const Request& request,
+                         std::chrono::seconds deadline) {
+  const FileDescriptor socket = connect_to_unix_socket(socket_path);
+  if (!socket) return std::nullopt;
+  send_line(socket.get(), encode(request));
+  const std::optional<std::string> line = receive_line(socket.get(), kMaxReplyBytes, deadline);
+  if (!line) return std::nullopt;
+  return decode_reply(*line);
+}
+
+}  // namespace gfraid

@@ -1,0 +1,65 @@
+// The control socket, for its owner only. Every message is bounded in size and in time, so a
+// client that stalls or floods costs the others nothing. When every connection is taken, the one
+// that has owed its request the longest makes way for a new one.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <optional>
+#include <string_view>
+#include <thread>
+
+#include "base/file_descriptor.h"
+#include "daemon/messages.h"
+
+namespace gfraid {
+
+inline constexpr size_t kMaxControlConnections = 64;
+inline constexpr std::chrono::seconds kControlTransferDeadline{5};
+// Among the notes of a report, once the daemon has begun to stop.
+inline constexpr std::string_view kStoppingNote = "it is stopping, and waits for its members";
+
+class ControlServer {
+ public:
+  // It runs on a thread of each connection's own. What it throws becomes the reply's error.
+  using Handler = std::function<Reply(const Request&)>;
+
+  // Throws Error.
+  ControlServer(std::filesystem::path path, Handler handler);
+  // Removes the socket, and waits until the requests that have arrived are answered.
+  ~ControlServer();
+
+ private:
+  struct Connection {
+    explicit Connection(FileDescriptor accepted) : socket(std::move(accepted)) {}
+    ~Connection() {
+      if (thread.joinable()) thread.join();
+    }
+
+    FileDescriptor socket;
+    std::atomic<bool> is_awaited = true;  // Until its request has come, or it has made way.
+    std::atomic<bool> finished = false;
+    std::thread thread;
+  };
+
+  void accept_clients();
+  bool make_room();
+  void answer(Connection& connection);
+
+  const std::filesystem::path path_;
+  const Handler handler_;
+  FileDescriptor listener_;
+  std::atomic<bool> stopping_ = false;
+  std::list<Connection> connections_;
+  std::thread acceptor_;
+};
+
+// Nothing if no daemon listens there, or it went away without an answer. Throws Error if the
+// answer takes longer than `deadline`.
+std::optional<Reply> ask(const std::filesystem::path& socket_path, const Request& request,
+                         std::chrono::seconds deadline);
+
+}  // namespace gfraid

@@ -1,0 +1,39 @@
+// The Host of a real machine.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "daemon/alerts.h"
+#include "daemon/saved_blocks.h"
+#include "metadata/host.h"
+
+namespace gfraid {
+
+class SystemHost final : public Host {
+ public:
+  // For work that heals nothing, and whose events only the log hears of.
+  SystemHost() = default;
+  // `alerts` must outlive it.
+  SystemHost(Alerts& alerts, std::filesystem::path saved_blocks_directory)
+      : alerts_(&alerts),
+        saved_blocks_(std::in_place, std::move(saved_blocks_directory), SavedBlocks::Limits()) {}
+
+  // Without this, it remembers no mark.
+  void keep_marks_in(std::filesystem::path file) { mark_file_ = std::move(file); }
+
+  std::optional<Mark> recall(const Uuid& array_uuid) override;
+  Task<> remember(const Label& label) override;
+  uint64_t random() override;
+  int64_t unix_time() override;
+  void report(const Event& event) override;
+  Task<std::string> save_block(int slot, uint64_t volume_offset,
+                               std::span<const std::byte> bytes) override;
+
+ private:
+  std::filesystem::path mark_file_;
+  Alerts* alerts_ = nullptr;
+  std::optional<SavedBlocks> saved_blocks_;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,85 @@
+// One request to a disk. It holds on to its memory, so whoever made it may stop waiting for it.
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/buffer_pool.h"
+#include "base/error.h"
+#include "base/range_set.h"
+#include "base/recycled.h"
+#include "base/units.h"
+#include "disk/disk.h"
+
+namespace gfraid {
+
+// After either of these, the disk may still read or write the request's memory, at any time.
+inline constexpr Errno kOverdue = ETIME;        // The deadline passed.
+inline constexpr Errno kAbandoned = ECANCELED;  // Patience ran out, or the queue was closed.
+
+// For one request, so that it can meet its deadline on a device that zeroes by writing.
+inline constexpr uint64_t kMaxZeroingBytes = kGiB;
+
+enum class Priority {
+  urgent,      // A client is waiting.
+  write_back,  // Of cached writes.
+  background,  // Rebuild, resync, scrub and repair.
+};
+
+// How long a read is waited for. Only one whose blocks can be decoded instead may be impatient.
+enum class Patience {
+  endless,
+  until_silent,  // Until the disk has stopped answering altogether.
+  brief,         // Until it has taken far longer than reads of the other members do.
+};
+
+// Whole blocks for metadata, zeroed at first. Copies share the memory.
+class Blocks {
+ public:
+  Blocks() = default;
+  explicit Blocks(size_t bytes);
+  explicit Blocks(std::span<const std::byte> contents);
+
+  std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  size_t size_ = 0;
+};
+
+class DiskIo {
+ public:
+  using Operation = DiskCommand::Operation;
+
+  // A flush or a zeroing.
+  explicit DiskIo(Operation operation, uint64_t offset = 0, uint64_t length = 0)
+      : operation_(operation), offset_(offset), length_(length) {}
+  DiskIo(Operation operation, uint64_t offset, Blocks blocks);
+  DiskIo(Operation operation, uint64_t offset, const Buffer& buffer, Range bytes);
+  DiskIo(DiskIo&&) = default;
+
+  Priority priority = Priority::urgent;
+  Patience patience = Patience::endless;
+
+  // Extends a read or write.
+  void append(const Buffer& buffer, Range bytes);
+  // Takes over `next` if that continues this one, and the two may go to the disk as one.
+  bool absorb(DiskIo& next);
+  // Leaves out what has been transferred, which must not be all.
+  void skip(size_t bytes);
+
+  DiskCommand command() const { return {operation_, offset_, length_, parts_}; }
+
+ private:
+  Operation operation_;
+  uint64_t offset_;
+  uint64_t length_ = 0;
+  std::vector<iovec, RecyclingAllocator<iovec>> parts_;
+  std::vector<Pin, RecyclingAllocator<Pin>> pins_;
+  Blocks blocks_;
+};
+
+}  // namespace gfraid

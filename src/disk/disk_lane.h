@@ -1,0 +1,105 @@
+// One executor's part of a DiskQueue. Only add_to() and `next` are for other executors.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/executor.h"
+#include "disk/disk_queue.h"
+
+namespace gfraid {
+
+using Transfers = std::list<Transfer, RecyclingAllocator<Transfer>>;
+
+// One request to the kernel, for one DiskIo or for several neighbours.
+class Transfer final : public DiskRequest {
+ public:
+  using Waiter = std::reference_wrapper<PendingIo>;
+
+  Transfer(DiskLane& lane, DiskIo request) : io(std::move(request)), lane_(lane) {}
+
+  void completed(int result) override;
+
+  DiskIo io;
+  std::vector<Waiter, RecyclingAllocator<Waiter>> waiters;
+  std::shared_ptr<DiskQueue> keeps_open;  // Set where no waiter does that.
+  Transfers::iterator place;
+  Instant sent_at;
+  int64_t sent_at_check = 0;
+  int refusals = 0;  // By the host.
+  bool has_borrowed = false;
+  bool is_probe = false;
+  bool is_late = false;
+
+ private:
+  DiskLane& lane_;
+};
+
+class DiskLane final : private Executor::Timer {
+ public:
+  DiskLane(DiskQueue& queue, Executor& executor)
+      : queue_(queue), executor_(executor), check_period_(queue.timing_.tick / 8) {}
+
+  DiskLane* next = nullptr;
+
+  const Executor& executor() const { return executor_; }
+  void add_to(DiskCounts& counts) const;
+
+  // Returns the transfer that will carry it. That cannot end before the caller suspends.
+  Transfer& add(DiskIo io);
+  void probe(uint64_t offset);
+
+ private:
+  friend Transfer;
+  static constexpr size_t kPriorities = 3;
+
+  Transfers& line_of(Priority priority) { return waiting_[static_cast<size_t>(priority)]; }
+  int& sent_count(Priority priority) { return sent_counts_[static_cast<size_t>(priority)]; }
+  bool is_idle() const;
+
+  void dispatch();
+  bool find_place(Transfer& transfer);
+  void send(Transfer& transfer);
+  void give_back_place(Transfer& transfer);
+  void completed(Transfer& transfer, int result);
+  void try_later(Transfer& transfer);
+  void record(const Transfer& transfer, Errno error);
+  void finish(Transfer& transfer, Errno error);
+
+  void start_timer();
+  void expired() override;
+  Duration wait_of(const Transfer& sent) const;
+  Errno reason_to_abandon(const Transfer& transfer, bool is_sent) const;
+  void release_waiters(Transfer& transfer, Errno error);
+
+  DiskQueue& queue_;
+  Executor& executor_;
+  std::array<Transfers, kPriorities> waiting_;
+  Transfers sent_;  // The oldest first.
+  std::array<int, kPriorities> sent_counts_{};
+  int borrowed_ = 0;
+  bool is_probing_ = false;
+  bool is_pausing_ = false;  // Until the next check, because the host refused a request.
+
+  // Waits are counted in checks, not read off the clock. So a process that was merely stopped for a
+  // while does not blame all its disks when it wakes.
+  const Duration check_period_;
+  int64_t checks_ = 0;
+  std::optional<Executor::TimerId> timer_;
+
+  std::atomic<uint64_t> reads_ = 0;
+  std::atomic<uint64_t> writes_ = 0;
+  std::atomic<uint64_t> failures_ = 0;
+  std::atomic<Duration> read_time_{};
+  std::atomic<Duration> write_time_{};
+  std::atomic<Duration> longest_wait_{};
+  std::atomic<bool> is_busy_ = false;
+  std::atomic<bool> is_starved_ = false;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,139 @@
+// A disk in service, or a spare. Any executor may use it.
+//
+// Once a write or flush has failed, the member has failed for good and gets no more I/O. So writes
+// return nothing: their callers go on, and then wait in Ledger::commit_failures() until the failure
+// is on record. A disk that comes back is a new Member.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/buffer_pool.h"
+#include "base/range_set.h"
+#include "base/task.h"
+#include "disk/disk_queue.h"
+#include "disk/overlay.h"
+#include "format/label.h"
+
+namespace gfraid {
+
+// What the members of one array share.
+struct SharedMemberState {
+  Timing timing;
+  WhenOverdue when_overdue = WhenOverdue::give_up;
+  uint64_t data_bytes = 0;                    // Of each.
+  std::atomic<int> uncommitted_failures = 0;  // Raised before the member shows as failed.
+  std::atomic<uint64_t> bytes_written = 0;
+};
+
+// Offsets count from the start of the member's data, except where they say otherwise.
+class Member {
+ public:
+  Member(const MemberRecord& record, std::shared_ptr<Disk> disk, SharedMemberState& shared);
+
+  const Uuid& uuid() const { return uuid_; }
+  int number() const { return number_; }
+  int slot() const { return slot_; }
+  const std::shared_ptr<Disk>& disk() const { return queue_->disk(); }
+  const std::string& path() const { return disk()->info().path; }
+  Health& health() const { return queue_->health(); }
+  DiskCounts counts() const { return queue_->counts(); }
+
+  // Whether its contents can be trusted in that slice.
+  bool holds(uint64_t slice) const { return !has_failed() && slice < synced_slices_; }
+  bool is_active() const { return holds(kAllSlices - 1); }
+  // Whether it is a former member, which lacks only the writes that it missed.
+  bool has_returned() const { return has_returned_; }
+  // `record` is durable.
+  void follow(const MemberRecord& record);
+
+  bool has_failed() const { return failed_; }
+  // The first cause stands. Its requests end soon, whether or not the disk answers them.
+  void fail(FailureCause cause, Errno error = 0);
+  // Fails it, and returns false, if its disk is gone or has shrunk.
+  bool check_presence();
+  Failure failure() const;
+  // The ledger has durably stopped relying on it, whether or not it had failed.
+  void mark_dropped();
+
+  ErrorCounts errors() const { return {read_errors_, write_errors_, corrupt_blocks_}; }
+  void count_read_errors(int count) { read_errors_ += count; }
+  // Too many of these make it worn.
+  void count_corrupt_block();
+  // Its errors, and the verdicts on its health. At home.
+  void clear_errors();
+  // The parts of its data in which impatient reads have failed since the last call.
+  std::vector<Range> take_failed_reads() const;
+
+  // These move the bytes `range` of `buffer`, which mirrors the member from `offset` on. The buffer
+  // moves if the request is abandoned, so no other read into it may be in flight.
+  // A read fails the member only if the whole disk seems gone, not for a bad sector.
+  Task<Errno> read(Buffer& buffer, uint64_t offset, Range range,
+                   Priority priority = Priority::urgent, Patience patience = Patience::endless);
+  Task<> write(Buffer& buffer, uint64_t offset, Range range, Priority priority = Priority::urgent);
+  // Puts right blocks that the array can do without, and returns whether they then read back. If
+  // they stay unreadable the member is only worn, since the rest of it may still be needed. If they
+  // read wrong, it fails.
+  Task<bool> rewrite(Buffer& buffer, uint64_t offset, Range range);
+
+  Task<> write(Blocks blocks, uint64_t offset);
+  Task<> zero(Range range);
+  Task<> flush();
+
+  // Whether it can read anything but the block at `offset`: that tells a bad sector from a disk,
+  // or a path to it, that does not work at present.
+  Task<bool> reads_elsewhere(uint64_t offset);
+  // Starts to read some block, for the sake of health() and counts(). At home.
+  void probe();
+
+  // Waits out a short glitch, since a log that cannot be read may cost the array this member.
+  Task<Errno> read_log(Blocks blocks, uint64_t disk_offset);
+  // `io` is a durable write.
+  Task<> write_metadata(DiskIo io);
+
+  // Redoes the log in memory. Only before the member is shared.
+  void read_through(Overlay overlay) { overlay_ = std::move(overlay); }
+
+ private:
+  static constexpr uint64_t kAllSlices = std::numeric_limits<uint64_t>::max();
+
+  PendingIo start(DiskIo io) { return queue_->submit(std::move(io)); }
+  PendingIo start_write(DiskIo io);
+  Task<Errno> read_through_overlay(Buffer& buffer, uint64_t offset, Range range);
+  Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset);
+  uint64_t next_sample();
+  Errno handle_read_result(Errno error, std::span<const std::byte> bytes);
+  void handle_write_result(Errno error, FailureCause cause = FailureCause::write_error);
+  void fail_if(Errno error, FailureCause cause);
+  void note_unflushed();
+
+  const Uuid uuid_;
+  const int number_;
+  const int slot_;
+  const uint64_t data_offset_;
+  const bool has_returned_;
+  const std::shared_ptr<DiskQueue> queue_;
+  SharedMemberState& shared_;
+  std::atomic<uint64_t> samples_ = 0;
+
+  std::atomic<uint64_t> synced_slices_ = 0;
+  // At first, for what a killed daemon may have left in the disk's cache.
+  std::atomic<bool> needs_flush_ = true;
+  std::atomic<uint64_t> read_errors_;
+  std::atomic<uint64_t> write_errors_;
+  std::atomic<uint64_t> corrupt_blocks_;
+
+  std::atomic<bool> failed_ = false;
+  mutable std::mutex failure_mutex_;
+  Failure failure_;
+  bool is_failure_uncommitted_ = false;
+
+  Overlay overlay_;
+};
+
+}  // namespace gfraid

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "disk/member.h"
+#include "format/geometry.h"
+
+namespace gfraid {
+
+// The members in service at one moment. Immutable, though any of them may have failed since.
+class Roster {
+ public:
+  Roster(const Geometry& geometry, std::vector<std::shared_ptr<Member>> members);
+
+  const Geometry& geometry() const { return geometry_; }
+  const std::vector<std::shared_ptr<Member>>& members() const { return members_; }
+
+  // Who gets the writes to a position: nobody, one member, or two during a replacement.
+  std::span<Member* const> targets(uint64_t slice, int position) const;
+  // Who can be read there, or null.
+  Member* source(uint64_t slice, int position) const;
+  // The member there that is catching up, or null.
+  Member* returned(uint64_t slice, int position) const;
+  // Every slot has a member that takes writes.
+  bool has_no_vacancy() const;
+  // Every slot has its member, and none is failed or rebuilding.
+  bool is_whole() const;
+
+ private:
+  Geometry geometry_;
+  std::vector<std::shared_ptr<Member>> members_;
+  std::vector<std::vector<Member*>> by_slot_;
+};
+
+}  // namespace gfraid

@@ -1,4 +1,0 @@
-gfraid_library(member
-               SOURCES disk.cc disk_io.cc disk_lane.cc disk_queue.cc file_disk.cc health.cc member.cc
-                       overlay.cc roster.cc
-               USES gfraid_format gfraid_memory gfraid_runtime)

@@ -1,1 +1,0 @@
-gfraid_library(memory SOURCES buffer_pool.cc USES gfraid_base)

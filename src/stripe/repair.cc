@@ -1,0 +1,239 @@
+#include "stripe/repair.h"
+
+#include "stripe/slice_image.h"
+#include "stripe/update.h"
+
+namespace gfraid {
+namespace {
+
+// What is left to be written anew, through the log, once a slice has been looked at.
+struct Rewrites {
+  Rows proven = 0;
+  Rows trusted = 0;
+  Rows salvaged = 0;
+  Rows traced = 0;  // Not undecided, even if they stay on record for now.
+};
+
+class SliceRepair {
+ public:
+  SliceRepair(ShardContext& context, const Roster& roster, uint64_t slice, RepairMode mode)
+      : context_(context),
+        roster_(roster),
+        geometry_(roster.geometry()),
+        slice_(slice),
+        mode_(mode),
+        image_(context, roster, slice,
+               {.priority = Priority::background,
+                .heals = mode != RepairMode::check,
+                .may_detour = mode == RepairMode::rebuild}) {}
+
+  Task<RepairResult> run(ReadRetries& retries, Rewrites& rewrites) {
+    const bool has_seen_enough = co_await look(retries);
+    if (!has_seen_enough) co_return RepairResult{EAGAIN};
+    // Members that fail together halt the array, and have damaged nothing.
+    const Errno error = co_await context_.ledger.commit_failures();
+    if (error != 0) co_return RepairResult{error};
+
+    if (mode_ == RepairMode::rebuild) rewrites.salvaged = unrecoverable_rows();
+    record_damage(undecodable_ & ~rewrites.salvaged);
+    if (mode_ == RepairMode::rebuild) co_await fill_lagging_members(rewrites.salvaged);
+    co_await forget_settled_doubts();
+    rewrites.proven = rows_to_renew();
+    rewrites.trusted = rows_to_trust();
+    rewrites.traced = decided() & ~doubts_.of(Doubt::unproven);
+
+    const Rows unchecked = all_ & ~(image_.compared() | image_.undecided() | undecodable_);
+    co_return RepairResult{.damaged_blocks = image_.damage().found_blocks,
+                           .healed_blocks = image_.damage().healed_blocks,
+                           .unchecked_rows = static_cast<uint64_t>(std::popcount(unchecked))};
+  }
+
+ private:
+  // Returns false if members or blocks that cannot be read at present are worth waiting for.
+  Task<bool> look(ReadRetries& retries) {
+    co_await image_.check(all_);
+    if (image_.is_inconclusive()) {
+      retries.note_failure(image_, all_);
+      co_return false;
+    }
+    co_await image_.reject_untrusted_blocks();
+    RowsByPosition wanted{};
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      if (!roster_.targets(slice_, position).empty()) wanted[position] = all_;
+    }
+    missing_ = co_await image_.load(wanted);
+    undecodable_ = missing_ & ~image_.rows_with_at_least(geometry_.data_members, missing_);
+
+    const std::optional<Duration> outage = image_.outage();
+    if (outage && std::max(*outage, retries.waited()) < context_.timing.short_glitch()) {
+      retries.note_failure(image_, missing_);
+      co_return false;
+    }
+    const Rows unread = undecodable_ | (missing_ & ~image_.undecided());
+    if (unread == 0) co_return true;
+    const bool may_give_up = retries.note_failure(image_, unread);
+    // A scrub gives up nothing, so it need not wait long for bad sectors.
+    co_return mode_ == RepairMode::rebuild ? may_give_up : !outage && !retries.has_just_begun();
+  }
+
+  // A member that is away, or a block that is not believed, may yet bring back a row.
+  Rows unrecoverable_rows() const {
+    for (int position = 0; position < geometry_.slots() && undecodable_ != 0; ++position) {
+      const Member* returned = roster_.returned(slice_, position);
+      if (returned != nullptr && !returned->holds(slice_)) return 0;
+    }
+    return roster_.has_no_vacancy() ? undecodable_ & ~doubts_.of(Doubt::no_witness) : 0;
+  }
+
+  void record_damage(Rows undecodable) {
+    for (Rows rows = undecodable & ~doubts_.of(Doubt::undecodable); rows != 0;) {
+      context_.corruption_log.report_undecided(geometry_, slice_, take_row(rows));
+    }
+    doubts_.add(Doubt::undecodable, undecodable);
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      doubts_.add(Doubt::unreadable, position,
+                  image_.bad_sectors(position) & ~image_.healed(position));
+      const Rows wrong = mode_ == RepairMode::check ? image_.corrupt(position) : 0;
+      if (wrong == 0) continue;
+      // Merging the false witnesses of many members could leave good rows with too few.
+      if (context_.doubts.is_crowded()) {
+        image_.record_mismatches(wrong);
+      } else {
+        doubts_.add(Doubt::no_witness, position, wrong);
+      }
+    }
+  }
+
+  // What is not known for sure is not written: it may be a copy of the damage, and would outvote
+  // the truth. The record of that is durable no later than the member's progress.
+  Task<> fill_lagging_members(Rows to_salvage) {
+    RowsByPosition old{};
+    if (missing_ != 0) old = co_await image_.read_old_blocks(missing_);
+    std::vector<MemberWrite> writes;
+    const uint64_t offset = slice_ * geometry_.slice_width_bytes();
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      for (Member* member : roster_.targets(slice_, position)) {
+        if (member->holds(slice_) || member->has_failed()) continue;
+        leave_out(position, all_ & ~image_.valid(position) & ~to_salvage, *member, old[position]);
+        doubts_.remove(Doubt::unreadable, position, image_.valid(position));
+        // A successor inherits even the blocks that are not believed.
+        const Rows inherited = member->has_returned() ? 0 : old[position];
+        for (Rows rows = image_.valid(position) | inherited; rows != 0;) {
+          writes.push_back({member, &image_.buffer(position), offset, take_run(rows)});
+        }
+      }
+    }
+    co_await write_in_place(writes, Priority::background);
+  }
+
+  void leave_out(int position, Rows rows, const Member& member, Rows inherited) {
+    doubts_.add(Doubt::no_witness, position, rows);
+    if (rows == 0 || position >= geometry_.data_members) return;
+    if (member.has_returned()) {
+      doubts_.add(Doubt::old, position, rows);
+    } else {
+      doubts_.remove(Doubt::old, position, rows & ~inherited);
+    }
+    context_.corruption_log.report_left_out(geometry_.volume_offset(slice_, position) +
+                                            take_run(rows).begin);
+  }
+
+  Rows decided() const { return all_ & ~(image_.undecided() | missing_); }
+
+  // Those that need no more than has been written in place.
+  Task<> forget_settled_doubts() {
+    if (doubts_.of_any_kind() == 0) co_return;
+    doubts_.remove_all_but_unproven(image_.rows_with_at_least(geometry_.slots(), decided()));
+    doubts_.remove(Doubt::undecodable, decided() & ~doubts_.of(Doubt::no_witness));
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      const Rows healed = image_.healed(position);
+      doubts_.remove(Doubt::unreadable, position, healed | image_.verbatim(position));
+      const std::span<Member* const> members = roster_.targets(slice_, position);
+      if (members.size() == 1 && members[0]->is_active()) {
+        doubts_.remove(Doubt::no_witness, position, healed);
+        doubts_.remove(Doubt::old, position, healed);
+      }
+    }
+
+    // Not where a missing member merely holds the parity: that would shred the record.
+    const Rows resynced = doubts_.only_torn() & decided() & ~doubts_.of(Doubt::no_witness) &
+                          (roster_.has_no_vacancy() ? all_ : image_.compared());
+    if (resynced == 0 || mode_ == RepairMode::check || !context_.regions.needs_resync(slice_))
+      co_return;
+    Errno error = 0;
+    if (image_.has_written()) error = co_await context_.flusher.flush();
+    if (error == 0) doubts_.remove_all_but_unproven(resynced);
+  }
+
+  // With a member away they stay on record: it may hold the wrong block, and marking the region
+  // as written would make it a poorer witness there.
+  Rows rows_to_renew() const {
+    if (mode_ == RepairMode::check || !roster_.has_no_vacancy()) return 0;
+    Rows rows = decided() &
+                (doubts_.unsure() | doubts_.of(Doubt::no_witness) | doubts_.of(Doubt::undecodable));
+    for (int position = 0; position < geometry_.slots(); ++position) {
+      rows &= image_.healed(position) | ~image_.bad_sectors(position);
+    }
+    return rows;
+  }
+
+  Rows rows_to_trust() const {
+    if (mode_ != RepairMode::trust_data && mode_ != RepairMode::trust_parity) return 0;
+    return image_.undecided() | undecodable_ | doubts_.of(Doubt::unproven);
+  }
+
+  ShardContext& context_;
+  const Roster& roster_;
+  const Geometry& geometry_;
+  const uint64_t slice_;
+  const RepairMode mode_;
+  const Rows all_ = rows_of({0, geometry_.slice_width_bytes()});
+  SliceImage image_;
+  SliceDoubts& doubts_ = image_.doubts();
+  Rows missing_ = 0;      // Some block of theirs is not known.
+  Rows undecodable_ = 0;  // That is for want of k others.
+};
+
+Task<RepairResult> repair_in_place(ShardContext& context, const Roster& roster, uint64_t slice,
+                                   RepairMode mode, ReadRetries& retries, Rewrites& rewrites) {
+  const Permit scratch = co_await context.scratch.acquire(most_scratch_buffers(roster.geometry()));
+  SliceRepair repairer(context, roster, slice, mode);
+  co_return co_await repairer.run(retries, rewrites);
+}
+
+}  // namespace
+
+Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
+                                ReadRetries& retries) {
+  const std::shared_ptr<const Roster> roster = context.members.roster();
+  Rewrites rewrites;
+  RepairResult result = co_await repair_in_place(context, *roster, slice, mode, retries, rewrites);
+  const Errno error = co_await context.ledger.commit_failures();
+  if (error != 0) result.error = error;
+
+  const RewriteReason trust =
+      mode == RepairMode::trust_data ? RewriteReason::trust_data : RewriteReason::trust_parity;
+  const std::array<std::pair<Rows, RewriteReason>, 3> steps = {
+      {{rewrites.proven, RewriteReason::proof},
+       {rewrites.trusted, trust},
+       {rewrites.salvaged, RewriteReason::salvage}}};
+  for (const auto& step : steps) {
+    if (step.first == 0 || result.error != 0 || context.ledger.is_read_only()) continue;
+    SliceUpdate update{.slice = slice,
+                       .priority = Priority::urgent,
+                       .rows_to_rewrite = step.first,
+                       .reason = step.second};
+    update.changes.resize(roster->geometry().data_members);
+    result.error = co_await update_slice(context, update, retries);
+  }
+  if (result.error != 0) co_return result;
+
+  const SliceDoubts doubts(context.doubts, roster->geometry(), slice);
+  const Rows undecided =
+      doubts.unsure() | doubts.of(Doubt::undecodable) | doubts.of(Doubt::unproven);
+  result.undecided_rows = std::popcount(undecided & ~rewrites.traced);
+  result.accepted_rows = std::popcount(rewrites.trusted & ~undecided);
+  co_return result;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,31 @@
+// The one step that rebuild, resync and scrub repeat for each slice.
+#pragma once
+
+#include "stripe/read_retries.h"
+#include "stripe/shard_context.h"
+
+namespace gfraid {
+
+enum class RepairMode {
+  check,         // Only look.
+  heal,          // Also rewrite the blocks that are unreadable or provably wrong.
+  trust_data,    // As heal, and where it cannot be told who is wrong, take the parities to be.
+  trust_parity,  // As trust_data, and where data is missing too, accept what can be decoded.
+  rebuild,  // Also write the members that lack the slice, and give up what nothing can bring back.
+};
+
+struct RepairResult {
+  Errno error = 0;  // As from update_slice().
+  uint64_t damaged_blocks = 0;
+  uint64_t healed_blocks = 0;
+  uint64_t undecided_rows = 0;
+  uint64_t accepted_rows = 0;
+  uint64_t unchecked_rows = 0;
+};
+
+// Reads the whole slice from every member that has it, and checks it with any parity to spare.
+// Brings the record of doubts up to date.
+Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
+                                ReadRetries& retries);
+
+}  // namespace gfraid

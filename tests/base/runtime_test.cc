@@ -1,0 +1,102 @@
+#include <gtest/gtest.h>
+
+#include <array>
+#include <vector>
+
+#include "base/error.h"
+#include "base/reactor.h"
+#include "base/semaphore.h"
+#include "base/signal.h"
+
+namespace gfraid {
+namespace {
+
+using namespace std::chrono_literals;
+
+Task<int> one() { co_return 1; }
+
+Task<int> count_to(int limit) {
+  int sum = 0;
+  while (sum < limit) sum += co_await one();
+  co_return sum;
+}
+
+TEST(Task, ALongLoopKeepsTheStackFlat) { EXPECT_EQ(Reactor().run(count_to(1'000'000)), 1'000'000); }
+
+Task<Executor*> where() { co_return &Executor::current(); }
+
+Task<std::array<Executor*, 2>> there_and_back(Executor& away) {
+  Executor* visited = co_await on(away, where());
+  co_return std::array{visited, &Executor::current()};
+}
+
+TEST(Task, VisitsAnotherExecutorAndReturns) {
+  Reactor home;
+  Reactor away;
+  EXPECT_EQ(home.run(there_and_back(away)), (std::array<Executor*, 2>{&away, &home}));
+}
+
+Task<> refuse() {
+  co_await yield();
+  throw Error("refused");
+}
+
+Task<> refuse_on(Executor& away) { co_await on(away, refuse()); }
+
+TEST(Task, CarriesAnExceptionAcrossExecutors) {
+  Reactor home;
+  Reactor away;
+  EXPECT_THROW(home.run(refuse_on(away)), Error);
+}
+
+Task<bool> wait_on(Signal& signal, Duration timeout) {
+  co_return co_await signal.wait_for(timeout);
+}
+
+Task<std::array<bool, 2>> time_out_then_notify() {
+  Signal signal;
+  TaskGroup group;
+  bool patient = false;
+  group.spawn(wait_on(signal, 1h), patient);
+  const bool hasty = co_await wait_on(signal, 1ms);
+  signal.notify_all();
+  co_await group.join();
+  co_return std::array{hasty, patient};
+}
+
+TEST(Signal, TellsATimeoutFromANotification) {
+  EXPECT_EQ(Reactor().run(time_out_then_notify()), (std::array{false, true}));
+}
+
+Task<> take_turn(Semaphore& semaphore, size_t units, std::vector<size_t>& order) {
+  const Permit permit = co_await semaphore.acquire(units);
+  order.push_back(units);
+  co_await yield();
+}
+
+Task<std::vector<size_t>> queue_up() {
+  Semaphore semaphore(4);
+  std::vector<size_t> order;
+  TaskGroup group;
+  for (size_t units = 3; units > 0; --units) group.spawn(take_turn(semaphore, units, order));
+  co_await group.join();
+  co_return order;
+}
+
+TEST(Semaphore, ASmallRequestDoesNotOvertakeALargeOne) {
+  EXPECT_EQ(Reactor().run(queue_up()), (std::vector<size_t>{3, 2, 1}));
+}
+
+Task<int> read_closed_descriptor() {
+  char byte = 0;
+  Reactor::Request read;
+  io_uring_prep_read(read.sqe(), -1, &byte, 1, 0);
+  co_return co_await read;
+}
+
+TEST(Reactor, ReturnsTheResultOfARequest) {
+  EXPECT_EQ(Reactor().run(read_closed_descriptor()), -EBADF);
+}
+
+}  // namespace
+}  // namespace gfraid

@@ -1,0 +1,77 @@
+#include "disk/file_disk.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/reactor.h"
+#include "base/signal.h"
+#include "base/units.h"
+#include "disk/disk_queue.h"
+
+namespace gfraid {
+namespace {
+
+constexpr uint64_t kFileBytes = kMiB;
+
+std::shared_ptr<Disk> file_in_memory() {
+  FileDescriptor fd(memfd_create("member", MFD_CLOEXEC));
+  GFRAID_CHECK(ftruncate(fd.get(), kFileBytes) == 0);
+  return std::make_shared<FileDisk>(std::move(fd), DiskInfo{.size_bytes = kFileBytes});
+}
+
+Task<Errno> transfer(std::shared_ptr<Disk> disk, DiskIo::Operation operation, uint64_t offset,
+                     Blocks blocks) {
+  co_return co_await perform(disk, DiskIo(operation, offset, blocks));
+}
+
+Task<> raise_in_next_turn(bool& flag) {
+  co_await yield();
+  flag = true;
+}
+
+// Gives up at 1 GiB.
+Task<uint64_t> bytes_read_before_others_run(std::shared_ptr<Disk> disk) {
+  bool others_ran = false;
+  TaskGroup others;
+  others.spawn(raise_in_next_turn(others_ran));
+  const Blocks blocks(kFileBytes);
+  uint64_t bytes = 0;
+  for (; bytes < kGiB; bytes += kFileBytes) {
+    const Errno error = co_await transfer(disk, DiskIo::Operation::read, 0, blocks);
+    EXPECT_EQ(error, 0);
+    if (others_ran) break;
+  }
+  co_await others.join();
+  co_return bytes;
+}
+
+TEST(FileInMemory, ReadsWhatWasWritten) {
+  const std::shared_ptr<Disk> disk = file_in_memory();
+  const Blocks written(kBlockBytes);
+  const Blocks read(kBlockBytes);
+  std::ranges::fill(written.bytes(), std::byte{0x5a});
+  Reactor reactor;
+  EXPECT_EQ(reactor.run(transfer(disk, DiskIo::Operation::write, kBlockBytes, written)), 0);
+  EXPECT_EQ(reactor.run(transfer(disk, DiskIo::Operation::read, kBlockBytes, read)), 0);
+  EXPECT_TRUE(std::ranges::equal(read.bytes(), written.bytes()));
+}
+
+TEST(FileInMemory, AReadThatRunsPastTheEndIsAnError) {
+  EXPECT_EQ(Reactor().run(transfer(file_in_memory(), DiskIo::Operation::read,
+                                   kFileBytes - kBlockBytes, Blocks(2 * kBlockBytes))),
+            EIO);
+}
+
+TEST(FileInMemory, AnswersAtOnceInEveryTurnButStarvesNobody) {
+  Reactor reactor;
+  for (int turn = 0; turn < 2; ++turn) {
+    EXPECT_EQ(reactor.run(bytes_read_before_others_run(file_in_memory())), 16 * kMiB);
+  }
+}
+
+}  // namespace
+}  // namespace gfraid

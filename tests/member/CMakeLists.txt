@@ -1,2 +1,0 @@
-gfraid_test(member SOURCES disk_io_test.cc disk_queue_test.cc file_disk_test.cc member_test.cc
-            USES sim)

@@ -1,1 +1,0 @@
-gfraid_test(runtime SOURCES runtime_test.cc USES gfraid_runtime)
