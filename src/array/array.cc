@@ -90,6 +90,7 @@ class Engine final : public Array {
     status.is_paused = background_work_.holds_up_repairs();
     status.last_saved_block = corruption_log_.last_saved_block();
     status.notes = notes_;
+    if (!ledger_.why_not_remembered().empty()) status.notes.push_back(ledger_.why_not_remembered());
     if (!background_work_.trouble().empty()) status.notes.push_back(background_work_.trouble());
     if (const std::string why = corruption_log_.why_not_saved(); !why.empty()) {
       status.notes.push_back("a block was healed, but its old bytes were not saved: " + why);
@@ -217,6 +218,7 @@ class Engine final : public Array {
       Task<Errno> recording = has_news ? ledger_.commit() : ledger_.commit_failures();
       const Errno error = co_await recording;
       if (error != 0 || stopping_ || options_.read_only) continue;
+      co_await ledger_.retry_remembering();
       co_await membership_.use_spares();
       background_work_.wake();
       co_await volume_.write_back_idle();

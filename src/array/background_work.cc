@@ -89,6 +89,7 @@ void BackgroundWork::begin_scrub(RepairMode mode) {
 Task<> BackgroundWork::cancel() {
   const Permit idle = co_await interrupt();
   const std::optional<TaskStatus> task = status();
+  if (!task && pause_ != Pause::nothing) co_return pause(false);
   if (!task) throw Error("{} has no task to cancel", ledger_.name());
   if (task->kind == Kind::resync) {
     throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
@@ -154,7 +155,7 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   TaskGroup repairs;
   throttle_.begin_pass();
   Instant last_save = now();
-  pass.saved_slice = pass.next_slice;
+  pass.first_slice = pass.saved_slice = pass.next_slice;
   bytes_per_second_ = 0;
 
   while (pass.frontier() < geometry_.slices() && !must_end(pass)) {
@@ -270,8 +271,26 @@ Task<> BackgroundWork::save_progress(Pass& pass) {
   co_await ledger_.commit();
 }
 
+// The blocks that could not be trusted on the slot's former member stay on record until now, since
+// until now that member could have come back.
+Task<> BackgroundWork::clear_rebuilt_blocks(Pass& pass, const Member& member) {
+  pass.roster = members_.roster();
+  const DoubtRecord doubts = doubts_.copy();
+  const RangeSet* untrusted = doubts.find({Doubt::no_witness, member.slot()});
+  if (untrusted == nullptr || !member.is_active()) co_return;
+  RangeSet rows = *untrusted;
+  for (const Range lost : doubts.irreplaceable_rows(member.slot()).ranges()) rows.erase(lost);
+  while (!rows.empty() && !must_end(pass)) {
+    const uint64_t slice = rows.first_within({0, ~uint64_t{0}})->begin / geometry_.rows_per_slice();
+    rows.erase(geometry_.rows_of({slice, slice + 1}));
+    ReadRetries retries(timing_);
+    co_await volume_.repair(slice, RepairMode::heal, retries);
+  }
+}
+
 Task<> BackgroundWork::finish(Pass& pass) {
   for (const auto& member : pass.targets) co_await membership_.activate(member);
+  for (const auto& member : pass.targets) co_await clear_rebuilt_blocks(pass, *member);
   if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
   if (!is_scrub(pass.kind)) co_return;
 
@@ -279,6 +298,9 @@ Task<> BackgroundWork::finish(Pass& pass) {
   scrub.state = ScrubState::idle;
   scrub.finished_unix_time = host_.unix_time();
   if (pause_ == Pause::scrub) pause_ = Pause::nothing;
+  if (pass.first_slice == 0 && pass.roster->is_whole() && !doubts_.any()) {
+    ledger_.label().may_have_inverted_blocks = false;
+  }
   const Errno error = co_await ledger_.commit();
   if (error != 0) co_return;
   host_.announce({Event::Kind::scrub_done,

@@ -52,6 +52,7 @@ class BackgroundWork {
     size_t in_flight = 0;
     size_t waiting = 0;   // Those of `unfinished` that cannot be read yet, and are being retried.
     RepairResult totals;  // Since the progress was last saved.
+    uint64_t first_slice = 0;
     uint64_t saved_slice = 0;
     bool is_ending = false;
 
@@ -67,6 +68,7 @@ class BackgroundWork {
   Task<> repair(Pass& pass, uint64_t slice);
   Task<RepairResult> retry(Pass& pass, uint64_t slice, RepairMode mode, ReadRetries& retries);
   Task<> save_progress(Pass& pass);
+  Task<> clear_rebuilt_blocks(Pass& pass, const Member& member);
   Task<> finish(Pass& pass);
 
   Host& host_;

@@ -20,6 +20,7 @@ Membership::Membership(Metadata& metadata, Journal& journal)
     : host_(metadata.host),
       members_(metadata.members),
       regions_(metadata.regions),
+      doubts_(metadata.doubts),
       ledger_(metadata.ledger),
       journal_(journal),
       label_(ledger_.label()),
@@ -137,6 +138,15 @@ Task<> Membership::fail(Uuid member, bool force) {
     throw Error(
         "{} has no redundancy at present, and needs slot {}. Let it rebuild or resync first, or "
         "use --force",
+        label_.name, record.slot);
+  }
+  DoubtRecord doubts = doubts_.copy();
+  doubts.rows.erase({Doubt::no_witness, record.slot});
+  const int spare_blocks = label_.active_slots() - label_.geometry.data_members;
+  if (record.state == MemberState::active && doubts.margin(spare_blocks) == 0 && !force) {
+    throw Error(
+        "{0} has damaged rows that cannot be rebuilt without slot {1}. Move it to another device "
+        "with `gfraid replace`, or first scrub as `gfraid status {0}` advises, or use --force",
         label_.name, record.slot);
   }
   co_await fail_and_wait(members_.find(member));

@@ -59,6 +59,7 @@ class Membership {
   Host& host_;
   MemberSet& members_;
   const DirtyMap& regions_;
+  const Doubts& doubts_;
   Ledger& ledger_;
   Journal& journal_;
   Label& label_;

@@ -94,7 +94,7 @@ ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
     status.state = spare_parities < 0 ? ArrayState::failed : ArrayState::degraded;
   }
   status.parity_is_in_sync = parity_is_in_sync;
-  status.can_lose = parity_is_in_sync ? std::max(spare_parities - failing - hung, 0) : 0;
+  status.can_lose = parity_is_in_sync ? label.doubts.margin(spare_parities - failing - hung) : 0;
   return status;
 }
 

@@ -53,7 +53,7 @@ class Assembler {
     if (!force) require_one_history();
     const bool has_enough = assembly_.usable_slots() >= assembly_.label.geometry.data_members;
     if (known && has_enough && !force) require_nothing_newer(*known);
-    if (known && !has_enough) require_no_intruder(*known);
+    if (known && !(has_enough && force)) require_no_intruder(*known);
     for (const DeviceMetadata& device : devices_) {
       if (!is_accepted(device) && !explained_.contains(&device)) {
         leave_out(device, why_unknown(device));
@@ -142,11 +142,14 @@ class Assembler {
         assembly_.label.name, paths);
   }
 
-  // The members that last ran here, and a few that have run elsewhere since. Either may be copies.
+  // Enough of the members that last ran here are present, but look outdated beside devices that
+  // have run elsewhere since and never missed them. So one of the two sets is a copy.
   void require_no_intruder(const Mark& known) const {
     const Label& label = assembly_.label;
     const auto ran_here_last = [&](const DeviceMetadata* device) {
-      return label_of(device).lineage.newest() == known;
+      const MemberRecord* member = label.find(device->copy->member_uuid);
+      return label_of(device).lineage.newest() == known && !is_accepted(*device) &&
+             member != nullptr && member->is_live();
     };
     if (label.lineage.newest() == known || assembly_.usable_slots() == 0 ||
         std::ranges::count_if(labelled_, ran_here_last) < label.geometry.data_members) {

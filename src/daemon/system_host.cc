@@ -7,7 +7,6 @@
 #include "base/blocking.h"
 #include "base/check.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "base/signal.h"
 #include "daemon/mark_file.h"
 
@@ -49,24 +48,26 @@ std::optional<Mark> SystemHost::recall(const Uuid& array_uuid) {
 }
 
 // Clients wait for this, so a system disk that hangs or is full must not stop the array.
-Task<> SystemHost::remember(const Label& label) {
+Task<std::string> SystemHost::remember(const Label& label) {
   using namespace std::chrono_literals;
-  if (mark_file_.empty()) co_return;
+  if (mark_file_.empty()) co_return "";
+  const auto is_writing = [this] {
+    return mark_written_.valid() && mark_written_.wait_for(0s) == std::future_status::timeout;
+  };
+  const std::string no_answer = mark_file_.string() + " does not answer";
+  if (is_writing()) co_return no_answer;
   try {
     std::function<void()> write =
         std::bind_front(write_mark_file, mark_file_, label.array_uuid, label.lineage.newest());
-    std::future<void> written = start_abandonable(std::move(write));
-    const Instant deadline = Executor::current().now() + 2s;
-    while (written.wait_for(0s) == std::future_status::timeout) {
-      if (Executor::current().now() > deadline) {
-        throw Error("{} does not answer", mark_file_.string());
-      }
+    mark_written_ = start_abandonable(std::move(write));
+    for (const Instant deadline = Executor::current().now() + 2s; is_writing();) {
+      if (Executor::current().now() > deadline) co_return no_answer;
       co_await sleep_for(1ms);
     }
-    written.get();
+    mark_written_.get();
+    co_return "";
   } catch (const std::runtime_error& error) {
-    log::warning("{}: this host may not notice a start from older members: {}", label.name,
-                 error.what());
+    co_return error.what();
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <future>
 #include <optional>
 
 #include "daemon/alerts.h"
@@ -23,7 +24,7 @@ class SystemHost final : public Host {
   void keep_marks_in(std::filesystem::path file) { mark_file_ = std::move(file); }
 
   std::optional<Mark> recall(const Uuid& array_uuid) override;
-  Task<> remember(const Label& label) override;
+  Task<std::string> remember(const Label& label) override;
   uint64_t random() override;
   int64_t unix_time() override;
   void report(const Event& event) override;
@@ -32,6 +33,7 @@ class SystemHost final : public Host {
 
  private:
   std::filesystem::path mark_file_;
+  std::future<void> mark_written_;  // Valid while a write has not ended.
   Alerts* alerts_ = nullptr;
   std::optional<SavedBlocks> saved_blocks_;
 };

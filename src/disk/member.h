@@ -81,6 +81,9 @@ class Member {
   // read wrong, it fails.
   Task<bool> rewrite(Buffer& buffer, uint64_t offset, Range range);
 
+  Task<Errno> read(Blocks blocks, uint64_t offset) {
+    return read_blocks(std::move(blocks), data_offset_ + offset);
+  }
   Task<> write(Blocks blocks, uint64_t offset);
   Task<> zero(Range range);
   Task<> flush();

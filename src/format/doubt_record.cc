@@ -74,6 +74,21 @@ RangeSet DoubtRecord::irreplaceable_rows(int slot) const {
   return found;
 }
 
+int DoubtRecord::margin(int spare) const {
+  if (find({Doubt::mismatch}) || find({Doubt::torn}) || find({Doubt::undecodable})) return 0;
+  std::map<uint64_t, int> changes;  // By row, in the count of blocks that cannot be used.
+  for (const auto& [key, set] : rows) {
+    if (key.doubt != Doubt::no_witness) continue;
+    for (const Range range : set.ranges()) {
+      ++changes[range.begin];
+      --changes[range.end];
+    }
+  }
+  int least = spare;
+  for (const auto& entry : changes) least = std::min(least, spare -= entry.second);
+  return std::max(least, 0);
+}
+
 // The largest set gives way, so that a flood of one kind leaves the others exact.
 void DoubtRecord::shrink_to(size_t bytes) {
   const auto range_count = [](const auto& entry) { return entry.second.range_count(); };
@@ -103,7 +118,7 @@ std::optional<DoubtRecord> decode_doubts(std::span<const std::byte> bytes, int s
                                          uint64_t rows) {
   DoubtRecord record;
   while (!bytes.empty()) {
-    const auto kind = take_number(bytes, static_cast<uint64_t>(Doubt::unreadable));
+    const auto kind = take_number(bytes, static_cast<uint64_t>(Doubt::stranded));
     if (!kind) return std::nullopt;
     const auto doubt = static_cast<Doubt>(*kind);
     const auto slot = take_number(bytes, doubt < Doubt::no_witness ? 0 : slots - 1);

@@ -1,7 +1,8 @@
 // The rows of an array that are in doubt, and why. See docs/damage.md and docs/format.md.
 //
-// Every set here errs on the safe side if it holds more rows than it should. That is what lets a
-// record which has outgrown its room merge neighbours.
+// A record that has outgrown its room merges neighbouring ranges. That is safe: a set that holds
+// too many rows only makes the array more careful. The exception, `stranded`, is ignored from then
+// on.
 #pragma once
 
 #include <compare>
@@ -29,6 +30,7 @@ enum class Doubt : uint8_t {
   overwritten,  // It changed while the row was unsure, so parity can neither blame nor give it.
   old,          // Its member was away. If that is why it is no witness, an admin may vouch for it.
   unreadable,   // Only reported.
+  stranded,     // A write had to list it as lost, but its member, which is away, still has it.
 };
 
 struct DoubtKey {
@@ -47,6 +49,9 @@ struct DoubtRecord {
   RangeSet undecided_rows() const;
   // The blocks of `slot` that are no witnesses, and cannot be decoded either.
   RangeSet irreplaceable_rows(int slot) const;
+
+  // How many more blocks the worst row can do without, of the `spare` that a sound one can.
+  int margin(int spare) const;
 
   // Merges neighbours until the encoding takes at most `bytes`, which must allow one range a set.
   void shrink_to(size_t bytes);

@@ -52,8 +52,8 @@ class Host {
 
   // The newest mark of that array that was remembered here, if any was.
   virtual std::optional<Mark> recall(const Uuid& array_uuid) = 0;
-  // Keeps the label's newest mark, durably if it can. Throws nothing.
-  virtual Task<> remember(const Label& label) = 0;
+  // Durably keeps the label's newest mark. Returns why it could not, or else nothing.
+  virtual Task<std::string> remember(const Label& label) = 0;
 
   Uuid random_uuid();
   // Logs the event, then reports it.

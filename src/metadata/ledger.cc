@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/signal.h"
 
 namespace gfraid {
@@ -150,7 +151,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     }
   }
 
-  if (round.lineage != committed_.lineage && !read_only_) co_await host_.remember(round);
+  if (round.lineage != committed_.lineage && !read_only_) co_await remember(round);
   committed_ = std::move(round);
   members_.follow(committed_);
   if (!dropped.empty()) members_.publish(label_.geometry);
@@ -159,6 +160,19 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     announce(departure);
   }
   co_return 0;
+}
+
+Task<> Ledger::retry_remembering() {
+  if (why_not_remembered_.empty()) co_return;
+  const Permit lock = co_await committing_.acquire();
+  co_await remember(committed_);
+}
+
+Task<> Ledger::remember(const Label& label) {
+  std::string problem = co_await host_.remember(label);
+  if (!problem.empty()) problem.insert(0, "this host may not notice a start from older members: ");
+  if (!problem.empty() && why_not_remembered_.empty()) log::warning("{}: {}", name(), problem);
+  why_not_remembered_ = std::move(problem);
 }
 
 Task<> Ledger::write_round(const Label& round, const std::vector<Member*>& members) {

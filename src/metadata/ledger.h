@@ -67,6 +67,9 @@ class Ledger {
   Task<Errno> begin_log_epoch();
   // Commits, and makes every copy of a member that was taken until now an old one.
   Task<Errno> commit_new_mark();
+  // A note for the admin, while the host has not kept the label's newest mark. Else empty.
+  const std::string& why_not_remembered() const { return why_not_remembered_; }
+  Task<> retry_remembering();
   // Adds or removes the last slot, which has no member in service.
   void set_parity_members(int count);
   // Puts a member into service that the label now lists as rebuilding.
@@ -83,6 +86,7 @@ class Ledger {
 
   Task<Errno> commit_at_home();
   Task<Errno> write_until_all_agree(const DirtyMap::Snapshot& snapshot);
+  Task<> remember(const Label& label);
   Task<> write_round(const Label& round, const std::vector<Member*>& members);
   std::vector<Member*> listed_members() const;
   bool has_enough_members();
@@ -102,6 +106,7 @@ class Ledger {
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
   bool wants_mark_ = false;
+  std::string why_not_remembered_;
 
   Semaphore committing_;
   uint64_t commits_requested_ = 0;

@@ -143,7 +143,7 @@ class SliceRepair {
   // Those that need no more than has been written in place.
   Task<> forget_settled_doubts() {
     if (doubts_.of_any_kind() == 0) co_return;
-    doubts_.remove_all_but_unproven(image_.rows_with_at_least(geometry_.slots(), decided()));
+    doubts_.remove_settled(image_.rows_with_at_least(geometry_.slots(), decided()));
     doubts_.remove(Doubt::undecodable, decided() & ~doubts_.of(Doubt::no_witness));
     for (int position = 0; position < geometry_.slots(); ++position) {
       const Rows healed = image_.healed(position);
@@ -162,7 +162,7 @@ class SliceRepair {
       co_return;
     Errno error = 0;
     if (image_.has_written()) error = co_await context_.flusher.flush();
-    if (error == 0) doubts_.remove_all_but_unproven(resynced);
+    if (error == 0) doubts_.remove_settled(resynced);
   }
 
   // With a member away they stay on record: it may hold the wrong block, and marking the region
@@ -201,11 +201,46 @@ Task<RepairResult> repair_in_place(ShardContext& context, const Roster& roster, 
   co_return co_await repairer.run(retries, rewrites);
 }
 
+Task<Errno> rewrite_rows(ShardContext& context, uint64_t slice, Rows rows, RewriteReason reason,
+                         ReadRetries& retries) {
+  SliceUpdate update{
+      .slice = slice, .priority = Priority::urgent, .rows_to_rewrite = rows, .reason = reason};
+  update.changes.resize(context.members.roster()->geometry().data_members);
+  co_return co_await update_slice(context, update, retries);
+}
+
+// This is the last chance: the repair goes on to overwrite what the slots' members have there.
+Task<Errno> reclaim_stranded_blocks(ShardContext& context, const Roster& roster, uint64_t slice,
+                                    ReadRetries& retries) {
+  SliceDoubts doubts(context.doubts, roster.geometry(), slice);
+  std::vector<int> positions;
+  Rows rows = 0;
+  for (int position = 0; position < roster.geometry().data_members; ++position) {
+    const Rows stranded = doubts.of(Doubt::stranded, position);
+    if (stranded == 0 || roster.targets(slice, position).empty()) continue;
+    positions.push_back(position);
+    rows |= stranded;
+  }
+  if (rows == 0) co_return 0;
+
+  Errno error = 0;
+  if (!doubts.is_merged()) {
+    error = co_await rewrite_rows(context, slice, rows, RewriteReason::reclaim, retries);
+  }
+  if (error != 0) co_return error;
+  for (const int position : positions) doubts.remove(Doubt::stranded, position, rows);
+  co_return co_await context.ledger.commit();
+}
+
 }  // namespace
 
 Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
                                 ReadRetries& retries) {
   const std::shared_ptr<const Roster> roster = context.members.roster();
+  if (context.doubts.any() && mode != RepairMode::check && !context.ledger.is_read_only()) {
+    const Errno error = co_await reclaim_stranded_blocks(context, *roster, slice, retries);
+    if (error != 0) co_return RepairResult{error};
+  }
   Rewrites rewrites;
   RepairResult result = co_await repair_in_place(context, *roster, slice, mode, retries, rewrites);
   const Errno error = co_await context.ledger.commit_failures();
@@ -219,12 +254,7 @@ Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMod
        {rewrites.salvaged, RewriteReason::salvage}}};
   for (const auto& step : steps) {
     if (step.first == 0 || result.error != 0 || context.ledger.is_read_only()) continue;
-    SliceUpdate update{.slice = slice,
-                       .priority = Priority::urgent,
-                       .rows_to_rewrite = step.first,
-                       .reason = step.second};
-    update.changes.resize(roster->geometry().data_members);
-    result.error = co_await update_slice(context, update, retries);
+    result.error = co_await rewrite_rows(context, slice, step.first, step.second, retries);
   }
   if (result.error != 0) co_return result;
 

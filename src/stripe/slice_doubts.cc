@@ -35,9 +35,17 @@ Rows SliceDoubts::of_any_kind() const {
   return found;
 }
 
-void SliceDoubts::remove_all_but_unproven(Rows rows) {
+// Every write to a mismatch is on record.
+Rows SliceDoubts::known_current(int position) const {
+  if (is_merged_) return 0;
+  return of(Doubt::mismatch) & ~(of(Doubt::no_witness, position) | of(Doubt::old, position) |
+                                 of(Doubt::overwritten, position));
+}
+
+void SliceDoubts::remove_settled(Rows rows) {
   for (const auto& entry : rows_) {
-    if (entry.first.doubt != Doubt::unproven) remove(entry.first, rows);
+    const Doubt doubt = entry.first.doubt;
+    if (doubt != Doubt::unproven && doubt != Doubt::stranded) remove(entry.first, rows);
   }
 }
 

@@ -23,14 +23,16 @@ class SliceDoubts {
   Rows unsure() const { return of(Doubt::mismatch) | of(Doubt::torn); }
   // Of those, the ones with nothing against them but a cut.
   Rows only_torn() const { return of(Doubt::torn) & ~of(Doubt::mismatch); }
+  // The mismatches in which that data block is known to have missed no write.
+  Rows known_current(int position) const;
   bool is_merged() const { return is_merged_; }
 
   void add(Doubt doubt, Rows rows) { add(DoubtKey{doubt}, rows); }
   void add(Doubt doubt, int position, Rows rows) { add(key(doubt, position), rows); }
   void remove(Doubt doubt, Rows rows) { remove(DoubtKey{doubt}, rows); }
   void remove(Doubt doubt, int position, Rows rows) { remove(key(doubt, position), rows); }
-  // For rows whose blocks all agree. That proves nothing of those that are `unproven`.
-  void remove_all_but_unproven(Rows rows);
+  // For rows whose blocks all agree. That settles nothing that is `unproven` or `stranded`.
+  void remove_settled(Rows rows);
 
  private:
   DoubtKey key(Doubt doubt, int position) const {

@@ -24,12 +24,8 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
   record_mismatches(found);
   while (found != 0) context_.corruption_log.report_undecided(geometry_, slice_, take_row(found));
 
-  // Every write to a mismatch is on record, so there we know whether a data block is stale.
-  const Rows tracked = doubts_.is_merged() ? 0 : undecided_ & doubts_.of(Doubt::mismatch);
   for (int position = 0; position < k; ++position) {
-    const Rows stale = doubts_.of(Doubt::no_witness, position) | doubts_.of(Doubt::old, position) |
-                       doubts_.of(Doubt::overwritten, position);
-    valid_[position] |= old[position] & tracked & ~stale;
+    valid_[position] |= old[position] & undecided_ & doubts_.known_current(position);
   }
 }
 

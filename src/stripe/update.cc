@@ -77,6 +77,7 @@ class Updater {
     scratch_ = co_await context_.scratch.acquire(most);
     if (partial_ != 0) {
       Errno error = co_await load_old_data();
+      if (error == 0 && update_.reason == RewriteReason::reclaim) co_await reclaim_lost_sectors();
       if (error == 0 && rows_ != 0) error = co_await record_doubts();
       if (error != 0 || rows_ == 0) co_return error;
       complete_partial_blocks();
@@ -181,6 +182,12 @@ class Updater {
       doubts.add(Doubt::overwritten, position, doubts.unsure() & modified_ & changed_[position]);
       to_write_[position] |= afresh & (mismatches | doubts.of(Doubt::no_witness, position) |
                                        doubts.of(Doubt::unreadable, position));
+      if (roster_->targets(slice_, position).empty() || !reclaimed_.empty()) continue;
+      // The member's own copy is about to be overwritten with the zeros that stand in for it.
+      const Rows spoilt =
+          doubts.of(Doubt::stranded, position) & to_write_[position] & ~replaced_[position];
+      doubts.remove(Doubt::stranded, position, spoilt);
+      recorded |= spoilt;
     }
     for (const int position : parity_positions_) {
       recorded |= left_behind_[position] = modified_ & ~old_->valid(position);
@@ -203,7 +210,7 @@ class Updater {
     if (renewed == 0) co_return 0;
     const Errno error = co_await context_.flusher.flush();
     if (error != 0) co_return error;
-    doubts.remove_all_but_unproven(renewed);
+    doubts.remove_settled(renewed);
     doubts.remove(Doubt::unproven, is_settled_by_admin() ? renewed : renewed & ~partial_);
     co_return co_await context_.ledger.commit();
   }
@@ -216,6 +223,11 @@ class Updater {
       const uint64_t base = geometry().volume_offset(slice_, position);
       Rows rows = wanted[position] & ~old_->valid(position);
       to_write_[position] |= rows;
+      SliceDoubts& doubts = old_->doubts();
+      doubts.remove(Doubt::stranded, position, rows);
+      if (roster_->targets(slice_, position).empty()) {
+        doubts.add(Doubt::stranded, position, rows & doubts.known_current(position));
+      }
       while (rows != 0) {
         const Range run = take_run(rows);
         std::memset(old_->buffer(position).data() + run.begin, 0, run.size());
@@ -223,6 +235,28 @@ class Updater {
       }
     }
     co_return co_await record_loss(context_, lost);
+  }
+
+  // Puts the returned members' bytes in place of the zeros, in the sectors that are still lost.
+  Task<> reclaim_lost_sectors() {
+    for (int position = 0; position < k_; ++position) {
+      Member* member = roster_->returned(slice_, position);
+      if (member == nullptr || member->holds(slice_)) continue;
+      const uint64_t base = geometry().volume_offset(slice_, position);
+      for (Rows rows = rows_ & old_->doubts().of(Doubt::stranded, position); rows != 0;) {
+        const Range row = bytes_of_row(take_row(rows));
+        const Blocks block(kBlockBytes);
+        const Errno error =
+            co_await member->read(block, slice_ * geometry().slice_width_bytes() + row.begin);
+        for (uint64_t at = row.begin; at < row.end && error == 0; at += kSectorBytes) {
+          const Range sector{base + at, base + at + kSectorBytes};
+          if (!context_.lost.intersects(sector)) continue;
+          std::memcpy(old_->buffer(position).data() + at, &block.bytes()[at - row.begin],
+                      kSectorBytes);
+          reclaimed_.push_back(sector);
+        }
+      }
+    }
   }
 
   void complete_partial_blocks() {
@@ -304,7 +338,7 @@ class Updater {
   }
 
   std::vector<Range> new_bytes() const {
-    std::vector<Range> ranges;
+    std::vector<Range> ranges = reclaimed_;
     const Range width{0, geometry().slice_width_bytes()};
     for (int position = 0; position < k_; ++position) {
       const uint64_t base = geometry().volume_offset(slice_, position);
@@ -333,6 +367,7 @@ class Updater {
   std::optional<SliceImage> old_;
   std::vector<int> parity_positions_;  // Those that have a member.
   std::vector<Buffer> parities_;
+  std::vector<Range> reclaimed_;  // Bytes of the volume that are no longer lost.
 };
 
 }  // namespace

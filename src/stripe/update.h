@@ -20,6 +20,7 @@ enum class RewriteReason {
   proof,         // They add up, once any block that is found wrong is put right.
   trust_data,    // The admin says that the data is right as it lies, if all of it is there.
   trust_parity,  // The admin accepts whatever can be decoded.
+  reclaim,       // A member has returned with blocks that were stranded on it.
   salvage,       // A rebuild must get past them, at the price of any block that cannot be had.
 };
 

@@ -60,6 +60,23 @@ TEST(Doubt, NothingIsHealedTowardsTheInvertedBlocksOfTheFirstRelease) {
   }
 }
 
+TEST(Doubt, ACleanScrubRulesOutInvertedBlocks) {
+  FilledArray array;
+  array.stop();
+  Assembly assembly =
+      assemble(array.world.run(Rig::examine(array.rig.disks)), {}, false, array.rig.host);
+  assembly.label.may_have_inverted_blocks = true;
+  array.world.run(array.rig.start(std::move(assembly)));
+  array.scrub();
+  array.restart();
+  Block block = first_block(array, 0);
+  for (std::byte& byte : block) byte = ~byte;
+  array.disk_of(kSlice, 0).poke(array.disk_offset(kSlice), block);
+  array.scrub();
+  EXPECT_EQ(array.status().scrub.healed_blocks, 1U);
+  EXPECT_EQ(array.read_all(), 0);
+}
+
 // With a write to its region or without, and with a scrub in between or without.
 TEST(Doubt, AMemberThatReturnsIsAWitnessBeforeItIsOverwritten) {
   for (int variant = 0; variant < 8; ++variant) {
@@ -75,6 +92,59 @@ TEST(Doubt, AMemberThatReturnsIsAWitnessBeforeItIsOverwritten) {
     EXPECT_EQ(array.read_all(), 0);
     EXPECT_EQ(array.status().damage.rows, 0U);
   }
+}
+
+// Two parities have rotted, two data members are away, and one of those is written to.
+TEST(Doubt, ABlockThatAWriteHadToGiveUpComesBackWithItsMember) {
+  for (const size_t length : {size_t{kSectorBytes}, size_t{kBlockBytes}}) {
+    for (const bool is_written_as_it_returns : {false, true}) {
+      FilledArray array;
+      for (const int position : {4, 5}) array.spoil(kSlice, position);
+      array.scrub();
+      for (const int position : {0, 1}) array.restart_without(array.slot_of(kSlice, position));
+      array.write(array.rig.geometry.volume_offset(kSlice, 0), length);
+      EXPECT_EQ(array.read_block(kSlice, 1), EIO);
+
+      array.rig.array->pause_tasks(true);
+      for (const int position : {0, 1}) {
+        array.plug(array.disk_of(kSlice, position));
+        array.world.run(array.rig.add(array.world.run(Rig::examine(*array.rig.disks.back()))));
+      }
+      if (is_written_as_it_returns) {
+        array.write(array.rig.geometry.volume_offset(kSlice, 1), kSectorBytes);
+      }
+      array.rig.array->pause_tasks(false);
+      array.wait_for_tasks();
+      EXPECT_EQ(array.read_block(kSlice, 0), 0);
+      EXPECT_EQ(array.read_block(kSlice, 1), is_written_as_it_returns ? EIO : 0);
+    }
+  }
+}
+
+TEST(Doubt, ARebuiltBlockCountsThoughItsPredecessorWasWrong) {
+  FilledArray array;
+  array.spoil(kSlice, 1);
+  array.scrub(RepairMode::check);
+  EXPECT_EQ(array.status().can_lose, 1);
+  for (const int position : {1, 2}) array.restart_without(array.slot_of(kSlice, position));
+  array.world.run(
+      array.rig.array->replace(array.member(array.slot_of(kSlice, 1)).uuid, array.plug_new_disk()));
+  array.wait_for_tasks();
+  EXPECT_EQ(array.status().can_lose, 1);
+  array.restart_without(array.slot_of(kSlice, 3));
+  EXPECT_EQ(array.read_all(), 0);
+}
+
+TEST(Doubt, NoMemberIsFailedUnforcedThatADamagedRowNeeds) {
+  FilledArray array({.parity_members = 1});
+  array.spoil(kSlice, 4);
+  array.scrub();
+  EXPECT_EQ(array.status().can_lose, 0);
+  EXPECT_THROW(array.world.run(array.rig.array->fail(array.member(0).uuid, false)), Error);
+  array.scrub(RepairMode::trust_data);
+  EXPECT_EQ(array.status().can_lose, 1);
+  array.rebuild(0);
+  EXPECT_EQ(array.read_all(), 0);
 }
 
 TEST(Doubt, StaleBlocksThatAgreeDoNotUndoAWrite) {
@@ -337,6 +407,8 @@ TEST(Pause, ShowsEvenWithNoTask) {
   FilledArray array;
   array.rig.array->pause_tasks(true);
   EXPECT_TRUE(array.status().is_paused);
+  array.world.run(array.rig.array->cancel_task());
+  EXPECT_FALSE(array.status().is_paused);
 }
 
 }  // namespace

@@ -73,6 +73,29 @@ TEST(Clone, ItsDiskStopsAStartThatCannotTellWhichIsTheCopy) {
   EXPECT_THROW(array.start(true), Error);
 }
 
+TEST(Clone, KOfItsDisksDoNotOutvoteTheMembersThatRanHere) {
+  FilledArray array({.data_members = 2});
+  array.stop();
+  const std::vector<SimDisk*> clone = run_a_clone(array, 1);
+  array.rig.disks = {clone[0], clone[1], array.disks[2], array.disks[3]};
+  EXPECT_THROW(array.start(), Error);
+}
+
+TEST(OlderSet, IsRefusedThoughTheMarkCouldNotBeKeptAtFirst) {
+  FilledArray array({.data_members = 2});
+  array.stop();
+  array.rig.disks = {array.disks[0], array.disks[1]};
+  array.rig.host.can_remember = false;
+  array.start();
+  EXPECT_EQ(array.status().notes.size(), 1U);
+  array.rig.host.can_remember = true;
+  array.wait(3 * Rig::kTick);
+  EXPECT_TRUE(array.status().notes.empty());
+  array.cut_power();
+  array.rig.disks = {array.disks[2], array.disks[3]};
+  EXPECT_THROW(array.start(), Error);
+}
+
 TEST(Clone, ThatMdHasRunDoesNotSpeakForTheArray) {
   FilledArray array;
   array.stop();

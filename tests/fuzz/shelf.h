@@ -66,7 +66,7 @@ class Shelf final : public Host {
   int64_t unix_time() override { return 1'800'000'000; }
   void report(const Event& /*event*/) override {}
   std::optional<Mark> recall(const Uuid& /*array_uuid*/) override { return std::nullopt; }
-  Task<> remember(const Label& /*label*/) override { co_return; }
+  Task<std::string> remember(const Label& /*label*/) override { co_return ""; }
   Task<std::string> save_block(int slot, uint64_t volume_offset,
                                std::span<const std::byte> bytes) override;
 };

@@ -13,9 +13,10 @@ Task<std::string> SimHost::save_block(int slot, uint64_t volume_offset,
   co_return fmt::format("saved block {}", saved_blocks.size());
 }
 
-Task<> SimHost::remember(const Label& label) {
+Task<std::string> SimHost::remember(const Label& label) {
+  if (!can_remember) co_return "the system disk is full";
   newest_mark = label.lineage.newest();
-  co_return;
+  co_return "";
 }
 
 Rig::Rig(World& the_world, const Shape& shape, size_t shards)

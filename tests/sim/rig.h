@@ -30,9 +30,10 @@ class SimHost final : public Host {
   Task<std::string> save_block(int slot, uint64_t volume_offset,
                                std::span<const std::byte> bytes) override;
   std::optional<Mark> recall(const Uuid& /*array_uuid*/) override { return newest_mark; }
-  Task<> remember(const Label& label) override;
+  Task<std::string> remember(const Label& label) override;
 
   std::optional<Mark> newest_mark;
+  bool can_remember = true;
   bool can_save_blocks = true;
   std::vector<Event> events;
   std::vector<SavedBlock> saved_blocks;
