@@ -50,6 +50,8 @@ class Engine final : public Array {
   }
 
   Task<Errno> stop() override {
+    GFRAID_CHECK_ON(ledger_.home());
+    GFRAID_CHECK(!stopping_);
     stopping_ = true;
     stop_requested_.notify_all();
     background_work_.stop();
@@ -64,7 +66,7 @@ class Engine final : public Array {
 
   // Good news counts once it is durable, and bad news at once.
   ArrayStatus status() const override {
-    Label label = ledger_.committed();
+    Label label = *ledger_.committed();
     int hung = 0;
     for (MemberRecord& record : label.members) {
       if (record.is_live()) update_health(record);
@@ -136,9 +138,8 @@ class Engine final : public Array {
   }
 
   Task<> scrub(RepairMode mode) override {
-    background_work_.begin_scrub(mode);
+    co_await background_work_.begin_scrub(mode);
     membership_.probe_spares();
-    co_await ledger_.commit_or_throw();
   }
 
   void pause_tasks(bool paused) override { background_work_.pause(paused); }
@@ -227,7 +228,7 @@ class Engine final : public Array {
   }
 
   bool has_new_verdict() const {
-    return std::ranges::any_of(ledger_.committed().members, [this](const MemberRecord& record) {
+    return std::ranges::any_of(ledger_.committed()->members, [this](const MemberRecord& record) {
       const std::shared_ptr<Member> member = members_.find(record.uuid);
       return record.is_live() && !record.is_failing && member && member->health().is_worn();
     });
@@ -257,7 +258,7 @@ class Engine final : public Array {
   Membership membership_;
   BackgroundWork background_work_;
   ReadRepair read_repair_{members_, volume_};
-  Watchdog watchdog_{members_, ledger_.label(), metadata_.host};
+  Watchdog watchdog_{members_, ledger_, metadata_.host};
 
   TaskGroup background_;
   TaskGroup watching_;              // From before the first member I/O until after the last.
@@ -271,6 +272,8 @@ class Engine final : public Array {
 
 Task<std::unique_ptr<Array>> Array::open(Assembly assembly, Platform platform,
                                          ArrayOptions options) {
+  GFRAID_CHECK_ON(*platform.shards.front());
+  GFRAID_CHECK(options.read_only || !options.trusts_parity);
   assembly.require_enough_members();
   auto engine = std::make_unique<Engine>(assembly, platform, options);
   std::vector<OpenedMember> returning = std::move(assembly.returning);

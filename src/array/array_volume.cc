@@ -54,7 +54,6 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .verify = options.verify,
                          .log_everything = options.consistency == Consistency::strict,
                          .trusts_parity = options.trusts_parity,
-                         .may_meet_inverted_blocks = ledger_.label().may_have_inverted_blocks,
                          .coder = Coder(*platform.codec, geometry_.data_members),
                          .history = SliceHistory(geometry_.slices()),
                          .scratch = Semaphore(platform.plan.scratch_buffers),
@@ -64,8 +63,8 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
   }
 }
 
-std::vector<std::vector<PlacedPiece>> ArrayVolume::split_by_shard(Payload& payload) const {
-  std::vector<std::vector<PlacedPiece>> parts(shards_.size());
+RecycledVector<RecycledVector<PlacedPiece>> ArrayVolume::split_by_shard(Payload& payload) const {
+  RecycledVector<RecycledVector<PlacedPiece>> parts(shards_.size());
   for (Payload::Piece& piece : payload.pieces()) {
     const Geometry::Place place = geometry_.locate(piece.volume_offset);
     parts[shard_index(place.slice)].push_back({place, &piece});
@@ -93,7 +92,13 @@ Task<Payload> ArrayVolume::allocate_to_read(uint64_t offset, uint32_t length) {
   co_return Payload(pool_, std::move(permit), offset, length);
 }
 
+void ArrayVolume::check_bounds(const Payload& payload) const {
+  GFRAID_CHECK(payload.length() > 0 && payload.offset() + payload.length() <= info_.size_bytes);
+  GFRAID_CHECK((payload.offset() | payload.length()) % info_.sector_bytes == 0);
+}
+
 Task<Errno> ArrayVolume::read(Payload& payload) {
+  check_bounds(payload);
   if (payload.pieces().size() > 1) return read_on_shards(payload);
   Payload::Piece& piece = payload.pieces().front();
   const Geometry::Place place = geometry_.locate(piece.volume_offset);
@@ -101,25 +106,27 @@ Task<Errno> ArrayVolume::read(Payload& payload) {
 }
 
 Task<Errno> ArrayVolume::read_on_shards(Payload& payload) {
-  std::vector<std::vector<PlacedPiece>> parts = split_by_shard(payload);
-  std::vector<Errno> errors(parts.size());
+  RecycledVector<RecycledVector<PlacedPiece>> parts = split_by_shard(payload);
+  RecycledVector<Errno> errors(parts.size());
   TaskGroup group;
   for (size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].empty()) continue;
-    group.spawn(on(shards_[i]->executor(), shards_[i]->read(std::move(parts[i]))), errors[i]);
+    group.spawn(on(shards_[i]->executor(), shards_[i]->read(parts[i])), errors[i]);
   }
   co_await group.join();
   co_return std::ranges::max(errors);
 }
 
 Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
+  GFRAID_CHECK(!info_.read_only);
+  check_bounds(payload);
   if (members_.has_halted()) co_return EIO;
   bytes_written_.fetch_add(payload.length(), std::memory_order_relaxed);
-  std::vector<std::vector<PlacedPiece>> parts = split_by_shard(payload);
+  RecycledVector<RecycledVector<PlacedPiece>> parts = split_by_shard(payload);
   TaskGroup group;
   for (size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].empty()) continue;
-    group.spawn(on(shards_[i]->executor(), shards_[i]->write(std::move(parts[i]), fua)));
+    group.spawn(on(shards_[i]->executor(), shards_[i]->write(parts[i], fua)));
   }
   co_await group.join();
   payload = {};
@@ -172,6 +179,7 @@ Task<Errno> ArrayVolume::deallocate(Range bytes) {
   for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
     const std::vector<Range> part(1, {at, std::min(at + step, bytes.end)});
     const Range slices{part[0].begin / slice_bytes, part[0].end / slice_bytes};
+    GFRAID_CHECK(part[0].begin % slice_bytes == 0 && part[0].end % slice_bytes == 0);
     const Permit turn = co_await deallocating_.acquire();
     co_await on_every_shard(&Shard::hold, slices);
     error = co_await zero_held_slices(slices);
@@ -184,8 +192,7 @@ Task<Errno> ArrayVolume::deallocate(Range bytes) {
 
 Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
   DirtyMap::RegionPin pin(regions_, slices);
-  Errno error = 0;
-  if (!pin.mark(false)) error = co_await ledger_.commit();
+  const Errno error = co_await mark_durably(pin, false, ledger_);
   if (error != 0) co_return error;
 
   const uint32_t width = geometry_.slice_width_bytes();

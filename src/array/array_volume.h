@@ -36,7 +36,8 @@ class ArrayVolume final : public Volume {
 
  private:
   size_t shard_index(uint64_t slice) const { return slice / slices_per_run_ % shards_.size(); }
-  std::vector<std::vector<PlacedPiece>> split_by_shard(Payload& payload) const;
+  RecycledVector<RecycledVector<PlacedPiece>> split_by_shard(Payload& payload) const;
+  void check_bounds(const Payload& payload) const;
   Task<Errno> read_on_shards(Payload& payload);
   // Runs a method of every shard, each on its own executor.
   template <class... Args>

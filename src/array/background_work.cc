@@ -46,9 +46,8 @@ BackgroundWork::BackgroundWork(Metadata& metadata, ArrayVolume& volume, Membersh
       flusher_(metadata.flusher),
       volume_(volume),
       membership_(membership),
-      geometry_(ledger_.label().geometry),
       timing_(options.timing),
-      throttle_(volume, geometry_, platform.plan),
+      throttle_(volume, geometry(), platform.plan),
       scrub_mode_(ledger_.label().scrub.state == ScrubState::checking ? RepairMode::check
                                                                       : RepairMode::heal) {
   throttle_.limit(options.task_bytes_per_second);
@@ -59,7 +58,10 @@ void BackgroundWork::stop() {
   wake();
 }
 
-void BackgroundWork::wake() { changed_.notify_all(); }
+void BackgroundWork::wake() {
+  GFRAID_CHECK_ON(ledger_.home());
+  changed_.notify_all();
+}
 
 void BackgroundWork::pause(bool paused) {
   const std::optional<TaskStatus> task = status();
@@ -75,15 +77,16 @@ void BackgroundWork::limit(uint64_t bytes_per_second) {
   wake();
 }
 
-void BackgroundWork::begin_scrub(RepairMode mode) {
+Task<> BackgroundWork::begin_scrub(RepairMode mode) {
   ledger_.require_writable();
-  ScrubRecord& scrub = ledger_.label().scrub;
-  if (scrub.state != ScrubState::idle) {
+  if (ledger_.label().scrub.state != ScrubState::idle) {
     throw Error("{} is being scrubbed already; wait for that, or cancel it", ledger_.name());
   }
-  scrub = {.state = mode == RepairMode::check ? ScrubState::checking : ScrubState::healing};
   scrub_mode_ = mode;
   wake();
+  const LabelEdit edit = edit::SaveScrub{
+      {.state = mode == RepairMode::check ? ScrubState::checking : ScrubState::healing}};
+  co_await ledger_.commit_or_throw(edit);
 }
 
 Task<> BackgroundWork::cancel() {
@@ -96,8 +99,10 @@ Task<> BackgroundWork::cancel() {
                 ledger_.name());
   }
   if (is_scrub(task->kind)) {
-    ledger_.label().scrub.state = ScrubState::idle;
-    co_await ledger_.commit_or_throw();
+    ScrubRecord scrub = ledger_.label().scrub;
+    scrub.state = ScrubState::idle;
+    const LabelEdit edit = edit::SaveScrub{scrub};
+    co_await ledger_.commit_or_throw(edit);
   } else {
     co_await membership_.cancel_rebuilds();
   }
@@ -123,7 +128,7 @@ Task<> BackgroundWork::run() {
     if (!pass) continue;
     pass_ = &*pass;
     co_await work_through(*pass);
-    if (pass->saved_slice == geometry_.slices()) co_await finish(*pass);
+    if (pass->saved_slice == geometry().slices()) co_await finish(*pass);
     pass_ = nullptr;
   }
 }
@@ -131,7 +136,7 @@ Task<> BackgroundWork::run() {
 std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
   if (members_.has_halted() || ledger_.is_read_only()) return std::nullopt;
   const Label& label = ledger_.label();
-  Pass pass{.kind = Kind::resync, .next_slice = geometry_.slices(), .roster = members_.roster()};
+  Pass pass{.kind = Kind::resync, .next_slice = geometry().slices(), .roster = members_.roster()};
   for (const auto& member : pass.roster->members()) {
     const MemberRecord* record = label.find(member->uuid());
     if (record == nullptr || record->state != MemberState::rebuilding) continue;
@@ -150,7 +155,7 @@ std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
 }
 
 Task<> BackgroundWork::work_through(Pass& pass) {
-  const uint64_t width = geometry_.slice_width_bytes();
+  const uint64_t width = geometry().slice_width_bytes();
   const uint64_t slices_per_region = regions_.slices_per_region();
   TaskGroup repairs;
   throttle_.begin_pass();
@@ -158,8 +163,8 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   pass.first_slice = pass.saved_slice = pass.next_slice;
   bytes_per_second_ = 0;
 
-  while (pass.frontier() < geometry_.slices() && !must_end(pass)) {
-    const bool has_more = pass.next_slice < geometry_.slices();
+  while (pass.frontier() < geometry().slices() && !must_end(pass)) {
+    const bool has_more = pass.next_slice < geometry().slices();
     if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
       const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
       const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
@@ -167,7 +172,7 @@ Task<> BackgroundWork::work_through(Pass& pass) {
       co_await save_progress(pass);
     } else if (has_more && !needs_repair(pass, pass.next_slice)) {
       pass.next_slice =
-          std::min(geometry_.slices(), round_up(pass.next_slice + 1, slices_per_region));
+          std::min(geometry().slices(), round_up(pass.next_slice + 1, slices_per_region));
     } else if (const std::optional<Instant> start = throttle_.next_start(pass.in_flight);
                !has_more || !start || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
@@ -181,6 +186,7 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   pass.is_ending = true;
   pass_is_ending_.notify_all();
   co_await repairs.join();
+  GFRAID_CHECK(pass.in_flight == 0 && pass.waiting == 0);
   co_await save_progress(pass);
 }
 
@@ -196,7 +202,7 @@ bool BackgroundWork::must_end(const Pass& pass) const {
 // If not, neither does the rest of its region. A rebuilding member takes every new write, so it
 // lacks only what was marked when it joined. But it may also help to decide a row.
 bool BackgroundWork::needs_repair(const Pass& pass, uint64_t slice) const {
-  const Range rest = geometry_.rows_of({slice, round_up(slice + 1, regions_.slices_per_region())});
+  const Range rest = geometry().rows_of({slice, round_up(slice + 1, regions_.slices_per_region())});
   if (pass.kind == Kind::resync) {
     return regions_.needs_resync(slice) || doubts_.intersects({Doubt::torn}, rest);
   }
@@ -251,24 +257,31 @@ Task<> BackgroundWork::save_progress(Pass& pass) {
   if (error == 0 && !pass.targets.empty()) error = co_await ledger_.commit();
   if (error != 0) co_return;
 
-  Label& label = ledger_.label();
-  for (const auto& member : pass.targets) {
-    if (member->has_failed()) continue;
-    uint64_t& synced_slices = label.find(member->uuid())->synced_slices;
-    synced_slices = std::max(synced_slices, frontier);
-  }
-  if (pass.kind == Kind::resync) regions_.mark_synced_below(frontier);
-  if (is_scrub(pass.kind)) {
-    const RepairResult found = std::exchange(pass.totals, {});
-    label.scrub.next_slice = frontier;
-    label.scrub.damaged_blocks += found.damaged_blocks;
-    label.scrub.healed_blocks += found.healed_blocks;
-    label.scrub.undecided_rows += found.undecided_rows;
-    label.scrub.accepted_rows += found.accepted_rows;
-    label.scrub.unchecked_rows += found.unchecked_rows;
-  }
+  GFRAID_CHECK(frontier >= pass.saved_slice && frontier <= pass.frontier());  // Rule 14.
   pass.saved_slice = frontier;
-  co_await ledger_.commit();
+  if (pass.kind == Kind::resync) regions_.mark_synced_below(frontier);
+  Task<Errno> committing =
+      pass.kind == Kind::resync ? ledger_.commit() : ledger_.commit(take_progress(pass));
+  co_await committing;
+}
+
+LabelEdit BackgroundWork::take_progress(Pass& pass) const {
+  if (!is_scrub(pass.kind)) {
+    edit::SaveRebuild edit{.synced_slices = pass.saved_slice};
+    for (const auto& member : pass.targets) {
+      if (!member->has_failed()) edit.members.push_back(member->uuid());
+    }
+    return edit;
+  }
+  const RepairResult found = std::exchange(pass.totals, {});
+  ScrubRecord scrub = ledger_.label().scrub;
+  scrub.next_slice = pass.saved_slice;
+  scrub.damaged_blocks += found.damaged_blocks;
+  scrub.healed_blocks += found.healed_blocks;
+  scrub.undecided_rows += found.undecided_rows;
+  scrub.accepted_rows += found.accepted_rows;
+  scrub.unchecked_rows += found.unchecked_rows;
+  return edit::SaveScrub{scrub};
 }
 
 // The blocks that could not be trusted on the slot's former member stay on record until now, since
@@ -281,8 +294,9 @@ Task<> BackgroundWork::clear_rebuilt_blocks(Pass& pass, const Member& member) {
   RangeSet rows = *untrusted;
   for (const Range lost : doubts.irreplaceable_rows(member.slot()).ranges()) rows.erase(lost);
   while (!rows.empty() && !must_end(pass)) {
-    const uint64_t slice = rows.first_within({0, ~uint64_t{0}})->begin / geometry_.rows_per_slice();
-    rows.erase(geometry_.rows_of({slice, slice + 1}));
+    const uint64_t slice =
+        rows.first_within({0, ~uint64_t{0}})->begin / geometry().rows_per_slice();
+    rows.erase(geometry().rows_of({slice, slice + 1}));
     ReadRetries retries(timing_);
     co_await volume_.repair(slice, RepairMode::heal, retries);
   }
@@ -294,14 +308,13 @@ Task<> BackgroundWork::finish(Pass& pass) {
   if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
   if (!is_scrub(pass.kind)) co_return;
 
-  ScrubRecord& scrub = ledger_.label().scrub;
+  ScrubRecord scrub = ledger_.label().scrub;
   scrub.state = ScrubState::idle;
   scrub.finished_unix_time = host_.unix_time();
   if (pause_ == Pause::scrub) pause_ = Pause::nothing;
-  if (pass.first_slice == 0 && pass.roster->is_whole() && !doubts_.any()) {
-    ledger_.label().may_have_inverted_blocks = false;
-  }
-  const Errno error = co_await ledger_.commit();
+  const LabelEdit edit =
+      edit::SaveScrub{scrub, pass.first_slice == 0 && pass.roster->is_whole() && !doubts_.any()};
+  const Errno error = co_await ledger_.commit(edit);
   if (error != 0) co_return;
   host_.announce({Event::Kind::scrub_done,
                   fmt::format("{}: the scrub is done: {}", ledger_.name(), describe(scrub))});
@@ -312,8 +325,8 @@ std::optional<TaskStatus> BackgroundWork::status() const {
   if (pass_ == nullptr && !next) return std::nullopt;
   const Pass& pass = pass_ != nullptr ? *pass_ : *next;
   return TaskStatus{.kind = pass.kind,
-                    .done_bytes = pass.frontier() * geometry_.slice_width_bytes(),
-                    .total_bytes = geometry_.member_data_bytes,
+                    .done_bytes = pass.frontier() * geometry().slice_width_bytes(),
+                    .total_bytes = geometry().member_data_bytes,
                     .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
                     .paused = is_paused(pass)};
 }

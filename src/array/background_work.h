@@ -31,8 +31,8 @@ class BackgroundWork {
   Task<Permit> interrupt();
   void pause(bool paused);
   void limit(uint64_t bytes_per_second);
-  // These two throw Error if they are refused. The caller commits a scrub's beginning.
-  void begin_scrub(RepairMode mode);
+  // These two throw Error if they are refused.
+  Task<> begin_scrub(RepairMode mode);
   Task<> cancel();
 
   std::optional<TaskStatus> status() const;
@@ -60,6 +60,7 @@ class BackgroundWork {
     uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
   };
 
+  const Geometry& geometry() const { return ledger_.label().geometry; }
   std::optional<Pass> plan() const;
   Task<> work_through(Pass& pass);
   bool is_paused(const Pass& pass) const;
@@ -68,6 +69,7 @@ class BackgroundWork {
   Task<> repair(Pass& pass, uint64_t slice);
   Task<RepairResult> retry(Pass& pass, uint64_t slice, RepairMode mode, ReadRetries& retries);
   Task<> save_progress(Pass& pass);
+  LabelEdit take_progress(Pass& pass) const;
   Task<> clear_rebuilt_blocks(Pass& pass, const Member& member);
   Task<> finish(Pass& pass);
 
@@ -79,7 +81,6 @@ class BackgroundWork {
   Flusher& flusher_;
   ArrayVolume& volume_;
   Membership& membership_;
-  const Geometry& geometry_;
   const Timing timing_;
 
   Throttle throttle_;

@@ -8,13 +8,6 @@
 #include "base/signal.h"
 
 namespace gfraid {
-namespace {
-
-void erase_record(Label& label, Uuid member) {
-  std::erase_if(label.members, [&](const MemberRecord& record) { return record.uuid == member; });
-}
-
-}  // namespace
 
 Membership::Membership(Metadata& metadata, Journal& journal)
     : host_(metadata.host),
@@ -23,7 +16,6 @@ Membership::Membership(Metadata& metadata, Journal& journal)
       doubts_(metadata.doubts),
       ledger_(metadata.ledger),
       journal_(journal),
-      label_(ledger_.label()),
       deadline_(members_.timing().io_deadline) {}
 
 Task<> Membership::readmit(std::vector<OpenedMember> returning) {
@@ -36,7 +28,7 @@ Task<> Membership::readmit(std::vector<OpenedMember> returning) {
     try {
       co_await rejoin(opened, true);
     } catch (const Error& error) {
-      log::warning("{}: {}", label_.name, error.what());
+      log::warning("{}: {}", ledger_.name(), error.what());
     }
   }
 }
@@ -47,10 +39,11 @@ Task<> Membership::use_spares() {
 }
 
 Task<> Membership::assign_spares() {
-  if (count_reliable_slots() < label_.geometry.data_members)
+  if (count_reliable_slots() < label().geometry.data_members) {
     last_stall_ = Executor::current().now();
+  }
   for (const auto is_needy : {&Membership::is_vacant, &Membership::wants_successor}) {
-    for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
+    for (int slot = 0; slot < label().geometry.slots(); ++slot) {
       while (!members_.spares().empty() && (this->*is_needy)(slot)) {
         const bool had_spare = co_await assign_spare(slot);
         if (!had_spare) co_return;
@@ -71,19 +64,19 @@ Task<bool> Membership::assign_spare(int slot) {
   record.slot = slot;
   record.scope = scope_of_new_member(slot);
   try {
-    co_await join(record, opened);
+    co_await join(record, opened, record.uuid);
   } catch (const Error& error) {
-    log::warning("{}: {}", label_.name, error.what());
+    log::warning("{}: {}", ledger_.name(), error.what());
   }
   co_return true;
 }
 
 void Membership::report_absent_spares() const {
-  for (const MemberRecord& record : label_.members) {
+  for (const MemberRecord& record : label().members) {
     if (record.state != MemberState::spare || members_.find(record.uuid)) continue;
     host_.announce({Event::Kind::spare_missing,
                     fmt::format("{0}: the spare {1} was not found; see: gfraid status {0}",
-                                label_.name, record.uuid.to_string())});
+                                ledger_.name(), record.uuid.to_string())});
   }
 }
 
@@ -94,30 +87,19 @@ void Membership::probe_spares() const {
 Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
   const Permit turn = co_await changing_.acquire();
   if (member->has_failed()) co_return 0;
-  const MemberRecord* predecessor = label_.find(member->slot(), MemberState::active);
+  const MemberRecord* predecessor = label().find(member->slot(), MemberState::active);
   const std::shared_ptr<Member> replaced = predecessor ? members_.find(predecessor->uuid) : nullptr;
-  std::erase_if(label_.members, [&](const MemberRecord& other) {
-    return other.slot == member->slot() && other.uuid != member->uuid();
-  });
-  MemberRecord& record = known(member->uuid());
-  record = {.uuid = record.uuid,
-            .number = record.number,
-            .slot = record.slot,
-            .data_offset = record.data_offset,
-            .errors = record.errors};
-
-  Task<Errno> committing = replaced ? ledger_.detach(replaced) : ledger_.commit();
-  const Errno error = co_await committing;
+  const Errno error = co_await ledger_.activate(*member);
   if (error != 0 || member->has_failed()) co_return error;
   try {
     if (replaced && !replaced->health().is_silent()) {
       co_await erase_member(replaced->disk(), deadline_);
     }
   } catch (const Error& problem) {
-    log::warning("{}: the replaced member keeps its old label: {}", label_.name, problem.what());
+    log::warning("{}: the replaced member keeps its old label: {}", ledger_.name(), problem.what());
   }
   host_.announce({Event::Kind::rebuild_done,
-                  fmt::format("{}: {} is now in sync, in slot {}", label_.name, member->path(),
+                  fmt::format("{}: {} is now in sync, in slot {}", ledger_.name(), member->path(),
                               member->slot()),
                   member->slot(), member->path()});
   co_return 0;
@@ -132,22 +114,22 @@ Task<> Membership::fail(Uuid member, bool force) {
     throw Error("that member is a spare, which cannot be failed; remove it instead");
   }
   if (!record.is_live()) co_return;
-  const bool is_needed = count_reliable_slots(member) < label_.geometry.data_members ||
+  const bool is_needed = count_reliable_slots(member) < label().geometry.data_members ||
                          regions_.regions_to_resync() > 0;
   if (record.state == MemberState::active && is_needed && !force) {
     throw Error(
         "{} has no redundancy at present, and needs slot {}. Let it rebuild or resync first, or "
         "use --force",
-        label_.name, record.slot);
+        ledger_.name(), record.slot);
   }
   DoubtRecord doubts = doubts_.copy();
   doubts.rows.erase({Doubt::no_witness, record.slot});
-  const int spare_blocks = label_.active_slots() - label_.geometry.data_members;
+  const int spare_blocks = label().active_slots() - label().geometry.data_members;
   if (record.state == MemberState::active && doubts.margin(spare_blocks) == 0 && !force) {
     throw Error(
         "{0} has damaged rows that cannot be rebuilt without slot {1}. Move it to another device "
         "with `gfraid replace`, or first scrub as `gfraid status {0}` advises, or use --force",
-        label_.name, record.slot);
+        ledger_.name(), record.slot);
   }
   co_await fail_and_wait(members_.find(member));
 }
@@ -169,71 +151,58 @@ Task<> Membership::fail_and_wait(std::shared_ptr<Member> member) {
 Task<> Membership::clear(std::optional<Uuid> member) {
   const Permit turn = co_await begin_command();
   if (member) known(*member);
-  for (MemberRecord& record : label_.members) {
-    if (member && record.uuid != *member) continue;
-    record.errors = {};
-    record.is_failing = false;
-    if (const std::shared_ptr<Member> open = members_.find(record.uuid)) open->clear_errors();
+  for (const auto& open : members_.all()) {
+    if (!member || open->uuid() == *member) open->clear_errors();
   }
   probe_spares();
-  co_await ledger_.commit_or_throw();
+  const LabelEdit edit = edit::ClearErrors{member};
+  co_await ledger_.commit_or_throw(edit);
 }
 
 Task<> Membership::remove(Uuid member) {
   const Permit turn = co_await begin_command();
   if (const MemberRecord& record = known(member); record.is_live()) {
     throw Error("the member in slot {1} is in use. Replace it, or first run: gfraid fail {0} {1}",
-                label_.name, record.slot);
+                ledger_.name(), record.slot);
   }
   members_.detach(member);
-  retire(member);
-  co_await ledger_.commit_or_throw();
+  co_await retire(member);
 }
 
-// The record stays, to say why its slot is empty, unless there is no such slot.
-void Membership::retire(const Uuid& member) {
-  const MemberRecord record = known(member);
-  known(member).state = MemberState::removed;
-  if (record.slot == kNoSlot || label_.find(record.slot, MemberState::active) != nullptr) {
-    erase_record(label_, member);
-  } else if (record.scope == RebuildScope::new_parity && is_vacant(record.slot)) {
-    std::erase_if(label_.members,
-                  [&](const MemberRecord& other) { return other.slot == record.slot; });
-    ledger_.set_parity_members(label_.geometry.parity_members - 1);
-  }
-}
+Task<> Membership::retire(Uuid member) { return ledger_.commit_or_throw(edit::Retire{member}); }
 
 Task<> Membership::cancel_rebuilds() {
   const Permit turn = co_await begin_command();
-  for (int slot = 0; slot < label_.geometry.slots(); ++slot) {
-    const MemberRecord* record = label_.find(slot, MemberState::rebuilding);
+  for (int slot = 0; slot < label().geometry.slots(); ++slot) {
+    const MemberRecord* record = label().find(slot, MemberState::rebuilding);
     if (record == nullptr) continue;
     const Uuid uuid = record->uuid;
     co_await fail_and_wait(members_.find(uuid));
-    if (!members_.has_halted()) retire(uuid);
+    if (!members_.has_halted()) co_await retire(uuid);
   }
   co_await ledger_.commit_or_throw();
 }
 
 Task<Uuid> Membership::add(DeviceMetadata device) {
   const Permit turn = co_await begin_command();
-  const bool is_ours = device.copy && device.array_uuid() == label_.array_uuid;
-  const MemberRecord* former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
+  const bool is_ours = device.copy && device.array_uuid() == label().array_uuid;
+  const MemberRecord* former = is_ours ? label().find(device.copy->member_uuid) : nullptr;
   if (former != nullptr && may_return(*former) &&
-      device.disk->info().size_bytes >= former->data_offset + label_.geometry.member_data_bytes) {
+      device.disk->info().size_bytes >= former->data_offset + label().geometry.member_data_bytes) {
     const OpenedMember opened = device.as_member(former->uuid);
     co_return co_await rejoin(opened,
-                              is_unchanged_since_it_left(label_, *former, device.copy->label));
+                              is_unchanged_since_it_left(label(), *former, device.copy->label));
   }
 
   const MemberRecord spare = co_await prepare_new_member(device);
+  edit::AddSpare edit{spare};
   // Its record as a spare that went missing would now describe nothing.
-  former = is_ours ? label_.find(device.copy->member_uuid) : nullptr;
+  former = is_ours ? label().find(device.copy->member_uuid) : nullptr;
   if (former != nullptr && former->slot == kNoSlot && !members_.find(former->uuid)) {
-    erase_record(label_, former->uuid);
+    edit.replaces = former->uuid;
   }
-  label_.members.push_back(spare);
-  co_await ledger_.commit_or_throw();
+  Task<> committing = ledger_.commit_or_throw(edit);
+  co_await committing;
   co_await label_spare(spare, device.disk);
   co_await assign_spares();
   co_return spare.uuid;
@@ -247,7 +216,7 @@ Task<Uuid> Membership::replace(Uuid member, DeviceMetadata device) {
   record.slot = slot;
   record.scope = scope_of_new_member(slot);
   const OpenedMember opened{record.uuid, device.disk};
-  co_await join(record, opened);
+  co_await join(record, opened, record.uuid);
   co_return record.uuid;
 }
 
@@ -255,22 +224,22 @@ Task<Uuid> Membership::add_parity(DeviceMetadata device) {
   const Permit turn = co_await begin_command();
   require_room_for_parity();
   MemberRecord record = co_await prepare_new_member(device);
-  record.slot = label_.geometry.slots();
+  record.slot = label().geometry.slots();
   record.scope = RebuildScope::new_parity;
   const OpenedMember opened{record.uuid, device.disk};
-  co_await join(record, opened);
+  co_await join(record, opened, record.uuid);
   co_return record.uuid;
 }
 
 uint64_t Membership::new_member_data_offset() const {
-  return std::ranges::min(label_.members, {}, &MemberRecord::data_offset).data_offset;
+  return std::ranges::min(label().members, {}, &MemberRecord::data_offset).data_offset;
 }
 
 void Membership::require_fit(const DiskInfo& disk) const {
-  const uint64_t needed_bytes = new_member_data_offset() + label_.geometry.member_data_bytes;
+  const uint64_t needed_bytes = new_member_data_offset() + label().geometry.member_data_bytes;
   if (disk.size_bytes < needed_bytes) {
     throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", disk.path,
-                disk.size_bytes, label_.name, needed_bytes);
+                disk.size_bytes, ledger_.name(), needed_bytes);
   }
   if (disk.sector_bytes > kBlockBytes) {
     throw Error("{} has sectors of {} bytes; use a device with at most 4096", disk.path,
@@ -279,27 +248,27 @@ void Membership::require_fit(const DiskInfo& disk) const {
 }
 
 void Membership::require_room_for(size_t newcomers) const {
-  if (label_.members.size() + newcomers <= kMaxMembers) return;
-  throw Error("{} has {} members, spares included, and can have {}; remove some first", label_.name,
-              label_.members.size(), kMaxMembers);
+  if (label().members.size() + newcomers <= kMaxMembers) return;
+  throw Error("{} has {} members, spares included, and can have {}; remove some first",
+              ledger_.name(), label().members.size(), kMaxMembers);
 }
 
 void Membership::require_replaceable(const Uuid& member) const {
   const int slot = known(member).slot;
   if (slot == kNoSlot) throw Error("that member is a spare; remove it, and add the new device");
-  if (label_.find(slot, MemberState::rebuilding) != nullptr) {
+  if (label().find(slot, MemberState::rebuilding) != nullptr) {
     throw Error("slot {} is being rebuilt already; wait for that, or cancel it", slot);
   }
 }
 
 void Membership::require_room_for_parity() const {
-  if (label_.geometry.parity_members == kMaxParityChunks) {
+  if (label().geometry.parity_members == kMaxParityChunks) {
     throw Error("{} has {} parities, which is the most; add the device as a spare instead",
-                label_.name, kMaxParityChunks);
+                ledger_.name(), kMaxParityChunks);
   }
-  if (std::ranges::count(label_.members, RebuildScope::new_parity, &MemberRecord::scope) > 0) {
+  if (std::ranges::count(label().members, RebuildScope::new_parity, &MemberRecord::scope) > 0) {
     throw Error("the last parity that was added is not complete; see: gfraid status {}",
-                label_.name);
+                ledger_.name());
   }
 }
 
@@ -307,7 +276,7 @@ void Membership::require_room_for_parity() const {
 Task<MemberRecord> Membership::prepare_new_member(const DeviceMetadata& device) {
   require_fit(device.disk->info());
   const MemberRecord record{.uuid = host_.random_uuid(),
-                            .number = label_.unused_number(),
+                            .number = label().unused_number(),
                             .state = MemberState::spare,
                             .scope = RebuildScope::everything,
                             .data_offset = new_member_data_offset()};
@@ -319,15 +288,14 @@ Task<MemberRecord> Membership::prepare_new_member(const DeviceMetadata& device) 
 Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
   std::exception_ptr failure;
   try {
-    const Blocks label(encode_label(ledger_.committed(), spare.uuid));
-    co_await write_or_throw(disk, kLabelOffsets[0], label, deadline_);
+    const Blocks bytes(encode_label(*ledger_.committed(), spare.uuid));
+    co_await write_or_throw(disk, kLabelOffsets[0], bytes, deadline_);
     members_.attach(spare, {spare.uuid, disk, 1});
     co_return;
   } catch (const Error&) {
     failure = std::current_exception();
   }
-  erase_record(label_, spare.uuid);
-  co_await ledger_.commit();
+  co_await retire(spare.uuid);
   std::rethrow_exception(failure);
 }
 
@@ -335,39 +303,32 @@ Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
 Task<Uuid> Membership::rejoin(OpenedMember opened, bool unchanged) {
   // md would take it for a member that it may overwrite.
   co_await write_or_throw(opened.disk, kMdSuperblockOffset, Blocks(kBlockBytes), deadline_);
-  MemberRecord record = known(opened.uuid);
+  const Uuid old_uuid = opened.uuid;
+  MemberRecord record = known(old_uuid);
   if (!unchanged) {
     // Its own labels may outrank the array's.
     co_await erase_member(opened.disk, deadline_);
     record.scope = scope_of_new_member(record.slot);
     // It may have run with another half of the array, whose labels must not take it for theirs.
-    record.uuid = host_.random_uuid();
-    opened.uuid = known(opened.uuid).uuid = record.uuid;
+    opened.uuid = record.uuid = host_.random_uuid();
   }
-  co_await join(record, opened);
+  co_await join(record, opened, old_uuid);
   co_return record.uuid;
 }
 
-// `record` names the slot, which may be one past the last.
-Task<> Membership::join(MemberRecord record, OpenedMember opened) {
+// The arguments are those of edit::StartRebuild.
+Task<> Membership::join(MemberRecord record, OpenedMember opened, Uuid replaces) {
+  GFRAID_CHECK(!changing_.try_acquire());
   // The log may name its number in commits that it does not have.
   Errno error = co_await journal_.checkpoint();
-  if (error == 0) {
-    record.state = MemberState::rebuilding;
-    record.synced_slices = 0;
-    erase_record(label_, record.uuid);
-    label_.members.push_back(record);
-    if (record.slot == label_.geometry.slots()) {
-      ledger_.set_parity_members(label_.geometry.parity_members + 1);
-    }
-    error = co_await ledger_.attach(opened);
-  }
+  const edit::StartRebuild edit{record, replaces};
+  if (error == 0) error = co_await ledger_.start_rebuild(edit, opened);
   const std::string& path = opened.disk->info().path;
-  if (error != 0) throw Error("{} failed while {} was joining it", label_.name, path);
+  if (error != 0) throw Error("{} failed while {} was joining it", ledger_.name(), path);
   if (const MemberRecord& now = known(record.uuid); !now.is_live()) {
     throw Error("{} could not join, because {}; use another device", path, now.failure.describe());
   }
-  log::info("{}: rebuilding slot {} onto {}", label_.name, record.slot, path);
+  log::info("{}: rebuilding slot {} onto {}", ledger_.name(), record.slot, path);
 }
 
 Task<Permit> Membership::begin_command() {
@@ -377,23 +338,17 @@ Task<Permit> Membership::begin_command() {
   co_return turn;
 }
 
-MemberRecord& Membership::known(const Uuid& member) const {
-  MemberRecord* record = label_.find(member);
+const MemberRecord& Membership::known(const Uuid& member) const {
+  const MemberRecord* record = label().find(member);
   if (record != nullptr) return *record;
-  throw Error("{1} is not a member of {0}; see: gfraid status {0}", label_.name,
+  throw Error("{1} is not a member of {0}; see: gfraid status {0}", ledger_.name(),
               member.to_string());
-}
-
-bool Membership::is_vacant(int slot) const {
-  return std::ranges::none_of(label_.members, [slot](const MemberRecord& member) {
-    return member.slot == slot && member.is_live();
-  });
 }
 
 // Not for a glitch, nor for being the last to come back from one that stalled the array.
 bool Membership::wants_successor(int slot) const {
-  const MemberRecord* record = label_.find(slot, MemberState::active);
-  if (record == nullptr || label_.find(slot, MemberState::rebuilding) != nullptr) return false;
+  const MemberRecord* record = label().find(slot, MemberState::active);
+  if (record == nullptr || label().find(slot, MemberState::rebuilding) != nullptr) return false;
   const Health& health = members_.find(record->uuid)->health();
   const Duration glitch = members_.timing().short_glitch();
   return health.is_worn() ||
@@ -401,7 +356,7 @@ bool Membership::wants_successor(int slot) const {
 }
 
 int Membership::count_reliable_slots(const Uuid& without) const {
-  return static_cast<int>(std::ranges::count_if(label_.members, [&](const MemberRecord& record) {
+  return static_cast<int>(std::ranges::count_if(label().members, [&](const MemberRecord& record) {
     if (record.state != MemberState::active || record.uuid == without) return false;
     const std::shared_ptr<Member> member = members_.find(record.uuid);
     return !member->has_failed() && member->health().can_be_relied_on();
@@ -410,11 +365,11 @@ int Membership::count_reliable_slots(const Uuid& without) const {
 
 bool Membership::may_return(const MemberRecord& member) const {
   if (member.is_live() || member.slot == kNoSlot) return false;
-  return label_.find(member.slot, MemberState::rebuilding) == nullptr;
+  return label().find(member.slot, MemberState::rebuilding) == nullptr;
 }
 
 RebuildScope Membership::scope_of_new_member(int slot) const {
-  const bool is_new_slot = std::ranges::any_of(label_.members, [slot](const MemberRecord& member) {
+  const bool is_new_slot = std::ranges::any_of(label().members, [slot](const MemberRecord& member) {
     return member.slot == slot && member.scope == RebuildScope::new_parity;
   });
   return is_new_slot ? RebuildScope::new_parity : RebuildScope::everything;

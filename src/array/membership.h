@@ -40,8 +40,9 @@ class Membership {
 
  private:
   Task<Permit> begin_command();
-  MemberRecord& known(const Uuid& member) const;
-  bool is_vacant(int slot) const;
+  const Label& label() const { return ledger_.label(); }
+  const MemberRecord& known(const Uuid& member) const;
+  bool is_vacant(int slot) const { return label().is_vacant(slot); }
   bool wants_successor(int slot) const;
   int count_reliable_slots(const Uuid& without = {}) const;
   bool may_return(const MemberRecord& member) const;
@@ -50,11 +51,11 @@ class Membership {
   Task<MemberRecord> prepare_new_member(const DeviceMetadata& device);
   Task<> label_spare(MemberRecord spare, std::shared_ptr<Disk> disk);
   Task<Uuid> rejoin(OpenedMember opened, bool unchanged);
-  Task<> join(MemberRecord record, OpenedMember opened);
+  Task<> join(MemberRecord record, OpenedMember opened, Uuid replaces);
   Task<> assign_spares();
   Task<bool> assign_spare(int slot);
   Task<> fail_and_wait(std::shared_ptr<Member> member);
-  void retire(const Uuid& member);
+  Task<> retire(Uuid member);
 
   Host& host_;
   MemberSet& members_;
@@ -62,7 +63,6 @@ class Membership {
   const Doubts& doubts_;
   Ledger& ledger_;
   Journal& journal_;
-  Label& label_;
   const Duration deadline_;              // For writes to a device that is not in service.
   Instant last_stall_ = Instant::min();  // When too few members were last seen to work.
   Semaphore changing_;

@@ -47,6 +47,7 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   plan.cache_buffers = least_cache + extra / 2;
   plan.reserve_buffers = extra / 16;
   plan.scratch_buffers = least_scratch + extra / 2 - plan.reserve_buffers;
+  GFRAID_CHECK(plan.total_buffers() * width <= cache_bytes);
   return plan;
 }
 

@@ -3,16 +3,12 @@
 #include <algorithm>
 
 namespace gfraid {
-namespace {
 
-constexpr int kRequestTimePerStartingTime = 10;
-
-}  // namespace
-
-Task<Errno> Shard::read(std::vector<PlacedPiece> pieces) {
+Task<Errno> Shard::read(std::span<PlacedPiece> pieces) {
+  GFRAID_CHECK_ON(executor_);
   const auto slice_of = [](const PlacedPiece& placed) { return placed.place.slice; };
   std::ranges::sort(pieces, {}, slice_of);
-  std::vector<Errno> errors(pieces.size());
+  RecycledVector<Errno> errors(pieces.size());
   TaskGroup reads;
   for (auto first = pieces.begin(); first != pieces.end();) {
     const auto last = std::ranges::upper_bound(first, pieces.end(), slice_of(*first), {}, slice_of);
@@ -37,8 +33,9 @@ Task<Errno> Shard::read_from_any_executor(PlacedPiece placed) {
   co_return co_await on(executor_, reader_.read_whole_rows(pieces));
 }
 
-Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
-  std::set<uint64_t> slices;
+Task<> Shard::write(std::span<PlacedPiece> pieces, bool write_through) {
+  GFRAID_CHECK_ON(executor_);
+  RecycledSet<uint64_t> slices;
   for (const PlacedPiece& placed : pieces) {
     co_await cache_.insert(placed.place, *placed.piece);
     for (const uint64_t whole : cache_.schedule_if_whole(placed.place.slice)) start(whole);
@@ -49,16 +46,14 @@ Task<> Shard::write(std::vector<PlacedPiece> pieces, bool write_through) {
 }
 
 Task<RepairResult> Shard::repair(uint64_t slice, RepairMode mode, ReadRetries& retries) {
-  // A few to a turn, so that each goes on while its state is still in the processor's cache.
-  Permit turn = co_await mends_starting_.acquire();
-  co_await yield();
-  turn = {};
+  co_await pacer_.turn();
   const SliceLocks::Lock lock = co_await locks_.acquire(slice, SliceLocks::Readers::admitted);
   co_return co_await repair_slice(*context_, slice, mode, retries);
 }
 
 Task<> Shard::write_back(Range slices) {
-  std::set<uint64_t> pending;
+  GFRAID_CHECK_ON(executor_);
+  RecycledSet<uint64_t> pending;
   for (const auto& entry : write_backs_) pending.insert(entry.first);
   for (const uint64_t slice : cache_.slices()) pending.insert(slice);
   std::erase_if(pending, [slices](uint64_t slice) { return !slices.contains(slice); });
@@ -66,6 +61,7 @@ Task<> Shard::write_back(Range slices) {
 }
 
 Task<> Shard::write_back_idle() {
+  GFRAID_CHECK_ON(executor_);
   start_soon(cache_.schedule_idle());
   co_return;
 }
@@ -76,6 +72,7 @@ Task<> Shard::hold(Range slices) {
 }
 
 Task<> Shard::release(Range slices) {
+  GFRAID_CHECK_ON(executor_);
   context_->history.mark_logged(slices, context_->journal.checkpoint_count());
   locks_.lift_fence();
   co_return;
@@ -86,25 +83,15 @@ void Shard::start(uint64_t slice) {
 }
 
 void Shard::start_soon(const std::vector<uint64_t>& scheduled) {
-  const bool was_idle = to_start_.empty();
-  to_start_.insert(to_start_.end(), scheduled.begin(), scheduled.end());
-  if (was_idle && !to_start_.empty()) background_.spawn(start_between_requests());
+  for (const uint64_t slice : scheduled) background_.spawn(write_back_in_turn(slice));
 }
 
-// If all started at once, a client's whole queue would soon be waiting for this shard, and the
-// others would have nothing to do. So requests go first, but cannot crowd the write-backs out.
-Task<> Shard::start_between_requests() {
-  for (Instant share_ends; !to_start_.empty(); to_start_.pop_front()) {
-    if (const Instant paused = executor_.now(); paused >= share_ends) {
-      co_await yield();
-      const Instant resumed = executor_.now();
-      share_ends = resumed + (resumed - paused) / kRequestTimePerStartingTime;
-    }
-    start(to_start_.front());
-  }
+Task<> Shard::write_back_in_turn(uint64_t slice) {
+  co_await pacer_.turn();
+  co_await write_back_slice(slice, Priority::write_back);
 }
 
-Task<> Shard::write_back_all(const std::set<uint64_t>& slices) {
+Task<> Shard::write_back_all(const RecycledSet<uint64_t>& slices) {
   TaskGroup group;
   for (const uint64_t slice : slices) group.spawn(write_back_slice(slice, Priority::urgent));
   co_await group.join();
@@ -116,10 +103,12 @@ Task<> Shard::write_back_slice(uint64_t slice, Priority priority) {
   std::optional<StripeCache::Contents> contents = cache_.take(slice);
   if (!contents) co_return;
   contents->update.priority = priority;
+  GFRAID_CHECK(!write_backs_.contains(slice));
   write_backs_[slice] = {&contents->update, ++write_back_count_};
   ReadRetries retries(context_->timing);
   Errno error = co_await update_slice(*context_, contents->update, retries);
   if (error == EAGAIN) error = co_await retry_update(contents->update, retries);
+  GFRAID_CHECK(error == 0 || error == ENOSPC || context_->members.has_halted());
   write_backs_.erase(slice);
   if (error != ENOSPC) co_return;
   context_->members.halt(

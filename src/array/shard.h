@@ -5,10 +5,9 @@
 // on the members. If a write-back fails, the array has halted, so the next flush fails too.
 #pragma once
 
-#include <deque>
-#include <set>
 #include <vector>
 
+#include "array/pacer.h"
 #include "array/slice_locks.h"
 #include "array/slice_reader.h"
 #include "array/stripe_cache.h"
@@ -25,10 +24,10 @@ class Shard {
 
   Executor& executor() const { return executor_; }
 
-  Task<Errno> read(std::vector<PlacedPiece> pieces);
+  Task<Errno> read(std::span<PlacedPiece> pieces);
   Task<Errno> read_from_any_executor(PlacedPiece placed);
   // With `write_through`, returns only when the members have the pieces, if only in their caches.
-  Task<> write(std::vector<PlacedPiece> pieces, bool write_through);
+  Task<> write(std::span<PlacedPiece> pieces, bool write_through);
   Task<RepairResult> repair(uint64_t slice, RepairMode mode, ReadRetries& retries);
 
   // Hands the members every completed write to those slices.
@@ -45,8 +44,8 @@ class Shard {
  private:
   void start(uint64_t slice);
   void start_soon(const std::vector<uint64_t>& scheduled);
-  Task<> start_between_requests();
-  Task<> write_back_all(const std::set<uint64_t>& slices);
+  Task<> write_back_in_turn(uint64_t slice);
+  Task<> write_back_all(const RecycledSet<uint64_t>& slices);
   Task<> write_back_slice(uint64_t slice, Priority priority);
   Task<Errno> retry_update(SliceUpdate& update, ReadRetries& retries);
 
@@ -56,8 +55,7 @@ class Shard {
   SliceLocks locks_;
   // A write-back has some KiB of state, which must not grow with the cache.
   Semaphore write_back_places_{512};
-  Semaphore mends_starting_{8};
-  std::deque<uint64_t> to_start_;  // Write-backs. While it has any, start_between_requests() runs.
+  Pacer pacer_{executor_};
   WriteBacks write_backs_;
   uint64_t write_back_count_ = 0;
   SliceReader reader_{*context_, cache_, write_backs_, locks_};

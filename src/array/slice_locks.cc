@@ -22,7 +22,9 @@ std::optional<SliceLocks::Lock> SliceLocks::try_share(uint64_t slice) {
 
 void SliceLocks::release(uint64_t slice, bool is_shared) {
   const auto found = queues_.find(slice);
+  GFRAID_CHECK(found != queues_.end());
   Queue& queue = found->second;
+  GFRAID_CHECK(is_shared ? queue.readers > 0 : queue.serving < queue.next_ticket);
   if (is_shared) {
     --queue.readers;
   } else {
@@ -35,6 +37,7 @@ void SliceLocks::release(uint64_t slice, bool is_shared) {
 }
 
 Task<> SliceLocks::fence(Range slices) {
+  GFRAID_CHECK(fenced_.size() == 0);
   fenced_ = slices;
   const auto is_fenced = [slices](const auto& entry) { return slices.contains(entry.first); };
   while (std::ranges::any_of(queues_, is_fenced)) co_await fence_changed_.wait();

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 
 #include "base/range_set.h"
@@ -55,7 +54,7 @@ class SliceLocks {
 
   void release(uint64_t slice, bool is_shared);
 
-  std::unordered_map<uint64_t, Queue> queues_;
+  RecycledHashMap<uint64_t, Queue> queues_;
   Range fenced_;
   Signal fence_changed_;
 };

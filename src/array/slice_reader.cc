@@ -125,9 +125,11 @@ Task<bool> SliceReader::read_all_directly(std::span<const PlacedPiece> pieces) {
     }
   }
   std::array<bool, kMaxDataChunks> done{};
+  GFRAID_CHECK(pieces.size() <= done.size());
   TaskGroup reads;
-  for (size_t i = 0; i < pieces.size(); ++i)
+  for (size_t i = 0; i < pieces.size(); ++i) {
     reads.spawn(read_directly(*roster, pieces[i]), done[i]);
+  }
   co_await reads.join();
   co_return std::ranges::count(done, true) == std::ssize(pieces);
 }

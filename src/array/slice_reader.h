@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 
 #include "array/slice_locks.h"
@@ -22,7 +21,7 @@ struct WriteBack {
   const SliceUpdate* update;
   uint64_t serial;  // No other write-back of the shard has it.
 };
-using WriteBacks = std::map<uint64_t, WriteBack>;  // By slice.
+using WriteBacks = RecycledMap<uint64_t, WriteBack>;  // By slice.
 
 // One shard's. It waits for a slice's lock only where it has to decode or verify.
 class SliceReader {

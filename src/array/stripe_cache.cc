@@ -40,6 +40,7 @@ Task<> StripeCache::insert(Geometry::Place place, Payload::Piece& piece) {
   const bool was_whole = change.sectors.contains(width);
   change.sectors.insert({piece.buffer_offset, piece.buffer_offset + piece.length});
   if (!was_whole && change.sectors.contains(width)) ++entry.whole_positions;
+  GFRAID_CHECK(std::cmp_less_equal(entry.whole_positions, entry.contents.permits.size()));
 }
 
 std::vector<uint64_t> StripeCache::schedule_if_whole(uint64_t slice) {
@@ -84,6 +85,7 @@ uint64_t StripeCache::schedule(uint64_t slice) {
   if (entry.unscheduled) {
     unscheduled_.erase(*entry.unscheduled);
     entry.unscheduled.reset();
+    GFRAID_CHECK(unscheduled_buffers_ >= entry.contents.permits.size());
     unscheduled_buffers_ -= entry.contents.permits.size();
   }
   return slice;

@@ -3,9 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "array/pending_filter.h"
@@ -18,7 +16,7 @@ class StripeCache {
  public:
   // A slice's changes, and the right to the buffers that they are in.
   struct Contents {
-    std::vector<Permit> permits;
+    RecycledVector<Permit> permits;
     SliceUpdate update;
     PendingFilter::Mark pending;
   };
@@ -51,7 +49,7 @@ class StripeCache {
     Contents contents;
     int whole_positions = 0;
     uint64_t last_period = 0;
-    std::optional<std::list<uint64_t>::iterator> unscheduled;
+    std::optional<RecycledList<uint64_t>::iterator> unscheduled;
   };
 
   uint64_t schedule(uint64_t slice);
@@ -59,8 +57,8 @@ class StripeCache {
   const Geometry geometry_;
   Semaphore space_;
   PendingFilter pending_;
-  std::unordered_map<uint64_t, Entry> entries_;
-  std::list<uint64_t> unscheduled_;  // The least recently written first.
+  RecycledHashMap<uint64_t, Entry> entries_;
+  RecycledList<uint64_t> unscheduled_;  // The least recently written first.
   size_t unscheduled_buffers_ = 0;
   uint64_t period_ = 0;
 };

@@ -54,12 +54,12 @@ Event trouble_of(const std::string& array, const Member& member) {
 
 }  // namespace
 
-Watchdog::Watchdog(MemberSet& members, const Label& label, Host& host)
+Watchdog::Watchdog(MemberSet& members, const Ledger& ledger, Host& host)
     : members_(members),
-      label_(label),
+      ledger_(ledger),
       host_(host),
       timing_(members.timing()),
-      data_members_(label.geometry.data_members) {}
+      data_members_(ledger.label().geometry.data_members) {}
 
 Task<> Watchdog::run() {
   while (!stopping_) {
@@ -145,7 +145,7 @@ void Watchdog::release_waiters(const Members& members) const {
 
 // As the next commit will see it, where a member that is being replaced may count no longer.
 bool Watchdog::is_active(const Member& member) const {
-  const MemberRecord* record = label_.find(member.uuid());
+  const MemberRecord* record = ledger_.label().find(member.uuid());
   return record != nullptr && record->state == MemberState::active;
 }
 
@@ -168,12 +168,8 @@ std::string Watchdog::call_the_roll(const Members& members) {
     roll_call_.reset();
     return {};
   }
-  if (roll_call_) {
-    ++roll_call_->polls;
-  } else {
-    roll_call_ = RollCall();
-  }
-  RollCall& call = *roll_call_;
+  if (roll_call_) ++roll_call_->polls;
+  RollCall& call = roll_call_ ? *roll_call_ : roll_call_.emplace(RollCall());
   for (const auto& member : others) {
     if (is_active(*member)) member->probe();
   }
@@ -195,6 +191,7 @@ std::string Watchdog::call_the_roll(const Members& members) {
   // After a stall the disks come back one by one, and the last of them is as good as the first.
   const int64_t grace = call.has_stalled ? polls_in(timing_.io_deadline / 4) : 0;
   if (call.polls_with_quorum >= kPollsWithQuorum + grace || (is_last_call && has_quorum)) {
+    GFRAID_CHECK(has_quorum);  // Rule 15.
     for (const auto& member : overdue) member->fail(FailureCause::timeout, kOverdue);
     roll_call_.reset();
     return {};

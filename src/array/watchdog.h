@@ -14,14 +14,13 @@
 #include <vector>
 
 #include "base/signal.h"
-#include "metadata/member_set.h"
+#include "metadata/ledger.h"
 
 namespace gfraid {
 
 class Watchdog {
  public:
-  // `label` is the ledger's own, which changes.
-  Watchdog(MemberSet& members, const Label& label, Host& host);
+  Watchdog(MemberSet& members, const Ledger& ledger, Host& host);
 
   // Works until stop().
   Task<> run();
@@ -65,7 +64,7 @@ class Watchdog {
   int64_t polls_in(Duration duration) const { return duration / timing_.poll_period(); }
 
   MemberSet& members_;
-  const Label& label_;
+  const Ledger& ledger_;
   Host& host_;
   const Timing timing_;
   const int data_members_;

@@ -101,6 +101,7 @@ void BufferPool::end_quarantine() {
 void BufferPool::give_back(Frame* frame, size_t list) {
   if (frame->holders > 1) Frame::Release()(std::exchange(frame, take_surplus()));
   if (frame->is_stand_in) frame = relieve(frame);
+  GFRAID_CHECK(frame->holders == 1);  // Rule 16: no disk has it any more.
   const std::lock_guard lock(free_lists_[list].mutex);
   free_lists_[list].free.push_back(frame);
 }

@@ -57,6 +57,7 @@ class Buffer {
 
   explicit operator bool() const { return frame_ != nullptr; }
   std::byte* data() const { return frame_->data; }
+  size_t size() const;
 
   Pin pin() const;
   // If the memory is pinned, moves the contents elsewhere. For after an abandoned request.
@@ -124,6 +125,8 @@ class BufferPool {
 inline Buffer::~Buffer() {
   if (frame_ != nullptr) frame_->pool.give_back(frame_, list_);
 }
+
+inline size_t Buffer::size() const { return frame_->pool.buffer_bytes(); }
 
 inline Pin Buffer::pin() const {
   frame_->holders.fetch_add(1, std::memory_order_relaxed);

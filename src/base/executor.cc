@@ -1,7 +1,5 @@
 #include "base/executor.h"
 
-#include "base/check.h"
-
 namespace gfraid {
 namespace {
 
@@ -13,6 +11,8 @@ Executor& Executor::current() {
   GFRAID_CHECK(current_executor != nullptr);
   return *current_executor;
 }
+
+bool Executor::is_current() const { return current_executor == this; }
 
 void Executor::make_current() { current_executor = this; }
 

@@ -8,7 +8,11 @@
 #include <map>
 #include <optional>
 
+#include "base/check.h"
 #include "base/task.h"
+
+// For state that belongs to one executor. The simulator checks it too, though it has one thread.
+#define GFRAID_CHECK_ON(executor) GFRAID_CHECK((executor).is_current())
 
 namespace gfraid {
 
@@ -33,16 +37,21 @@ class Executor {
 
   // The executor that is running the caller.
   static Executor& current();
+  bool is_current() const;
 
   // Resumes `coroutine` here, later. The one method that any thread may call.
   virtual void post(std::coroutine_handle<> coroutine) = 0;
   virtual Instant now() const = 0;
 
   TimerId start_timer(Instant when, Timer& timer) {
+    GFRAID_CHECK_ON(*this);
     return timers_.emplace_hint(timers_.end(), when, &timer);
   }
   // The timer must not have expired.
-  void cancel_timer(TimerId id) { timers_.erase(id); }
+  void cancel_timer(TimerId id) {
+    GFRAID_CHECK_ON(*this);
+    timers_.erase(id);
+  }
 
  protected:
   void make_current();

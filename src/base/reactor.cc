@@ -19,7 +19,6 @@ namespace {
 constexpr unsigned kSubmissionEntries = 1024;
 constexpr unsigned kCompletionEntries = 8192;
 constexpr size_t kFixedBufferLimitBytes = kGiB;
-constexpr uint64_t kCopyBytesPerTurn = 16 * kMiB;
 constexpr uint64_t kDoorbellTag = 1;
 constexpr int kFirstWorkerSeconds = 10;
 
@@ -116,6 +115,7 @@ void Reactor::run_to_end(Task<> task) {
 void Reactor::limit_workers(unsigned most) { run(set_most_workers_later(ring_, most)); }
 
 io_uring_sqe* Reactor::next_sqe() {
+  GFRAID_CHECK_ON(*this);
   io_uring_sqe* sqe = nullptr;
   while ((sqe = io_uring_get_sqe(&ring_)) == nullptr) io_uring_submit(&ring_);
   *sqe = {};
@@ -132,22 +132,16 @@ std::optional<int> Reactor::fixed_buffer_index(std::span<const std::byte> bytes)
   return static_cast<int>(index);
 }
 
-bool Reactor::may_copy(uint64_t bytes) {
-  copied_bytes_ += bytes;
-  return copied_bytes_ <= kCopyBytesPerTurn;
-}
-
 void Reactor::serve(std::span<std::byte> memory, std::promise<int> started,
                     std::promise<void> ended) {
+  current_reactor = this;
+  make_current();
   const int result = open_ring(memory);
   started.set_value(result);
   if (result != 0) return ended.set_value();
 
-  current_reactor = this;
-  make_current();
   while (resume_ready()) {
     submit_and_wait();
-    copied_bytes_ = 0;
     reap();
     expire_timers();
   }

@@ -90,10 +90,6 @@ class Reactor final : public Executor {
   // The index of the registered buffer that holds all of `bytes`, if one does.
   std::optional<int> fixed_buffer_index(std::span<const std::byte> bytes) const;
 
-  // Whether the caller may copy that much and go on without suspending. Each turn of the loop
-  // allows only so much, so that no coroutine keeps the others waiting for long.
-  bool may_copy(uint64_t bytes);
-
  private:
   void serve(std::span<std::byte> memory, std::promise<int> started, std::promise<void> ended);
   int open_ring(std::span<std::byte> memory);
@@ -107,7 +103,6 @@ class Reactor final : public Executor {
   std::span<std::byte> registered_;
   std::vector<std::coroutine_handle<>> ready_;
   std::vector<std::coroutine_handle<>> resuming_;
-  uint64_t copied_bytes_ = 0;  // In this turn.
 
   // Other threads leave coroutines in the inbox, and ring the doorbell if this one is asleep.
   FileDescriptor doorbell_;

@@ -55,13 +55,13 @@ thread_local FrameCache cache;
 
 }  // namespace
 
-void* Recycled::operator new(size_t bytes) {
+void* allocate_recycled(size_t bytes) {
   bytes = round_up(bytes, kStepBytes);
   void* block = bytes <= kLargestBytes ? cache.take(bytes) : nullptr;
   return block != nullptr ? block : ::operator new(bytes);
 }
 
-void Recycled::operator delete(void* block, size_t bytes) {
+void free_recycled(void* block, size_t bytes) {
   bytes = round_up(bytes, kStepBytes);
   if (bytes > kLargestBytes || !cache.keep(block, bytes)) ::operator delete(block);
 }

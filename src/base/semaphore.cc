@@ -33,6 +33,7 @@ Task<Permit> acquire_either(Semaphore& usual, Semaphore& reserve, size_t units) 
 void Semaphore::release(size_t units) {
   const std::lock_guard lock(mutex_);
   available_ += units;
+  GFRAID_CHECK(available_ <= capacity_);
   while (!waiters_.empty() && waiters_.front()->units_ <= available_) {
     const Waiter* waiter = waiters_.front();
     waiters_.pop_front();

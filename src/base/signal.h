@@ -40,7 +40,8 @@ class Signal {
   void notify_all();
 
  private:
-  std::vector<Waiter*> waiters_;
+  RecycledVector<Waiter*> waiters_;
+  Executor* executor_ = nullptr;  // The waiters'.
 };
 
 Task<> sleep_for(Duration duration);
@@ -72,6 +73,7 @@ class TaskGroup {
   detail::Detached run(Task<> task);
 
   size_t running_ = 0;
+  Executor* executor_ = nullptr;  // Of the tasks that are running.
   Signal idle_;
 };
 

@@ -38,8 +38,6 @@ class DiskRequest : public DiskCommand {
  public:
   // `result` is a negated errno value, or else the bytes transferred, which may be too few.
   virtual void completed(int result) = 0;
-  // For a disk that has the answer at once: calls completed() after submit() has returned.
-  void complete_soon(int result);
 
  protected:
   ~DiskRequest() = default;
@@ -54,10 +52,6 @@ class Disk {
   virtual ~Disk() = default;
 
   virtual const DiskInfo& info() const = 0;
-
-  // A short cut, for a disk whose answer takes no waiting: true if all of the command is done now.
-  // Otherwise it is submitted, which also tells what went wrong, if anything did.
-  virtual bool try_at_once(const DiskCommand&) { return false; }
 
   // The request completes later on the caller's executor, or never.
   virtual void submit(DiskRequest& request) = 0;

@@ -38,6 +38,7 @@ DiskIo::DiskIo(Operation operation, uint64_t offset, const Buffer& buffer, Range
 }
 
 void DiskIo::append(const Buffer& buffer, Range bytes) {
+  GFRAID_CHECK(bytes.end <= buffer.size());
   pins_.push_back(buffer.pin());
   parts_.push_back({buffer.data() + bytes.begin, bytes.size()});
   length_ += bytes.size();
@@ -57,6 +58,7 @@ bool DiskIo::absorb(DiskIo& next) {
 }
 
 void DiskIo::skip(size_t bytes) {
+  GFRAID_CHECK(bytes < length_);
   offset_ += bytes;
   length_ -= bytes;
   while (bytes >= parts_.front().iov_len) {

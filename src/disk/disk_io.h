@@ -77,8 +77,8 @@ class DiskIo {
   Operation operation_;
   uint64_t offset_;
   uint64_t length_ = 0;
-  std::vector<iovec, RecyclingAllocator<iovec>> parts_;
-  std::vector<Pin, RecyclingAllocator<Pin>> pins_;
+  RecycledVector<iovec> parts_;
+  RecycledVector<Pin> pins_;
   Blocks blocks_;
 };
 

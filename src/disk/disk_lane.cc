@@ -42,6 +42,10 @@ void DiskLane::add_to(DiskCounts& counts) const {
 }
 
 Transfer& DiskLane::add(DiskIo io) {
+  GFRAID_CHECK_ON(executor_);
+  const DiskCommand command = io.command();
+  GFRAID_CHECK((command.offset | command.length) % kBlockBytes == 0);
+  GFRAID_CHECK(io.patience == Patience::endless || command.operation == DiskIo::Operation::read);
   Transfers& line = line_of(io.priority);
   int candidates = kMergeCandidates;
   for (auto earlier = line.rbegin(); earlier != line.rend() && candidates-- > 0; ++earlier) {
@@ -104,6 +108,7 @@ void DiskLane::send(Transfer& transfer) {
 }
 
 void DiskLane::give_back_place(Transfer& transfer) {
+  GFRAID_CHECK(sent_count(transfer.io.priority) > 0);
   --sent_count(transfer.io.priority);
   if (!std::exchange(transfer.has_borrowed, false)) return;
   --borrowed_;
@@ -111,6 +116,7 @@ void DiskLane::give_back_place(Transfer& transfer) {
 }
 
 void DiskLane::completed(Transfer& transfer, int result) {
+  GFRAID_CHECK_ON(executor_);
   const bool is_wanted = !transfer.waiters.empty() || transfer.is_probe;
   const bool is_short =
       !transfer.parts.empty() && result >= 0 && std::cmp_less(result, transfer.length);
@@ -158,6 +164,7 @@ void DiskLane::finish(Transfer& transfer, Errno error) {
   sent_.erase(transfer.place);
   dispatch();
   if (is_idle()) {
+    GFRAID_CHECK(borrowed_ == 0);
     executor_.cancel_timer(*std::exchange(timer_, std::nullopt));
     longest_wait_.store({}, std::memory_order_relaxed);
     is_busy_.store(false, std::memory_order_relaxed);

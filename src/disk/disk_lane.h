@@ -14,7 +14,7 @@
 
 namespace gfraid {
 
-using Transfers = std::list<Transfer, RecyclingAllocator<Transfer>>;
+using Transfers = RecycledList<Transfer>;
 
 // One request to the kernel, for one DiskIo or for several neighbours.
 class Transfer final : public DiskRequest {
@@ -26,7 +26,7 @@ class Transfer final : public DiskRequest {
   void completed(int result) override;
 
   DiskIo io;
-  std::vector<Waiter, RecyclingAllocator<Waiter>> waiters;
+  RecycledVector<Waiter> waiters;
   std::shared_ptr<DiskQueue> keeps_open;  // Set where no waiter does that.
   Transfers::iterator place;
   Instant sent_at;

@@ -29,7 +29,6 @@ DiskCounts DiskQueue::counts() const {
 
 PendingIo DiskQueue::submit(DiskIo io) {
   if (is_closed_) return PendingIo(kAbandoned);
-  if (disk_->try_at_once(io.command())) return PendingIo();
   return PendingIo(own_lane().add(std::move(io)));
 }
 
@@ -50,7 +49,6 @@ DiskLane& DiskQueue::own_lane() {
 }
 
 PendingIo perform(std::shared_ptr<Disk> disk, DiskIo io, Duration deadline) {
-  if (disk->try_at_once(io.command())) return PendingIo();
   const Timing timing{.io_deadline = deadline, .tick = std::min(deadline, Timing().tick)};
   auto queue = std::make_shared<DiskQueue>(std::move(disk), timing, WhenOverdue::give_up);
   Transfer& transfer = queue->own_lane().add(std::move(io));

@@ -115,44 +115,30 @@ void prepare_transfer(Reactor& reactor, io_uring_sqe* sqe, int fd, const DiskReq
   if (request.operation == DiskRequest::Operation::durable_write) sqe->rw_flags = RWF_DSYNC;
 }
 
-// For a file in memory. io_uring would hand the copy to another thread, which takes longer than the
-// copy does.
-int transfer_on_this_thread(int fd, const DiskCommand& command) {
-  const auto call = command.operation == DiskCommand::Operation::read ? preadv : pwritev;
-  const ssize_t bytes = call(fd, command.parts.data(), static_cast<int>(command.parts.size()),
-                             static_cast<off_t>(command.offset));
-  return bytes < 0 ? -errno : static_cast<int>(bytes);
+// io_uring first tries a request on the submitting thread. Block devices, ext4 and XFS hand it back
+// rather than wait for a lock or for room. Others may block, as FUSE does when its queue is full.
+bool may_block_submitter(int fd) {
+  struct stat status{};
+  struct statfs file_system{};
+  if (fstat(fd, &status) == 0 && S_ISBLK(status.st_mode)) return false;
+  return fstatfs(fd, &file_system) != 0 ||
+         (file_system.f_type != EXT4_SUPER_MAGIC && file_system.f_type != XFS_SUPER_MAGIC);
 }
 
 }  // namespace
 
 FileDisk::FileDisk(FileDescriptor fd, DiskInfo info)
-    : fd_(std::move(fd)), info_(std::move(info)), kind_(kind_of(fd_.get())) {}
+    : fd_(std::move(fd)),
+      info_(std::move(info)),
+      may_block_submitter_(may_block_submitter(fd_.get())) {}
 
 // Closing can wait for the device. It seldom does, and the caller may want to open it again next.
 FileDisk::~FileDisk() {
-  if (kind_ == Kind::file_in_memory) return;
   const auto fd = std::make_shared<FileDescriptor>(std::move(fd_));
   try {
     start_abandonable<void>([fd] { *fd = FileDescriptor(); }).wait_for(kClosePatience);
   } catch (const ThreadShortage&) {
     *fd = FileDescriptor();
-  }
-}
-
-FileDisk::Kind FileDisk::kind_of(int fd) {
-  struct stat status{};
-  struct statfs file_system{};
-  if (fstat(fd, &status) == 0 && S_ISBLK(status.st_mode)) return Kind::block_device;
-  if (fstatfs(fd, &file_system) != 0) return Kind::other_file;
-  switch (file_system.f_type) {
-    case TMPFS_MAGIC:
-      return Kind::file_in_memory;
-    case EXT4_SUPER_MAGIC:
-    case XFS_SUPER_MAGIC:
-      return Kind::local_file;
-    default:
-      return Kind::other_file;
   }
 }
 
@@ -186,17 +172,7 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
   return std::make_shared<FileDisk>(std::move(fd), std::move(info));
 }
 
-// The caller then goes on while the bytes are still in the processor's cache.
-bool FileDisk::try_at_once(const DiskCommand& command) {
-  return kind_ == Kind::file_in_memory && !command.parts.empty() &&
-         Reactor::current().may_copy(command.length) &&
-         std::cmp_equal(transfer_on_this_thread(fd_.get(), command), command.length);
-}
-
 void FileDisk::submit(DiskRequest& request) {
-  if (kind_ == Kind::file_in_memory && !request.parts.empty()) {
-    return request.complete_soon(transfer_on_this_thread(fd_.get(), request));
-  }
   Reactor& reactor = Reactor::current();
   io_uring_sqe* sqe = reactor.next_sqe();
   if (request.operation == DiskRequest::Operation::flush) {
@@ -207,9 +183,7 @@ void FileDisk::submit(DiskRequest& request) {
   } else {
     prepare_transfer(reactor, sqe, fd_.get(), request);
   }
-  // io_uring first tries a transfer on the submitting thread. ext4 and XFS hand it back rather than
-  // wait for a lock or for room, but others may block there, as FUSE does when its queue is full.
-  if (kind_ == Kind::other_file) io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
+  if (may_block_submitter_) io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
   io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
 }
 

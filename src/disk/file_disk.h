@@ -32,19 +32,15 @@ class FileDisk final : public Disk {
   ~FileDisk() override;
 
   const DiskInfo& info() const override { return info_; }
-  bool try_at_once(const DiskCommand& command) override;
   void submit(DiskRequest& request) override;
   Presence presence() const override;
 
   int fd() const { return fd_.get(); }
 
  private:
-  enum class Kind { block_device, local_file, other_file, file_in_memory };
-  static Kind kind_of(int fd);
-
   FileDescriptor fd_;
   DiskInfo info_;
-  Kind kind_;
+  bool may_block_submitter_;
   ExitHazard hazard_;
 };
 

@@ -52,6 +52,7 @@ Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, SharedMem
 }
 
 void Member::follow(const MemberRecord& record) {
+  GFRAID_CHECK(record.uuid == uuid_ && record.slot == slot_ && record.number == number_);
   synced_slices_ = record.state == MemberState::active ? kAllSlices : record.synced_slices;
 }
 
@@ -201,6 +202,7 @@ Task<Errno> Member::read_log(Blocks blocks, uint64_t disk_offset) {
 // One that is skipped has no error, since the member has failed already.
 PendingIo Member::start_write(DiskIo io) {
   const DiskCommand command = io.command();
+  GFRAID_CHECK(command.offset + command.length <= data_offset_ + shared_.data_bytes);
   // A file that was cut short would be long enough again, and its hole would pass for data.
   const bool is_last = command.offset + command.length >= data_offset_ + shared_.data_bytes;
   if (is_last && disk()->info().grows) check_presence();
@@ -262,11 +264,14 @@ Task<> Member::write(Blocks blocks, uint64_t offset) {
 }
 
 Task<> Member::write_metadata(DiskIo io) {
+  GFRAID_CHECK(io.command().operation == Operation::durable_write);
+  GFRAID_CHECK(io.command().offset + io.command().length <= data_offset_);
   const Errno error = co_await start_write(std::move(io));
   handle_write_result(error);
 }
 
 Task<> Member::zero(Range range) {
+  GFRAID_CHECK(range.end <= shared_.data_bytes);
   Errno error = 0;
   while (range.size() > 0 && !failed_) {
     const bool by_writing = error == EOPNOTSUPP;

@@ -1,6 +1,7 @@
 #include "format/label.h"
 
 #include <algorithm>
+#include <bitset>
 #include <utility>
 
 namespace gfraid {
@@ -56,6 +57,29 @@ const MemberRecord* Label::find(int slot, MemberState state) const {
 
 int Label::active_slots() const {
   return static_cast<int>(std::ranges::count(members, MemberState::active, &MemberRecord::state));
+}
+
+bool Label::is_vacant(int slot) const {
+  return find(slot, MemberState::active) == nullptr &&
+         find(slot, MemberState::rebuilding) == nullptr;
+}
+
+bool Label::has_sane_members() const {
+  std::bitset<kMaxMembers> numbers;
+  for (const MemberRecord& member : members) {
+    const bool is_sane =
+        member.number < kMaxMembers && !numbers[member.number] && find(member.uuid) == &member &&
+        member.slot < geometry.slots() && member.state >= MemberState::active &&
+        member.state <= MemberState::removed &&
+        (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
+        (!member.is_live() || find(member.slot, member.state) == &member) &&
+        member.scope <= RebuildScope::new_parity && member.synced_slices <= geometry.slices() &&
+        member.data_offset >= kLogOffset + log_bytes && member.data_offset < uint64_t{1} << 62 &&
+        member.data_offset % kBlockBytes == 0;
+    if (!is_sane) return false;
+    numbers.set(member.number);
+  }
+  return true;
 }
 
 // A mark whose round was cut off may be on that member alone, and nothing was written under it.

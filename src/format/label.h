@@ -183,6 +183,9 @@ struct Label {
   // The member of `slot` that is in `state`, if there is one.
   const MemberRecord* find(int slot, MemberState state) const;
   int active_slots() const;
+  bool is_vacant(int slot) const;
+  // Whether the records keep the bounds that docs/format.md states.
+  bool has_sane_members() const;
   // The lowest number that no member has. Throws Error if there is none.
   int unused_number() const;
 

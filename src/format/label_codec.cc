@@ -1,6 +1,5 @@
 // The label to and from its bytes.
 #include <algorithm>
-#include <bitset>
 #include <utility>
 
 #include "format/label.h"
@@ -219,25 +218,6 @@ bool header_is_sane(const Label& label) {
          label.scrub.next_slice <= geometry.slices();
 }
 
-bool members_are_sane(const Label& label) {
-  std::bitset<kMaxMembers> numbers;
-  for (const MemberRecord& member : label.members) {
-    const bool sane = member.number < kMaxMembers && !numbers[member.number] &&
-                      label.find(member.uuid) == &member && member.slot < label.geometry.slots() &&
-                      member.state >= MemberState::active && member.state <= MemberState::removed &&
-                      (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
-                      (!member.is_live() || label.find(member.slot, member.state) == &member) &&
-                      member.scope <= RebuildScope::new_parity &&
-                      member.synced_slices <= label.geometry.slices() &&
-                      member.data_offset >= kLogOffset + label.log_bytes &&
-                      member.data_offset < uint64_t{1} << 62 &&
-                      member.data_offset % kBlockBytes == 0;
-    if (!sane) return false;
-    numbers.set(member.number);
-  }
-  return true;
-}
-
 bool decode_sections(std::span<const std::byte> bytes, const LabelHeader& header, Label& label) {
   const auto members = extract<DiskMember>(bytes, header.members);
   const auto written = extract<uint64_t>(bytes, header.written);
@@ -254,7 +234,7 @@ bool decode_sections(std::span<const std::byte> bytes, const LabelHeader& header
     if (range.begin >= range.end || range.end > label.geometry.size_bytes()) return false;
     label.lost_bytes.insert(range);
   }
-  return members_are_sane(label);
+  return label.has_sane_members();
 }
 
 bool decode_extension(std::span<const std::byte> bytes, Label& label) {

@@ -1,5 +1,8 @@
 #include "format/log_record.h"
 
+#include <algorithm>
+
+#include "base/check.h"
 #include "format/wire.h"
 
 namespace gfraid {
@@ -34,6 +37,7 @@ bool is_sane(const LogExtent& extent, uint64_t member_data_bytes) {
 }  // namespace
 
 void encode_log_header(const LogRecord& record, std::span<std::byte> block) {
+  GFRAID_CHECK(record.extents.size() <= kMaxExtentsPerRecord);
   RecordHeader header{.magic = kRecordMagic,
                       .member_number = static_cast<uint16_t>(record.member_number),
                       .extent_count = static_cast<uint16_t>(record.extents.size()),
@@ -42,6 +46,7 @@ void encode_log_header(const LogRecord& record, std::span<std::byte> block) {
   for (size_t number = 0; number < kMaxMembers; ++number) {
     if (record.members[number]) header.members[number / 8] |= static_cast<uint8_t>(1 << number % 8);
   }
+  std::ranges::fill(block, std::byte{0});
   store(block, 0, header);
   for (size_t i = 0; i < record.extents.size(); ++i) {
     store(block, sizeof header + i * sizeof(LogExtent), record.extents[i]);

@@ -51,7 +51,7 @@ class Payload {
   Permit permit_;  // Released after the buffers.
   uint64_t offset_ = 0;
   uint32_t length_ = 0;
-  std::vector<Piece> pieces_;
+  RecycledVector<Piece> pieces_;
 };
 
 }  // namespace gfraid

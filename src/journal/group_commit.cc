@@ -3,7 +3,7 @@
 namespace gfraid {
 
 bool GroupCommit::add(std::span<const MemberWrite> update) {
-  std::vector<const MemberWrite*> added;
+  RecycledVector<const MemberWrite*> added;
   added.reserve(update.size());
   bool fits = true;
   for (const MemberWrite& write : update) {
@@ -13,8 +13,8 @@ bool GroupCommit::add(std::span<const MemberWrite> update) {
     share.writes.push_back(&write);
     share.bytes += write.extent().logged_bytes();
     added.push_back(&write);
-    fits &=
-        share.writes.size() <= kMaxExtentsPerRecord && fill_[number] + share.bytes <= log_bytes_;
+    fits &= share.writes.size() <= kMaxExtentsPerRecord &&
+            logs_[number].used_bytes + share.bytes <= log_bytes_;
   }
   if (fits) return true;
 
@@ -35,31 +35,40 @@ Task<> GroupCommit::write(uint64_t epoch, uint64_t sequence) {
   LogRecord record = header_;
   for (const auto& entry : shares_) {
     const Share& share = entry.second;
+    MemberLog& log = logs_[entry.first];
+    if (log.header.bytes().empty()) log.header = Blocks(kBlockBytes);
     record.member_number = entry.first;
     record.extents.clear();
-    const Blocks header(kBlockBytes);
-    DiskIo io(DiskIo::Operation::durable_write, kLogOffset + fill_[entry.first], header);
+    DiskIo io(DiskIo::Operation::durable_write, kLogOffset + log.used_bytes, log.header);
     for (const MemberWrite* write : share.writes) {
       if (write->range.size() > 0) record.extents.push_back(write->extent());
       if (write->buffer != nullptr) io.append(*write->buffer, write->range);
     }
-    encode_log_header(record, header.bytes());
-    fill_[entry.first] += share.bytes;
-    writes.spawn(share.writes.front()->member->write_metadata(std::move(io)));
+    encode_log_header(record, log.header.bytes());
+    log.used_bytes += share.bytes;
+    GFRAID_CHECK(io.command().length == share.bytes && log.used_bytes <= log_bytes_);
+    writes.spawn(send(entry.first, std::move(io)));
   }
   co_await writes.join();
 }
 
 Task<> GroupCommit::seal() {
+  GFRAID_CHECK(header_.sequence > 0);  // Rule 2: the records come first.
   TaskGroup writes;
   for (const auto& entry : shares_) {
+    const Blocks& block = logs_[entry.first].header;
+    if (block.bytes().empty()) continue;
     header_.member_number = entry.first;
-    const Blocks seal(kBlockBytes);
-    encode_log_header(header_, seal.bytes());
-    writes.spawn(entry.second.writes.front()->member->write_metadata(
-        DiskIo(DiskIo::Operation::durable_write, kSealOffset, seal)));
+    encode_log_header(header_, block.bytes());
+    writes.spawn(send(entry.first, DiskIo(DiskIo::Operation::durable_write, kSealOffset, block)));
   }
   co_await writes.join();
+}
+
+Task<> GroupCommit::send(int number, DiskIo io) {
+  Member& member = *shares_.at(number).writes.front()->member;
+  co_await member.write_metadata(std::move(io));
+  if (member.has_failed()) logs_[number].header = {};
 }
 
 }  // namespace gfraid

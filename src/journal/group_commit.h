@@ -1,22 +1,24 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <span>
-#include <vector>
 
 #include "journal/member_write.h"
 
 namespace gfraid {
 
-// How much of each member's log is in use, by member number.
-using LogFill = std::array<uint64_t, kMaxMembers>;
+// The writing end of one member's log.
+struct MemberLog {
+  uint64_t used_bytes = 0;
+  Blocks header;  // Reused for each record and seal, unless a failed disk may still be reading it.
+};
+using MemberLogs = std::array<MemberLog, kMaxMembers>;  // By member number.
 
 // Updates that enter the log together, as one record on each member that they touch. After a power
 // cut, either all of them are redone or none.
 class GroupCommit {
  public:
-  GroupCommit(LogFill& fill, uint64_t log_bytes) : fill_(fill), log_bytes_(log_bytes) {}
+  GroupCommit(MemberLogs& logs, uint64_t log_bytes) : logs_(logs), log_bytes_(log_bytes) {}
 
   // Takes all of an update's writes, except those to failed members; or none, if a record or a log
   // has no room for them.
@@ -29,14 +31,16 @@ class GroupCommit {
 
  private:
   struct Share {
-    std::vector<const MemberWrite*> writes;
+    RecycledVector<const MemberWrite*> writes;
     uint64_t bytes = kBlockBytes;
   };
 
-  LogFill& fill_;
+  Task<> send(int number, DiskIo io);
+
+  MemberLogs& logs_;
   const uint64_t log_bytes_;
-  LogRecord header_;             // What the records have in common.
-  std::map<int, Share> shares_;  // By member number.
+  LogRecord header_;                // What the records have in common.
+  RecycledMap<int, Share> shares_;  // By member number.
 };
 
 }  // namespace gfraid

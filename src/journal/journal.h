@@ -11,9 +11,9 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <span>
 
+#include "journal/commit_queue.h"
 #include "journal/group_commit.h"
 #include "metadata/flusher.h"
 #include "metadata/ledger.h"
@@ -37,24 +37,14 @@ class Journal {
   Task<Errno> flush();
 
   // Makes every completed write durable, and empties the log.
-  Task<Errno> checkpoint() { return on(ledger_.home(), checkpoint_in_turn()); }
+  Task<Errno> checkpoint();
 
-  // Counts the checkpoints, from 1. An update that was applied in an earlier checkpoint_count than
-  // the present one is no longer in the log.
+  // From 1. An update that was applied while this was lower is no longer in the log.
   uint64_t checkpoint_count() const { return checkpoint_count_; }
 
  private:
-  struct Update {
-    std::span<const MemberWrite> writes;
-    bool urgent = false;
-    std::optional<Errno> logged;
-    Permit unapplied;
-  };
-
-  Task<> log(Update& update);
-  Task<> gather();
-  Task<> commit_group();
-  Task<Errno> checkpoint_in_turn();
+  Task<> lead();
+  Task<Errno> commit(GroupCommit& group, uint64_t epoch);
   Task<Errno> empty_log();
 
   const MemberSet& members_;
@@ -66,13 +56,12 @@ class Journal {
   std::atomic<uint64_t> unlogged_writes_ = 0;
   std::atomic<uint64_t> traced_writes_ = 0;  // Those of them that have left a trace.
 
-  // The rest belongs to the home executor. Whoever finds the log idle writes the next commit.
-  std::deque<Update*> waiting_;
-  bool busy_ = false;
-  Signal idle_;
-  Signal group_is_ready_;
+  CommitQueue queue_;
+
+  // Held for a commit or a checkpoint. It guards the rest.
+  Semaphore writing_;
   uint64_t sequence_ = 0;  // Of the epoch's last commit.
-  LogFill fill_{};
+  MemberLogs logs_;
 };
 
 }  // namespace gfraid

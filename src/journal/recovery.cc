@@ -6,6 +6,7 @@
 #include "base/signal.h"
 #include "format/log_record.h"
 #include "format/wire.h"
+#include "journal/replay_plan.h"
 
 namespace gfraid {
 namespace {
@@ -18,7 +19,7 @@ struct FoundRecord {
 };
 
 // The intact records of this epoch in one member's log, up to the first that is not.
-struct MemberLog {
+struct ScannedLog {
   Member* member = nullptr;
   std::vector<FoundRecord> records;
   bool unreadable = false;        // It ended in a read error, so there may have been more.
@@ -28,7 +29,7 @@ struct MemberLog {
 };
 
 // Whether every block of the record reached the log.
-Task<bool> is_intact(MemberLog& log, const FoundRecord& found, uint64_t log_end) {
+Task<bool> is_intact(ScannedLog& log, const FoundRecord& found, uint64_t log_end) {
   uint64_t at = found.data_offset;
   for (const LogExtent& extent : found.record.extents) {
     if (extent.kind != LogExtent::Kind::data) continue;
@@ -42,14 +43,14 @@ Task<bool> is_intact(MemberLog& log, const FoundRecord& found, uint64_t log_end)
   co_return true;
 }
 
-Task<> read_seal(MemberLog& log, const Label& label) {
+Task<> read_seal(ScannedLog& log, const Label& label) {
   const Blocks block(kBlockBytes);
   const Errno error = co_await log.member->read_log(block, kSealOffset);
   if (error == 0) log.seal = decode_log_header(block.bytes(), label.geometry.member_data_bytes);
   if (log.seal && log.seal->epoch != label.log_epoch) log.seal.reset();
 }
 
-Task<> scan(MemberLog& log, const Label& label) {
+Task<> scan(ScannedLog& log, const Label& label) {
   co_await read_seal(log, label);
   const uint64_t log_end = kLogOffset + label.log_bytes;
   for (uint64_t at = kLogOffset; at < log_end;) {
@@ -72,61 +73,30 @@ Task<> scan(MemberLog& log, const Label& label) {
   }
 }
 
-struct Verdict {
-  uint64_t last_to_redo = 0;
-  bool last_is_torn = false;
-  std::vector<Member*> damaged;  // They may lack a commit that was written in place.
-};
-
-bool can_spare(const std::vector<Member*>& members, const Label& label) {
-  return label.active_slots() - std::ranges::count_if(members, &Member::is_active) >=
-         label.geometry.data_members;
+LogSummary summarize(const ScannedLog& log) {
+  LogSummary summary{log.member->number(), log.member->is_active(), log.unreadable};
+  for (const FoundRecord& found : log.records) {
+    summary.commits[found.record.sequence] = found.record.members;
+  }
+  if (log.seal) {
+    summary.sealed_sequence = log.seal->sequence;
+    summary.sealed_members = log.seal->members;
+  }
+  return summary;
 }
 
-// A commit that a member lacks was torn by the cut, and none of it was written in place: unless it
-// was sealed, or a later commit exists, or the members that lack it could not be read.
-Verdict judge(const std::vector<MemberLog>& logs, const Label& label) {
-  std::map<uint64_t, std::bitset<kMaxMembers>> commits;
-  uint64_t last_sealed = 0;
-  for (const MemberLog& log : logs) {
-    for (const FoundRecord& found : log.records) {
-      commits[found.record.sequence] = found.record.members;
-    }
-    if (!log.seal) continue;
-    commits[log.seal->sequence] = log.seal->members;
-    last_sealed = std::max(last_sealed, log.seal->sequence);
+// If the array cannot do without those members, they stay as they are. Replaying a part of a log
+// would put old values in place of flushed ones.
+Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Metadata& metadata,
+                              bool force) {
+  std::vector<Member*> damaged;
+  for (const auto& member : roster.members()) {
+    if (plan.damaged[member->number()]) damaged.push_back(member.get());
   }
-  const auto lacks = [&](const MemberLog& log, uint64_t up_to) {
-    return std::any_of(commits.upper_bound(log.last_sequence()), commits.end(), [&](auto& commit) {
-      return commit.first <= up_to && commit.second[log.member->number()];
-    });
-  };
-  const uint64_t last = commits.empty() ? 0 : commits.rbegin()->first;
-  const bool last_is_torn =
-      last > last_sealed && std::ranges::any_of(logs, [&](const MemberLog& log) {
-        return !log.unreadable && lacks(log, last) && !lacks(log, last - 1);
-      });
-
-  Verdict verdict{last_is_torn ? last - 1 : last, last_is_torn};
-  std::vector<Member*> incomplete;
-  for (const MemberLog& log : logs) {
-    const bool is_damaged = lacks(log, verdict.last_to_redo);
-    if (is_damaged) verdict.damaged.push_back(log.member);
-    if (is_damaged || log.unreadable) incomplete.push_back(log.member);
-  }
-  // A commit reaches a data member and every parity, so any k whole logs would show it. With fewer,
-  // a read error may hide one that nobody else has.
-  if (!can_spare(incomplete, label)) verdict.damaged = std::move(incomplete);
-  return verdict;
-}
-
-// Drops the members with damaged logs. If the array cannot do without them, they stay as they are,
-// since a part of a log would put old values in place of flushed ones.
-Task<Errno> drop_damaged_logs(const std::vector<Member*>& damaged, Metadata& metadata, bool force) {
   if (damaged.empty()) co_return 0;
   Ledger& ledger = metadata.ledger;
   const Label& label = ledger.label();
-  if (can_spare(damaged, label)) {
+  if (plan.can_drop_damaged) {
     for (Member* member : damaged) member->fail(FailureCause::damaged_log);
     co_return co_await ledger.commit();
   }
@@ -145,7 +115,7 @@ Task<Errno> drop_damaged_logs(const std::vector<Member*>& damaged, Metadata& met
   co_return co_await ledger.commit();
 }
 
-Overlay overlay_of(const MemberLog& log, uint64_t last_sequence) {
+Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {
   Overlay overlay;
   for (const FoundRecord& found : log.records) {
     if (found.record.sequence > last_sequence) break;
@@ -191,26 +161,30 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   if (error != 0) co_return error;
 
   const std::shared_ptr<const Roster> roster = metadata.members.roster();
-  std::vector<MemberLog> logs;
+  // Rule 13: a member that is absent is durably dropped before it can miss a write.
+  GFRAID_CHECK(std::ssize(roster->members()) ==
+               std::ranges::count_if(ledger.committed()->members, &MemberRecord::is_live));
+  std::vector<ScannedLog> logs;
   for (const auto& member : roster->members()) logs.push_back({member.get()});
   TaskGroup group;
-  for (MemberLog& log : logs) group.spawn(scan(log, ledger.label()));
+  for (ScannedLog& log : logs) group.spawn(scan(log, ledger.label()));
   co_await group.join();
   error = co_await ledger.commit_failures();
   if (error != 0) co_return error;
-  std::erase_if(logs, [](const MemberLog& log) { return log.member->has_failed(); });
+  std::erase_if(logs, [](const ScannedLog& log) { return log.member->has_failed(); });
 
-  const Verdict verdict = judge(logs, ledger.label());
-  error = co_await drop_damaged_logs(verdict.damaged, metadata, force);
+  std::vector<LogSummary> summaries(logs.size());
+  std::ranges::transform(logs, summaries.begin(), summarize);
+  const ReplayPlan plan = plan_replay(summaries, roster->geometry().data_members);
+  error = co_await drop_damaged_logs(plan, *roster, metadata, force);
   if (error != 0) co_return error;
-  if (verdict.last_is_torn)
-    log::info("{}: discarding the last commit, which is torn", ledger.name());
-  if (verdict.last_to_redo > 0) {
-    log::info("{}: redoing {} commits from the log", ledger.label().name, verdict.last_to_redo);
+  if (plan.last_is_torn) log::info("{}: discarding the last commit, which is torn", ledger.name());
+  if (plan.last_to_redo > 0) {
+    log::info("{}: redoing {} commits from the log", ledger.name(), plan.last_to_redo);
   }
-  for (const MemberLog& log : logs) {
-    if (std::ranges::count(verdict.damaged, log.member) > 0) continue;
-    Overlay overlay = overlay_of(log, verdict.last_to_redo);
+  for (const ScannedLog& log : logs) {
+    if (plan.damaged[log.member->number()]) continue;
+    Overlay overlay = overlay_of(log, plan.last_to_redo);
     if (in_memory) {
       log.member->read_through(std::move(overlay));
     } else {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/check.h"
+
 namespace gfraid {
 namespace {
 
@@ -15,6 +17,7 @@ DirtyMap::RegionPin::RegionPin(DirtyMap& map, Range slices)
     : map_(map),
       regions_{slices.begin / map.slices_per_region_,
                divide_up(slices.end, map.slices_per_region_)} {
+  GFRAID_CHECK(slices.begin < slices.end && slices.end <= map.slices_);
   const std::lock_guard lock(map_.mutex_);
   for (uint64_t i = regions_.begin; i < regions_.end; ++i) ++map_.regions_[i].pins;
 }
@@ -22,6 +25,7 @@ DirtyMap::RegionPin::RegionPin(DirtyMap& map, Range slices)
 DirtyMap::RegionPin::~RegionPin() {
   const std::lock_guard lock(map_.mutex_);
   for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
+    GFRAID_CHECK(map_.regions_[i].pins > 0);
     --map_.regions_[i].pins;
     map_.regions_[i].last_sweep = map_.sweep_;
   }
@@ -101,6 +105,7 @@ DirtyMap::Snapshot DirtyMap::snapshot() const {
   const std::lock_guard lock(mutex_);
   Snapshot result{.in_use = in_use_.wanted};
   for (const Region& region : regions_) {
+    GFRAID_CHECK(region.written.wanted || !(region.exposed.wanted || region.needs_resync));
     result.bits.written.push_back(region.written.wanted);
     result.bits.unsynced.push_back(region.exposed.wanted || region.needs_resync);
     result.bits.exposed.push_back(region.exposed.wanted);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/check.h"
+
 namespace gfraid {
 namespace {
 
@@ -56,6 +58,7 @@ bool Doubts::is_crowded() const {
 }
 
 void Doubts::insert(DoubtKey key, Range rows) {
+  GFRAID_CHECK(rows.begin < rows.end && (key.slot == 0 || key.doubt >= Doubt::no_witness));
   const std::lock_guard lock(mutex_);
   RangeSet& set = record_.rows[key];
   if (set.first_within(rows) == rows) return;

@@ -5,9 +5,9 @@
 namespace gfraid {
 
 Task<Errno> Flusher::flush(uint64_t ticket) {
-  if (done_ < ticket) {
+  if (!has_flushed(ticket)) {
     const Permit lock = co_await flushing_.acquire();
-    if (done_ < ticket) {
+    if (!has_flushed(ticket)) {
       const uint64_t round = ++begun_;
       const std::shared_ptr<const Roster> roster = members_.roster();
       TaskGroup flushes;
@@ -16,6 +16,7 @@ Task<Errno> Flusher::flush(uint64_t ticket) {
       done_ = round;
     }
   }
+  GFRAID_CHECK(has_flushed(ticket));  // Rule 6.
   co_return co_await ledger_.commit_failures();
 }
 

@@ -17,6 +17,7 @@ class Flusher {
   // Stands for every member write that has completed so far. Never zero.
   uint64_t ticket() const { return begun_ + 1; }
 
+  bool has_flushed(uint64_t ticket) const { return done_ >= ticket; }
   // Makes those writes durable, or else the failure of their member.
   Task<Errno> flush(uint64_t ticket);
   Task<Errno> flush() { return flush(ticket()); }

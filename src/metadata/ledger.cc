@@ -28,7 +28,8 @@ Ledger::Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirro
       lost_(lost),
       doubts_(doubts),
       read_only_(read_only),
-      label_(array.label) {
+      label_(array.label),
+      committed_(std::make_shared<Label>(label_)) {
   if (!read_only &&
       std::max({label_.generation, label_.md_events, md_.events()}) > kMaxCountAtStart) {
     throw Error(
@@ -44,14 +45,24 @@ Ledger::Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirro
   }
 }
 
-Task<Errno> Ledger::commit() { return on(home_, commit_at_home()); }
+std::shared_ptr<const Label> Ledger::committed() const {
+  const std::lock_guard lock(committed_mutex_);
+  return committed_;
+}
+
+Task<Errno> Ledger::commit() { return on(home(), commit_at_home()); }
+
+Task<Errno> Ledger::commit(LabelEdit edit) { return on(home(), commit_at_home(std::move(edit))); }
+
+Task<Errno> Ledger::begin_log_epoch() { return on(home(), begin_log_epoch_at_home()); }
 
 void Ledger::require_writable() const {
   if (read_only_) throw Error("{} is read-only; start it without --read-only", name());
 }
 
-Task<> Ledger::commit_or_throw() {
-  const Errno error = co_await commit();
+Task<> Ledger::commit_or_throw(std::optional<LabelEdit> edit) {
+  Task<Errno> committing = on(home(), commit_at_home(std::move(edit)));
+  const Errno error = co_await committing;
   if (error != 0) throw Error("{0} has failed; see: gfraid status {0}", name());
 }
 
@@ -61,8 +72,8 @@ Task<Errno> Ledger::commit_failures() {
 }
 
 // Until now, the log has shown what a copy of a member lacks. With a round more, its label does.
-Task<Errno> Ledger::begin_log_epoch() {
-  const Errno error = co_await commit();
+Task<Errno> Ledger::begin_log_epoch_at_home() {
+  const Errno error = co_await commit_at_home(std::nullopt);
   if (error != 0) co_return error;
   label_.log_epoch = host_.random();
   co_return co_await commit();
@@ -70,36 +81,47 @@ Task<Errno> Ledger::begin_log_epoch() {
 
 // Into both copies of the label, so that the loss of either does not make the array look older.
 Task<Errno> Ledger::commit_new_mark() {
+  GFRAID_CHECK_ON(home());
   wants_mark_ = true;
   const Errno error = co_await commit();
   if (error != 0) co_return error;
   co_return co_await commit();
 }
 
-void Ledger::set_parity_members(int count) {
-  label_.geometry.parity_members = count;
-  members_.publish(label_.geometry);
-}
-
-Task<Errno> Ledger::attach(const OpenedMember& opened) {
+Task<Errno> Ledger::start_rebuild(edit::StartRebuild edit, const OpenedMember& opened) {
+  apply(edit);
   members_.attach(*label_.find(opened.uuid), opened);
-  const Errno error = co_await commit_at_home();
+  const Errno error = co_await commit();
   regions_.note_join([this] { members_.publish(label_.geometry); });
   co_return error;
 }
 
-// It takes writes until the commit is done: before that, a power cut would bring it back.
-Task<Errno> Ledger::detach(std::shared_ptr<Member> member) {
-  const Errno error = co_await commit_at_home();
-  if (error != 0) co_return error;
-  members_.detach(member->uuid());
+// Its predecessor takes writes until the commit is done: until then, a power cut would bring it
+// back.
+Task<Errno> Ledger::activate(const Member& member) {
+  const MemberRecord* active = label().find(member.slot(), MemberState::active);
+  const std::shared_ptr<Member> predecessor = active ? members_.find(active->uuid) : nullptr;
+  apply(edit::Activate{member.uuid()});
+  const Errno error = co_await commit();
+  if (error != 0 || !predecessor) co_return error;
+  members_.detach(predecessor->uuid());
   members_.publish(label_.geometry);
-  member->mark_dropped();
+  predecessor->mark_dropped();
   co_return 0;
 }
 
+void Ledger::apply(const LabelEdit& edit) {
+  GFRAID_CHECK_ON(home());
+  GFRAID_CHECK(!read_only_);
+  const int slots = label_.geometry.slots();
+  apply_edit(edit, label_);
+  if (label_.geometry.slots() != slots) members_.publish(label_.geometry);
+}
+
 // All who ask during one commit share the next.
-Task<Errno> Ledger::commit_at_home() {
+Task<Errno> Ledger::commit_at_home(std::optional<LabelEdit> edit) {
+  GFRAID_CHECK_ON(home());
+  if (edit) apply(*edit);
   const uint64_t request = ++commits_requested_;
   const Permit lock = co_await committing_.acquire();
   if (members_.has_halted()) co_return EIO;
@@ -151,9 +173,14 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     }
   }
 
-  if (round.lineage != committed_.lineage && !read_only_) co_await remember(round);
-  committed_ = std::move(round);
-  members_.follow(committed_);
+  GFRAID_CHECK(round.base_generation + 1 == round.generation);
+  GFRAID_CHECK(dropped.empty() || round.lineage != committed_->lineage);  // Rule 19.
+  if (round.lineage != committed_->lineage && !read_only_) co_await remember(round);
+  {
+    const std::lock_guard lock(committed_mutex_);
+    committed_ = std::make_shared<Label>(std::move(round));
+  }
+  members_.follow(*committed_);
   if (!dropped.empty()) members_.publish(label_.geometry);
   for (const Departure& departure : dropped) {
     if (departure.member) departure.member->mark_dropped();
@@ -163,9 +190,10 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
 }
 
 Task<> Ledger::retry_remembering() {
+  GFRAID_CHECK_ON(home());
   if (why_not_remembered_.empty()) co_return;
   const Permit lock = co_await committing_.acquire();
-  co_await remember(committed_);
+  co_await remember(*committed_);
 }
 
 Task<> Ledger::remember(const Label& label) {
@@ -176,6 +204,7 @@ Task<> Ledger::remember(const Label& label) {
 }
 
 Task<> Ledger::write_round(const Label& round, const std::vector<Member*>& members) {
+  GFRAID_CHECK(!read_only_ && round.has_sane_members());
   TaskGroup writes;
   for (MemberSet::Entry& entry : members_.in_service()) {
     if (std::ranges::count(members, entry.member.get()) == 0) continue;
@@ -219,6 +248,7 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
   for (const Departure& departure : departures) {
     MemberRecord* record = label_.find(departure.uuid);
     if (record == nullptr) continue;
+    GFRAID_CHECK(record->is_live() && (!departure.member || departure.member->has_failed()));
     record->state = MemberState::failed;
     record->synced_slices = 0;
     record->failure = departure.failure;
@@ -232,6 +262,7 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
     if (departure.member) copy_errors(*departure.member, *record);
     members_.detach(departure.uuid);
   }
+  GFRAID_CHECK(label_.active_slots() >= label_.geometry.data_members);  // Rule 8.
   if (!departures.empty()) label_.history = {host_.random(), label_.history.current};
 }
 

@@ -14,7 +14,7 @@
 // A label gets a new mark only in a round that follows a completed one. So a member that holds a
 // mark which the others lack holds the highest label too.
 //
-// The ledger lives on the home executor. Only the methods that say so may be called elsewhere.
+// Only the ledger changes the label. Others hand it a LabelEdit.
 #pragma once
 
 #include <memory>
@@ -25,6 +25,7 @@
 #include "metadata/dirty_map.h"
 #include "metadata/doubts.h"
 #include "metadata/host.h"
+#include "metadata/label_edit.h"
 #include "metadata/lost_bytes.h"
 #include "metadata/md_mirror.h"
 #include "metadata/member_set.h"
@@ -41,41 +42,43 @@ class Ledger {
 
   // From any executor:
 
-  Executor& home() const { return home_; }
-  const std::string& name() const { return label_.name; }
+  Executor& home() const { return members_.home(); }
+  const std::string& name() const { return members_.array_name(); }
+  // The label as of the last commit.
+  std::shared_ptr<const Label> committed() const;
   bool is_read_only() const { return read_only_; }
 
   // Makes durable the label, the regions, the lost bytes and the doubts as they are now, and every
   // failure so far. Fails only if the array has halted.
   Task<Errno> commit();
+  // Changes the label first. At home, that is done before the caller suspends.
+  Task<Errno> commit(LabelEdit edit);
+  // Voids every record in the log, durably.
+  Task<Errno> begin_log_epoch();
   // The same for failures alone, and so usually free. Nothing may rely on a write that skipped or
   // failed on a member until this has returned.
   Task<Errno> commit_failures();
   // For the admin's commands: these throw Error if the array is read-only, or has halted.
   void require_writable() const;
-  Task<> commit_or_throw();
+  Task<> commit_or_throw(std::optional<LabelEdit> edit = {});
 
   // At home:
 
-  // Any commit from now on may write a change to it.
-  Label& label() { return label_; }
-  const Label& label() const { return label_; }
-  // The label as of the last commit.
-  const Label& committed() const { return committed_; }
+  // The label with every edit so far, durable or not. It may change while the caller is suspended.
+  const Label& label() const {
+    GFRAID_CHECK_ON(home());
+    return label_;
+  }
 
-  // Voids every record in the log, durably.
-  Task<Errno> begin_log_epoch();
   // Commits, and makes every copy of a member that was taken until now an old one.
   Task<Errno> commit_new_mark();
   // A note for the admin, while the host has not kept the label's newest mark. Else empty.
   const std::string& why_not_remembered() const { return why_not_remembered_; }
   Task<> retry_remembering();
-  // Adds or removes the last slot, which has no member in service.
-  void set_parity_members(int count);
-  // Puts a member into service that the label now lists as rebuilding.
-  Task<Errno> attach(const OpenedMember& opened);
-  // Takes out of service a member that the label no longer lists.
-  Task<Errno> detach(std::shared_ptr<Member> member);
+  // These two commit the edit, and then put its member into service, or take out the one that the
+  // activated member succeeds.
+  Task<Errno> start_rebuild(edit::StartRebuild edit, const OpenedMember& opened);
+  Task<Errno> activate(const Member& member);
 
  private:
   struct Departure {
@@ -84,7 +87,9 @@ class Ledger {
     std::shared_ptr<Member> member;  // Null if it was never in service.
   };
 
-  Task<Errno> commit_at_home();
+  void apply(const LabelEdit& edit);
+  Task<Errno> commit_at_home(std::optional<LabelEdit> edit = {});
+  Task<Errno> begin_log_epoch_at_home();
   Task<Errno> write_until_all_agree(const DirtyMap::Snapshot& snapshot);
   Task<> remember(const Label& label);
   Task<> write_round(const Label& round, const std::vector<Member*>& members);
@@ -93,7 +98,6 @@ class Ledger {
   void drop(const std::vector<Departure>& departures, const Label& missed);
   void announce(const Departure& departure);
 
-  Executor& home_ = Executor::current();
   Host& host_;
   MemberSet& members_;
   MdMirror& md_;
@@ -102,7 +106,8 @@ class Ledger {
   Doubts& doubts_;
   const bool read_only_;
   Label label_;
-  Label committed_;
+  mutable BriefMutex committed_mutex_;
+  std::shared_ptr<const Label> committed_;
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
   bool wants_mark_ = false;

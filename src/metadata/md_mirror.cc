@@ -70,6 +70,7 @@ Task<bool> MdMirror::write_each(const std::vector<Member*>& members, const Label
                                 const MdState& state, int64_t unix_time) {
   TaskGroup writes;
   for (Member* member : members) {
+    GFRAID_CHECK(label.find(member->uuid())->state == MemberState::active);  // Rule 11.
     MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
     superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
                         state, events_, unix_time);

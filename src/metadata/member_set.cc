@@ -30,6 +30,7 @@ void MemberSet::halt(const std::string& reason) {
 }
 
 std::vector<std::shared_ptr<Member>> MemberSet::all() const {
+  GFRAID_CHECK_ON(home_);
   std::vector<std::shared_ptr<Member>> members;
   members.reserve(in_service_.size() + spares_.size());
   for (const Entry& entry : in_service_) members.push_back(entry.member);
@@ -38,6 +39,7 @@ std::vector<std::shared_ptr<Member>> MemberSet::all() const {
 }
 
 std::shared_ptr<Member> MemberSet::find(const Uuid& uuid) const {
+  GFRAID_CHECK_ON(home_);
   for (const std::vector<Entry>* entries : {&in_service_, &spares_}) {
     for (const Entry& entry : *entries) {
       if (entry.member->uuid() == uuid) return entry.member;
@@ -53,12 +55,14 @@ void MemberSet::attach(const MemberRecord& record, const OpenedMember& opened) {
 }
 
 void MemberSet::detach(const Uuid& uuid) {
+  GFRAID_CHECK_ON(home_);
   const auto is_it = [uuid](const Entry& entry) { return entry.member->uuid() == uuid; };
   std::erase_if(in_service_, is_it);
   std::erase_if(spares_, is_it);
 }
 
 void MemberSet::follow(const Label& label) {
+  GFRAID_CHECK_ON(home_);
   for (const Entry& entry : in_service_) {
     const MemberRecord* record = label.find(entry.member->uuid());
     if (record != nullptr && record->is_live()) entry.member->follow(*record);
@@ -66,6 +70,7 @@ void MemberSet::follow(const Label& label) {
 }
 
 void MemberSet::publish(const Geometry& geometry) {
+  GFRAID_CHECK_ON(home_);
   std::vector<std::shared_ptr<Member>> members;
   members.reserve(in_service_.size());
   for (const Entry& entry : in_service_) members.push_back(entry.member);

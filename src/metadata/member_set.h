@@ -27,6 +27,8 @@ class MemberSet {
 
   // From any executor:
 
+  // The executor that made it, and that runs all of the array's administration.
+  Executor& home() const { return home_; }
   const std::string& array_name() const { return array_name_; }
   const Timing& timing() const { return shared_.timing; }
   std::shared_ptr<const Roster> roster() const;
@@ -40,8 +42,14 @@ class MemberSet {
   // At home:
 
   // Those that get the label. One that is joining is here before it is in the roster.
-  std::vector<Entry>& in_service() { return in_service_; }
-  const std::vector<Entry>& spares() const { return spares_; }
+  std::vector<Entry>& in_service() {
+    GFRAID_CHECK_ON(home_);
+    return in_service_;
+  }
+  const std::vector<Entry>& spares() const {
+    GFRAID_CHECK_ON(home_);
+    return spares_;
+  }
   // Those in service, then the spares.
   std::vector<std::shared_ptr<Member>> all() const;
   // Null if its device is not open.
@@ -55,6 +63,7 @@ class MemberSet {
   void publish(const Geometry& geometry);
 
  private:
+  Executor& home_ = Executor::current();
   Host& host_;
   const std::string array_name_;
   SharedMemberState shared_;

@@ -12,7 +12,7 @@ constexpr size_t kMaxCachedTransforms = 256;
 
 class AwaitedBatch final : public std::suspend_always, private Batch {
  public:
-  AwaitedBatch(Codec& codec, const std::vector<Coding>& codings, Urgency urgency)
+  AwaitedBatch(Codec& codec, const RecycledVector<Coding>& codings, Urgency urgency)
       : codec_(codec), codings_(codings), urgency_(urgency) {
     build_jobs();
   }
@@ -49,6 +49,7 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
     for (const Coding& coding : codings_) {
       for (Rows rows = coding.rows; rows != 0;) {
         const Range run = take_run(rows);
+        GFRAID_CHECK(run.end <= coding.inputs.front()->size());
         const size_t first = pointers_.size();
         for (const Buffer* input : coding.inputs) pointers_.push_back(input->data() + run.begin);
         for (const Buffer* output : coding.outputs) pointers_.push_back(output->data() + run.begin);
@@ -60,12 +61,12 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
   }
 
   Codec& codec_;
-  const std::vector<Coding>& codings_;
+  const RecycledVector<Coding>& codings_;
   const Urgency urgency_;
   Executor& executor_ = Executor::current();
   std::coroutine_handle<> coroutine_;
-  std::vector<std::byte*> pointers_;
-  std::vector<Job> jobs_;
+  RecycledVector<std::byte*> pointers_;
+  RecycledVector<Job> jobs_;
 };
 
 }  // namespace
@@ -86,7 +87,7 @@ std::shared_ptr<const Transform> Coder::verifier(std::span<const int> present) {
 
 std::shared_ptr<const Transform> Coder::transform(Kind kind, std::span<const int> first,
                                                   std::span<const int> second) {
-  std::vector<int> key;
+  Positions key;
   key.reserve(first.size() + second.size() + 2);
   key.push_back(static_cast<int>(kind));
   key.push_back(static_cast<int>(first.size()));
@@ -101,13 +102,13 @@ std::shared_ptr<const Transform> Coder::transform(Kind kind, std::span<const int
   return transforms_[std::move(key)] = make_transform(matrix);
 }
 
-Task<> Coder::run(const std::vector<Coding>& codings, Urgency urgency) {
+Task<> Coder::run(const RecycledVector<Coding>& codings, Urgency urgency) {
   if (codings.empty()) co_return;
   AwaitedBatch batch(codec_, codings, urgency);
   co_await batch;
 }
 
-Task<bool> Coder::gives_zeros(std::vector<Coding>& codings, Buffer& scratch, Urgency urgency) {
+Task<bool> Coder::gives_zeros(RecycledVector<Coding>& codings, Buffer& scratch, Urgency urgency) {
   for (Coding& coding : codings) {
     coding.outputs = {&scratch};
     coding.output = Output::verdict;

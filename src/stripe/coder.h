@@ -16,8 +16,8 @@ namespace gfraid {
 // A matrix applied to some rows of some buffers.
 struct Coding {
   std::shared_ptr<const Transform> transform;
-  std::vector<const Buffer*> inputs;
-  std::vector<Buffer*> outputs;
+  RecycledVector<const Buffer*> inputs;
+  RecycledVector<Buffer*> outputs;
   Rows rows = 0;
   Output output = Output::products;
 };
@@ -33,10 +33,10 @@ class Coder {
   std::shared_ptr<const Transform> verifier(std::span<const int> present);
 
   // If the GPU fails meanwhile, the outputs are quarantined: look up their addresses afresh.
-  Task<> run(const std::vector<Coding>& codings, Urgency urgency);
+  Task<> run(const RecycledVector<Coding>& codings, Urgency urgency);
   // Whether every product is all zeros. The codings share no row, and get `scratch` as their
   // output.
-  Task<bool> gives_zeros(std::vector<Coding>& codings, Buffer& scratch, Urgency urgency);
+  Task<bool> gives_zeros(RecycledVector<Coding>& codings, Buffer& scratch, Urgency urgency);
 
  private:
   enum class Kind { decode, update, verify };
@@ -45,7 +45,7 @@ class Coder {
 
   Codec& codec_;
   const int k_;
-  std::map<std::vector<int>, std::shared_ptr<const Transform>> transforms_;
+  std::map<Positions, std::shared_ptr<const Transform>> transforms_;
 };
 
 }  // namespace gfraid

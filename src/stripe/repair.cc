@@ -116,6 +116,9 @@ class SliceRepair {
         if (member->holds(slice_) || member->has_failed()) continue;
         leave_out(position, all_ & ~image_.valid(position) & ~to_salvage, *member, old[position]);
         doubts_.remove(Doubt::unreadable, position, image_.valid(position));
+        // Rule 18: each block is written, or on record as left out, or about to be given up.
+        GFRAID_CHECK((all_ & ~(image_.valid(position) | doubts_.of(Doubt::no_witness, position) |
+                               to_salvage)) == 0);
         // A successor inherits even the blocks that are not believed.
         const Rows inherited = member->has_returned() ? 0 : old[position];
         for (Rows rows = image_.valid(position) | inherited; rows != 0;) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/range_set.h"
+#include "base/recycled.h"
 #include "format/geometry.h"
 
 namespace gfraid {
@@ -16,6 +17,8 @@ inline constexpr int kMaxRows = kMaxSliceWidthBytes / kBlockBytes;
 
 // Bit i stands for row i.
 using Rows = uint32_t;
+// Places in a row: the data from 0, then the parities.
+using Positions = RecycledVector<int>;
 // Some rows of each position.
 using RowsByPosition = std::array<Rows, kMaxSlots>;
 
@@ -48,8 +51,8 @@ constexpr int take_row(Rows& rows) {
 }
 
 // The positions, below `count`, that have `row`.
-inline std::vector<int> positions_with(const RowsByPosition& rows, int count, int row) {
-  std::vector<int> positions;
+inline Positions positions_with(const RowsByPosition& rows, int count, int row) {
+  Positions positions;
   positions.reserve(count);
   for (int position = 0; position < count; ++position) {
     if ((rows[position] & row_bit(row)) != 0) positions.push_back(position);
@@ -78,10 +81,10 @@ class SectorSet {
   Rows whole_rows() const { return rows_with_any(Bits().set()) & ~rows_with_any(~sectors_); }
 
   // The longest runs within `bytes` that are in the set, or that are not.
-  std::vector<Range> runs(Range bytes, bool inside) const {
+  RecycledVector<Range> runs(Range bytes, bool inside) const {
     if (inside ? !intersects(bytes) : contains(bytes)) return {};
     if (inside ? contains(bytes) : !intersects(bytes)) return {bytes};
-    std::vector<Range> result;
+    RecycledVector<Range> result;
     for (uint64_t at = bytes.begin; at < bytes.end; at += kSectorBytes) {
       if (sectors_[at / kSectorBytes] != inside) continue;
       if (result.empty() || result.back().end != at) result.push_back({at, at});

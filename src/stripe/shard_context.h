@@ -55,7 +55,6 @@ struct ShardContext {
   bool verify;
   bool log_everything;
   bool trusts_parity;
-  bool may_meet_inverted_blocks;
 
   // The shard's own:
   Coder coder;

@@ -78,14 +78,14 @@ Rows SliceImage::rows_that_hide_an_error(const RowsByPosition& present) const {
 }
 
 // For those of `rows` that have a block to spare. The outputs are left to the caller.
-std::vector<Coding> SliceImage::list_checks(Rows rows) {
+RecycledVector<Coding> SliceImage::list_checks(Rows rows) {
   const int slots = geometry_.slots();
-  std::vector<Coding> codings;
+  RecycledVector<Coding> codings;
   while (rows != 0) {
     const int row = std::countr_zero(rows);
     const Rows alike = rows & rows_like(valid_, slots, row);
     rows &= ~alike;
-    const std::vector<int> present = positions_with(valid_, slots, row);
+    const Positions present = positions_with(valid_, slots, row);
     if (std::ssize(present) <= geometry_.data_members) continue;
     codings.push_back({context_.coder.verifier(present), buffers(present), {}, alike});
   }
@@ -93,13 +93,13 @@ std::vector<Coding> SliceImage::list_checks(Rows rows) {
 }
 
 Task<bool> SliceImage::parity_matches(Rows rows) {
-  std::vector<Coding> codings = list_checks(rows);
+  RecycledVector<Coding> codings = list_checks(rows);
   if (codings.empty()) co_return true;
   Buffer verdicts = context_.pool.take();
   co_return co_await context_.coder.gives_zeros(codings, verdicts, urgency_);
 }
 
-Task<> SliceImage::compute_syndromes(std::vector<Coding>& codings, Syndromes& syndromes) {
+Task<> SliceImage::compute_syndromes(RecycledVector<Coding>& codings, Syndromes& syndromes) {
   syndromes.resize(geometry_.parity_members);
   for (Coding& coding : codings) {
     const size_t spare_blocks = coding.inputs.size() - geometry_.data_members;
@@ -114,7 +114,7 @@ Task<> SliceImage::compute_syndromes(std::vector<Coding>& codings, Syndromes& sy
 // Finds the rows that do not add up, and returns those of them that cannot be decided.
 Task<Rows> SliceImage::locate_all_bad_blocks(Rows rows) {
   Syndromes syndromes;
-  std::vector<Coding> codings = list_checks(rows);
+  RecycledVector<Coding> codings = list_checks(rows);
   co_await compute_syndromes(codings, syndromes);
 
   Rows wrong = 0;
@@ -133,7 +133,7 @@ Task<Rows> SliceImage::locate_all_bad_blocks(Rows rows) {
 // Rejects the wrong blocks of a row that does not add up. Returns false if it cannot tell which.
 Task<bool> SliceImage::locate_bad_blocks(int row, const Syndromes& syndromes) {
   const int k = geometry_.data_members;
-  const std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
+  const Positions present = positions_with(valid_, geometry_.slots(), row);
   const bool is_torn = (doubts_.only_torn() & row_bit(row)) != 0;
   const bool is_unsure = (doubts_.unsure() & row_bit(row)) != 0;
   if (is_torn && present[k - 1] >= k) co_return false;
@@ -157,9 +157,10 @@ std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<con
   for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = block_of(syndromes[i], row);
   std::optional<std::vector<int>> culprits = locate_damage(k, present, blocks);
   if (!culprits) return std::nullopt;
+  GFRAID_CHECK(2 * culprits->size() <= blocks.size());
 
   // Inverted blocks can look just like damage to another, and always by such a constant.
-  if (context_.may_meet_inverted_blocks &&
+  if (context_.ledger.committed()->may_have_inverted_blocks &&
       is_any_off_by_a_constant(k, present, blocks, culprits->size())) {
     return std::nullopt;
   }

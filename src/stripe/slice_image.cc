@@ -24,6 +24,7 @@ SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t sli
       // Parity that is not in sync says nothing about a block.
       may_detour_(options.may_detour && !context.regions.needs_resync(slice)),
       cells_(geometry_.slots()) {
+  GFRAID_CHECK(slice < geometry_.slices());
   for (int position = 0; position < geometry_.slots(); ++position) {
     cells_[position].rejected = doubts_.of(Doubt::no_witness, position);
     if (options.trusts_old_data) cells_[position].rejected &= ~doubts_.of(Doubt::old, position);
@@ -42,8 +43,8 @@ Buffer& SliceImage::buffer(int position) {
   return buffer;
 }
 
-std::vector<const Buffer*> SliceImage::buffers(std::span<const int> positions) {
-  std::vector<const Buffer*> found(positions.size());
+RecycledVector<const Buffer*> SliceImage::buffers(std::span<const int> positions) {
+  RecycledVector<const Buffer*> found(positions.size());
   std::ranges::transform(positions, found.begin(), [this](int at) { return &buffer(at); });
   return found;
 }
@@ -185,16 +186,17 @@ Task<> SliceImage::decode(const RowsByPosition& wanted) {
     rows |= missing[position] = wanted[position] & ~valid_[position];
   }
 
-  std::vector<Coding> codings;
+  RecycledVector<Coding> codings;
   while (rows != 0) {
     const int row = std::countr_zero(rows);
     const Rows alike = rows & rows_like(valid_, slots, row) & rows_like(missing, slots, row);
     rows &= ~alike;
-    std::vector<int> known = positions_with(valid_, slots, row);
+    Positions known = positions_with(valid_, slots, row);
     if (std::ssize(known) < geometry_.data_members) continue;
+    GFRAID_CHECK(trusts_parity_ || (alike & undecided_) == 0);  // Rule 10.
     known.resize(geometry_.data_members);
 
-    const std::vector<int> outputs = positions_with(missing, slots, row);
+    const Positions outputs = positions_with(missing, slots, row);
     Coding& coding = codings.emplace_back();
     coding = {context_.coder.decoder(known, outputs), buffers(known), {}, alike};
     for (const int position : outputs) {
@@ -222,6 +224,8 @@ Task<> SliceImage::heal() {
 // write must succeed, or its member fail.
 Task<> SliceImage::heal(Cell& cell, Rows rows) {
   const bool needs_resync = context_.regions.needs_resync(slice_);
+  GFRAID_CHECK(heal_ && cell.source != nullptr);
+  GFRAID_CHECK((rows & ~examined_) == 0);  // Rule 17: the row has been checked first.
   has_written_ = true;
   while (rows != 0) {
     const Range run = take_run(rows);

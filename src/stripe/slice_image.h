@@ -99,7 +99,7 @@ class SliceImage {
   using Syndromes = std::vector<Buffer>;
 
   Member* source_of(int position) const;
-  std::vector<const Buffer*> buffers(std::span<const int> positions);
+  RecycledVector<const Buffer*> buffers(std::span<const int> positions);
   RowsByPosition with_damage(RowsByPosition wanted) const;
   Rows missing_rows(const RowsByPosition& wanted) const;
   Rows obtainable(int position) const;
@@ -123,9 +123,9 @@ class SliceImage {
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
   Task<> heal(Cell& cell, Rows rows);
-  std::vector<Coding> list_checks(Rows rows);
+  RecycledVector<Coding> list_checks(Rows rows);
   Task<bool> parity_matches(Rows rows);
-  Task<> compute_syndromes(std::vector<Coding>& codings, Syndromes& syndromes);
+  Task<> compute_syndromes(RecycledVector<Coding>& codings, Syndromes& syndromes);
   Task<Rows> locate_all_bad_blocks(Rows rows);
   Task<bool> locate_bad_blocks(int row, const Syndromes& syndromes);
   std::optional<std::vector<int>> find_culprits(int row, std::span<const int> present,
@@ -133,7 +133,7 @@ class SliceImage {
   Task<> mark_corrupt(int position, int row);
   Task<> save(int position, int row);
   Task<> consult_old_blocks(Rows rows);
-  Task<bool> locate_with_old_blocks(int row, std::vector<int> old_positions);
+  Task<bool> locate_with_old_blocks(int row, Positions old_positions);
   void reject(int position, int row, bool is_damage, bool may_heal);
 
   ShardContext& context_;
@@ -151,7 +151,7 @@ class SliceImage {
   bool only_unable_ = false;
   Detour detour_;
   std::optional<DetourLimits> planned_with_;  // Nothing once a read has gone wrong.
-  std::vector<Cell> cells_;
+  RecycledVector<Cell> cells_;
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
   Rows witnessed_ = 0;  // More than k blocks were read there, and they agree.

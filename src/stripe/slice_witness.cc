@@ -12,11 +12,11 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
   const RowsByPosition old = co_await read_old_blocks(decodable);
   for (Rows rest = decodable; rest != 0;) {
     const int row = take_row(rest);
-    const std::vector<int> positions = positions_with(old, geometry_.slots(), row);
+    const Positions positions = positions_with(old, geometry_.slots(), row);
     bool is_decided = false;
     if (positions.size() > 1) is_decided = co_await locate_with_old_blocks(row, positions);
     for (size_t i = 0; i < positions.size() && !is_decided; ++i) {
-      is_decided = co_await locate_with_old_blocks(row, std::vector(1, positions[i]));
+      is_decided = co_await locate_with_old_blocks(row, Positions(1, positions[i]));
     }
     if (is_decided) undecided_ &= ~row_bit(row);
   }
@@ -59,8 +59,8 @@ Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
 }
 
 // Returns whether the row is decided once the old blocks at those positions count.
-Task<bool> SliceImage::locate_with_old_blocks(int row, std::vector<int> old_positions) {
-  std::vector<int> present = positions_with(valid_, geometry_.slots(), row);
+Task<bool> SliceImage::locate_with_old_blocks(int row, Positions old_positions) {
+  Positions present = positions_with(valid_, geometry_.slots(), row);
   // In a torn row a verdict would undo or complete a write that a client may have read since.
   const size_t most_culprits =
       (doubts_.only_torn() & row_bit(row)) != 0 ? 0 : present.size() - geometry_.data_members;
@@ -70,7 +70,7 @@ Task<bool> SliceImage::locate_with_old_blocks(int row, std::vector<int> old_posi
   present = positions_with(heard, geometry_.slots(), row);
 
   Syndromes syndromes;
-  std::vector<Coding> codings(1);
+  RecycledVector<Coding> codings(1);
   codings[0] = {context_.coder.verifier(present), buffers(present), {}, row_bit(row)};
   co_await compute_syndromes(codings, syndromes);
   std::optional<std::vector<int>> culprits = find_culprits(row, present, syndromes);

@@ -23,18 +23,15 @@ class Updater {
       rows_ |= changed_[position];
       to_write_[position] = changed_[position] | update.rows_to_rewrite;
     }
+    GFRAID_CHECK((rows_ == 0) != (update.rows_to_rewrite == 0));
     rows_ |= update.rows_to_rewrite;
     for (int position = 0; position < k_; ++position) partial_ |= rows_ & ~replaced_[position];
   }
 
   Task<Errno> run() {
-    const bool may_skip_log =
-        update_.is_whole_stripe && !context_.log_everything &&
-        context_.history[slice_].logged_at_checkpoint < context_.journal.checkpoint_count() &&
-        context_.members.roster()->is_whole() && !is_in_doubt();
+    const bool may_skip_log = can_skip_log();
     DirtyMap::RegionPin pin(context_.regions, {slice_, slice_ + 1});
-    Errno error = 0;
-    if (!pin.mark(may_skip_log)) error = co_await context_.ledger.commit();
+    Errno error = co_await mark_durably(pin, may_skip_log, context_.ledger);
     if (error != 0) co_return error;
 
     // Only now, so that a member which joins later finds the region marked, and catches up on it.
@@ -42,8 +39,9 @@ class Updater {
     error = co_await prepare();
     if (error != 0 || rows_ == 0) co_return error;
 
-    std::vector<MemberWrite> writes = list_writes();
+    RecycledVector<MemberWrite> writes = list_writes();
     if (may_skip_log && roster_->is_whole()) {
+      GFRAID_CHECK(partial_ == 0 && std::ssize(writes) == geometry().slots());  // Rule 4.
       co_await write_in_place(writes, update_.priority);
       context_.journal.note_unlogged_write();
       context_.history[slice_].unlogged_ticket = context_.flusher.ticket();
@@ -62,9 +60,15 @@ class Updater {
     return update_.reason == RewriteReason::trust_data ||
            update_.reason == RewriteReason::trust_parity;
   }
-  bool is_in_doubt() const {
-    return context_.doubts.intersects(
-        context_.members.roster()->geometry().rows_of({slice_, slice_ + 1}));
+
+  // Rule 4.
+  bool can_skip_log() const {
+    if (context_.log_everything || !update_.is_whole_stripe) return false;
+    const bool is_in_log =
+        context_.history[slice_].logged_at_checkpoint >= context_.journal.checkpoint_count();
+    const std::shared_ptr<const Roster> roster = context_.members.roster();
+    return !is_in_log && roster->is_whole() &&
+           !context_.doubts.intersects(roster->geometry().rows_of({slice_, slice_ + 1}));
   }
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
@@ -85,7 +89,7 @@ class Updater {
 
     parities_.resize(parity_positions_.size());
     for (Buffer& parity : parities_) parity = context_.pool.take();
-    const std::vector<Coding> codings = list_codings();
+    const RecycledVector<Coding> codings = list_codings();
     co_await context_.coder.run(codings, urgency_of(update_.priority));
     // Most of an update's life is spent waiting for the log, so leave the buffers to others.
     if (to_write_ == changed_) {
@@ -160,6 +164,7 @@ class Updater {
       modified_ ^= missing & may_modify;
       missing = co_await load_needed_blocks();
     }
+    GFRAID_CHECK(is_in_sync || (modified_ & ~doubts.unsure()) == 0);  // Rule 10.
     if (missing == 0) co_return 0;
 
     modified_ &= ~missing;
@@ -234,7 +239,12 @@ class Updater {
         lost.push_back({base + run.begin, base + run.end});
       }
     }
-    co_return co_await record_loss(context_, lost);
+    const Errno error = co_await record_loss(context_, lost);
+    for (const Range range : lost) {
+      GFRAID_CHECK(error != 0 ||
+                   context_.ledger.committed()->lost_bytes.intersects(range));  // Rule 12.
+    }
+    co_return error;
   }
 
   // Puts the returned members' bytes in place of the zeros, in the sectors that are still lost.
@@ -271,8 +281,8 @@ class Updater {
     }
   }
 
-  std::vector<Coding> list_codings() {
-    std::vector<Coding> codings;
+  RecycledVector<Coding> list_codings() {
+    RecycledVector<Coding> codings;
     for (Rows rows = parities_.empty() ? 0 : rows_; rows != 0; rows &= ~codings.back().rows) {
       const int row = std::countr_zero(rows);
       const bool modifies = (modified_ & row_bit(row)) != 0;
@@ -285,17 +295,22 @@ class Updater {
   }
 
   Coding modification(int row) {
-    const std::vector<int> changed = positions_with(changed_, k_, row);
+    const Positions changed = positions_with(changed_, k_, row);
     Coding coding{context_.coder.updater(changed, parity_positions_)};
     coding.inputs.reserve(2 * changed.size() + parity_positions_.size());
-    for (const int position : changed) coding.inputs.push_back(&old_->buffer(position));
+    for (const int position : changed) coding.inputs.push_back(&old_block(position, row));
     for (const int position : changed) coding.inputs.push_back(&update_.changes[position].buffer);
     for (const int position : parity_positions_) coding.inputs.push_back(&old_->buffer(position));
     return coding;
   }
 
+  Buffer& old_block(int position, int row) {
+    GFRAID_CHECK((old_->valid(position) & row_bit(row)) != 0);
+    return old_->buffer(position);
+  }
+
   Coding encoding(int row) {
-    std::vector<int> data(k_);
+    Positions data(k_);
     std::iota(data.begin(), data.end(), 0);
     Coding coding{context_.coder.decoder(data, parity_positions_)};
     coding.inputs.reserve(k_);
@@ -306,8 +321,8 @@ class Updater {
     return coding;
   }
 
-  std::vector<MemberWrite> list_writes() {
-    std::vector<MemberWrite> writes;
+  RecycledVector<MemberWrite> list_writes() {
+    RecycledVector<MemberWrite> writes;
     writes.reserve(geometry().slots());
     const uint64_t offset = slice_ * geometry().slice_width_bytes();
     const auto add = [&](int position, Buffer& buffer, Rows rows) {
@@ -331,7 +346,9 @@ class Updater {
 
   Task<Errno> write_through_log(std::span<MemberWrite> writes) {
     // The logged parity relies on the blocks around the change, which no log may hold.
-    Errno error = co_await context_.flusher.flush(context_.history[slice_].unlogged_ticket);
+    const uint64_t ticket = context_.history[slice_].unlogged_ticket;
+    Errno error = co_await context_.flusher.flush(ticket);
+    GFRAID_CHECK(context_.flusher.has_flushed(ticket));  // Rule 5.
     if (error == 0) error = co_await context_.journal.apply(writes, update_.priority);
     context_.history[slice_].logged_at_checkpoint = context_.journal.checkpoint_count();
     co_return error;
@@ -365,12 +382,20 @@ class Updater {
   std::shared_ptr<const Roster> roster_;
   Permit scratch_;
   std::optional<SliceImage> old_;
-  std::vector<int> parity_positions_;  // Those that have a member.
-  std::vector<Buffer> parities_;
+  Positions parity_positions_;  // Those that have a member.
+  RecycledVector<Buffer> parities_;
   std::vector<Range> reclaimed_;  // Bytes of the volume that are no longer lost.
 };
 
 }  // namespace
+
+Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger) {
+  if (pin.mark(unlogged)) co_return 0;
+  const Errno error = co_await ledger.commit();
+  const bool is_durable = pin.mark(unlogged);
+  GFRAID_CHECK(is_durable || error != 0);
+  co_return error;
+}
 
 Task<Errno> update_slice(ShardContext& context, SliceUpdate& update, ReadRetries& retries) {
   if (context.members.has_halted()) co_return EIO;

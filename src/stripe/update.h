@@ -26,14 +26,17 @@ enum class RewriteReason {
 
 struct SliceUpdate {
   uint64_t slice = 0;
-  std::vector<Change> changes;   // One for each data position.
-  bool is_whole_stripe = false;  // Clients have newly written all of the slice's stripe.
+  RecycledVector<Change> changes;  // One for each data position.
+  bool is_whole_stripe = false;    // Clients have newly written all of the slice's stripe.
   Priority priority = Priority::write_back;
   // Only if there are no changes: rows to write anew on every member. Those for which the reason
   // turns out not to hold are left alone.
   Rows rows_to_rewrite = 0;
   RewriteReason reason = RewriteReason::proof;
 };
+
+// Rule 1: what must come before any write to the pinned regions.
+Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger);
 
 // Returns when the members have the data and its parity, if only in their caches. Fails with EIO
 // if the array has halted, and with ENOSPC if blocks are lost and the label cannot list them.

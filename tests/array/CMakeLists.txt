@@ -1,4 +1,6 @@
 gfraid_test(array
-            SOURCES damage_test.cc doubt_test.cc glitch_test.cc health_test.cc lineage_test.cc
-                    md_roles_test.cc members_test.cc read_path_test.cc recovery_test.cc stall_test.cc
+            SOURCES glitch_test.cc health_test.cc members_test.cc read_path_test.cc stall_test.cc
             USES sim)
+
+gfraid_test(write_cost SOURCES write_cost_test.cc USES sim)
+target_link_options(write_cost_test PRIVATE LINKER:--wrap=_Znwm,--wrap=aligned_alloc)

@@ -1,5 +1,5 @@
 // Read errors that pass, on more members than there are parities.
-#include "array/filled_array.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

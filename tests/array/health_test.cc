@@ -1,5 +1,5 @@
 // Members and spares that are sick, but not dead.
-#include "array/filled_array.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

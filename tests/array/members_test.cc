@@ -1,6 +1,6 @@
 // Members that leave, return and are not what they seem.
-#include "array/filled_array.h"
 #include "assembly/assemble.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

@@ -1,6 +1,6 @@
 // Reads that run beside other work on their slice.
-#include "array/filled_array.h"
 #include "array/slice_locks.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

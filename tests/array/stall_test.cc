@@ -1,5 +1,5 @@
 // Members that stop answering: alone, or with others.
-#include "array/filled_array.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

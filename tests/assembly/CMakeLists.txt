@@ -1,1 +1,1 @@
-gfraid_test(assembly SOURCES examine_test.cc USES gfraid_assembly)
+gfraid_test(assembly SOURCES examine_test.cc lineage_test.cc USES sim)

@@ -6,6 +6,7 @@
 
 #include "base/reactor.h"
 #include "base/units.h"
+#include "bench/complete_soon.h"
 
 namespace gfraid {
 namespace {
@@ -40,11 +41,11 @@ class GlitchingDisk final : public Disk {
   const DiskInfo& info() const override { return info_; }
   Presence presence() const override { return Presence::whole; }
   void submit(DiskRequest& request) override {
-    if (request.offset == kLabelOffsets[0] && failures_-- > 0)
-      return request.complete_soon(-error_);
+    if (request.offset == kLabelOffsets[0] && failures_-- > 0) complete_soon(request, -error_);
+    return;
     std::copy_n(&bytes_[request.offset], request.length,
                 static_cast<std::byte*>(request.parts.front().iov_base));
-    request.complete_soon(static_cast<int>(request.length));
+    complete_soon(request, static_cast<int>(request.length));
   }
 
  private:

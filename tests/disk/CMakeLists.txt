@@ -1,1 +1,2 @@
-gfraid_test(disk SOURCES disk_io_test.cc disk_queue_test.cc file_disk_test.cc member_test.cc USES sim)
+gfraid_test(disk SOURCES disk_io_test.cc disk_queue_test.cc file_disk_test.cc member_test.cc
+            USES sim test_files)

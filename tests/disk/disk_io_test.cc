@@ -5,6 +5,7 @@
 #include "base/reactor.h"
 #include "base/signal.h"
 #include "base/units.h"
+#include "bench/complete_soon.h"
 #include "disk/disk_queue.h"
 
 namespace gfraid {
@@ -12,17 +13,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Gives its answers in order, and the last one for ever. With none, it does everything at once.
+// Gives its answers in order, and the last one for ever.
 class ScriptedDisk final : public Disk {
  public:
   explicit ScriptedDisk(std::deque<int> answers) : answers_(std::move(answers)) {}
 
   const DiskInfo& info() const override { return info_; }
   Presence presence() const override { return Presence::whole; }
-  bool try_at_once(const DiskCommand&) override { return answers_.empty(); }
   void submit(DiskRequest& request) override {
     offsets.push_back(request.offset);
-    request.complete_soon(answers_.front());
+    complete_soon(request, answers_.front());
     if (answers_.size() > 1) answers_.pop_front();
   }
 
@@ -45,12 +45,6 @@ TEST(DiskIo, GoesOnAfterAnInterruptionOrAShortTransfer) {
       std::make_shared<ScriptedDisk>(std::deque<int>{-EAGAIN, kBlockBytes, -EINTR, kBlockBytes});
   EXPECT_EQ(Reactor().run(write_two_blocks(disk, 1min)), 0);
   EXPECT_EQ(disk->offsets, (std::vector<uint64_t>{0, 0, kBlockBytes, kBlockBytes}));
-}
-
-TEST(DiskIo, WhatWasDoneAtOnceIsNotSubmitted) {
-  const auto disk = std::make_shared<ScriptedDisk>(std::deque<int>{});
-  EXPECT_EQ(Reactor().run(write_two_blocks(disk, 1min)), 0);
-  EXPECT_TRUE(disk->offsets.empty());
 }
 
 TEST(DiskIo, ADiskThatNeverStopsAskingForAnotherTryIsOverdue) {

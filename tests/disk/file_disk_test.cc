@@ -8,7 +8,6 @@
 
 #include "base/check.h"
 #include "base/reactor.h"
-#include "base/signal.h"
 #include "base/units.h"
 #include "disk/disk_queue.h"
 
@@ -28,27 +27,6 @@ Task<Errno> transfer(std::shared_ptr<Disk> disk, DiskIo::Operation operation, ui
   co_return co_await perform(disk, DiskIo(operation, offset, blocks));
 }
 
-Task<> raise_in_next_turn(bool& flag) {
-  co_await yield();
-  flag = true;
-}
-
-// Gives up at 1 GiB.
-Task<uint64_t> bytes_read_before_others_run(std::shared_ptr<Disk> disk) {
-  bool others_ran = false;
-  TaskGroup others;
-  others.spawn(raise_in_next_turn(others_ran));
-  const Blocks blocks(kFileBytes);
-  uint64_t bytes = 0;
-  for (; bytes < kGiB; bytes += kFileBytes) {
-    const Errno error = co_await transfer(disk, DiskIo::Operation::read, 0, blocks);
-    EXPECT_EQ(error, 0);
-    if (others_ran) break;
-  }
-  co_await others.join();
-  co_return bytes;
-}
-
 TEST(FileInMemory, ReadsWhatWasWritten) {
   const std::shared_ptr<Disk> disk = file_in_memory();
   const Blocks written(kBlockBytes);
@@ -64,13 +42,6 @@ TEST(FileInMemory, AReadThatRunsPastTheEndIsAnError) {
   EXPECT_EQ(Reactor().run(transfer(file_in_memory(), DiskIo::Operation::read,
                                    kFileBytes - kBlockBytes, Blocks(2 * kBlockBytes))),
             EIO);
-}
-
-TEST(FileInMemory, AnswersAtOnceInEveryTurnButStarvesNobody) {
-  Reactor reactor;
-  for (int turn = 0; turn < 2; ++turn) {
-    EXPECT_EQ(reactor.run(bytes_read_before_others_run(file_in_memory())), 16 * kMiB);
-  }
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "base/reactor.h"
 #include "disk/file_disk.h"
+#include "support/files.h"
 
 namespace gfraid {
 namespace {
@@ -17,12 +18,10 @@ namespace {
 class MemberOnAFile : public testing::Test {
  protected:
   MemberOnAFile() {
-    const FileDescriptor fd(mkstemp(path_.data()));
-    EXPECT_EQ(ftruncate(fd.get(), kBytes + kBlock), 0);
+    test::put_file(path_, std::string(kBytes + kBlock, 0));
     member_.emplace(MemberRecord{}, FileDisk::open(path_, FileDisk::Access::read_write), shared_);
     write({0, kBytes});
   }
-  ~MemberOnAFile() override { unlink(path_.c_str()); }
 
   void write(Range range) {
     std::fill_n(buffer_.data(), kBytes, std::byte{1});
@@ -32,7 +31,8 @@ class MemberOnAFile : public testing::Test {
 
   static constexpr uint64_t kBlock = kBlockBytes;
   static constexpr uint64_t kBytes = 8 * kBlock;
-  std::string path_ = testing::TempDir() + "member.XXXXXX";
+  test::TempDir folder_;
+  const std::string path_ = folder_ / "member";
   BufferPool pool_{kBytes, 1};
   Buffer buffer_ = pool_.take();
   SharedMemberState shared_{.data_bytes = kBytes};

@@ -16,3 +16,31 @@ endif()
 add_test(NAME Simulator.PowerCuts COMMAND gfraid-sim --cuts ${cuts})
 add_test(NAME Simulator.Repairs COMMAND gfraid-sim --repairs ${repairs})
 set_tests_properties(Simulator.PowerCuts Simulator.Repairs PROPERTIES LABELS quick TIMEOUT 900)
+
+# A second engine, with the bugs of `breaks` in it. Its objects leave the linker no need of the
+# real engine's libraries. Only tools/test builds it.
+set(folders disk metadata assembly journal stripe array)
+list(TRANSFORM folders REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/breakable/\\0.cc"
+     OUTPUT_VARIABLE copies)
+list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.cc" OUTPUT_VARIABLE patterns)
+file(GLOB originals CONFIGURE_DEPENDS ${patterns})
+add_custom_command(OUTPUT ${copies} DEPENDS breaks write-breakable ${originals}
+                   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/write-breakable breakable ${folders})
+add_library(breakable_engine OBJECT EXCLUDE_FROM_ALL ${copies})
+set_target_properties(breakable_engine PROPERTIES UNITY_BUILD OFF)
+target_compile_options(breakable_engine PRIVATE -O1 -w)
+target_link_libraries(breakable_engine PUBLIC sim PkgConfig::blkid)
+
+add_executable(breakable-sim EXCLUDE_FROM_ALL $<TARGET_OBJECTS:gfraid-sim>)
+add_executable(breakable_tests EXCLUDE_FROM_ALL
+               $<TARGET_OBJECTS:metadata_test> $<TARGET_OBJECTS:assembly_test>
+               $<TARGET_OBJECTS:journal_test> $<TARGET_OBJECTS:stripe_test>
+               $<TARGET_OBJECTS:array_test>)
+target_link_libraries(breakable-sim PRIVATE breakable_engine)
+target_link_libraries(breakable_tests PRIVATE breakable_engine GTest::gtest_main)
+add_custom_target(breakable DEPENDS breakable-sim breakable_tests)
+
+add_test(NAME Simulator.CatchesEveryBreak
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/break-rules $<TARGET_FILE_DIR:gfraid-sim>)
+set_tests_properties(Simulator.CatchesEveryBreak
+                     PROPERTIES LABELS slow SKIP_RETURN_CODE 77 TIMEOUT 1800)

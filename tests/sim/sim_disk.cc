@@ -44,9 +44,6 @@ class SimDisk::Handle final : public Disk {
   explicit Handle(SimDisk& disk) : disk_(disk) {}
 
   const DiskInfo& info() const override { return disk_.info_; }
-  bool try_at_once(const DiskCommand& command) override {
-    return !abandoned && disk_.try_at_once(command);
-  }
   void submit(DiskRequest& request) override { disk_.submit(request, abandoned); }
   Presence presence() const override {
     return abandoned || disk_.fault() == Fault::vanished ? Presence::gone : Presence::whole;
@@ -84,13 +81,6 @@ void SimDisk::check_range(const DiskCommand& request) const {
       request.offset + request.length > info_.size_bytes) {
     violation(fmt::format("a request for {}+{} on {}", request.offset, request.length, info_.path));
   }
-}
-
-bool SimDisk::try_at_once(const DiskCommand& command) {
-  if (!answers_at_once || command.parts.empty() || fault() >= Fault::hung) return false;
-  if (world_.dice.one_in(16)) return false;
-  check_range(command);
-  return std::cmp_equal(execute(command, serial_), command.length);
 }
 
 void SimDisk::submit(DiskRequest& request, bool abandoned) {

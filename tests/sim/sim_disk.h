@@ -39,7 +39,6 @@ class SimDisk {
   Duration latency = std::chrono::microseconds(200);  // At most, as a rule.
   Duration answer_delay{};                            // From when a read has its bytes.
   bool transfers_short = false;                       // Now and then.
-  bool answers_at_once = false;                       // As a rule.
   uint64_t bytes_read = 0;
   uint64_t bytes_written = 0;
   // Hears of each block that is about to be written.
@@ -97,7 +96,6 @@ class SimDisk {
   };
 
   void check_range(const DiskCommand& request) const;
-  bool try_at_once(const DiskCommand& command);
   void submit(DiskRequest& request, bool abandoned);
   bool holds_up(Pending& pending);
   void complete(std::list<Pending>::iterator pending);

@@ -210,10 +210,7 @@ class Simulation {
     for (size_t i = 0; i < rig_.disks.size(); ++i) {
       std::swap(rig_.disks[i], rig_.disks[dice_.below(i + 1)]);
     }
-    const bool are_in_memory = dice_.one_in(6);
-    if (are_in_memory) stage_.count("starts on disks that answer at once");
     for (SimDisk* disk : rig_.disks) {
-      disk->answers_at_once = are_in_memory && !dice_.one_in(8);
       disk->latency = 1us * dice_.pick<int>({50, 200, 200, 2000});
       disk->transfers_short = dice_.one_in(8);
     }

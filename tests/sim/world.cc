@@ -33,9 +33,12 @@ void violation(const std::string& what) {
 
 class World::Core final : public Executor {
  public:
-  explicit Core(const World& world) : world_(world) {}
+  explicit Core(World& world) : world_(world) {}
 
-  void post(std::coroutine_handle<> coroutine) override { ready.push_back(coroutine); }
+  void post(std::coroutine_handle<> coroutine) override {
+    if (!is_current()) ++world_.hops;
+    ready.push_back(coroutine);
+  }
   Instant now() const override { return world_.now(); }
 
   using Executor::expire_timers;
@@ -45,7 +48,7 @@ class World::Core final : public Executor {
   std::deque<std::coroutine_handle<>> ready;
 
  private:
-  const World& world_;
+  World& world_;
 };
 
 World::World(uint64_t seed) : dice(seed) {}
@@ -98,15 +101,20 @@ void World::run_to_end(Task<> task, uint64_t steps, const std::function<void()>&
   group.spawn(std::move(task));
   const Instant deadline = now_ + kLongestTask;
   for (uint64_t count = 1; group.running() > 0; ++count) {
-    if (count == steps) interruption();
+    if (count == steps) {
+      cores_.front()->make_current();
+      interruption();
+    }
     if (!step()) violation("deadlock");
     if (now_ > deadline || count > kMostSteps) violation("a task never ends");
   }
+  cores_.front()->make_current();
 }
 
 void World::drain() {
   while (step()) {
   }
+  cores_.front()->make_current();
 }
 
 }  // namespace gfraid::sim

@@ -47,6 +47,7 @@ class World {
   ~World();
 
   Dice dice;
+  uint64_t hops = 0;  // Coroutines that one executor has handed to another.
 
   std::vector<Executor*> executors(size_t count);
   Executor& home() { return *executors(1).front(); }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "complete_soon.h"
 #include "format/label.h"
 
 namespace gfraid::bench {
@@ -31,7 +32,7 @@ void FreeDisk::submit(DiskRequest& request) {
     zero({request.offset, request.offset + request.length});
   }
   if (!request.parts.empty()) transfer(request);
-  request.complete_soon(request.parts.empty() ? 0 : static_cast<int>(request.length));
+  complete_soon(request, request.parts.empty() ? 0 : static_cast<int>(request.length));
 }
 
 std::byte* FreeDisk::find(uint64_t offset) {

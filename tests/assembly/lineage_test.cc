@@ -1,5 +1,5 @@
 // Copies of an array that have run apart from it, or have stayed behind.
-#include "array/filled_array.h"
+#include "sim/filled_array.h"
 #include "sim/md_stand_in.h"
 #include "support/md_fields.h"
 

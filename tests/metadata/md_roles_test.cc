@@ -1,6 +1,6 @@
 // Superblocks that md has left in disagreement.
-#include "array/filled_array.h"
 #include "assembly/assemble.h"
+#include "sim/filled_array.h"
 #include "sim/md_stand_in.h"
 #include "support/md_fields.h"
 

@@ -1,6 +1,6 @@
 // The record of doubts: what goes on it, what it prevents, and what takes a row off it.
-#include "array/filled_array.h"
 #include "assembly/assemble.h"
+#include "sim/filled_array.h"
 #include "sim/md_stand_in.h"
 
 namespace gfraid::sim {

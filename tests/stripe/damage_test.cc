@@ -1,5 +1,5 @@
 // Blocks that read wrong, or not at all.
-#include "array/filled_array.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

@@ -1,5 +1,5 @@
 // What a start makes of a cut, when logs, members or parity cannot all be believed.
-#include "array/filled_array.h"
+#include "sim/filled_array.h"
 
 namespace gfraid::sim {
 namespace {

@@ -1,0 +1,96 @@
+#include "metadata/label_edit.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+
+namespace gfraid {
+namespace {
+
+MemberRecord& record_of(const Uuid& member, Label& label) {
+  MemberRecord* record = label.find(member);
+  GFRAID_CHECK(record != nullptr);
+  return *record;
+}
+
+void erase_record(Uuid member, Label& label) {
+  std::erase_if(label.members, [member](const MemberRecord& record) {
+    GFRAID_CHECK(record.uuid != member || !record.is_live());
+    return record.uuid == member;
+  });
+}
+
+void change(Label& label, const edit::AddSpare& edit) {
+  GFRAID_CHECK(edit.record.state == MemberState::spare);
+  if (edit.replaces) erase_record(*edit.replaces, label);
+  label.members.push_back(edit.record);
+}
+
+void change(Label& label, const edit::StartRebuild& edit) {
+  erase_record(edit.replaces, label);
+  MemberRecord& record = label.members.emplace_back(edit.record);
+  record.state = MemberState::rebuilding;
+  record.synced_slices = 0;
+  if (record.slot < label.geometry.slots()) return;
+  GFRAID_CHECK(record.scope == RebuildScope::new_parity);
+  ++label.geometry.parity_members;
+}
+
+void change(Label& label, const edit::SaveRebuild& edit) {
+  for (const Uuid& member : edit.members) {
+    MemberRecord& record = record_of(member, label);
+    GFRAID_CHECK(record.state == MemberState::rebuilding);
+    record.synced_slices = std::max(record.synced_slices, edit.synced_slices);
+  }
+}
+
+void change(Label& label, const edit::Activate& edit) {
+  const MemberRecord old = record_of(edit.member, label);
+  GFRAID_CHECK(old.synced_slices == label.geometry.slices());  // Rule 11.
+  std::erase_if(label.members, [&old](const MemberRecord& other) {
+    return other.slot == old.slot && other.uuid != old.uuid;
+  });
+  record_of(edit.member, label) = {.uuid = old.uuid,
+                                   .number = old.number,
+                                   .slot = old.slot,
+                                   .data_offset = old.data_offset,
+                                   .errors = old.errors};
+}
+
+void change(Label& label, const edit::Retire& edit) {
+  MemberRecord& record = record_of(edit.member, label);
+  GFRAID_CHECK(!record.is_live());
+  record.state = MemberState::removed;
+  const int slot = record.slot;
+  if (slot == kNoSlot || label.find(slot, MemberState::active) != nullptr) {
+    erase_record(edit.member, label);
+  } else if (record.scope == RebuildScope::new_parity && label.is_vacant(slot) &&
+             slot == label.geometry.slots() - 1 &&
+             slot >= label.geometry.data_members + label.geometry.rotating_parities) {
+    std::erase_if(label.members, [slot](const MemberRecord& other) { return other.slot == slot; });
+    --label.geometry.parity_members;
+  }
+}
+
+void change(Label& label, const edit::ClearErrors& edit) {
+  for (MemberRecord& record : label.members) {
+    if (edit.member && record.uuid != *edit.member) continue;
+    record.errors = {};
+    record.is_failing = false;
+  }
+}
+
+void change(Label& label, const edit::SaveScrub& edit) {
+  GFRAID_CHECK(edit.scrub.next_slice <= label.geometry.slices());
+  label.scrub = edit.scrub;
+  if (edit.has_proven_every_row) label.may_have_inverted_blocks = false;
+}
+
+}  // namespace
+
+void apply_edit(const LabelEdit& edit, Label& label) {
+  std::visit([&label](const auto& one) { change(label, one); }, edit);
+  GFRAID_CHECK(label.has_sane_members());
+}
+
+}  // namespace gfraid
