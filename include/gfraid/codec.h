@@ -37,6 +37,8 @@ struct Job {
   size_t length_bytes = 0;
   Output output = Output::products;
 
+  // How many buffers `outputs` must hold, and the size of each. `transform` must be set.
+  size_t output_count() const;
   size_t output_bytes() const { return output == Output::verdict ? 1 : length_bytes; }
 };
 

@@ -69,13 +69,12 @@ std::byte* SelfTest::take_buffer(size_t bytes) {
 void SelfTest::add_job(const Matrix& matrix, std::vector<const std::byte*> inputs,
                        size_t length_bytes, Output output) {
   Case& added = cases_.emplace_back(Case{make_transform(matrix), std::move(inputs)});
-  if (output == Output::verdict) {
-    added.outputs = {take_buffer(kJobAlignmentBytes)};
-  } else {
-    added.outputs.resize(matrix.rows());
-    std::ranges::generate(added.outputs, [&] { return take_buffer(length_bytes); });
-  }
-  jobs_.push_back({added.transform.get(), added.inputs, added.outputs, length_bytes, output});
+  Job job{added.transform.get(), added.inputs, {}, length_bytes, output};
+  const size_t buffer_bytes = std::max(job.output_bytes(), kJobAlignmentBytes);
+  added.outputs.resize(job.output_count());
+  std::ranges::generate(added.outputs, [&] { return take_buffer(buffer_bytes); });
+  job.outputs = added.outputs;
+  jobs_.push_back(job);
 }
 
 bool SelfTest::passed() const {

@@ -98,6 +98,10 @@ std::shared_ptr<const Transform> make_transform(const Matrix& matrix) {
   return std::make_shared<const Transform>(matrix);
 }
 
+size_t Job::output_count() const {
+  return output == Output::verdict ? 1 : transform->matrix().rows();
+}
+
 namespace codec {
 
 void run_with_isal(std::span<const Job> jobs) {
@@ -125,7 +129,7 @@ void check_jobs(std::span<const Job> jobs) {
     require(job.transform != nullptr, "a transform");
     const Matrix& matrix = job.transform->matrix();
     require(std::ssize(job.inputs) == matrix.columns(), "one input for each column");
-    require(std::ssize(job.outputs) == (job.output == Output::verdict ? 1 : matrix.rows()),
+    require(job.outputs.size() == job.output_count(),
             "one output for each row, or one for a verdict");
     uintptr_t bits = job.length_bytes;
     for (const std::byte* input : job.inputs) bits |= reinterpret_cast<uintptr_t>(input);

@@ -41,13 +41,19 @@ class Agreement : public testing::TestWithParam<std::string> {
     EXPECT_TRUE(batch.wait_and_check());
   }
 
-  void decode_every_pattern(int k, int m, int expected_patterns) {
-    constexpr size_t kLength = 1088;
+  // k chunks of random data, followed by their m parities. They live in the arena.
+  std::vector<const std::byte*> encode_stripe(int k, int m, size_t length_bytes) {
     TestBatch encode(arena_);
-    run(encode.add(encode_matrix(k, m), kLength));
+    run(encode.add(encode_matrix(k, m), length_bytes));
     const Job& encoded = encode.jobs()[0];
     std::vector<const std::byte*> stripe(encoded.inputs.begin(), encoded.inputs.end());
     stripe.insert(stripe.end(), encoded.outputs.begin(), encoded.outputs.end());
+    return stripe;
+  }
+
+  void decode_every_pattern(int k, int m, int expected_patterns) {
+    constexpr size_t kLength = 1088;
+    const std::vector<const std::byte*> stripe = encode_stripe(k, m, kLength);
 
     TestBatch decode(arena_);
     std::vector<std::vector<int>> patterns;
@@ -111,11 +117,7 @@ TEST_P(Agreement, AVerdictNoticesOneWrongBitAnywhere) {
   constexpr size_t kLength = 2 * 4096 + 64;
   for (int m = 1; m <= kMaxParityChunks; ++m) {
     arena_.reuse();
-    TestBatch encode(arena_);
-    run(encode.add(encode_matrix(kData, m), kLength));
-    const Job& encoded = encode.jobs()[0];
-    std::vector<const std::byte*> stripe(encoded.inputs.begin(), encoded.inputs.end());
-    stripe.insert(stripe.end(), encoded.outputs.begin(), encoded.outputs.end());
+    const std::vector<const std::byte*> stripe = encode_stripe(kData, m, kLength);
     std::vector<int> all(stripe.size());
     std::iota(all.begin(), all.end(), 0);
     const Matrix checks = verify_matrix(kData, all);

@@ -73,8 +73,10 @@ class TestBatch final : public Batch {
                  std::vector<const std::byte*> inputs = {}, Output output = Output::products) {
     while (std::ssize(inputs) < matrix.columns()) inputs.push_back(arena_.take(length_bytes));
     Case& added = cases_.emplace_back(Case{make_transform(matrix), std::move(inputs)});
-    added.outputs.resize(output == Output::verdict ? 1 : matrix.rows());
-    jobs_.push_back({added.transform.get(), added.inputs, added.outputs, length_bytes, output});
+    Job job{added.transform.get(), added.inputs, {}, length_bytes, output};
+    added.outputs.resize(job.output_count());
+    job.outputs = added.outputs;
+    jobs_.push_back(job);
     take_outputs(jobs_.size() - 1);
     return *this;
   }

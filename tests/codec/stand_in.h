@@ -48,15 +48,16 @@ class StandIn final : public Device {
   void run_job(const kernels::LaunchPlan& plan, const kernels::PlannedJob& planned) const {
     Matrix matrix(planned.rows, planned.columns);
     std::copy_n(&plan.cells[planned.first_cell], matrix.cells().size(), &matrix.at(0, 0));
-    std::vector<std::byte*> buffers(planned.columns + (planned.wants_verdict ? 1 : planned.rows));
+    const Transform transform(matrix);
+    Job job{.transform = &transform,
+            .length_bytes = planned.length_lines * kernels::kLineBytes,
+            .output = planned.wants_verdict ? Output::verdict : Output::products};
+    std::vector<std::byte*> buffers(planned.columns + job.output_count());
     for (size_t i = 0; i < buffers.size(); ++i) {
       buffers[i] = memory_ + plan.buffers[planned.first_buffer + i] * kernels::kLineBytes;
     }
-    const Transform transform(matrix);
-    const Job job{&transform, std::span(buffers).first(planned.columns),
-                  std::span(buffers).subspan(planned.columns),
-                  planned.length_lines * kernels::kLineBytes,
-                  planned.wants_verdict ? Output::verdict : Output::products};
+    job.inputs = std::span(buffers).first(planned.columns);
+    job.outputs = std::span(buffers).subspan(planned.columns);
     const std::byte before = planned.wants_verdict ? *buffers.back() : std::byte{0};
     run_with_isal({&job, 1});
     if (planned.wants_verdict) *buffers.back() |= before;  // Like the kernel, it never clears one.
