@@ -2,9 +2,9 @@
 //
 // Multiplying by a constant is linear, so a byte's product is the XOR of the products of its low
 // three, middle three and top two bits. Each of those is a look-up in a table of at most 8 bytes,
-// which is what PRMT does, for four bytes at once. That is many times faster than PCIe, so the rest
-// of the kernel is about keeping the link full: each input byte crosses it once, in whole 128-byte
-// requests, and a warp asks for several inputs before it waits for any.
+// which the byte-permute instruction PRMT does for four bytes at once. That is many times faster
+// than PCIe, so the rest of the kernel is about keeping PCIe busy: each input byte crosses it once,
+// in whole 128-byte requests, and a warp asks for several inputs before it waits for any.
 #include "apply.h"
 
 namespace gfraid::kernels {
@@ -17,7 +17,7 @@ constexpr int kLoadsInFlight = 8;
 constexpr int kLineVectors = kLineBytes / sizeof(uint4);
 static_assert(kTileLines * kLineVectors == kWarpThreads);
 
-// For each coefficient, its products with all values of a byte's three fields.
+// For each coefficient, its products with all values of a byte's low, middle and top bits.
 struct Tables {
   uint4 low_and_middle[256];
   uint32_t top[256];
@@ -159,8 +159,9 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     for (; tile < job.end_tile; tile += gridDim.x * kBlockWarps) {
       const size_t vector = size_t{tile - first_tile} * kWarpThreads + threadIdx.x % kWarpThreads;
       if (vector / kLineVectors >= job.length_lines) continue;
-      // Warps in step would all store at once, and their stores would hold up the read requests,
-      // which cross the link in the same direction. So each starts with a different handicap.
+      // Warps in step would all store at once, and their stores would delay the read requests,
+      // which cross PCIe in the same direction. So the warps are staggered: in its first tile, each
+      // loads a different number of inputs one at a time.
       const int groups = (job.columns + kLoadsInFlight - 1) / kLoadsInFlight;
       const int single_loads = tile == warp ? warp % groups : 0;
       apply_slice({plan, job, memory, vector}, tables, single_loads);

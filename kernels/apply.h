@@ -7,8 +7,8 @@
 
 namespace gfraid::kernels {
 
-// `memory` is the GPU's address for the start of the memory, be it the host's or its own. Any
-// number of blocks does the whole plan.
+// `memory` is the device address that the plan's offsets count from, in host or GPU memory. The
+// whole plan is carried out, whatever the number of thread blocks.
 cudaError_t launch_apply(const LaunchPlan& plan, void* memory, int blocks, cudaStream_t stream);
 
 }  // namespace gfraid::kernels

@@ -1,8 +1,8 @@
 // The description of one kernel launch: jobs of any mix of matrix and length.
 //
 // A plan is the kernel's argument, and so is copied when the kernel is launched. The GPU therefore
-// spends no trip across PCIe on descriptors, and one that wakes from a hang cannot find them
-// reused.
+// never fetches descriptors across PCIe, and a GPU that resumes after a hang cannot read
+// descriptors that the host has since reused.
 //
 // This header is C++17, and needs no CUDA.
 #pragma once
@@ -12,17 +12,17 @@
 
 namespace gfraid::kernels {
 
-// Offsets and lengths are counted in lines, so that 32 bits reach 256 GiB.
+// Offsets and lengths are counted in 64-byte lines, so that 32 bits reach 256 GiB.
 inline constexpr size_t kLineBytes = 64;
 inline constexpr uint64_t kMaxMemoryBytes = uint64_t{UINT32_MAX} * kLineBytes;
 
 inline constexpr int kMaxRows = 8;
 
-// A warp's unit of work: this many lines of each buffer of one job.
+// A tile is a warp's unit of work: this many lines of each buffer of one job.
 inline constexpr uint32_t kTileLines = 8;
 
 struct PlannedJob {
-  uint32_t end_tile;  // Tiles are numbered through the whole plan.
+  uint32_t end_tile;  // One past its last tile. Tiles are numbered across the whole plan.
   uint32_t length_lines;
   uint16_t first_buffer;  // In `buffers`: the inputs, then the outputs.
   uint16_t first_cell;    // In `cells`: the matrix, row after row.

@@ -14,8 +14,8 @@
 
 namespace gfraid {
 
-// A matrix made ready for every backend. Immutable, and not tied to one codec. Making one costs
-// microseconds, so keep those that recur.
+// A matrix with the tables that the backends need. Immutable, and not tied to one codec. Making one
+// costs microseconds, so cache those that are used again.
 class Transform;
 std::shared_ptr<const Transform> make_transform(const Matrix& matrix);
 
@@ -44,7 +44,7 @@ struct Job {
 
 enum class Urgency {
   bulk,    // Throughput and free cores matter most.
-  urgent,  // Someone is waiting for this very result.
+  urgent,  // Latency matters most: a request is waiting for this result.
 };
 
 // Jobs that finish together; they may differ in matrix and length. The batch, and all that its
@@ -78,14 +78,14 @@ struct CodecOptions {
   // The memory that the GPU may work on: page-aligned, and mapped for as long as the codec lives
   // (for ever, once replace_outputs was called). Jobs with a buffer elsewhere run on the CPU.
   std::span<std::byte> memory;
-  // How long the GPU may take over a batch before the CPU takes over for good.
+  // How long the GPU may spend on a batch. After that, the CPU does this and all later batches.
   std::chrono::milliseconds deadline{2000};
   // Called at most once, on a thread of the codec's, if a working GPU is lost.
   std::function<void(const std::string& reason)> on_gpu_lost;
   // How long open_codec waits for the GPU to start, and again for it to pin the memory.
   std::chrono::milliseconds startup_deadline{20000};
-  // How many threads submit batches. The more they are, the sooner Backend::automatic has them help
-  // a GPU that cannot keep up.
+  // How many threads submit batches. With more of them, Backend::automatic starts sooner to code on
+  // the submitting thread when the GPU falls behind.
   size_t callers = 1;
 };
 

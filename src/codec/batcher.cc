@@ -12,10 +12,10 @@ namespace {
 // Sleeping and waking for a launch can cost the host 100 us or more, so launches are large when
 // there is a choice.
 constexpr uint64_t kFullLaunchBytes = uint64_t{64} << 20;
-// Less than this is not worth a launch of its own while another is in flight: each wakes several
-// threads, which take their cores from the callers.
-constexpr uint64_t kWorthwhileBulkBytes = uint64_t{8} << 20;
-constexpr uint64_t kWorthwhileUrgentBytes = uint64_t{2} << 20;
+// While a launch is in flight, a second needs at least this much input: each launch wakes several
+// threads, which compete with the callers for cores.
+constexpr uint64_t kMinBulkLaunchBytes = uint64_t{8} << 20;
+constexpr uint64_t kMinUrgentLaunchBytes = uint64_t{2} << 20;
 
 // The watchdog counts its own wake-ups rather than time, so that a process that was stopped or
 // suspended for a while does not blame the GPU.
@@ -31,23 +31,23 @@ Batcher::Batcher(std::shared_ptr<Device> device, CodecOptions options, Listener 
 
 void Batcher::start() {
   watchdog_ = start_thread("gfraid-gpu-dog", [this] { run_watchdog(); });
-  for (int index = 0; index < Device::kLanes; ++index) {
-    lanes_[index].thread = start_thread(
-        "gfraid-gpu-lane", [self = shared_from_this(), index] { self->run_lane(index); });
+  for (int index = 0; index < Device::kWorkers; ++index) {
+    workers_[index].thread = start_thread(
+        "gfraid-gpu-lane", [self = shared_from_this(), index] { self->run_worker(index); });
   }
 }
 
 void Batcher::stop() {
   Lock lock(mutex_);
   stopping_ = true;
-  for (Lane& lane : lanes_) {
-    if (lane.in_device) lane.thread.detach();
+  for (Worker& worker : workers_) {
+    if (worker.in_device) worker.thread.detach();
   }
   lock.unlock();
-  wake_lane_.notify_all();
+  wake_worker_.notify_all();
   wake_watchdog_.notify_one();
-  for (Lane& lane : lanes_) {
-    if (lane.thread.joinable()) lane.thread.join();
+  for (Worker& worker : workers_) {
+    if (worker.thread.joinable()) worker.thread.join();
   }
   if (watchdog_.joinable()) watchdog_.join();
 }
@@ -61,7 +61,7 @@ bool Batcher::submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency
   has_urgent_queued_ |= urgency == Urgency::urgent;
   const bool became_due = !was_due && launch_is_due();
   lock.unlock();
-  if (became_due) wake_lane_.notify_one();
+  if (became_due) wake_worker_.notify_one();
   return true;
 }
 
@@ -74,54 +74,54 @@ CodecStatus Batcher::status() const {
           .cpu_bytes = redone_bytes_};
 }
 
-// The more there is in flight, the less hurry there is.
+// The more bytes are in flight, the longer the GPU stays busy, so the more may queue up first.
 bool Batcher::launch_is_due() const {
-  if (flying_bytes_ == 0) return !queue_.empty();
-  const uint64_t least = has_urgent_queued_ ? kWorthwhileUrgentBytes : kWorthwhileBulkBytes;
-  return queued_bytes_ >= std::clamp(flying_bytes_ / 2, least, kFullLaunchBytes);
+  if (in_flight_bytes_ == 0) return !queue_.empty();
+  const uint64_t least = has_urgent_queued_ ? kMinUrgentLaunchBytes : kMinBulkLaunchBytes;
+  return queued_bytes_ >= std::clamp(in_flight_bytes_ / 2, least, kFullLaunchBytes);
 }
 
 void Batcher::fail(std::string reason) {
   failure_ = std::move(reason);
-  wake_lane_.notify_all();
+  wake_worker_.notify_all();
   wake_watchdog_.notify_one();
 }
 
-void Batcher::run_lane(int index) {
-  Lane& lane = lanes_[index];
+void Batcher::run_worker(int index) {
+  Worker& worker = workers_[index];
   Planner planner(options_.memory.data());
   Lock lock(mutex_);
   while (true) {
-    wake_lane_.wait(lock, [this] { return closed() || launch_is_due(); });
+    wake_worker_.wait(lock, [this] { return closed() || launch_is_due(); });
     if (closed()) return;
-    const Load load = take_batches(lane, planner);
+    const Load load = take_batches(worker, planner);
     const Clock::time_point launched = Clock::now();
     if (!run_on_device(lock, index, planner)) return;
-    finish_batches(lock, lane, load, launched);
+    finish_batches(lock, worker, load, launched);
   }
 }
 
-Load Batcher::take_batches(Lane& lane, Planner& planner) {
+Load Batcher::take_batches(Worker& worker, Planner& planner) {
   planner.clear();
   Load load;
   for (; !queue_.empty() && load.bytes < kFullLaunchBytes; queue_.pop_front()) {
     const Entry& entry = queue_.front();
     planner.add(entry.jobs);
-    lane.batches.push_back(entry.batch);
+    worker.batches.push_back(entry.batch);
     load += entry.load;
   }
   queued_bytes_ -= load.bytes;
   if (queue_.empty()) has_urgent_queued_ = false;
-  flying_bytes_ += load.bytes;
-  if (launch_is_due()) wake_lane_.notify_one();
+  in_flight_bytes_ += load.bytes;
+  if (launch_is_due()) wake_worker_.notify_one();
   return load;
 }
 
-// False if the lane's batches are now the watchdog's.
+// False if the GPU has failed, in which case the watchdog takes over the worker's batches.
 bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
-  Lane& lane = lanes_[index];
-  lane.in_device = true;
-  lane.age_ticks = 0;
+  Worker& worker = workers_[index];
+  worker.in_device = true;
+  worker.age_ticks = 0;
   if (std::exchange(watchdog_parked_, false)) wake_watchdog_.notify_one();
 
   lock.unlock();
@@ -133,16 +133,16 @@ bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
   }
   lock.lock();
 
-  lane.in_device = false;
+  worker.in_device = false;
   if (error && !failure_) fail(std::move(*error));
   return !failure_;
 }
 
-void Batcher::finish_batches(Lock& lock, Lane& lane, Load load, Clock::time_point launched) {
-  const std::vector<Batch*> batches = std::exchange(lane.batches, {});
-  flying_bytes_ -= load.bytes;
+void Batcher::finish_batches(Lock& lock, Worker& worker, Load load, Clock::time_point launched) {
+  const std::vector<Batch*> batches = std::exchange(worker.batches, {});
+  in_flight_bytes_ -= load.bytes;
   gpu_bytes_ += load.bytes;
-  if (launch_is_due()) wake_lane_.notify_one();
+  if (launch_is_due()) wake_worker_.notify_one();
 
   lock.unlock();
   listener_(load, launched);
@@ -154,11 +154,11 @@ void Batcher::run_watchdog() {
   const auto tick = std::chrono::microseconds(options_.deadline) / kTicksPerDeadline;
   Lock lock(mutex_);
   while (true) {
-    watchdog_parked_ = flying_bytes_ == 0;
+    watchdog_parked_ = in_flight_bytes_ == 0;
     wake_watchdog_.wait(lock, [this] { return closed() || !watchdog_parked_; });
     if (wake_watchdog_.wait_for(lock, tick, [this] { return closed(); })) break;
-    for (Lane& lane : lanes_) {
-      if (lane.in_device && ++lane.age_ticks > kTicksPerDeadline) {
+    for (Worker& worker : workers_) {
+      if (worker.in_device && ++worker.age_ticks > kTicksPerDeadline) {
         fail("the GPU did not answer within " + std::to_string(options_.deadline.count()) + " ms");
       }
     }
@@ -168,8 +168,8 @@ void Batcher::run_watchdog() {
 
 void Batcher::take_over(Lock& lock) {
   std::vector<Batch*> launched;
-  for (Lane& lane : lanes_) {
-    launched.insert(launched.end(), lane.batches.begin(), lane.batches.end());
+  for (Worker& worker : workers_) {
+    launched.insert(launched.end(), worker.batches.begin(), worker.batches.end());
   }
   const std::deque<Entry> queued = std::exchange(queue_, {});
   const std::string reason = *failure_;

@@ -1,12 +1,12 @@
-// Merges batches into launches, and takes them back if the GPU fails.
+// Merges batches into launches, and redoes them on the CPU if the GPU fails.
 //
-// Each lane is a thread that takes batches from one queue, runs them on the device, and finishes
+// Each worker is a thread that takes batches from one queue, runs them on the device, and finishes
 // them. A watchdog thread, which never calls the device, redoes them on the CPU if that goes wrong.
 //
-// - A batch has one owner at a time: the queue, a lane, or, once there is a failure, the watchdog.
-//   A lane that comes back from the device to find a failure touches nothing.
-// - The device sees only plans, which live as long as the lane's thread, however long it is stuck.
-// - An idle GPU gets a batch at once. Batches gather only behind a launch in flight.
+// - A batch has one owner at a time: the queue, a worker, or, after a failure, the watchdog.
+//   A worker that returns from the device after a failure leaves its batches alone.
+// - The device sees only plans, which live as long as the worker's thread, even if that hangs.
+// - An idle GPU gets a batch at once. Batches are merged only while a launch is in flight.
 // - With nothing in flight, no thread wakes.
 #pragma once
 
@@ -29,20 +29,20 @@ namespace gfraid::codec {
 
 class Batcher : public std::enable_shared_from_this<Batcher> {
  public:
-  // Told of each launch, before its batches finish.
+  // Called after each successful launch, before its batches are finished.
   using Listener = std::function<void(Load load, Clock::time_point launched)>;
 
   // `device` works on `options.memory`.
   Batcher(std::shared_ptr<Device> device, CodecOptions options, Listener listener);
 
   void start();
-  // Every batch must have finished. Calls nothing of the owner's afterwards.
+  // Every batch must have finished. No callback is called afterwards.
   void stop();
 
   // `jobs` are the batch's, lie within the memory, and are not empty. False if the GPU is lost.
   bool submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency urgency);
 
-  // Its `cpu_bytes` are those taken back from the GPU.
+  // `cpu_bytes` counts only the batches that were redone after the GPU failed.
   CodecStatus status() const;
 
  private:
@@ -52,7 +52,7 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
     Load load;
   };
 
-  struct Lane {
+  struct Worker {
     std::thread thread;
     std::vector<Batch*> batches;
     bool in_device = false;
@@ -65,10 +65,10 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   bool launch_is_due() const;
   void fail(std::string reason);
 
-  void run_lane(int index);
-  Load take_batches(Lane& lane, Planner& planner);
+  void run_worker(int index);
+  Load take_batches(Worker& worker, Planner& planner);
   bool run_on_device(Lock& lock, int index, const Planner& planner);
-  void finish_batches(Lock& lock, Lane& lane, Load load, Clock::time_point launched);
+  void finish_batches(Lock& lock, Worker& worker, Load load, Clock::time_point launched);
 
   void run_watchdog();
   void take_over(Lock& lock);
@@ -81,13 +81,13 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   std::thread watchdog_;
 
   mutable std::mutex mutex_;
-  std::condition_variable wake_lane_;
+  std::condition_variable wake_worker_;
   std::condition_variable wake_watchdog_;
-  std::array<Lane, Device::kLanes> lanes_;
+  std::array<Worker, Device::kWorkers> workers_;
   std::deque<Entry> queue_;
   uint64_t queued_bytes_ = 0;
   bool has_urgent_queued_ = false;
-  uint64_t flying_bytes_ = 0;
+  uint64_t in_flight_bytes_ = 0;
   uint64_t gpu_bytes_ = 0;
   uint64_t redone_bytes_ = 0;
   bool watchdog_parked_ = false;

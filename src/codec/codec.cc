@@ -48,7 +48,7 @@ class GpuCodec final : public Codec {
           if (routed_) router_.gpu_coded(load, launched, Clock::now());
         })) {}
 
-  // Apart from the constructor, so that the destructor runs if it throws.
+  // Not part of the constructor, so that the destructor stops the threads if one fails to start.
   void start() { batcher_->start(); }
 
   ~GpuCodec() override {

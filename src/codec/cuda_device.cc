@@ -1,4 +1,4 @@
-// The kernel works on the host's memory where it lies: nothing is staged, and no GPU memory is
+// The kernel reads and writes pinned host memory directly: nothing is staged, and no GPU memory is
 // used. Nothing here changes a setting of the CUDA context, which the program may share.
 #include <algorithm>
 #include <array>
@@ -12,10 +12,10 @@
 namespace gfraid::codec {
 namespace {
 
-// On a second stream, one kernel keeps the link full while the other starts or drains.
+// With two streams, one kernel keeps PCIe busy while the other starts or ends.
 constexpr int kStreams = 2;
 
-// These fill PCIe 5 x16; more only lengthen the queues on the link.
+// This many thread blocks saturate PCIe 5 x16; more only add latency.
 constexpr int kMaxBlocks = 16;
 
 class CudaDevice final : public Device {
@@ -51,10 +51,10 @@ class CudaDevice final : public Device {
     check_cuda(cudaHostGetDevicePointer(&mapped_, pinned_, 0), "mapping memory for the GPU");
   }
 
-  void run(int lane, std::span<const kernels::LaunchPlan> plans) override {
+  void run(int worker, std::span<const kernels::LaunchPlan> plans) override {
     select();
-    enqueue(plans, events_[lane]);
-    check_cuda(cudaEventSynchronize(events_[lane]), "the GPU's kernel");
+    enqueue(plans, events_[worker]);
+    check_cuda(cudaEventSynchronize(events_[worker]), "the GPU's kernel");
   }
 
   void close() override {
@@ -65,7 +65,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  // The choice of device belongs to the calling thread.
+  // CUDA keeps the current device for each thread, so every method selects it first.
   void select() const { check_cuda(cudaSetDevice(number_), "starting the GPU"); }
 
   void unpin() {
@@ -75,7 +75,7 @@ class CudaDevice final : public Device {
 
   void enqueue(std::span<const kernels::LaunchPlan> plans, cudaEvent_t done) {
     const std::lock_guard lock(mutex_);
-    cudaStream_t stream = streams_[turn_++ % kStreams];
+    cudaStream_t stream = streams_[next_stream_++ % kStreams];
     for (const kernels::LaunchPlan& plan : plans) {
       check_cuda(kernels::launch_apply(plan, mapped_, blocks_, stream), "launching a kernel");
     }
@@ -87,10 +87,10 @@ class CudaDevice final : public Device {
   int blocks_ = 0;
   void* pinned_ = nullptr;
   void* mapped_ = nullptr;  // The GPU's address for pinned_, which need not be the host's.
-  std::array<cudaEvent_t, kLanes> events_{};
+  std::array<cudaEvent_t, kWorkers> events_{};
   std::array<cudaStream_t, kStreams> streams_{};
-  std::mutex mutex_;  // Keeps a lane's event right behind its kernels.
-  unsigned turn_ = 0;
+  std::mutex mutex_;  // Keeps other workers from enqueuing between a launch and its event.
+  unsigned next_stream_ = 0;
 };
 
 }  // namespace

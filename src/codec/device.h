@@ -15,21 +15,21 @@ namespace gfraid::codec {
 
 class Device {
  public:
-  // Launches in flight: two that run, and behind each one that starts without the host's help.
-  static constexpr int kLanes = 4;
+  // One for each launch in flight: on each of two streams, one launch runs and the next is queued.
+  static constexpr int kWorkers = 4;
 
-  // Leaves the GPU alone, and so cannot hang.
+  // Makes no call to the GPU, and so cannot hang. close() releases the resources.
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
 
-  // Pins the memory that plans refer to from now on, and lets go of any earlier one.
+  // Pins the memory that plans refer to from now on, and unpins any earlier memory.
   virtual void work_on(std::span<std::byte> memory) = 0;
 
-  // Sleeps until the outputs are written. Each lane may be in use by one thread.
-  virtual void run(int lane, std::span<const kernels::LaunchPlan> plans) = 0;
+  // Sleeps until the outputs are written. Concurrent calls must differ in `worker`.
+  virtual void run(int worker, std::span<const kernels::LaunchPlan> plans) = 0;
 
-  // Gives back all that it holds.
+  // Unpins the memory, and releases the GPU's resources.
   virtual void close() = 0;
 };
 

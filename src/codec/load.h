@@ -13,22 +13,22 @@ namespace gfraid::codec {
 using Clock = std::chrono::steady_clock;
 
 struct Load {
-  uint64_t bytes = 0;  // Of input. The GPU's time is in proportion to this,
-  uint64_t steps = 0;  // and the CPU's roughly to this.
+  uint64_t bytes = 0;    // Of input. The GPU's time is proportional to this.
+  uint64_t cpu_ops = 0;  // Fetches and multiplications. The CPU's time is roughly proportional.
 
   Load& operator+=(const Load& other) {
     bytes += other.bytes;
-    steps += other.steps;
+    cpu_ops += other.cpu_ops;
     return *this;
   }
 };
 
 inline Load load_of(std::span<const Job> jobs) {
-  constexpr uint64_t kStepsToFetchAByte = 2;
+  constexpr uint64_t kOpsToFetchAByte = 2;
   Load load;
   for (const Job& job : jobs) {
     const uint64_t bytes = job.inputs.size() * job.length_bytes;
-    load += {bytes, bytes * (kStepsToFetchAByte + job.transform->matrix().rows())};
+    load += {bytes, bytes * (kOpsToFetchAByte + job.transform->matrix().rows())};
   }
   return load;
 }

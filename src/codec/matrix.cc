@@ -34,7 +34,7 @@ namespace {
 constexpr int kGroupOrder = 255;
 
 struct Field {
-  std::array<uint8_t, 2 * kGroupOrder> power{};  // Twice round, for a sum of two logarithms.
+  std::array<uint8_t, 2 * kGroupOrder> power{};  // Two periods: a sum of logarithms indexes it.
   std::array<uint8_t, 256> logarithm{};
 
   constexpr Field() {

@@ -10,7 +10,7 @@ using kernels::kLineBytes;
 using kernels::kTileLines;
 using kernels::LaunchPlan;
 
-// An empty plan takes any job.
+// Any single job fits in an empty plan.
 static_assert(kJobAlignmentBytes % kLineBytes == 0);
 static_assert(kernels::kMaxRows == Matrix::kMaxRows && Matrix::kMaxColumns <= UINT8_MAX);
 static_assert(LaunchPlan::kMaxBuffers >= Matrix::kMaxRows + Matrix::kMaxColumns);

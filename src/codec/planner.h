@@ -17,7 +17,7 @@ class Planner {
  public:
   explicit Planner(const std::byte* memory) : memory_(memory) {}
 
-  // Also clears their verdicts, which a device only ever sets.
+  // Also zeroes the output byte of each verdict job, because a device only ever writes 1 to it.
   void add(std::span<const Job> jobs);
   void clear() { plans_.clear(); }
 
@@ -29,7 +29,7 @@ class Planner {
     size_t buffers = 0;
     size_t cells = 0;
     uint32_t tiles = 0;
-    const Transform* last_transform = nullptr;  // Its cells are the last, and can be shared.
+    const Transform* last_transform = nullptr;  // Consecutive jobs with it share its cells.
   };
 
   void add(const Job& job);

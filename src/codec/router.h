@@ -2,13 +2,15 @@
 //
 // Whether the GPU is faster depends on what cannot be known in advance: how many batches the
 // callers keep in flight, whether their data is in cache, who else is using the GPU. So the router
-// keeps an account. The GPU earns the time that its work would have taken one core, pays for the
-// time during which it had any work, and gets batches until it has overdrawn the account. It is
-// then granted a small share of the time during which the CPU codes, and is tried again once its
-// debt is paid, so trying costs no more than that share. The overdraft lets a trial last until a
-// queue has formed: a first batch alone seldom pays.
+// measures the time that the GPU saves: what its batches would have taken on one core, minus the
+// time during which it was busy.
 //
-// Thread-safe. It reads no clock.
+// - The GPU is paused once it has lost more time than kTrialAllowance. The allowance lets a queue
+//   form first, since a single batch is seldom faster on the GPU.
+// - While it is paused, a small share of the CPU's coding time is added to the time saved. At zero
+//   the GPU gets another trial, so failed trials cost no more than that share.
+//
+// Thread-safe. It reads no clock: callers pass the time in.
 #pragma once
 
 #include <chrono>
@@ -25,47 +27,52 @@ class Router {
   // A core codes less than this in about the time it takes to wake another thread.
   static constexpr uint64_t kSmallBytes = uint64_t{128} << 10;
 
-  // `round_trip` is the time of a launch that does nothing. `callers` is as in CodecOptions.
+  // `round_trip` is the duration of an empty launch. `callers` is as in CodecOptions.
   Router(Clock::duration round_trip, size_t callers);
 
-  // True if the batch is to go to the GPU. Small batches need not be asked about.
+  // True if the batch is to go to the GPU. Callers code batches under kSmallBytes on the CPU
+  // without asking.
   bool choose_gpu(Load load, Urgency urgency, Clock::time_point now);
 
+  // Report work that has finished. Every byte that was sent to the GPU is reported once.
   void cpu_coded(Load load, Clock::time_point began, Clock::time_point now);
   void gpu_coded(Load load, Clock::time_point launched, Clock::time_point now);
 
  private:
   using Time = std::chrono::duration<double, std::micro>;
 
-  static constexpr Time kOverdraft{1'000};
-  static constexpr Time kMaxCredit{10'000};
-  static constexpr Time kMaxDebt{20'000};
+  static constexpr Time kTrialAllowance{1'000};
+  static constexpr Time kMaxTimeSaved{10'000};
+  static constexpr Time kMaxTimeLost{20'000};
 
   bool gpu_is_better(Load load, Urgency urgency) const;
   bool cpu_needs_timing() const;
-  Time cpu_time(Load load) const { return cpu_per_step_ * load.steps; }
-  void add_credit(Time amount);
+  Time cpu_time(Load load) const { return cpu_per_op_ * load.cpu_ops; }
+  void add_time_saved(Time amount);
 
-  const uint64_t ample_backlog_bytes_;
+  // The limit on the GPU's backlog when batches are small. Large ones may raise it.
+  const uint64_t backlog_limit_bytes_;
 
   std::mutex mutex_;
-  Time credit_{};
-  bool is_overdrawn_ = false;
-  Clock::time_point granted_until_;
+  Time time_saved_{};
+  bool is_gpu_paused_ = false;
+  Clock::time_point gpu_counted_until_;  // The GPU's busy time has been counted up to here.
+  Clock::time_point cpu_counted_until_;  // The CPU's coding time has been counted up to here.
 
-  Time cpu_per_step_{};  // A moving average.
+  Time cpu_per_op_{};  // A moving average.
   uint64_t cpu_timings_ = 0;
   uint64_t batches_since_cpu_timing_ = 0;
 
-  Time round_trip_;      // The best seen,
-  Time gpu_per_byte_{};  // and likewise; zero until one is.
-  // How long a sleeping lane takes to start: a moving average. The caller's own wake-up at the end
-  // cannot be timed here, and is taken to be as long.
+  Time round_trip_;      // The shortest launch seen.
+  Time gpu_per_byte_{};  // The best seen in a large launch; zero before the first.
+  // How long a sleeping worker takes to wake: a moving average. It also serves as the estimate of
+  // the caller's wake-up after the launch, which cannot be timed here.
   Time wake_up_;
-  uint64_t backlog_bytes_ = 0;
-  std::optional<Clock::time_point> woken_at_;    // Set until a busy period's first launch ends.
-  std::optional<Clock::time_point> urgent_due_;  // Of the first urgent batch since a launch ended.
-  Clock::time_point paid_until_;
+  uint64_t backlog_bytes_ = 0;  // Sent to the GPU, and not yet finished.
+  // When the idle GPU was given a batch. Cleared when the next launch ends.
+  std::optional<Clock::time_point> woken_at_;
+  // When the first urgent batch sent since the last launch ended should be finished.
+  std::optional<Clock::time_point> urgent_due_;
 };
 
 }  // namespace gfraid::codec

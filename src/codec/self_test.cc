@@ -50,7 +50,7 @@ SelfTest::SelfTest(std::span<std::byte, kMemoryBytes> memory) : memory_(memory) 
     std::ranges::generate(inputs, [&] { return take_buffer(shape.length_bytes); });
     add_job(matrix, inputs, shape.length_bytes, Output::products);
 
-    // A verdict on products that are all zero, and on some where only the last row's are not.
+    // Two verdicts: one where all products are zero, and one where only the last row's is not.
     Matrix sparse(shape.rows, shape.columns);
     add_job(sparse, inputs, shape.length_bytes, Output::verdict);
     sparse.at(shape.rows - 1, shape.columns - 1) = 1;
@@ -61,7 +61,7 @@ SelfTest::SelfTest(std::span<std::byte, kMemoryBytes> memory) : memory_(memory) 
   fill_randomly(memory);
 }
 
-// A gap behind it shows a write past the end.
+// Leaves a gap after the buffer, so that passed() notices a write past its end.
 std::byte* SelfTest::take_buffer(size_t bytes) {
   return &memory_[std::exchange(used_bytes_, used_bytes_ + bytes + kJobAlignmentBytes)];
 }

@@ -86,11 +86,12 @@ StartedDevice start_device(const DeviceOpener& open_device, const CodecOptions& 
                        test_device(*started.device, TestMemory(progress->test_memory));
                        started.round_trip = time_round_trip(*started.device);
                      });
-  // A step apart, so that a GPU that starts too late never pins memory that may be gone by then.
+  // A separate call, so that a start that ends after its deadline never pins the caller's memory,
+  // which may have been freed by then.
   call_with_deadline(
       "pinning memory for the GPU", options.startup_deadline,
       [progress, memory = options.memory] { progress->started.device->work_on(memory); });
-  // Only now: a GPU that has failed may write to it at any time.
+  // Unmapped only on success: a GPU that has failed may still write to the test memory.
   munmap(progress->test_memory.data(), progress->test_memory.size());
   return progress->started;
 }

@@ -13,10 +13,11 @@ void test_isal();
 
 struct StartedDevice {
   std::shared_ptr<Device> device;  // Works on the options' memory.
-  Clock::duration round_trip{};    // Of a launch that does nothing.
+  Clock::duration round_trip{};    // The duration of an empty launch.
 };
 
-// Throws std::runtime_error, with the cause, if the device is absent, wrong or too late.
+// Throws std::runtime_error, with the cause, if the device is absent, fails its self-test or misses
+// the startup deadline.
 StartedDevice start_device(const DeviceOpener& open_device, const CodecOptions& options);
 
 }  // namespace gfraid::codec

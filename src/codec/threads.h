@@ -7,11 +7,11 @@
 
 namespace gfraid::codec {
 
-// A thread that takes none of the process's signals, and neither do those that CUDA starts from it.
+// Starts a thread with asynchronous signals blocked. Threads that CUDA starts from it inherit that.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 // Runs `call` on a thread of its own, and passes on its exception. Past the deadline, throws
-// std::runtime_error and leaves the thread behind: so `call` must own all that it uses.
+// std::runtime_error and detaches the thread, so `call` must own all that it uses.
 void call_with_deadline(const std::string& what, std::chrono::milliseconds deadline,
                         std::function<void()> call);
 

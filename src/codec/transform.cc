@@ -18,7 +18,7 @@ constexpr size_t kIsalTableBytesPerCell = 32;
 // ISA-L makes one pass over the inputs for every six rows, and takes the length as an int. In
 // slices, the second pass finds the inputs in cache.
 constexpr size_t kSliceBytes = size_t{64} << 10;
-// Products that are only looked at never leave the cache.
+// A verdict's products go to a scratch buffer, which this keeps small enough to stay in cache.
 constexpr size_t kVerdictSliceBytes = size_t{4} << 10;
 
 // ISA-L's interface lacks const.

@@ -26,7 +26,7 @@ namespace codec {
 
 void run_with_isal(std::span<const Job> jobs);
 
-// The definition, a byte at a time. It shares no table with any backend.
+// The reference that backends are tested against, a byte at a time. It shares no table with them.
 void run_reference(const Job& job);
 
 // Aborts if a job breaks the rules of <gfraid/codec.h> on its shape and alignment.

@@ -112,18 +112,18 @@ TEST_F(Fallback, AutomaticSendsOnlyLargeBatchesToTheGpu) {
   EXPECT_GT(codec_->status().gpu_bytes, 0);
 }
 
-TEST_F(Fallback, AnErrorCostsNoBatchOnAnyLane) {
+TEST_F(Fallback, AnErrorCostsNoBatchOnAnyWorker) {
   open();
-  const auto other_lane = std::make_shared<Flag>();
-  device_->before_running = [other_lane, &runs = device_->runs, stop = stop_at_gate()] {
-    if (runs > 1) other_lane->set();
+  const auto other_worker = std::make_shared<Flag>();
+  device_->before_running = [other_worker, &runs = device_->runs, stop = stop_at_gate()] {
+    if (runs > 1) other_worker->set();
     stop();
     throw std::runtime_error("trap");
   };
   batch().start(*codec_);
   gate_->reached.wait();
   batch(size_t{512} << 10).start(*codec_, Urgency::urgent);
-  other_lane->wait();
+  other_worker->wait();
   batch().start(*codec_);
   gate_->opened.set();
   expect_all_right();

@@ -95,7 +95,8 @@ TEST_F(Routing, UrgentWorkOfTwoCallersShunsASlowGpu) {
 
 TEST_F(Routing, UrgentWorkWaitsNeitherForALaunchNorInAQueueThatDwarfsIt) {
   simulate(64, Urgency::bulk, 60us);
-  EXPECT_FALSE(router_->choose_gpu({kStripe.bytes / 4, kStripe.steps / 4}, Urgency::urgent, now_));
+  EXPECT_FALSE(
+      router_->choose_gpu({kStripe.bytes / 4, kStripe.cpu_ops / 4}, Urgency::urgent, now_));
   EXPECT_TRUE(router_->choose_gpu(kStripe, Urgency::urgent, now_));
   submit_side_by_side(Urgency::bulk, 64);
   EXPECT_FALSE(router_->choose_gpu(kStripe, Urgency::urgent, now_));
@@ -105,7 +106,7 @@ TEST_F(Routing, CallersHelpOnceTheQueueIsLong) {
   EXPECT_EQ(longest_backlog_mib(1), 256);
   EXPECT_EQ(longest_backlog_mib(2), 128);
   EXPECT_EQ(longest_backlog_mib(8), 64);
-  EXPECT_TRUE(router_->choose_gpu({4 * kStripe.bytes, 4 * kStripe.steps}, Urgency::bulk, now_));
+  EXPECT_TRUE(router_->choose_gpu({4 * kStripe.bytes, 4 * kStripe.cpu_ops}, Urgency::bulk, now_));
 }
 
 }  // namespace
