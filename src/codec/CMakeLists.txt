@@ -5,6 +5,10 @@ set_target_properties(gfraid_codec PROPERTIES EXPORT_NAME codec POSITION_INDEPEN
 target_compile_features(gfraid_codec PUBLIC cxx_std_20)
 target_include_directories(gfraid_codec PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gfraid_codec PRIVATE PkgConfig::isal Threads::Threads)
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_CROSSCOMPILING_EMULATOR)
+  # Unoptimised and emulated, the reference that the tests compare with takes minutes.
+  target_compile_options(gfraid_codec PRIVATE -O2)
+endif()
 
 # The inner headers, for the codec itself, its tests and its benchmark.
 add_library(gfraid_codec_internals INTERFACE)

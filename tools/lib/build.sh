@@ -10,13 +10,19 @@ update_package_lists() {
     as_root apt-get -qq update || echo "Some package lists could not be updated; going on." >&2
 }
 
-# install_packages GROUP... installs what is missing of those groups of tools/lib/packages.
-install_packages() {
-    local group names name wanted=() missing=()
+# list_packages GROUP... prints the packages in those groups of tools/lib/packages, one to a line.
+list_packages() {
+    local group names name
     while read -r group names; do
         [[ " $* " == *" $group "* ]] || continue
-        for name in $names; do wanted+=("$name"); done
+        for name in $names; do echo "$name"; done
     done <"$source_root/tools/lib/packages"
+}
+
+# install_packages GROUP... installs what is missing of those groups.
+install_packages() {
+    local name wanted missing=()
+    mapfile -t wanted < <(list_packages "$@")
 
     if ! command -v apt-get >/dev/null; then
         echo "There is no apt here. Assuming that you have the like of: ${wanted[*]}" >&2
@@ -33,6 +39,8 @@ install_packages() {
         apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+is_x86_debian() { [[ $(uname -m) == x86_64 ]] && grep -qsx ID=debian /etc/os-release; }
+
 is_configured() { [[ -e $1/build.ninja || -e $1/Makefile ]]; }
 
 # configure FOLDER [CMAKE_OPTION]...
@@ -41,6 +49,9 @@ configure() {
     [[ -e $1/CMakeCache.txt ]] || generator=(-G Ninja)
     cmake -S "$source_root" -B "$1" "${generator[@]}" --log-level=WARNING "${@:2}"
 }
+
+# configure_preset NAME configures the build folder of that preset of CMakePresets.json.
+configure_preset() { cmake -S "$source_root" --preset "$1" --log-level=WARNING; }
 
 # build FOLDER [TARGET]...
 build() { cmake --build "$1" --parallel "$cores" ${2+--target} "${@:2}"; }
@@ -52,10 +63,12 @@ build_programs() {
 }
 
 # stage TITLE COMMAND... runs the command, and says how it went and how long it took.
+# Exit status 77 means that the command cannot run on this machine, which is no failure.
 stage() {
     local began=$SECONDS status=0 verdict=passed
     echo "== $1"
     "${@:2}" || { status=$?; verdict=FAILED; }
+    if ((status == 77)); then status=0 verdict=SKIPPED; fi
     echo "== $1: $verdict in $((SECONDS - began)) s"
     return "$status"
 }
