@@ -14,9 +14,9 @@ namespace gfraid {
 // work only.
 Task<> run_blocking(std::function<void()> work);
 
-// Starts `work` on a thread that nobody joins, for a call that a hung disk may never let return.
-// The future may be dropped. By the time it is ready, all that `work` held has been let go. Throws
-// ThreadShortage.
+// Starts `work` on a detached thread, for a call that may never return if a disk hangs. The future
+// may be dropped. By the time it is ready, everything that `work` captured has been destroyed.
+// Throws ThreadShortage.
 template <class T>
 std::future<T> start_abandonable(std::function<T()> work) {
   std::function<T()> guarded = [work = std::move(work), hazard = ExitHazard()] { return work(); };

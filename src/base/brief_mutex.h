@@ -4,8 +4,8 @@
 
 namespace gfraid {
 
-// For what the shards share and hold for only a few instructions. It spins a little before it
-// sleeps, since sleeping and waking cost far more than that.
+// A mutex for state that the shards share and lock for only a few instructions. It spins a little
+// before it sleeps, since sleeping and waking cost far more than such a short wait.
 class BriefMutex {
  public:
   BriefMutex() = default;

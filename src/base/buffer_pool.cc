@@ -22,9 +22,9 @@ std::span<std::byte> map_memory(size_t bytes) {
                 describe_errno(errno));
   }
   if (bytes >= kHugePageBytes) madvise(memory, bytes, MADV_HUGEPAGE);
-  // A child process gets none of it, so running one never moves a page that a device knows.
+  // Not inherited by children, so copy-on-write after a fork never moves a page that a device uses.
   madvise(memory, bytes, MADV_DONTFORK);
-  // Nor does a core dump that the admin has asked for.
+  // The buffers hold clients' data, so they stay out of core dumps, even if those are enabled.
   madvise(memory, bytes, MADV_DONTDUMP);
   return {static_cast<std::byte*>(memory), bytes};
 }
@@ -86,7 +86,8 @@ Buffer BufferPool::take() {
   return {take_from_any(0), own};
 }
 
-// The lists that were empty stay locked, so that the last free buffer cannot slip behind us.
+// The empty lists stay locked during the search. Otherwise the last free buffer could move to a
+// list that has already been searched, and be missed.
 Frame* BufferPool::take_from_any(size_t first_list) {
   GFRAID_CHECK(first_list < kFreeLists);
   FreeList& list = free_lists_[first_list];
@@ -101,7 +102,7 @@ void BufferPool::end_quarantine() {
 void BufferPool::give_back(Frame* frame, size_t list) {
   if (frame->holders > 1) Frame::Release()(std::exchange(frame, take_surplus()));
   if (frame->is_stand_in) frame = relieve(frame);
-  GFRAID_CHECK(frame->holders == 1);  // Rule 16: no disk has it any more.
+  GFRAID_CHECK(frame->holders == 1);  // Rule 16: no disk request still pins it.
   const std::lock_guard lock(free_lists_[list].mutex);
   free_lists_[list].free.push_back(frame);
 }
@@ -120,7 +121,7 @@ void BufferPool::add_surplus(Frame* frame) {
   surplus_.insert(frame->is_stand_in ? surplus_.end() : surplus_.begin(), frame);
 }
 
-// Exchanges it for registered memory, if some has returned.
+// Exchanges a stand-in for a frame of the pool's registered memory, if one has been unpinned since.
 Frame* BufferPool::relieve(Frame* stand_in) {
   const std::lock_guard lock(surplus_mutex_);
   if (surplus_.empty() || surplus_.front()->is_stand_in) return stand_in;

@@ -1,10 +1,11 @@
 // The one pool that all payloads, parities and scratch space come from. It is allocated at start,
 // and registered with io_uring and CUDA, so bytes are received, coded and written where they lie.
 //
-// A buffer goes back to the list of the thread that took it, whose cache may still hold it.
+// A buffer returns to the free list of the thread that took it, whose CPU cache may still hold it.
 //
-// The pool never makes anyone wait. Its users hold permits that together cannot exceed it. Memory
-// that a disk still has after its owner has left is made up for by a *stand-in*, until it returns.
+// The pool never makes anyone wait: its users hold permits that together cannot exceed it. If a
+// buffer is freed while an abandoned disk request still pins its memory, a separately mapped
+// *stand-in* takes its place in the pool until the pin is released.
 #pragma once
 
 #include <array>
@@ -36,7 +37,7 @@ struct alignas(64) Frame {
   BufferPool& pool;
   std::byte* const data;
   const bool is_stand_in;
-  std::atomic<uint32_t> holders = 1;  // Its owner, be that a list, and its pins.
+  std::atomic<uint32_t> holders = 1;  // One for the Buffer or free list, and one for each Pin.
 };
 
 // Keeps a buffer's present memory from being used for anything else.
@@ -60,7 +61,8 @@ class Buffer {
   size_t size() const;
 
   Pin pin() const;
-  // If the memory is pinned, moves the contents elsewhere. For after an abandoned request.
+  // If the memory is pinned, moves the contents to other memory. Call it after abandoning a
+  // request, since the disk may still use the old memory.
   void move_off_pins();
   // Moves the contents elsewhere, and retires the present memory for good: a GPU that has stopped
   // answering may still write to it.
@@ -102,7 +104,8 @@ class BufferPool {
     BriefMutex mutex;
     std::vector<Frame*> free;  // A stack, so that the next buffer is likely still in cache.
   };
-  // The first has the buffers that were never used. Threads share the others if they must.
+  // List 0 has the buffers that were never used. Each thread has one of the other lists, which it
+  // shares if there are more threads than lists.
   static constexpr size_t kFreeLists = 17;
 
   Frame* take_from_any(size_t first_list);
@@ -118,7 +121,7 @@ class BufferPool {
 
   std::mutex surplus_mutex_;
   std::deque<Frame> frames_;
-  std::deque<Frame*> surplus_;  // Unused, and on no list. Stand-ins are at the back.
+  std::deque<Frame*> surplus_;  // Unused, but on no free list. Stand-ins are at the back.
   std::vector<Frame*> quarantined_;
 };
 

@@ -11,7 +11,8 @@
 #include "base/check.h"
 #include "base/task.h"
 
-// For state that belongs to one executor. The simulator checks it too, though it has one thread.
+// Asserts that the caller runs on `executor`, for state that belongs to one executor. The check
+// works in the simulator too, although all its executors share one thread.
 #define GFRAID_CHECK_ON(executor) GFRAID_CHECK((executor).is_current())
 
 namespace gfraid {
@@ -39,7 +40,7 @@ class Executor {
   static Executor& current();
   bool is_current() const;
 
-  // Resumes `coroutine` here, later. The one method that any thread may call.
+  // Schedules `coroutine` to resume on this executor. The one method that any thread may call.
   virtual void post(std::coroutine_handle<> coroutine) = 0;
   virtual Instant now() const = 0;
 

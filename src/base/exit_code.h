@@ -5,8 +5,8 @@ namespace gfraid {
 // What every program exits with.
 enum ExitCode : int {
   kExitDone = 0,
-  kExitDegraded = 1,  // Or damage was found.
-  kExitFailed = 2,    // Or refused.
+  kExitDegraded = 1,  // Also when damage was found.
+  kExitFailed = 2,    // Also when the command was refused.
   kExitStopped = 3,
   kExitUsage = 64,
 };

@@ -19,18 +19,19 @@ namespace gfraid {
 // Refuses what is not a regular file, or is longer than `limit_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t limit_bytes);
 
-// A file of the kind in sysfs, without its newline. Nothing, or 0, if it cannot be read.
+// Read a one-value file, as in sysfs, without its newline. If it cannot be read, they return
+// nothing and 0 respectively.
 std::optional<std::string> read_attribute(const std::filesystem::path& path);
 uint64_t read_number(const std::filesystem::path& path);
 
 enum class IfExists { refuse, replace };
 
-// After a power cut the file is whole, or as it was. One that is replaced keeps its permissions,
-// and a symbolic link stays one.
+// After a power cut the file is either complete or unchanged. Replacing a file keeps its
+// permissions, and replacing a symbolic link replaces its target.
 void write_file_durably(const std::filesystem::path& path, std::string_view contents, mode_t mode,
                         IfExists if_exists);
 
-// Makes those of the folder and its parents that do not exist, durably.
+// Like `mkdir -p`, but durable.
 void make_directories(const std::filesystem::path& path, mode_t mode);
 
 // In order of name. Empty if the folder cannot be read.

@@ -23,7 +23,7 @@ FileDescriptor hide_from_children(FileDescriptor fd) {
 void without_hidden_files(int highest_needed_fd, const std::function<void()>& spawn) {
   try {
     new_thread([&] {
-      // The kernel does not copy what it would close at once.
+      // This unshares the descriptor table without ever copying the descriptors in that range.
       ::close_range(std::max(kFirstHiddenFd, highest_needed_fd + 1), UINT_MAX, CLOSE_RANGE_UNSHARE);
       spawn();
     }).join();

@@ -10,11 +10,11 @@
 
 namespace gfraid {
 
-// Returns it as it is, if the limit on open files leaves no high number.
+// Moves `fd` to a high number. Returns it unchanged if the limit on open files allows none.
 FileDescriptor hide_from_children(FileDescriptor fd);
 
-// Calls `spawn`, which must not throw, where the hidden descriptors do not exist. Those up to
-// `highest_needed_fd` do.
+// Calls `spawn`, which must not throw, on a thread that lacks the hidden descriptors, except for
+// those up to `highest_needed_fd`.
 void without_hidden_files(int highest_needed_fd, const std::function<void()>& spawn);
 
 }  // namespace gfraid

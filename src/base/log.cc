@@ -20,13 +20,13 @@ spdlog::level::level_enum to_spdlog(Level level) {
                     off}[static_cast<size_t>(level)];
 }
 
-// At the start of a line, it gives the line's priority in the journal.
+// systemd's journal takes a line's priority from this prefix.
 const char* journal_prefix(Level level) {
   return std::array{
       "<7>debug: ", "<6>info: ", "<4>warning: ", "<3>error: ", ""}[static_cast<size_t>(level)];
 }
 
-// The variable is inherited by children whose output goes elsewhere.
+// JOURNAL_STREAM alone proves nothing: children whose output goes elsewhere inherit it too.
 bool goes_to_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat status{};

@@ -18,12 +18,12 @@ struct Command {
   std::map<std::string, std::string> environment;  // Added to the caller's.
   int output_fd = STDOUT_FILENO;
   int error_fd = STDERR_FILENO;
-  bool own_session = false;  // Away from the terminal; signal() then reaches its children too.
+  bool own_session = false;  // Detached from the terminal; signal() reaches its children too.
   std::string input;
 };
 
-// It has no other descriptor of the caller's, and default signal handling. If it is not waited for,
-// it runs on.
+// A running program. It inherits no descriptor but the standard three, and has default signal
+// handling. Destroying this object neither stops it nor waits for it.
 class ChildProcess {
  public:
   // Throws Error if the program cannot be run.
@@ -31,7 +31,7 @@ class ChildProcess {
   ChildProcess(const ChildProcess&) = delete;
 
   pid_t pid() const { return pid_; }
-  // Does nothing once it has been seen to end.
+  // Does nothing once a wait has seen the process end.
   void signal(int number) const;
   // Its exit status, or 128 plus the signal that ended it. Nothing if it still runs.
   std::optional<int> wait_for(std::chrono::milliseconds timeout);
@@ -47,20 +47,21 @@ class ChildProcess {
 
 struct Answer {
   bool succeeded;
-  std::string text;  // The first line, of its output and its errors together.
+  std::string text;  // The first line of standard output and standard error combined.
 };
 
 // Runs a program to its end. Throws Error if it cannot be run.
 Answer ask_program(const std::vector<std::string>& arguments);
 
-// Returns once any process with that id has ended, or else false once the time is up.
+// Waits for a process, which need not be a child, to end. Returns false on timeout.
 bool await_exit(pid_t pid, std::chrono::milliseconds timeout);
 
-// Those that this process may run on.
+// The number of cores that this process may run on.
 size_t usable_cores();
 
 // For `return exit_promptly(code);` in main. It bounds the time that exit handlers take, since
-// CUDA's wait for a GPU that hangs; and it releases the stand-in, if a disk does.
+// CUDA's would wait for a hung GPU. It also releases the stand-in process (see stand_in.h), in case
+// a hung disk keeps this one from ending.
 int exit_promptly(int code);
 
 // Turns SIGTERM, SIGINT and SIGHUP into something to wait for. Make it before any thread.
@@ -70,7 +71,7 @@ class StopSignal {
 
   // Whether a signal has come, now or earlier.
   bool wait_for(std::chrono::milliseconds timeout) const;
-  // As if one had come. Any thread may call it.
+  // Acts as if a stop signal had come. Any thread may call it.
   static void raise();
 
  private:

@@ -39,7 +39,7 @@ class RangeSet {
   bool operator==(const RangeSet&) const = default;
 
  private:
-  std::map<uint64_t, uint64_t> ends_;  // By beginning.
+  std::map<uint64_t, uint64_t> ends_;  // Maps each range's begin to its end.
 };
 
 }  // namespace gfraid

@@ -151,16 +151,17 @@ void Reactor::serve(std::span<std::byte> memory, std::promise<int> started,
 
 int Reactor::open_ring(std::span<std::byte> memory) {
   int result = -EINVAL;
-  // Deferring the kernel's share of the work to our own system calls needs Linux 6.1.
+  // DEFER_TASKRUN, which runs completion work only in our own system calls, needs Linux 6.1.
   for (const unsigned flags : {IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN, 0U}) {
     io_uring_params params{.cq_entries = kCompletionEntries, .flags = flags | IORING_SETUP_CQSIZE};
     if (result == -EINVAL) result = io_uring_queue_init_params(kSubmissionEntries, &ring_, &params);
   }
   if (result != 0) return result;
-  // A child's copy would keep the ring's requests, and so their files, open after our death.
+  // A forked child's mapping of the ring would keep its requests, and so their files, open after
+  // this process has died.
   io_uring_ring_dontfork(&ring_);
-  // Flushes and much else wait in kernel threads, of which there are only a few by default. A hung
-  // disk would take them all, and the others would then miss their deadlines too.
+  // Flushes and many other requests block in io_uring's worker threads, of which there are only a
+  // few by default. A hung disk would take them all, and the others would then time out too.
   set_most_workers(ring_, kCompletionEntries);
   if (result = start_first_worker(); result != 0) {
     io_uring_queue_exit(&ring_);
@@ -181,14 +182,15 @@ int Reactor::open_ring(std::span<std::byte> memory) {
   return 0;
 }
 
-// The kernel cancels a ring's requests if it has no worker and cannot start one. But it never
-// retires the last, so from here on a shortage of threads only makes them take turns.
+// The kernel cancels a ring's requests if the ring has no worker thread and none can be started.
+// But it never retires the last worker, so from here on a shortage of threads only makes requests
+// wait their turn.
 int Reactor::start_first_worker() {
   io_uring_sqe* sqe = next_sqe();
   io_uring_prep_nop(sqe);
   io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
   io_uring_submit(&ring_);
-  // Older kernels keep trying.
+  // Older kernels keep trying to start the worker instead of cancelling, hence the timeout.
   __kernel_timespec timeout{.tv_sec = kFirstWorkerSeconds};
   io_uring_cqe* cqe = nullptr;
   int result = -EINTR;

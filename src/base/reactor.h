@@ -104,7 +104,7 @@ class Reactor final : public Executor {
   std::vector<std::coroutine_handle<>> ready_;
   std::vector<std::coroutine_handle<>> resuming_;
 
-  // Other threads leave coroutines in the inbox, and ring the doorbell if this one is asleep.
+  // Other threads leave coroutines in the inbox, and write to this eventfd if the reactor sleeps.
   FileDescriptor doorbell_;
   bool doorbell_armed_ = false;
   BriefMutex mutex_;

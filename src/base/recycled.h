@@ -14,7 +14,7 @@ namespace gfraid {
 void* allocate_recycled(size_t bytes);
 void free_recycled(void* block, size_t bytes);
 
-// A base class. Any thread may delete such an object.
+// A base class for objects that live in recycled memory. Any thread may delete them.
 struct Recycled {
   static void* operator new(size_t bytes) { return allocate_recycled(bytes); }
   static void operator delete(void* block, size_t bytes) { free_recycled(block, bytes); }

@@ -73,7 +73,8 @@ class Semaphore {
   std::deque<Waiter*> waiters_;
 };
 
-// From `usual` if that takes no waiting, and else from `reserve`, unless that is too small.
+// Acquires from `usual` if that needs no waiting. Otherwise waits for `reserve`, or for `usual` if
+// `units` exceeds the reserve's capacity.
 Task<Permit> acquire_either(Semaphore& usual, Semaphore& reserve, size_t units);
 
 inline void Permit::shrink_to(size_t units) {

@@ -41,7 +41,7 @@ class Signal {
 
  private:
   RecycledVector<Waiter*> waiters_;
-  Executor* executor_ = nullptr;  // The waiters'.
+  Executor* executor_ = nullptr;  // The one that the waiters run on.
 };
 
 Task<> sleep_for(Duration duration);

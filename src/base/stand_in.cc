@@ -18,7 +18,7 @@
 namespace gfraid {
 namespace {
 
-// From the child, with the exit code as its value.
+// The child sends this to make the stand-in exit. The signal's value is the exit code.
 constexpr int kReleaseSignal = SIGUSR1;
 
 pid_t stand_in_pid = 0;
@@ -26,7 +26,7 @@ std::atomic<int> exit_hazards = 0;
 
 [[noreturn]] void end_as(int wait_status) {
   if (WIFEXITED(wait_status)) std::_Exit(WEXITSTATUS(wait_status));
-  const rlimit no_core{};  // Only the child's could be of interest.
+  const rlimit no_core{};  // Only the child's core dump could be of interest.
   ::setrlimit(RLIMIT_CORE, &no_core);
   sigset_t none;
   sigemptyset(&none);
@@ -85,7 +85,7 @@ ExitHazard::~ExitHazard() { --exit_hazards; }
 void release_stand_in(int code) {
   if (stand_in_pid == 0 || exit_hazards == 0) return;
   std::fflush(nullptr);
-  // The other end of a pipe waits for the last of its descriptors to close.
+  // Whoever reads our output through a pipe waits until every writer has closed it.
   const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing, stream);
   ::sigqueue(stand_in_pid, kReleaseSignal, {.sival_int = code});

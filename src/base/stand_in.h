@@ -9,8 +9,8 @@ namespace gfraid {
 // Returns in the child, which is killed if the stand-in is. Call it before any thread is made or
 // any disk is opened. Throws ThreadShortage.
 //
-// What is on the disks passes through the child's heap, stacks and registers. So it leaves no core
-// dump, unless GFRAID_CORE_DUMPS is 1.
+// The disks' data passes through the child's heap, stacks and registers. So the child leaves no
+// core dump, unless GFRAID_CORE_DUMPS is 1.
 void leave_stand_in();
 
 // Held by whatever a hung disk could make the process wait for: an open member, or a call on one.
@@ -21,8 +21,8 @@ class ExitHazard {
   ~ExitHazard();
 };
 
-// For the end of main. If an ExitHazard is left, this lets go of the standard streams, and has the
-// stand-in exit with `code`.
+// For the end of main. If an ExitHazard still exists, this redirects the standard streams to
+// /dev/null, and makes the stand-in exit with `code`.
 void release_stand_in(int code);
 
 }  // namespace gfraid

@@ -67,7 +67,7 @@ size_t character_bytes(std::string_view text) {
   return code >= kLeastCode[length - 2] && code <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-// Also Unicode's line breaks, and the characters that reverse the rest of a line.
+// Includes Unicode's line breaks, and the bidirectional controls that can reverse a line.
 bool is_control(std::string_view character) {
   const auto is_within = [character](std::string_view first, std::string_view end) {
     return first <= character && character < end;

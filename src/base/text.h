@@ -12,7 +12,7 @@ namespace gfraid {
 
 // Takes "65536", "64k", "64KB", "64 KiB" and "1.5G". Every unit is a power of 1024. Throws Error.
 uint64_t parse_size(std::string_view text);
-// A size for each second, with or without "/s", or "unlimited", which is zero. Throws Error.
+// Bytes per second: a size with or without "/s", or "unlimited", which gives zero. Throws Error.
 uint64_t parse_rate(std::string_view text);
 
 // "512 B", "64 KiB", "1.5 GiB"
@@ -27,7 +27,7 @@ std::string count_of(uint64_t count, std::string_view noun);
 bool is_utf8(std::string_view text);
 // With \xNN for each byte that could move a terminal's cursor, forge a log line, or is not UTF-8.
 std::string printable(std::string_view text);
-// As one printable word of a shell command.
+// Quotes `text`, if need be, as one printable word of a shell command.
 std::string shell_word(std::string_view text);
 
 // The candidate that `word` is probably a misspelling of.

@@ -15,7 +15,7 @@ ThreadShortage::ThreadShortage()
           "the container's pids limit), or set fewer shards in the config") {}
 
 size_t count_spare_threads(size_t at_most) {
-  // With std::thread's stacks, it could be a limit on memory that this measures.
+  // Small stacks: with the default size, a limit on memory could be hit before the one on threads.
   pthread_attr_t small_stack;
   pthread_attr_init(&small_stack);
   pthread_attr_setstacksize(&small_stack, 256 * kKiB);

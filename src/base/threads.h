@@ -10,7 +10,7 @@
 
 namespace gfraid {
 
-// A limit of the host's, which is no fault of any disk.
+// The host's limit on threads was reached. This must never be blamed on a disk.
 class ThreadShortage : public Error {
  public:
   ThreadShortage();

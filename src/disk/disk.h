@@ -43,7 +43,7 @@ class DiskRequest : public DiskCommand {
   ~DiskRequest() = default;
 };
 
-// What has become of a disk since it was opened. One that is gone was deleted or unplugged.
+// What has become of a disk since it was opened. `gone` means deleted or unplugged.
 enum class Presence { whole, gone, shrunk };
 
 // Any executor may call it.

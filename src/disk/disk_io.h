@@ -16,11 +16,11 @@
 
 namespace gfraid {
 
-// After either of these, the disk may still read or write the request's memory, at any time.
+// After either error, the disk may still read or write the request's memory, at any time.
 inline constexpr Errno kOverdue = ETIME;        // The deadline passed.
 inline constexpr Errno kAbandoned = ECANCELED;  // Patience ran out, or the queue was closed.
 
-// For one request, so that it can meet its deadline on a device that zeroes by writing.
+// Caps one request, so that it can meet its deadline on a device that zeroes by writing.
 inline constexpr uint64_t kMaxZeroingBytes = kGiB;
 
 enum class Priority {
@@ -29,7 +29,8 @@ enum class Priority {
   background,  // Rebuild, resync, scrub and repair.
 };
 
-// How long a read is waited for. Only one whose blocks can be decoded instead may be impatient.
+// How long the caller waits for a read. Only a read whose blocks can be decoded from other members
+// instead may be *impatient*, that is, anything but `endless`.
 enum class Patience {
   endless,
   until_silent,  // Until the disk has stopped answering altogether.
@@ -66,9 +67,9 @@ class DiskIo {
 
   // Extends a read or write.
   void append(const Buffer& buffer, Range bytes);
-  // Takes over `next` if that continues this one, and the two may go to the disk as one.
+  // Merges `next` into this request, if it begins where this one ends and the two are compatible.
   bool absorb(DiskIo& next);
-  // Leaves out what has been transferred, which must not be all.
+  // Advances past the `bytes` that a short transfer has moved. Some must remain.
   void skip(size_t bytes);
 
   DiskCommand command() const { return {operation_, offset_, length_, parts_}; }

@@ -7,17 +7,18 @@
 namespace gfraid {
 namespace {
 
-// Requests in the kernel, for all lanes together: enough for it and the disk to sort and overlap,
-// and few enough that the last one ends long before its deadline. Half of the places are shared out
-// among the lanes, and the other half can be borrowed.
+// A *place* is room for one request in the kernel. These are the totals for all lanes: enough for
+// the kernel and the disk to sort and overlap requests, and few enough that the last one ends long
+// before its deadline. Half of the places are divided among the lanes, and the other half can be
+// borrowed by any lane.
 constexpr int kPlacesOnASpinningDisk = 128;
 constexpr int kPlaces = 256;
-// For each lane. The rest wait, and so grow into large requests.
+// Per lane. Further background requests wait, and so get merged into large ones.
 constexpr int kBackgroundPlaces = 4;
-// How far back in its line a request looks for a neighbour.
+// How many of the newest waiting requests a new one tries to merge with.
 constexpr int kMergeCandidates = 8;
 
-// Only the lane's own executor changes its counts.
+// Needs no atomic add, since only the lane's own executor changes its counts.
 template <class T>
 void increase(std::atomic<T>& count, std::type_identity_t<T> amount) {
   count.store(count.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
@@ -83,8 +84,8 @@ void DiskLane::dispatch() {
   }
 }
 
-// Every priority may always have one request out. So none starves, and a lane that has to wait has
-// a completion of its own coming to wake it.
+// Every priority may always have one request in flight. So none starves, and a lane that has to
+// wait for a place always has a completion of its own coming to wake it.
 bool DiskLane::find_place(Transfer& transfer) {
   const Priority priority = transfer.io.priority;
   if (priority == Priority::background) return sent_count(priority) < kBackgroundPlaces;
@@ -171,7 +172,7 @@ void DiskLane::finish(Transfer& transfer, Errno error) {
     is_starved_.store(false, std::memory_order_relaxed);
   }
 
-  // From here on the lane may be gone.
+  // This may drop the last reference to the queue, and so destroy this lane.
   queue.reset();
   for (PendingIo& waiter : waiters) {
     waiter.error_ = error;
@@ -214,7 +215,7 @@ void DiskLane::expired() {
   if (is_busy_) start_timer();
 }
 
-// At most, since it may have been sent just before a check.
+// An upper bound, since the transfer may have been sent just before a check.
 Duration DiskLane::wait_of(const Transfer& sent) const {
   return (checks_ - sent.sent_at_check) * check_period_;
 }

@@ -1,4 +1,4 @@
-// One executor's part of a DiskQueue. Only add_to() and `next` are for other executors.
+// One executor's part of a DiskQueue. Other executors may use only add_to() and `next`.
 #pragma once
 
 #include <array>
@@ -27,11 +27,11 @@ class Transfer final : public DiskRequest {
 
   DiskIo io;
   RecycledVector<Waiter> waiters;
-  std::shared_ptr<DiskQueue> keeps_open;  // Set where no waiter does that.
+  std::shared_ptr<DiskQueue> keeps_open;  // Set if there may be no waiter to keep the queue alive.
   Transfers::iterator place;
   Instant sent_at;
   int64_t sent_at_check = 0;
-  int refusals = 0;  // By the host.
+  int refusals = 0;  // How often the host lacked a thread or memory to start it.
   bool has_borrowed = false;
   bool is_probe = false;
   bool is_late = false;
@@ -50,7 +50,7 @@ class DiskLane final : private Executor::Timer {
   const Executor& executor() const { return executor_; }
   void add_to(DiskCounts& counts) const;
 
-  // Returns the transfer that will carry it. That cannot end before the caller suspends.
+  // Returns the transfer that will carry `io`, which cannot complete before the caller suspends.
   Transfer& add(DiskIo io);
   void probe(uint64_t offset);
 
@@ -86,8 +86,8 @@ class DiskLane final : private Executor::Timer {
   bool is_probing_ = false;
   bool is_pausing_ = false;  // Until the next check, because the host refused a request.
 
-  // Waits are counted in checks, not read off the clock. So a process that was merely stopped for a
-  // while does not blame all its disks when it wakes.
+  // Waits are counted in timer checks, not read off the clock. So a process that was merely
+  // suspended for a while does not find all its disks overdue when it resumes.
   const Duration check_period_;
   int64_t checks_ = 0;
   std::optional<Executor::TimerId> timer_;

@@ -1,8 +1,8 @@
-// The one way in to a disk. It bounds what the kernel has, sends the most urgent requests first,
-// merges neighbours that are waiting, and keeps the disk's health.
+// The one way in to a disk. It bounds the requests in the kernel, sends the most urgent first,
+// merges adjacent requests that are waiting, and tracks the disk's health.
 //
 // Any executor may use it. Each has a lane of its own, so a request takes no lock and changes no
-// thread. The lanes share only a count of the places that they have borrowed.
+// thread. The lanes share only a count of the places in the kernel that they have borrowed.
 //
 // A request that is abandoned keeps the queue, and so the disk, open until the kernel lets go of
 // it. Nobody can then put that disk to new use while an old write may still land on it.
@@ -22,7 +22,7 @@ namespace gfraid {
 class DiskLane;
 class Transfer;
 
-// A DiskIo on its way. It must be awaited where it is made, which gives an Errno.
+// A DiskIo in flight. It must be awaited at once, which yields an Errno.
 class [[nodiscard]] PendingIo {
  public:
   explicit PendingIo(Errno result = 0) : error_(result) {}  // One that has ended already.
@@ -43,8 +43,7 @@ class [[nodiscard]] PendingIo {
 // What becomes of a request that passes its deadline.
 enum class WhenOverdue {
   give_up,  // It ends with kOverdue.
-  report,   // It shows in counts(), and waits until someone who knows the whole array closes the
-            // queue.
+  report,   // It shows in counts(), and waits until the watchdog has the queue closed.
 };
 
 class DiskQueue : public std::enable_shared_from_this<DiskQueue> {
@@ -59,10 +58,10 @@ class DiskQueue : public std::enable_shared_from_this<DiskQueue> {
 
   // Transfers every byte, or fails. The caller keeps the queue alive while it waits.
   PendingIo submit(DiskIo io);
-  // Reads a block that nobody waits for, unless the last such read has not ended. Its outcome shows
-  // in counts() and health().
+  // Starts a read of one block that nobody waits for, unless this lane's last probe is still in
+  // flight. The outcome shows in counts() and health().
   void probe(uint64_t offset);
-  // Every request ends with kAbandoned from now on, and within an eighth of a tick.
+  // New requests fail with kAbandoned at once, and pending ones within an eighth of a tick.
   void close() { is_closed_ = true; }
 
  private:

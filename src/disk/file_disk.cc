@@ -56,7 +56,7 @@ uint64_t block_device_bytes(int fd) {
   return ioctl(fd, BLKGETSIZE64, &bytes) == 0 ? bytes : 0;
 }
 
-// Tried past the file's end, where it changes nothing. NFSv3 and exFAT, for two, cannot.
+// Tests past the file's end, where a hole changes nothing. NFSv3 and exFAT, for example, have none.
 bool can_punch_holes(int fd, uint64_t size_bytes) {
   const auto past_end = static_cast<off_t>(round_up(size_bytes, kMiB));
   return fallocate(fd, kDeallocate, past_end, kBlockBytes) == 0 || errno != EOPNOTSUPP;
@@ -80,7 +80,7 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
   return info;
 }
 
-// Fails with EBUSY if someone else has it.
+// Opens the path and locks it as `access` requires. Fails with EBUSY if someone else holds it.
 Errno claim(const std::string& path, bool is_block_device, FileDisk::Access access,
             FileDescriptor& fd) {
   const bool writes = access == FileDisk::Access::read_write;
@@ -92,7 +92,7 @@ Errno claim(const std::string& path, bool is_block_device, FileDisk::Access acce
   if (opened < 0) return errno;
   fd = FileDescriptor(opened);
   if (!is_block_device) fd = hide_from_children(std::move(fd));
-  // O_EXCL guards a block device. A lock on it would only keep udev from naming it.
+  // O_EXCL guards a block device. An flock() on it would only keep udev from making its links.
   if (!exclusive || is_block_device) return 0;
   if (flock(fd.get(), (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0) return 0;
   return errno == EWOULDBLOCK ? EBUSY : errno;
@@ -132,7 +132,8 @@ FileDisk::FileDisk(FileDescriptor fd, DiskInfo info)
       info_(std::move(info)),
       may_block_submitter_(may_block_submitter(fd_.get())) {}
 
-// Closing can wait for the device. It seldom does, and the caller may want to open it again next.
+// close() can block on a hung device, so it runs on another thread. Wait briefly for it, since the
+// caller may want to reopen the device next.
 FileDisk::~FileDisk() {
   const auto fd = std::make_shared<FileDescriptor>(std::move(fd_));
   try {
@@ -188,7 +189,7 @@ void FileDisk::submit(DiskRequest& request) {
 }
 
 Presence FileDisk::presence() const {
-  // From what the kernel knows, without asking a network or FUSE file system that may hang.
+  // AT_STATX_DONT_SYNC uses cached attributes, since a network or FUSE file system may hang.
   struct statx status{};
   if (statx(fd_.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
             STATX_TYPE | STATX_NLINK | STATX_SIZE, &status) != 0) {

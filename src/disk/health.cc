@@ -10,24 +10,25 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// In blocks. The count is halved every day, so that a disk's age alone does not add up to it.
+// A disk with this many bad blocks is worn. The count is halved every day, so that age alone does
+// not reach the limit.
 constexpr int kMostBadSectors = 64;
 constexpr int kTicksPerDay = 24 * 60 * 60;
-// Those beyond it are found again by the next read, or by a scrub.
+// Failed ranges beyond this many are not recorded. The next read, or a scrub, finds them again.
 constexpr size_t kMostFailedReads = 1024;
 
 constexpr uint64_t kReadsPerPace = 8;
 constexpr int kTicksThatAPaceLasts = 8;
 constexpr int kPacesForAVerdict = 2;
-// Times the peers' service time. The gap keeps a verdict from flapping.
+// Multiples of the peers' service time. The gap between them keeps the verdict from flapping.
 constexpr int kBecomesSlowAt = 3;
 constexpr int kStaysSlowAt = 2;
-// Decoding would hardly be quicker than this.
+// A shorter service time never counts as slow, since decoding would hardly be quicker.
 constexpr Duration kNeverSlow = 1ms;
-// A healthy disk may take this long over a read while its peers stream. Unless it has a queue, that
-// holds nobody up.
+// A healthy spinning disk may take this long over a read while its peers stream. That delays nobody
+// else, unless requests are queueing on it.
 constexpr Duration kLongestSeek = 25ms;
-// Times the peers' latency. So load on the whole array makes readers more patient, not less.
+// A multiple of the peers' latency, so that load on the whole array makes readers wait longer.
 constexpr int kPatienceFactor = 10;
 
 }  // namespace
@@ -65,7 +66,8 @@ void Health::poll(const DiskCounts& counts) {
   const bool has_succeeded = counts.successes() > before.successes();
   const bool has_failed = counts.failures > before.failures;
   const bool keeps_us_waiting = counts.longest_wait > 0s && !has_succeeded && !has_failed;
-  // Reads that succeeded beside the failures that marked it may have come before those.
+  // A successful read clears `is_unreadable_`, except in the poll period whose failures set it:
+  // that read may have come before the failures.
   if (counts.reads > before.reads && (!has_failed || unreadable_polls_ > 0)) is_unreadable_ = false;
   is_starved_ = counts.is_starved;
 
@@ -79,8 +81,8 @@ void Health::poll(const DiskCounts& counts) {
   measure_pace(counts);
 }
 
-// A disk that is never idle spends the time between two answers on each. Any other has hardly a
-// queue, so its latency is its service time.
+// If the disk is never idle, its service time is the time between two completions. Otherwise it has
+// hardly any queue, so its service time is its latency. The smaller of the two covers both cases.
 void Health::measure_pace(const DiskCounts& counts) {
   const uint64_t reads = counts.reads - at_last_pace_.reads;
   if (reads < kReadsPerPace) return;

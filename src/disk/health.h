@@ -6,8 +6,7 @@
 //   unreadable  it fails every read, wherever that is
 //   worn        it has had too many bad or wrong blocks, or one that a rewrite did not cure
 //
-// Only the last of these stays until an admin clears it. None of them takes the disk out of
-// service.
+// Only `worn` stays until an admin clears it. None of these takes the disk out of service.
 #pragma once
 
 #include <atomic>
@@ -21,21 +20,21 @@
 
 namespace gfraid {
 
-// What a disk's queue has seen. Times are those in the kernel.
+// What a disk's queue has seen. Times count from when the kernel got a request.
 struct DiskCounts {
-  uint64_t reads = 0;   // That succeeded, as for the next.
-  uint64_t writes = 0;  // With flushes and zeroings.
+  uint64_t reads = 0;   // Successful ones.
+  uint64_t writes = 0;  // Successful ones, including flushes and zeroings.
   uint64_t failures = 0;
   Duration read_time{};
   Duration write_time{};
   Duration longest_wait{};  // Among the requests that the kernel has now.
-  bool is_busy = false;     // With a request of any age.
-  bool is_starved = false;  // For a tick, the host has lacked the means to start some request.
+  bool is_busy = false;     // Some request is pending, however new.
+  bool is_starved = false;  // For a tick, the host has had no thread or memory for a request.
 
   uint64_t successes() const { return reads + writes; }
 };
 
-// What the admin is state.
+// The health that the admin is shown.
 enum class Condition { good, slow, failing };
 
 // What a reader should make of a disk.
@@ -45,7 +44,7 @@ enum class Readiness {
   unable,     // Silent or unreadable, or the host cannot start its requests.
 };
 
-// How fast a disk has read of late.
+// How fast a disk has been reading recently.
 struct Pace {
   Duration latency;
   // The latency less the time spent behind other requests, so that a busy disk is not a slow one.
@@ -67,20 +66,20 @@ class Health {
   bool is_worn() const { return is_worn_; }
   Duration silent_for() const { return silent_polls_.load() * timing_.poll_period(); }
   Duration unreadable_for() const { return unreadable_polls_.load() * timing_.poll_period(); }
-  // For Patience::brief.
+  // How long a read with Patience::brief is waited for.
   Duration patience() const { return patience_; }
 
   void count_late_reads(int change) { late_reads_ += change; }
-  // A block of its data counts once, until it has been healed.
+  // `offset` is into the member's data. A block is not counted again until it has been healed.
   void note_bad_sector(uint64_t offset);
   void note_healed(Range bytes);
   void mark_unreadable() { is_unreadable_ = true; }
   void mark_worn() { is_worn_ = true; }
-  // Bytes of the disk that an impatient reader failed to get, and then did without.
+  // Ranges of the disk where an impatient read failed, kept for a later repair.
   void note_failed_read(Range bytes);
   std::vector<Range> take_failed_reads();
 
-  // At home:
+  // On the home executor only:
 
   // Once every Timing::poll_period().
   void poll(const DiskCounts& counts);
@@ -93,7 +92,7 @@ class Health {
   bool can_be_relied_on() const;
   bool is_slow() const { return is_slow_; }
   bool has_succeeded_within(int polls) const { return polls_since_success_ < polls; }
-  // Nothing if it has read too little of late.
+  // Nothing if the disk has had too few reads recently.
   std::optional<Pace> pace() const;
 
  private:
@@ -121,9 +120,9 @@ class Health {
   int64_t polls_since_success_ = 0;
   DiskCounts at_last_poll_;
   std::optional<Pace> pace_;
-  int64_t pace_poll_ = 0;  // When it was measured.
+  int64_t pace_poll_ = 0;  // The value of `polls_` when `pace_` was measured.
   DiskCounts at_last_pace_;
-  int contrary_paces_ = 0;  // In a row, that speak against `is_slow_`.
+  int contrary_paces_ = 0;  // Consecutive measurements that contradict `is_slow_`.
 };
 
 }  // namespace gfraid

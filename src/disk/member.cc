@@ -11,7 +11,7 @@ namespace {
 using Operation = DiskIo::Operation;
 
 constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
-// More than a stray write explains.
+// A member with more corruption than this is worn: a stray write would not explain so much.
 constexpr uint64_t kMostCorruptBytes = 256 * kMiB;
 
 bool means_disk_is_gone(Errno error) {
@@ -77,7 +77,7 @@ void Member::fail_if(Errno error, FailureCause cause) {
   if (error != 0) fail(error == kOverdue ? FailureCause::timeout : cause, error);
 }
 
-// Without a store where it can, since every shard reads that cache line.
+// Avoids the store if the flag is already set, since every shard reads that cache line.
 void Member::note_unflushed() {
   if (!needs_flush_) needs_flush_ = true;
 }
@@ -110,7 +110,7 @@ std::vector<Range> Member::take_failed_reads() const {
   return ranges;
 }
 
-// Returns what the reader is to make of the disk's answer.
+// Fails the member if the result shows that its disk is gone. Returns the error for the reader.
 Errno Member::handle_read_result(Errno error, std::span<const std::byte> bytes) {
   if (error == kAbandoned) return error;
   const bool is_doubtful = error != 0 || (disk()->info().grows && may_show_a_hole(bytes));
@@ -158,7 +158,7 @@ Task<Errno> Member::read_through_overlay(Buffer& buffer, uint64_t offset, Range 
   co_return 0;
 }
 
-// The neighbours first, and then far away, since a scratch may be long.
+// Tries the neighbouring blocks first, and then distant ones, since a scratch may be long.
 Task<bool> Member::reads_elsewhere(uint64_t offset) {
   const uint64_t size = shared_.data_bytes;
   const std::array<uint64_t, 5> places = {(offset + kBlockBytes) % size,
@@ -174,7 +174,7 @@ Task<bool> Member::reads_elsewhere(uint64_t offset) {
 
 void Member::probe() { queue_->probe(data_offset_ + next_sample()); }
 
-// Another block each time, so that neither a cache nor one bad patch gives the answer.
+// A different block each time, so that neither a cache nor one bad patch decides the outcome.
 uint64_t Member::next_sample() {
   constexpr uint64_t kPrime = 2654435761;
   return ++samples_ * kPrime % (shared_.data_bytes / kBlockBytes) * kBlockBytes;
@@ -199,11 +199,11 @@ Task<Errno> Member::read_log(Blocks blocks, uint64_t disk_offset) {
   co_return error;
 }
 
-// One that is skipped has no error, since the member has failed already.
+// A write to a failed member is skipped and reports no error, since the failure is already known.
 PendingIo Member::start_write(DiskIo io) {
   const DiskCommand command = io.command();
   GFRAID_CHECK(command.offset + command.length <= data_offset_ + shared_.data_bytes);
-  // A file that was cut short would be long enough again, and its hole would pass for data.
+  // Writing the last block would restore a truncated file's size, and its hole would pass for data.
   const bool is_last = command.offset + command.length >= data_offset_ + shared_.data_bytes;
   if (is_last && disk()->info().grows) check_presence();
   if (failed_) return PendingIo();
@@ -212,7 +212,7 @@ PendingIo Member::start_write(DiskIo io) {
 }
 
 void Member::handle_write_result(Errno error, FailureCause cause) {
-  if (error == kAbandoned) return;  // It has failed already.
+  if (error == kAbandoned) return;  // The member has failed already.
   if (error != 0) ++write_errors_;
   fail_if(error, cause);
 }
@@ -226,8 +226,8 @@ Task<> Member::write(Buffer& buffer, uint64_t offset, Range range, Priority prio
   note_unflushed();
 }
 
-// With a flush, or the disk's cache would read back what its surface does not keep. If that fails
-// it may have cost other writes, so it fails the member as any flush does.
+// Flushes before reading back, or the disk's cache could return what the medium does not keep. A
+// failure of that flush may have lost other writes, so it fails the member as any flush error does.
 Task<bool> Member::rewrite(Buffer& buffer, uint64_t offset, Range range) {
   const uint64_t at = offset + range.begin;
   DiskIo io(Operation::write, data_offset_ + at, buffer, range);
@@ -237,12 +237,13 @@ Task<bool> Member::rewrite(Buffer& buffer, uint64_t offset, Range range) {
   handle_write_result(flush_error, FailureCause::flush_error);
   if (write_error != 0 && !failed_) ++write_errors_;
 
-  // A glitch is no verdict on the blocks, even one that ends while we look.
+  // Only two failed reads, each while other blocks are readable, show that the blocks are still
+  // bad. The first could be due to a glitch that ended just before the other blocks were tried.
   for (int attempt = 0; attempt < 2; ++attempt) {
     const Blocks found(range.size());
     const Errno error = co_await read_blocks(found, data_offset_ + at);
     if (error == 0) {
-      // Nothing could later tell those bytes from the right ones.
+      // Wrong bytes without an error: nothing could later tell them from the right ones.
       if (!std::ranges::equal(found.bytes(), part_of(buffer, range))) {
         fail(FailureCause::write_error, write_error != 0 ? write_error : EIO);
       }

@@ -26,7 +26,7 @@ namespace gfraid {
 struct SharedMemberState {
   Timing timing;
   WhenOverdue when_overdue = WhenOverdue::give_up;
-  uint64_t data_bytes = 0;                    // Of each.
+  uint64_t data_bytes = 0;                    // Per member.
   std::atomic<int> uncommitted_failures = 0;  // Raised before the member shows as failed.
   std::atomic<uint64_t> bytes_written = 0;
 };
@@ -49,36 +49,37 @@ class Member {
   bool is_active() const { return holds(kAllSlices - 1); }
   // Whether it is a former member, which lacks only the writes that it missed.
   bool has_returned() const { return has_returned_; }
-  // `record` is durable.
+  // Takes over the member's state and rebuild progress from `record`, which must be durable.
   void follow(const MemberRecord& record);
 
   bool has_failed() const { return failed_; }
-  // The first cause stands. Its requests end soon, whether or not the disk answers them.
+  // Only the first cause is kept. Pending requests end soon, whether or not the disk answers them.
   void fail(FailureCause cause, Errno error = 0);
-  // Fails it, and returns false, if its disk is gone or has shrunk.
+  // Fails the member, and returns false, if its disk is gone or has shrunk.
   bool check_presence();
   Failure failure() const;
-  // The ledger has durably stopped relying on it, whether or not it had failed.
+  // Call it once the durable label no longer relies on the member, whether or not that had failed.
   void mark_dropped();
 
   ErrorCounts errors() const { return {read_errors_, write_errors_, corrupt_blocks_}; }
   void count_read_errors(int count) { read_errors_ += count; }
-  // Too many of these make it worn.
+  // Too many corrupt blocks mark the member as worn.
   void count_corrupt_block();
-  // Its errors, and the verdicts on its health. At home.
+  // Resets the error counts and the verdicts on its health. On the home executor only.
   void clear_errors();
   // The parts of its data in which impatient reads have failed since the last call.
   std::vector<Range> take_failed_reads() const;
 
-  // These move the bytes `range` of `buffer`, which mirrors the member from `offset` on. The buffer
-  // moves if the request is abandoned, so no other read into it may be in flight.
-  // A read fails the member only if the whole disk seems gone, not for a bad sector.
+  // These transfer the bytes `range` of `buffer`, whose byte 0 corresponds to `offset` on the
+  // member. If the request is abandoned the buffer moves to other memory, so no other read into it
+  // may be in flight. A read fails the member only if the whole disk seems gone; a bad sector just
+  // returns an error.
   Task<Errno> read(Buffer& buffer, uint64_t offset, Range range,
                    Priority priority = Priority::urgent, Patience patience = Patience::endless);
   Task<> write(Buffer& buffer, uint64_t offset, Range range, Priority priority = Priority::urgent);
-  // Puts right blocks that the array can do without, and returns whether they then read back. If
-  // they stay unreadable the member is only worn, since the rest of it may still be needed. If they
-  // read wrong, it fails.
+  // Repairs blocks that the array can do without, and returns whether they then read back. If they
+  // stay unreadable the member is only marked as worn, since the rest of it may still be needed. If
+  // they read back wrong, the member fails.
   Task<bool> rewrite(Buffer& buffer, uint64_t offset, Range range);
 
   Task<Errno> read(Blocks blocks, uint64_t offset) {
@@ -88,10 +89,10 @@ class Member {
   Task<> zero(Range range);
   Task<> flush();
 
-  // Whether it can read anything but the block at `offset`: that tells a bad sector from a disk,
-  // or a path to it, that does not work at present.
+  // Whether any block other than the one at `offset` can be read. That distinguishes a bad sector
+  // from a disk, or a path to it, that does not work at present.
   Task<bool> reads_elsewhere(uint64_t offset);
-  // Starts to read some block, for the sake of health() and counts(). At home.
+  // Starts a read of some block, only to update health() and counts(). On the home executor only.
   void probe();
 
   // Waits out a short glitch, since a log that cannot be read may cost the array this member.
@@ -99,7 +100,7 @@ class Member {
   // `io` is a durable write.
   Task<> write_metadata(DiskIo io);
 
-  // Redoes the log in memory. Only before the member is shared.
+  // Makes reads see the log as redone, without writing. Call it only before the member is shared.
   void read_through(Overlay overlay) { overlay_ = std::move(overlay); }
 
  private:
@@ -125,7 +126,7 @@ class Member {
   std::atomic<uint64_t> samples_ = 0;
 
   std::atomic<uint64_t> synced_slices_ = 0;
-  // At first, for what a killed daemon may have left in the disk's cache.
+  // Starts as true, since a killed daemon may have left writes in the disk's cache.
   std::atomic<bool> needs_flush_ = true;
   std::atomic<uint64_t> read_errors_;
   std::atomic<uint64_t> write_errors_;

@@ -8,7 +8,7 @@
 
 namespace gfraid {
 
-// What redoing a member's log would change in its data: for each block, the last word only.
+// What redoing a member's log would change in its data: only the last value of each block.
 class Overlay {
  public:
   // Blocks that all come from one place.
@@ -17,7 +17,7 @@ class Overlay {
 
     Source source;
     Range range;
-    uint64_t logged_at = 0;  // On the disk.
+    uint64_t logged_at = 0;  // The disk offset of the copy in the log.
   };
 
   // `range` is to hold what lies on the disk at `logged_at`, or else zeros.
@@ -28,7 +28,7 @@ class Overlay {
   Run first_run(Range range) const;
 
  private:
-  std::map<uint64_t, uint64_t> logged_;  // By block.
+  std::map<uint64_t, uint64_t> logged_;  // From a block's offset to that of its logged copy.
   RangeSet zeros_;
 };
 

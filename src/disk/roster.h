@@ -17,11 +17,11 @@ class Roster {
   const Geometry& geometry() const { return geometry_; }
   const std::vector<std::shared_ptr<Member>>& members() const { return members_; }
 
-  // Who gets the writes to a position: nobody, one member, or two during a replacement.
+  // The members that get the writes to a position: none, one, or two during a replacement.
   std::span<Member* const> targets(uint64_t slice, int position) const;
-  // Who can be read there, or null.
+  // The member from which that position can be read, or null.
   Member* source(uint64_t slice, int position) const;
-  // The member there that is catching up, or null.
+  // The former member at that position that has come back and is catching up, or null.
   Member* returned(uint64_t slice, int position) const;
   // Every slot has a member that takes writes.
   bool has_no_vacancy() const;

@@ -17,7 +17,7 @@ struct Timing {
   // Idle cached writes go to the members, and the log is checkpointed, after one or two ticks.
   Duration tick = std::chrono::seconds(1);
 
-  // How often the members' health is looked at.
+  // How often the members' health is polled.
   Duration poll_period() const { return tick / 4; }
   // How long work that could do without an unreadable member still waits for it.
   Duration short_glitch() const { return 5 * tick; }

@@ -89,7 +89,8 @@ int DoubtRecord::margin(int spare) const {
   return std::max(least, 0);
 }
 
-// The largest set gives way, so that a flood of one kind leaves the others exact.
+// The set with the most ranges is merged first, so that a flood of one kind of doubt leaves the
+// other kinds exact.
 void DoubtRecord::shrink_to(size_t bytes) {
   const auto range_count = [](const auto& entry) { return entry.second.range_count(); };
   while (encode_doubts(*this).size() > bytes) {

@@ -24,7 +24,7 @@ inline constexpr int kMaxSlots = kMaxDataChunks + kMaxParityChunks;
 inline constexpr uint32_t kMaxChunkBytes = kMiB;
 inline constexpr uint32_t kMaxSliceWidthBytes = 64 * kKiB;
 
-// Why that cannot be the size of a chunk, if it cannot.
+// Why `bytes` is not a valid chunk size, or nothing if it is valid.
 std::optional<std::string> chunk_problem(uint64_t bytes);
 
 struct Geometry {

@@ -82,7 +82,8 @@ bool Label::has_sane_members() const {
   return true;
 }
 
-// A mark whose round was cut off may be on that member alone, and nothing was written under it.
+// If the round that added the newest mark of `own` was cut off, that mark may be on that member
+// alone. No data was written under it, so `own` is also tried without it.
 bool Label::descends_from(const Label& own) const {
   Lineage completed = own.lineage;
   if (completed.marks.size() > 1 && completed.newest().generation > own.base_generation) {

@@ -39,13 +39,13 @@ inline constexpr int kNoSlot = -1;
 
 enum class MemberState : uint8_t {
   active = 1,
-  rebuilding = 2,  // Takes every write, and is right below `synced_slices`.
+  rebuilding = 2,  // Takes every write, and is up to date below `synced_slices`.
   spare = 3,
   failed = 4,
   removed = 5,  // Failed, and then removed by the admin.
 };
 
-// What a member lacks that is not active.
+// What must be rebuilt on a member that is not active.
 enum class RebuildScope : uint8_t {
   written_regions = 0,
   everything = 1,
@@ -103,13 +103,14 @@ struct MemberRecord {
   ErrorCounts errors;
   bool is_failing = false;  // It serves, but is not to be relied on.
 
-  // Of its last departure: why, and what its own label must say if it has not changed since.
+  // About the last time it was dropped: why, and what its own label must say if the device has not
+  // changed since.
   Failure failure;
   uint64_t left_generation = 0;
   History left_history;
 
   bool is_live() const { return state == MemberState::active || state == MemberState::rebuilding; }
-  // For a device that has lost bytes: its size can be restored, but they cannot.
+  // A truncated device needs a full rebuild: its size can be restored, but not its contents.
   void rule_out_catching_up() { scope = std::max(scope, RebuildScope::everything); }
   bool operator==(const MemberRecord&) const = default;
 };
@@ -124,12 +125,12 @@ struct ScrubRecord {
   uint64_t damaged_blocks = 0;     // Corrupt or unreadable, and traced to their members.
   uint64_t healed_blocks = 0;
   uint64_t undecided_rows = 0;
-  uint64_t accepted_rows = 0;   // Settled on the admin's word, with no proof.
+  uint64_t accepted_rows = 0;   // Made consistent on the admin's word, with no proof.
   uint64_t unchecked_rows = 0;  // They had no block to spare, so nothing could be compared.
   bool operator==(const ScrubRecord&) const = default;
 };
 
-// For each region: `region_bytes` of every member's data.
+// One bit for each region, which is the same `region_bytes` of every member's data.
 struct RegionBits {
   std::vector<bool> written;   // A member that is away may have missed a write here.
   std::vector<bool> unsynced;  // Parity may not match the data here, even after the log is redone.
@@ -160,13 +161,13 @@ struct Label {
 
   std::vector<MemberRecord> members;
   RegionBits regions;
-  RangeSet lost_bytes;  // Of the volume.
+  RangeSet lost_bytes;  // Ranges of the volume.
   DoubtRecord doubts;
-  // The first release has run it, whose rebuilds inverted the blocks that they had doubts about.
+  // The array has run under the first release, whose rebuilds wrote doubtful blocks inverted.
   bool may_have_inverted_blocks = false;
   ScrubRecord scrub;
 
-  // Of an array's labels, the one to trust is the highest.
+  // Of an array's labels, the one with the highest rank is the one to trust.
   std::pair<uint64_t, uint64_t> rank() const { return {base_generation, generation}; }
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
@@ -174,9 +175,9 @@ struct Label {
     return {region * slices_per_region(),
             std::min((region + 1) * slices_per_region(), geometry.slices())};
   }
-  // Whether the array had the label `own` on its way to this one.
+  // Whether `own`, some member's label, is an earlier state of this array and not of a copy of it.
   bool descends_from(const Label& own) const;
-  // Whether md, which knows neither of the label's lists, could return bytes that nobody wrote.
+  // Whether md, which knows neither `lost_bytes` nor `doubts`, could return wrong bytes.
   bool would_mislead_md() const;
   const MemberRecord* find(const Uuid& uuid) const;
   MemberRecord* find(const Uuid& uuid);
@@ -199,16 +200,17 @@ struct LabelCopy {
 };
 
 bool is_valid_array_name(std::string_view name);
-// Throws Error, with the rule.
+// Throws Error, which states what a valid name is.
 void require_valid_name(const std::string& name);
 
-// The bytes that are left for the label's doubts, beside its lost ranges and the most of all else.
+// The bytes left for the label's doubts, given its present lost ranges and the largest possible
+// size of everything else.
 size_t room_for_doubts(const Label& label);
 
 // A whole number of blocks.
 std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid);
 
-// How many bytes the label has that begins with `first_block`, if one does.
+// The size of the label that begins with `first_block`, or nothing if no label does.
 std::optional<size_t> label_size(std::span<const std::byte> first_block);
 
 // A label that is intact, but needs a later version of gfraid.

@@ -12,7 +12,7 @@ constexpr std::array<char, 8> kLabelMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 
 constexpr uint8_t kDiskNoSlot = 0xff;
 // The incompatible feature that says that an Extension follows the header.
 constexpr uint32_t kExtended = 1;
-// Bits of its flags.
+// Bits of Extension::flags.
 constexpr uint64_t kInvertedBlocks = 1;
 constexpr uint64_t kMergedDoubts = 2;
 
@@ -88,7 +88,7 @@ struct DiskMember {
 };
 static_assert(sizeof(DiskMember) == 96);
 
-// What the lost ranges and the doubts share.
+// The room that the lost ranges and the doubts share.
 constexpr size_t kListBytes = kMaxLabelBytes - sizeof(LabelHeader) - sizeof(Extension) -
                               kMaxMembers * sizeof(DiskMember) - 3 * kMaxRegions / 8 -
                               Lineage::kMaxMarks * sizeof(Mark);

@@ -9,7 +9,8 @@ void Lineage::add(Mark mark) {
   marks.push_back(mark);
 }
 
-// A copy that ran without adding a mark, as under the first release, shows by its generation.
+// A copy of the array that ran without adding a mark, as under the first release, is detected by
+// its generation.
 bool Lineage::continues(const Lineage& earlier, uint64_t base_generation) const {
   auto shared = std::ranges::find(marks, earlier.newest());
   if (shared == marks.end()) return false;

@@ -1,4 +1,5 @@
-// Which runs an array has had. Generations cannot say that, since two copies count alike.
+// Identifies the runs that an array has had. Generations cannot do that, since two copies of an
+// array that run apart count up alike.
 #pragma once
 
 #include <cstddef>
@@ -23,10 +24,10 @@ struct Lineage {
   const Mark& newest() const { return marks.back(); }
   void add(Mark mark);
 
-  // Whether a label with the lineage `earlier` and that base generation is one of this lineage's
-  // own. False too if it is so old that its marks are forgotten.
+  // Whether a label with the lineage `earlier` and that base generation is an ancestor of this one.
+  // Also false if it is so old that its marks have been forgotten.
   bool continues(const Lineage& earlier, uint64_t base_generation) const;
-  // Whether it has gone through `mark`, or may have before the marks that it remembers.
+  // Whether the lineage contains `mark`, or may have before its oldest marks were forgotten.
   bool has_passed(const Mark& mark) const;
 
   bool operator==(const Lineage&) const = default;

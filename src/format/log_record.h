@@ -18,7 +18,7 @@ inline constexpr size_t kMaxExtentsPerRecord = 168;
 struct LogExtent {
   enum class Kind : uint32_t { data = 1, zeros = 2 };
 
-  uint64_t offset = 0;  // Into the member's data. Whole blocks, as is the length.
+  uint64_t offset = 0;  // Into the member's data. Both offset and length are whole blocks.
   uint64_t length = 0;
   Kind kind = Kind::data;
   uint32_t crc = 0;  // Of the data.
@@ -38,7 +38,7 @@ struct LogRecord {
   bool operator==(const LogRecord&) const = default;
 };
 
-// `block` is one block of zeros.
+// Overwrites all of `block`, which is one block long.
 void encode_log_header(const LogRecord& record, std::span<std::byte> block);
 
 // Nothing unless `block` is an intact header whose extents lie within `member_data_bytes`.

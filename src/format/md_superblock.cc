@@ -10,7 +10,8 @@ namespace {
 constexpr uint32_t kMdMagic = 0xa92b4efc;
 constexpr uint16_t kRoleSpare = 0xffff;
 constexpr uint64_t kClean = ~uint64_t{0};
-// Times have 40 bits of seconds. md zeroes the rest of the update time, where gfraid signs.
+// md's times have 40 bits of seconds. md zeroes the other 24 bits of the update time whenever it
+// writes, so gfraid keeps a signature there to tell who wrote last.
 constexpr int kSecondsBits = 40;
 constexpr uint64_t kSecondsMask = (uint64_t{1} << kSecondsBits) - 1;
 
@@ -59,7 +60,7 @@ using Block = std::array<std::byte, kBlockBytes>;
 size_t role_offset(size_t number) { return sizeof(Fields) + number * sizeof(uint16_t); }
 size_t used_bytes(const Block& block) { return role_offset(load<Fields>(block).role_count); }
 
-// A count that would wrap round to a plausible size stays larger than any device.
+// Saturates, so that a huge sector count cannot wrap round to a plausible size.
 uint64_t bytes_of(uint64_t sectors) {
   return std::min(sectors, (uint64_t{1} << 63) / kSectorBytes) * kSectorBytes;
 }
@@ -73,7 +74,7 @@ uint32_t checksum(Block block) {
   return static_cast<uint32_t>(sum + (sum >> 32));
 }
 
-// The update time as it is when signed.
+// The update time with gfraid's signature, a checksum of the superblock, in its top 24 bits.
 uint64_t signed_update_time(Block block) {
   const uint64_t seconds = load<Fields>(block).update_time & kSecondsMask;
   store(block, offsetof(Fields, update_time), seconds);
@@ -120,7 +121,7 @@ void MdSuperblock::describe(const Label& label, const MemberRecord& member, uint
   fields.bitmap_offset = fields.bad_block_offset = 0;
   fields.bad_block_sectors = 0;
   fields.recovery_offset = 0;
-  // The udev rule that keeps md's hands off the members goes by this prefix.
+  // The udev rule that keeps md from assembling the members matches this prefix.
   fields.name = {};
   ("gfraid:" + label.name).copy(fields.name.data(), fields.name.size());
   fields.data_offset = member.data_offset / kSectorBytes;

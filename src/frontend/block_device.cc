@@ -19,7 +19,7 @@
 namespace gfraid {
 namespace {
 
-// Whether it worked shows when the driver is tried.
+// Failure is ignored here: it shows when the driver is tried.
 void load_module(const char* name) {
   namespace fs = std::filesystem;
   constexpr const char* kModprobe = "/sbin/modprobe";
@@ -27,7 +27,7 @@ void load_module(const char* name) {
   ChildProcess({.arguments = {kModprobe, "--quiet", name}}).wait();
 }
 
-// Throws Error if there is none.
+// Throws Error if no driver can be used.
 BlockDriver choose_driver(BlockDriver wanted) {
   if (geteuid() != 0) throw Error("only root can make a block device; use the NBD socket instead");
   std::string obstacles;
@@ -89,7 +89,7 @@ bool can_serve_block_device(BlockDriver driver) {
 }
 
 void guard_against_reclaim_deadlock() {
-  // The limit goes first: under one, locking future pages would make later allocations fail.
+  // Lift RLIMIT_MEMLOCK first: under a limit, MCL_FUTURE would make later allocations fail.
   const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
   const bool locked = setrlimit(RLIMIT_MEMLOCK, &unlimited) == 0 &&
                       mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;

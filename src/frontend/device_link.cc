@@ -52,7 +52,7 @@ uint64_t DeviceLink::identity() const {
 
 void DeviceLink::claim(const std::string& kernel_name) {
   device_ = fs::path("/dev") / kernel_name;
-  // The link of an array whose daemon was killed must not come to lead to this one.
+  // A killed daemon may have left a link to this kernel name, which must not lead to this array.
   for (const fs::path& path : list_directory(directory_)) {
     std::error_code ignored;
     if (fs::read_symlink(path, ignored).filename() == kernel_name) unlink(path.c_str());
@@ -64,7 +64,7 @@ void DeviceLink::claim(const std::string& kernel_name) {
 }
 
 void DeviceLink::publish() {
-  // Where udev runs, it may have been quicker.
+  // udev may have made the link already.
   if (symlink(device_.c_str(), link_path().c_str()) != 0 && !fs::is_symlink(link_path())) {
     throw Error("cannot make the link {}: {}", link_path().string(), describe_errno(errno));
   }

@@ -24,7 +24,8 @@ class DeviceLink {
   // The same for every daemon that has had this link, and for no other.
   uint64_t identity() const;
 
-  // Call it before the device, such as "ublkb0", comes to life, which is when udev looks.
+  // Writes the claim for a device such as "ublkb0". Call it before the device goes live, which is
+  // when udev reads the claim.
   void claim(const std::string& kernel_name);
   // Makes the link to the claimed device.
   void publish();

@@ -21,7 +21,7 @@ class Segments {
   std::span<iovec> next();
   bool empty() const { return first_ == segments_.size(); }
 
-  // Each uses up that many bytes, which must be there.
+  // Each of these consumes that many bytes from the front. At least as many must remain.
   void advance(size_t bytes);
   void fill_from(std::span<const std::byte> bytes);
   void drain_into(std::span<std::byte> bytes);

@@ -33,7 +33,8 @@ class Volume {
   // Waits in line for buffers, which all clients share. To rule out deadlock, the payloads that a
   // caller already holds must get released whether or not this call returns.
   virtual Task<Payload> allocate(uint64_t offset, uint32_t length) = 0;
-  // Likewise, but it may get past writes that hold all those buffers while they wait for a disk.
+  // Like allocate(), but may use a reserve, so that a read gets past writes that hold all the
+  // shared buffers while they wait for a disk.
   virtual Task<Payload> allocate_to_read(uint64_t offset, uint32_t length) {
     return allocate(offset, length);
   }

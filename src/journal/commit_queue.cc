@@ -6,13 +6,15 @@
 namespace gfraid {
 namespace {
 
-// A commit costs each member a header block and a seal, which this many updates make small.
+// A commit costs each member a header block and a seal. With this many updates waiting, that
+// overhead is small, and the commit does not wait for more.
 constexpr size_t kAmpleUpdates = 96;
 constexpr Duration kLinger = std::chrono::microseconds(500);
 
 }  // namespace
 
-// Chooses a step and, if that is to sleep, does so under the same lock, so that no wake is missed.
+// Chooses the next step and, if that is to sleep, suspends under the same lock, so that no wake-up
+// is missed.
 class CommitQueue::NextStep : public std::suspend_always {
  public:
   NextStep(CommitQueue& queue, Update& update) : queue_(queue), update_(update) {}
@@ -45,7 +47,7 @@ Task<bool> CommitQueue::wait_for_turn(Update& update) {
   }
 }
 
-// While nobody is in a hurry, the oldest update lingers for as long as more keep coming.
+// While no update is urgent, the oldest one delays the commit for as long as more keep arriving.
 CommitQueue::Step CommitQueue::choose_step(Update& update) {
   if (update.result) return Step::done;
   if (has_leader_) return Step::sleep;

@@ -1,7 +1,7 @@
 // The updates that are waiting to enter the log, and whose turn it is to write them.
 //
 // The log has no thread of its own. One of the waiting coroutines becomes the *leader*, and commits
-// a batch from the front of the queue on its own executor. So a lone write changes no thread.
+// a batch from the front of the queue on its own executor. So a lone write stays on its thread.
 // Thread-safe.
 #pragma once
 
@@ -22,7 +22,7 @@ class CommitQueue {
     std::span<const MemberWrite> writes;
     bool is_urgent = false;
 
-    // These are the queue's until wait_for_turn() has returned false.
+    // The queue owns these fields until wait_for_turn() has returned false.
     std::optional<Errno> result;
     Permit unapplied;
     size_t queue_size_seen = 0;

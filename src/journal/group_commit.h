@@ -26,7 +26,7 @@ class GroupCommit {
 
   // Returns when every record is durable, or its member has failed.
   Task<> write(uint64_t epoch, uint64_t sequence);
-  // Tells those members that the commit is whole, durably.
+  // Durably records on each of the commit's members that all its records were written.
   Task<> seal();
 
  private:

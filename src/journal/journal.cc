@@ -20,7 +20,7 @@ Task<Errno> Journal::apply(std::span<MemberWrite> writes, Priority priority) {
   co_return *update.result;
 }
 
-// The trace of unlogged writes is an empty commit on every member.
+// Writes that skipped the log leave their trace in it as an empty commit on every member.
 Task<Errno> Journal::flush() {
   if (const uint64_t unlogged = unlogged_writes_; traced_writes_ < unlogged) {
     const std::shared_ptr<const Roster> roster = members_.roster();
@@ -33,9 +33,9 @@ Task<Errno> Journal::flush() {
   co_return co_await flusher_.flush();
 }
 
-// Commits as many of the waiting updates as the log has room for. If that is none, it makes room.
+// Commits as many of the waiting updates as the log has room for. If none fits, checkpoints.
 Task<> Journal::lead() {
-  co_await yield();  // Others of this executor may be about to queue.
+  co_await yield();  // Lets other coroutines on this executor join the commit.
   const Permit turn = co_await writing_.acquire();
   const std::shared_ptr<const Label> label = ledger_.committed();
   const RecycledVector<const CommitQueue::Update*> waiting = queue_.waiting();
@@ -54,7 +54,8 @@ Task<> Journal::lead() {
   queue_.finish_turn(count, error, unapplied_);
 }
 
-// Recovery would trust a member that the commit skips or fails on, unless it is dropped first.
+// Failures are committed to the label before and after the write. Otherwise recovery would trust a
+// member that this commit skipped or failed on.
 Task<Errno> Journal::commit(GroupCommit& group, uint64_t epoch) {
   Errno error = co_await ledger_.commit_failures();
   if (error != 0) co_return error;

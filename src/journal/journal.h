@@ -32,14 +32,14 @@ class Journal {
 
   // A write that skipped the log has completed.
   void note_unlogged_write() { ++unlogged_writes_; }
-  // Makes every completed write durable, and leaves a trace of it that an older copy of a member
-  // lacks.
+  // Makes every completed write durable. Writes that skipped the log also leave a trace in it, by
+  // which a start can detect an older copy of a member.
   Task<Errno> flush();
 
   // Makes every completed write durable, and empties the log.
   Task<Errno> checkpoint();
 
-  // From 1. An update that was applied while this was lower is no longer in the log.
+  // Starts at 1. An update that was applied while this was lower is no longer in the log.
   uint64_t checkpoint_count() const { return checkpoint_count_; }
 
  private:
@@ -54,11 +54,11 @@ class Journal {
   Semaphore unapplied_{size_t{1} << 30};
   std::atomic<uint64_t> checkpoint_count_ = 1;
   std::atomic<uint64_t> unlogged_writes_ = 0;
-  std::atomic<uint64_t> traced_writes_ = 0;  // Those of them that have left a trace.
+  std::atomic<uint64_t> traced_writes_ = 0;  // The unlogged writes that have left a trace.
 
   CommitQueue queue_;
 
-  // Held for a commit or a checkpoint. It guards the rest.
+  // Held during a commit or a checkpoint. It guards the fields below.
   Semaphore writing_;
   uint64_t sequence_ = 0;  // Of the epoch's last commit.
   MemberLogs logs_;

@@ -9,8 +9,8 @@
 
 namespace gfraid {
 
-// Blocks on their way to one member: the bytes `range` of `buffer`, which mirrors the member's data
-// from `offset` on. With no buffer, that range is zeroed.
+// Blocks on their way to one member: the bytes `range` of `buffer`, whose byte 0 corresponds to
+// `offset` in the member's data. With no buffer, that range is zeroed.
 struct MemberWrite {
   Member* member = nullptr;
   Buffer* buffer = nullptr;

@@ -23,7 +23,7 @@ struct ScannedLog {
   Member* member = nullptr;
   std::vector<FoundRecord> records;
   bool unreadable = false;        // It ended in a read error, so there may have been more.
-  std::optional<LogRecord> seal;  // Names the last commit that it knew to be whole.
+  std::optional<LogRecord> seal;  // Names the last commit that the member saw completed.
 
   uint64_t last_sequence() const { return records.empty() ? 0 : records.back().record.sequence; }
 };
@@ -85,8 +85,8 @@ LogSummary summarize(const ScannedLog& log) {
   return summary;
 }
 
-// If the array cannot do without those members, they stay as they are. Replaying a part of a log
-// would put old values in place of flushed ones.
+// Drops the members whose logs are damaged. If the array cannot do without them, `force` keeps them
+// with their logs unplayed: replaying part of a log would overwrite flushed data with old values.
 Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Metadata& metadata,
                               bool force) {
   std::vector<Member*> damaged;
@@ -130,8 +130,8 @@ Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {
   return overlay;
 }
 
-// Writes only each block's last value. Were it to go through the older ones, a second power cut
-// would leave md, which knows no log, with those in place of flushed data.
+// Writes only each block's last value. If the older ones were written too, a second power cut could
+// leave them in place of flushed data, and md, which knows nothing of the log, would serve them.
 Task<> redo(Member& member, Overlay overlay, uint64_t member_data_bytes) {
   using Source = Overlay::Run::Source;
   for (Range rest{0, member_data_bytes}; rest.size() > 0;) {
@@ -154,7 +154,7 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   Ledger& ledger = metadata.ledger;
   Flusher& flusher = metadata.flusher;
   const bool in_memory = ledger.is_read_only();
-  // What a killed daemon left in the disks' caches is about to be relied on.
+  // Recovery relies on what it reads, which a killed daemon may have left only in a disk's cache.
   Errno error = 0;
   if (!in_memory) error = co_await flusher.flush();
   if (error == 0) error = co_await ledger.commit();

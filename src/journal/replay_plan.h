@@ -1,4 +1,4 @@
-// What a start makes of the logs that it has read. No I/O.
+// Decides which commits a start redoes, and which logs are damaged. No I/O.
 //
 // Commits are written one at a time, and none goes in place before it is whole and sealed. So only
 // the last commit, L, can be torn:
@@ -34,12 +34,12 @@ namespace gfraid {
 
 using MemberNumbers = std::bitset<kMaxMembers>;
 
-// Of one member's log.
+// What was found in one member's log.
 struct LogSummary {
   int member_number = 0;
   bool is_active = true;
   bool is_unreadable = false;                 // It ends in a read error.
-  std::map<uint64_t, MemberNumbers> commits;  // By sequence: whom each of its records names.
+  std::map<uint64_t, MemberNumbers> commits;  // By sequence: the members that each record names.
   uint64_t sealed_sequence = 0;               // Zero if it has no seal.
   MemberNumbers sealed_members;
 
@@ -47,7 +47,7 @@ struct LogSummary {
 };
 
 struct ReplayPlan {
-  uint64_t last_to_redo = 0;  // A sequence.
+  uint64_t last_to_redo = 0;  // A commit's sequence number.
   bool last_is_torn = false;
   MemberNumbers damaged;
   bool can_drop_damaged = true;

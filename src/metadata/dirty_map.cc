@@ -7,8 +7,8 @@
 namespace gfraid {
 namespace {
 
-// Setting a bit costs a label write and keeping it costs nothing until a member drops out, so on a
-// busy array `written` bits stay this many sweeps.
+// Setting a `written` bit costs a label write, and keeping it costs nothing until a member drops
+// out. So on a busy array the bit stays set for this many sweeps after the region's last write.
 constexpr uint64_t kWrittenSweeps = 15;
 
 }  // namespace

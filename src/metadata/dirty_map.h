@@ -1,7 +1,7 @@
-// Which regions have been written lately, and which of that the label already says.
+// Which regions have been written lately, and which of their bits are already durable in the label.
 //
-// A write enters its regions first, and may go on once their bits are durable. Bits are cleared by
-// sweeps: begin one, make every finished write durable, then finish it. Thread-safe.
+// A write pins and marks its regions, and may go on once their bits are durable. A *sweep* clears
+// bits: begin_sweep(), make every finished write durable, then finish_sweep(). Thread-safe.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,8 @@ class DirtyMap {
     RegionPin(const RegionPin&) = delete;
     ~RegionPin();
 
-    // Sets the bits for a logged or unlogged write. If it returns false, commit the ledger first.
+    // Sets the bits for a logged or unlogged write, and returns whether they are durable already.
+    // If not, commit the ledger before writing.
     bool mark(bool unlogged);
 
    private:
@@ -46,13 +47,14 @@ class DirtyMap {
 
   // Whether a member that has returned may have missed a write there.
   bool is_missed(uint64_t slice) const;
-  // `publish` makes a member take every write that is marked from then on.
+  // Calls `publish`, which puts a joining member into the roster, and atomically notes the regions
+  // written so far as missed. The member gets every write that is marked after that.
   void note_join(const std::function<void()>& publish);
 
-  // A *needs_resync* region's parity may not match its data, because of a crash or a new array.
+  // Whether parity may not match the data in the slice's region, after a crash or in a new array.
   bool needs_resync(uint64_t slice) const;
   uint64_t regions_to_resync() const;
-  // Returns their slices.
+  // Marks every written region as needing a resync, and returns the slices of those regions.
   std::vector<Range> resync_written_regions();
   // The regions that lie wholly below `slice` have been resynced, durably.
   void mark_synced_below(uint64_t slice);
@@ -60,10 +62,11 @@ class DirtyMap {
   Snapshot snapshot() const;
   void mark_durable(const Snapshot& snapshot);
 
-  // `written` bits stay while `keep_written`: a member that is away catches up from them.
+  // With `keep_written`, the `written` bits stay set: a member that is away needs them to catch up.
   bool needs_sweep(bool keep_written) const;
   void begin_sweep();
-  // Spares what was used shortly before the sweep, if `lazy`. Returns whether anything changed.
+  // Clears the bits of idle regions; if `lazy`, not of those used shortly before the sweep. Returns
+  // whether anything changed.
   bool finish_sweep(bool keep_written, bool lazy);
 
  private:
@@ -76,11 +79,11 @@ class DirtyMap {
   };
   struct Region {
     Flag written;
-    Flag exposed;  // To writes that skip the log.
+    Flag exposed;  // Has had writes that skip the log.
     bool needs_resync = false;
     bool missed = false;
     uint32_t pins = 0;
-    uint64_t last_sweep = 0;  // The latest that had begun when it was last left.
+    uint64_t last_sweep = 0;  // The value of `sweep_` when a pin on it was last released.
   };
 
   const uint64_t slices_;

@@ -7,7 +7,7 @@
 namespace gfraid {
 namespace {
 
-// They fit into any label, however large the members.
+// This many ranges fit into any label, however large the members.
 constexpr size_t kFewRanges = 2048;
 
 }  // namespace

@@ -11,13 +11,13 @@ namespace gfraid {
 // ledger's next commit.
 class Doubts {
  public:
-  // Takes the rows of the label's exposed regions for torn.
+  // Starts from the label's record, and marks all rows of its exposed regions as torn.
   explicit Doubts(const Label& label);
 
   bool any() const { return any_; }
   bool intersects(Range rows) const;
   bool intersects(DoubtKey key, Range rows) const;
-  // Only those rows. Its `is_merged` is the whole record's.
+  // The part of the record about `rows`. Its `is_merged` is the whole record's.
   DoubtRecord within(Range rows) const;
   DoubtRecord copy() const;
   // Whether it has so many ranges that it may soon have to merge some.

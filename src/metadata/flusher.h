@@ -14,11 +14,11 @@ class Flusher {
  public:
   Flusher(const MemberSet& members, Ledger& ledger) : members_(members), ledger_(ledger) {}
 
-  // Stands for every member write that has completed so far. Never zero.
+  // A ticket stands for every member write that has completed so far. Never zero.
   uint64_t ticket() const { return begun_ + 1; }
 
   bool has_flushed(uint64_t ticket) const { return done_ >= ticket; }
-  // Makes those writes durable, or else the failure of their member.
+  // Makes the ticket's writes durable. If a member fails instead, makes that failure durable.
   Task<Errno> flush(uint64_t ticket);
   Task<Errno> flush() { return flush(ticket()); }
 

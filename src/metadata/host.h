@@ -50,9 +50,9 @@ class Host {
   virtual Task<std::string> save_block(int slot, uint64_t volume_offset,
                                        std::span<const std::byte> bytes) = 0;
 
-  // The newest mark of that array that was remembered here, if any was.
+  // The last mark that remember() stored on this host for that array, if any.
   virtual std::optional<Mark> recall(const Uuid& array_uuid) = 0;
-  // Durably keeps the label's newest mark. Returns why it could not, or else nothing.
+  // Durably stores the label's newest mark on this host. Returns "", or why it could not.
   virtual Task<std::string> remember(const Label& label) = 0;
 
   Uuid random_uuid();

@@ -13,16 +13,16 @@ namespace edit {
 
 struct AddSpare {
   MemberRecord record;
-  std::optional<Uuid> replaces;  // The record that its device had before, which goes.
+  std::optional<Uuid> replaces;  // The device's earlier record, which is erased.
 };
 
 // Lists a member as rebuilding. A slot one past the last adds a parity.
 struct StartRebuild {
   MemberRecord record;
-  Uuid replaces;  // Its record until now, if it had one.
+  Uuid replaces;  // The device's earlier record, if it had one, which is erased.
 };
 
-// Those members are right below that slice, durably.
+// Records that these members are durably rebuilt below `synced_slices`.
 struct SaveRebuild {
   std::vector<Uuid> members;
   uint64_t synced_slices;
@@ -33,14 +33,14 @@ struct Activate {
   Uuid member;
 };
 
-// For a member that is not live. Its record stays only if that explains an empty slot. A parity
-// whose rebuild never ended goes together with its slot.
+// Removes a member that is not live. Its record stays only if it explains an empty slot. A parity
+// that was being added, and was never fully built, is removed together with its slot.
 struct Retire {
   Uuid member;
 };
 
 struct ClearErrors {
-  std::optional<Uuid> member;  // Else all.
+  std::optional<Uuid> member;  // Nothing means all members.
 };
 
 struct SaveScrub {

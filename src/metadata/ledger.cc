@@ -8,8 +8,8 @@
 namespace gfraid {
 namespace {
 
-// Far past any array's life. Counting on from higher up could reach a generation that no label may
-// have, or wrap md's events round.
+// Far more than any array reaches. Starting from a higher count could lead to a generation that no
+// label may have, or make md's event count wrap round.
 constexpr uint64_t kMaxCountAtStart = uint64_t{1} << 61;
 
 void copy_errors(const Member& member, MemberRecord& record) {
@@ -71,7 +71,8 @@ Task<Errno> Ledger::commit_failures() {
   co_return members_.has_halted() ? EIO : 0;
 }
 
-// Until now, the log has shown what a copy of a member lacks. With a round more, its label does.
+// Rule 3. Until now the log has shown what an older copy of a member lacks. The extra round before
+// the log is voided makes that copy's label too old to pass for current.
 Task<Errno> Ledger::begin_log_epoch_at_home() {
   const Errno error = co_await commit_at_home(std::nullopt);
   if (error != 0) co_return error;
@@ -79,7 +80,8 @@ Task<Errno> Ledger::begin_log_epoch_at_home() {
   co_return co_await commit();
 }
 
-// Into both copies of the label, so that the loss of either does not make the array look older.
+// Commits twice, so that the mark reaches both copies of the label, and the loss of either does not
+// make the array look older.
 Task<Errno> Ledger::commit_new_mark() {
   GFRAID_CHECK_ON(home());
   wants_mark_ = true;
@@ -96,8 +98,8 @@ Task<Errno> Ledger::start_rebuild(edit::StartRebuild edit, const OpenedMember& o
   co_return error;
 }
 
-// Its predecessor takes writes until the commit is done: until then, a power cut would bring it
-// back.
+// The member being replaced takes writes until the commit is done, since a power cut before that
+// would bring it back as the active one.
 Task<Errno> Ledger::activate(const Member& member) {
   const MemberRecord* active = label().find(member.slot(), MemberState::active);
   const std::shared_ptr<Member> predecessor = active ? members_.find(active->uuid) : nullptr;
@@ -118,7 +120,7 @@ void Ledger::apply(const LabelEdit& edit) {
   if (label_.geometry.slots() != slots) members_.publish(label_.geometry);
 }
 
-// All who ask during one commit share the next.
+// All callers that arrive during one commit share the next.
 Task<Errno> Ledger::commit_at_home(std::optional<LabelEdit> edit) {
   GFRAID_CHECK_ON(home());
   if (edit) apply(*edit);
@@ -164,7 +166,8 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     dropped.insert(dropped.end(), missed.begin(), missed.end());
     label_.base_generation = label_.generation;
 
-    // The first round after a start still has an old base, which an absent member may share.
+    // The first round after a start still has an old base generation, which an absent member's
+    // label may share. So a second round always follows.
     agreed = std::exchange(has_own_base_, true) && missed.empty();
     wants_mark_ |= !agreed;
     if (agreed && !read_only_) {
@@ -243,7 +246,7 @@ bool Ledger::has_enough_members() {
   return !members_.has_halted();
 }
 
-// `missed` is the round that did not reach them.
+// `missed` is the label of the round that did not reach the departing members.
 void Ledger::drop(const std::vector<Departure>& departures, const Label& missed) {
   for (const Departure& departure : departures) {
     MemberRecord* record = label_.find(departure.uuid);

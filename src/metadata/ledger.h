@@ -8,8 +8,8 @@
 //   - A member is dropped only after it has missed a round. So the label that drops it has a
 //     higher base than any that the member holds.
 //
-// The second rule also means that members which fail together are found out together. If that is
-// too many, the array *halts* before any of them is dropped, and they all count when they return.
+// The second rule also means that members which fail together are detected together. If too many
+// fail, the array *halts* before any of them is dropped, so all are still current on their return.
 //
 // A label gets a new mark only in a round that follows a completed one. So a member that holds a
 // mark which the others lack holds the highest label too.
@@ -35,8 +35,9 @@ namespace gfraid {
 
 class Ledger {
  public:
-  // Live members that have no opened are dropped by the first commit. If `read_only`, commits
-  // change only what is in memory; else it throws Error if the label's counts have no room to rise.
+  // Live members that are not in `array.opened` are dropped by the first commit. If `read_only`,
+  // commits change only what is in memory. Otherwise this throws Error if the generation or md's
+  // event count is too high to go on counting.
   Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
          const LostBytes& lost, Doubts& doubts, bool read_only);
 
@@ -51,18 +52,18 @@ class Ledger {
   // Makes durable the label, the regions, the lost bytes and the doubts as they are now, and every
   // failure so far. Fails only if the array has halted.
   Task<Errno> commit();
-  // Changes the label first. At home, that is done before the caller suspends.
+  // Applies `edit`, then commits. On the home executor, it is applied before the caller suspends.
   Task<Errno> commit(LabelEdit edit);
   // Voids every record in the log, durably.
   Task<Errno> begin_log_epoch();
-  // The same for failures alone, and so usually free. Nothing may rely on a write that skipped or
-  // failed on a member until this has returned.
+  // Commits only if some member's failure is not yet durable, and so is usually free. Nothing may
+  // rely on a write that skipped or failed on a member until this has returned.
   Task<Errno> commit_failures();
   // For the admin's commands: these throw Error if the array is read-only, or has halted.
   void require_writable() const;
   Task<> commit_or_throw(std::optional<LabelEdit> edit = {});
 
-  // At home:
+  // On the home executor only:
 
   // The label with every edit so far, durable or not. It may change while the caller is suspended.
   const Label& label() const {
@@ -70,13 +71,13 @@ class Ledger {
     return label_;
   }
 
-  // Commits, and makes every copy of a member that was taken until now an old one.
+  // Commits with a new mark, so that any copy of a member made until now is recognised as old.
   Task<Errno> commit_new_mark();
-  // A note for the admin, while the host has not kept the label's newest mark. Else empty.
+  // A warning for the admin while the host has failed to store the label's newest mark. Else empty.
   const std::string& why_not_remembered() const { return why_not_remembered_; }
   Task<> retry_remembering();
-  // These two commit the edit, and then put its member into service, or take out the one that the
-  // activated member succeeds.
+  // Each commits its edit. Then start_rebuild() puts the member into service, and activate() takes
+  // out the member that it replaces, if any.
   Task<Errno> start_rebuild(edit::StartRebuild edit, const OpenedMember& opened);
   Task<Errno> activate(const Member& member);
 

@@ -17,7 +17,7 @@ RangeSet LostBytes::snapshot() const {
 
 bool LostBytes::insert(const std::vector<Range>& ranges) {
   const std::lock_guard lock(mutex_);
-  // A quarter stays free for the splits that rewriting makes.
+  // A quarter of the room stays free, since a write into a lost range can split it in two.
   if (ranges_.range_count() + ranges.size() > kMaxLostRanges * 3 / 4) return false;
   for (const Range range : ranges) ranges_.insert(range);
   any_ = true;

@@ -16,13 +16,14 @@ MdMirror::MdMirror(const OpenedArray& array) : template_(MdSuperblock::for_new_a
     events_ = opened.md->events();
     template_ = *opened.md;
   }
-  // With all of md's members away, their successors must still come out newer.
+  // With no superblock at hand, the new ones must still be newer than those of absent members.
   if (found_.empty()) events_ = array.label.md_events + 2;
 }
 
 Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, bool dirty,
                         int64_t unix_time) {
-  // A cut that left some superblocks md's and others dirty would read as a crash of md's.
+  // When taking over a clean array from md, first sign every superblock as clean. A power cut that
+  // left some unsigned and others dirty would look as if md had crashed.
   if (is_taking_over_ && !was_dirty_) {
     co_await write(label, members, false, unix_time);
     if (!written_) co_return;
@@ -47,13 +48,15 @@ Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, 
   }
   if (state == written_) co_return;
 
-  // md takes a member for stale if it is two events behind, and for current if it is one. So those
-  // left out must fall two behind, in single steps lest a power cut split the rest. A newcomer
-  // leads each step, so that it never ties with the member it replaces.
+  // md treats a member as stale if it is two events behind, and as current if it is one behind. So
+  // the members that are left out must fall two behind. The count rises in single steps, so that a
+  // power cut cannot make any of the others look stale. A newcomer takes each step first, so that
+  // it never ties with the member it replaces.
   const std::optional<MdState> before = std::exchange(written_, std::nullopt);
   const uint64_t last = events_ + (before && before->slots == state.slots ? 0 : 2);
   bool is_written = true;
-  // The dirty mark needs no new event. After a cut, those that are one behind first draw level.
+  // A change of the flags alone needs no new event. And after a power cut, members that are one
+  // event behind must catch up before the count rises.
   if (!before || events_ == last) {
     is_written = co_await write_each(veterans, label, state, unix_time);
   }
@@ -65,7 +68,8 @@ Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, 
   if (is_written) written_ = state;
 }
 
-// False if one has failed. Until that is on record, it must not fall behind.
+// False if a member has failed. The caller then stops, because that member must not fall behind in
+// events until its failure is in the label.
 Task<bool> MdMirror::write_each(const std::vector<Member*>& members, const Label& label,
                                 const MdState& state, int64_t unix_time) {
   TaskGroup writes;

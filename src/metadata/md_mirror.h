@@ -20,7 +20,7 @@ class MdMirror {
 
   uint64_t events() const { return events_; }
 
-  // Does nothing if they already say it. `label` is durable on `members`.
+  // Does nothing if the superblocks are up to date. `label` must be durable on `members`.
   Task<> update(const Label& label, const std::vector<Member*>& members, bool dirty,
                 int64_t unix_time);
 
@@ -33,7 +33,7 @@ class MdMirror {
   std::map<Uuid, MdSuperblock> found_;
   MdSuperblock template_;  // For members that had none.
   bool was_dirty_ = false;
-  bool is_taking_over_ = false;  // Some superblock may still be from md's hand.
+  bool is_taking_over_ = false;  // Some superblock may still be one that md wrote.
   uint64_t events_ = 0;
   std::optional<MdState> written_;
 };

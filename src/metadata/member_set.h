@@ -1,5 +1,5 @@
 // Every device that a running array has open, and whether the array has *halted*: stopped writing
-// for good, because it has too few of them. The ledger tells it what the label says of each.
+// for good, because it has too few of them. The ledger keeps it in step with the label.
 #pragma once
 
 #include <atomic>
@@ -27,7 +27,7 @@ class MemberSet {
 
   // From any executor:
 
-  // The executor that made it, and that runs all of the array's administration.
+  // The *home executor*: the one that made this set, and that runs all the array's administration.
   Executor& home() const { return home_; }
   const std::string& array_name() const { return array_name_; }
   const Timing& timing() const { return shared_.timing; }
@@ -39,9 +39,9 @@ class MemberSet {
   // Refuses all further commits, and so all further writes.
   void halt(const std::string& reason);
 
-  // At home:
+  // On the home executor only:
 
-  // Those that get the label. One that is joining is here before it is in the roster.
+  // The members that labels are written to. A joining member is here before it is in the roster.
   std::vector<Entry>& in_service() {
     GFRAID_CHECK_ON(home_);
     return in_service_;
@@ -57,9 +57,9 @@ class MemberSet {
 
   void attach(const MemberRecord& record, const OpenedMember& opened);
   void detach(const Uuid& uuid);
-  // `label` is durable.
+  // Updates the members in service from `label`, which must be durable.
   void follow(const Label& label);
-  // Makes the roster show those in service.
+  // Replaces the roster with one of the members now in service.
   void publish(const Geometry& geometry);
 
  private:

@@ -9,8 +9,7 @@
 
 namespace gfraid {
 
-// What an open array knows about itself, put together. Its users keep only the parts that they
-// need.
+// All the metadata of an open array, wired together. Users keep only the parts they need.
 struct Metadata {
   // Throws Error as Ledger does. WhenOverdue::report needs a watchdog.
   Metadata(const OpenedArray& array, Host& its_host, bool read_only, const Timing& timing = {},

@@ -86,8 +86,9 @@ Task<bool> Connection::receive_unwanted(const Command& command, Permit place, Er
   co_return skipped;
 }
 
-// A small write is buffered before it takes pool buffers. A large one is received straight into
-// them; if the client dawdles, what has come is written, and the rest goes the way of small writes.
+// A small write is received into the stream's buffer before it takes pool buffers. A large one is
+// received straight into pool buffers. If the client is too slow for that, what has arrived is
+// written, and the rest is handled like small writes.
 Task<bool> Connection::receive_write(const Command& command, Permit place) {
   const auto write = std::make_shared<Write>();
   *write = {command.cookie, std::move(place), command.request.fua};

@@ -1,9 +1,9 @@
 // One client, from its handshake to its last reply. Requests are received one at a time, and run
 // side by side.
 //
-// No client can starve another. It has one place in the line for buffers, its reads hold at most
-// half of them, and buffers wait for it no longer than kPatience. So a slow client costs only
-// itself, and is never dropped for being slow once it has shaken hands.
+// No client can starve another. Each waits for only one buffer allocation at a time, its reads hold
+// at most half of the buffers, and buffers wait for it no longer than kPatience. So a slow client
+// delays only itself, and after the handshake it is never dropped for being slow.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ namespace gfraid::nbd {
 inline constexpr size_t kMaxRequestsInFlight = 128;
 inline constexpr Duration kHandshakeLimit = std::chrono::seconds(10);
 
-// True if transmission follows.
+// True if the handshake succeeded, so that NBD's transmission phase follows.
 Task<bool> shake_hands(Stream& stream, const std::string& export_name, const VolumeInfo& volume);
 
 class Connection {

@@ -68,8 +68,9 @@ class Device final : public KernelDevice {
 
   ~Device() override {
     if (keeper_ > 0) {
-      // The keeper has the device open, so no user's close() was the last and wrote back its pages.
-      // Unlike fsync, BLKFLSBUF also reaches a file system that is still mounted.
+      // The keeper has the device open, so no user's close() was the last one, which would have
+      // written back the page cache. Unlike fsync, BLKFLSBUF also reaches a file system that is
+      // still mounted.
       ioctl(device_.get(), BLKFLSBUF);
       fsync(device_.get());
       ioctl(device_.get(), NBD_DISCONNECT);
@@ -101,8 +102,9 @@ class Device final : public KernelDevice {
     return FileDescriptor(ends[0]);
   }
 
-  // Giving a device its socket reserves it. One that has run keeps its `pid` file until its
-  // last user is gone, so a file system on a dead device never finds it alive again.
+  // NBD_SET_SOCK reserves a device. A device that has run keeps its `pid` file in sysfs until its
+  // last user is gone. Skipping those ensures that a file system on a dead device never finds it
+  // alive again.
   FileDescriptor take_free_device() {
     const FileDescriptor socket = connect();
     for (unsigned index = 0; index < kMaxDevices; ++index) {

@@ -93,8 +93,8 @@ void put([[maybe_unused]] Output output, const Fields&... fields) {
   (put_field(output, fields), ...);
 }
 
-// The name in an INFO or GO option. The list of wishes after it is only checked, because every
-// client is told everything.
+// The export name in an INFO or GO option. The information requests after it are only checked for
+// length, because every client is sent all the information.
 std::optional<std::span<const std::byte>> parse_info_name(std::span<const std::byte> data) {
   constexpr size_t kFixedBytes = sizeof(uint32_t) + sizeof(uint16_t);
   if (data.size() < kFixedBytes) return std::nullopt;
@@ -211,7 +211,7 @@ void Handshake::refuse_long_option() {
   reply(kReplyTooBig, fmt::format("an option may be {} bytes long at most", kMaxOptionBytes));
 }
 
-// Of an option that is too long, `data` is only the end.
+// If the option is longer than kMaxOptionBytes, `data` is only its last part.
 void Handshake::answer_option(std::span<const std::byte> data) {
   state_ = State::option_header;
   if (option_ == kOptionExportName) {

@@ -44,7 +44,7 @@ Task<> ReplyQueue::run() {
   }
 }
 
-// One system call.
+// Sends as much of the queue as one system call takes, straight from the pool's buffers.
 Task<bool> ReplyQueue::send_promptly() {
   outgoing_.clear();
   for (const Reply& reply : replies_) {
@@ -66,7 +66,7 @@ Task<bool> ReplyQueue::send_promptly() {
   co_return true;
 }
 
-// Empties the queue, at whatever pace the client sets.
+// Gives up the replies' buffers, then empties the queue at whatever pace the client sets.
 Task<bool> ReplyQueue::send_slowly() {
   // The rest of a sector that is partly sent is kept, so that no sector mixes two reads.
   const size_t data_sent_bytes = std::max(front_sent_bytes_, kReplyBytes) - kReplyBytes;

@@ -25,7 +25,7 @@ class ReplyQueue {
  public:
   ReplyQueue(Stream& stream, Volume& volume) : stream_(stream), volume_(volume) {}
 
-  // Keeps `place` until the reply is sent. `data` is what a successful read returns.
+  // Holds the permit `place` until the reply is sent. `data` is what a successful read returns.
   void push(uint64_t cookie, Permit place, Errno error, Payload data = {});
 
   // Sends replies, or drops them once the client is gone, until the queue is closed and empty.

@@ -32,7 +32,7 @@ void tune(int socket) {
 }  // namespace
 
 void enlarge_send_buffer(int socket) {
-  // The first needs privilege, and the second is capped by the sysctl net.core.wmem_max.
+  // SO_SNDBUFFORCE needs privilege, and SO_SNDBUF is capped by the sysctl net.core.wmem_max.
   const int bytes = kMiB;
   if (setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof(bytes)) == 0) return;
   setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes));
@@ -93,7 +93,8 @@ Task<> Server::accept_clients(FileDescriptor listener) {
 Task<> Server::host(FileDescriptor socket, bool handshake) {
   tune(socket.get());
   const auto entry = clients_.insert(clients_.end(), socket.get());
-  // Of equals the last, since the first has the array's housekeeping too.
+  // The reactor with the fewest connections. Ties go to the last, since the first also does the
+  // array's housekeeping.
   const size_t index =
       connections_.rend() - std::min_element(connections_.rbegin(), connections_.rend()) - 1;
   ++connections_[index];

@@ -17,7 +17,7 @@ namespace gfraid::nbd {
 
 inline constexpr size_t kMaxConnections = 128;
 
-// For a unix socket, whose default is a fraction of one large request.
+// For a unix socket, whose default send buffer holds only a fraction of one large request.
 void enlarge_send_buffer(int socket);
 
 // Gives each connection to the reactor that has the fewest. Its methods are called from a thread

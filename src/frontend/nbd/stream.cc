@@ -12,7 +12,7 @@
 namespace gfraid::nbd {
 namespace {
 
-// From a transfer's result: 0 if the time ran out, and nothing if the peer is gone.
+// The bytes that a send or receive moved: 0 if the time ran out, and nothing if the peer is gone.
 std::optional<size_t> bytes_moved(int result) {
   if (result > 0) return result;
   if (result == -ECANCELED || result == -EINTR) return 0;
@@ -38,7 +38,8 @@ Task<bool> Stream::fill(size_t bytes, std::optional<Instant> deadline) {
   if (buffered_bytes() >= bytes) co_return true;
   std::memmove(buffer_.get(), buffer_.get() + begin_, buffered_bytes());
   end_ -= std::exchange(begin_, 0);
-  // Large writes come in runs, and whatever is read ahead of one has to be copied.
+  // After a large write, read no further than asked. Another is likely to follow, and any of its
+  // data that lands in this buffer has to be copied.
   const size_t limit = std::exchange(expect_payload_, false) ? bytes : kBufferBytes;
   while (end_ < bytes) {
     Reactor::Request transfer(deadline);

@@ -17,8 +17,8 @@ namespace gfraid::nbd {
 // How long the pool's buffers, which all clients share, may be kept waiting for one client.
 inline constexpr Duration kPatience = std::chrono::milliseconds(250);
 
-// Once the server is stopping, clients are told so. When it is closing, they are waited for no
-// more, and their sockets are shut down for reading.
+// While the server is `stopping`, new requests are refused with a shutdown error. Once it is
+// `closing`, it no longer waits for clients, and their sockets are shut down for reading.
 enum class Phase { serving, stopping, closing };
 
 // A client's socket, on the current reactor, for one receiver and one sender at a time.
@@ -40,8 +40,8 @@ class Stream {
   std::span<const std::byte> take(size_t bytes);
   Task<bool> skip(size_t bytes);
 
-  // Receives until `payload` is full or patience runs out, and returns the number of bytes in the
-  // whole sectors that came. The rest stays buffered. Nothing if the client is gone.
+  // Receives until `payload` is full or kPatience has passed, and returns the number of bytes in
+  // the whole sectors that arrived. A partial sector stays buffered. Nothing if the client is gone.
   Task<std::optional<uint32_t>> receive(const Payload& payload, uint32_t sector_bytes);
 
   // Returns the number of bytes sent, which is 0 if there was no room for any before the deadline.

@@ -1,5 +1,5 @@
-// What ublk's interface has gained since Linux 6.1, whose header is the oldest that is built
-// against: opcodes encoded as ioctls are, and payloads copied by pread and pwrite (Linux 6.5).
+// The parts of ublk's interface that are newer than Linux 6.1, the oldest header that gfraid builds
+// against: ioctl-encoded opcodes, and payloads copied by pread and pwrite (Linux 6.5).
 #pragma once
 
 #include <liburing.h>

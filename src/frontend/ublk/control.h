@@ -23,7 +23,7 @@ class Control {
   // The kernel picks the id, and may grant fewer queues than are wanted.
   ublksrv_ctrl_dev_info add(ublksrv_ctrl_dev_info wanted);
   void set_parameters(uint32_t id, ublk_params parameters);
-  // Waits until every tag of every queue is being fetched.
+  // Waits until every tag of every queue has a fetch command pending.
   void start(uint32_t id);
   // Removes the block device, whose queues must run until this returns, and ends the fetches.
   void stop(uint32_t id);

@@ -49,8 +49,8 @@ ublk_params parameters_of(const VolumeInfo& volume, uint32_t max_request_bytes) 
                       .max_discard_segments = 1}};
 }
 
-// Each device carries the identity of its link. The caller holds that link, so any device that
-// has its identity is a killed daemon's.
+// Each device is tagged with its DeviceLink's identity. The caller holds that link, so any device
+// with the same identity was left behind by a killed daemon.
 void remove_leftovers(Control& control, uint64_t identity) {
   std::error_code ignored;
   for (const fs::path& path : fs::directory_iterator("/sys/class/ublk-char", ignored)) {

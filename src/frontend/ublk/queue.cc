@@ -40,7 +40,8 @@ BlockRequest request_of(const ublksrv_io_desc& descriptor) {
           .may_deallocate = (descriptor.op_flags & UBLK_IO_F_NOUNMAP) == 0};
 }
 
-// Other errors have meanings of their own in the block layer, such as "try again".
+// Only ENOSPC and EIO are passed on. Other errors have meanings of their own in the block layer,
+// such as "try again".
 int32_t result_of(const BlockRequest& request, Errno error) {
   if (error != 0) return error == ENOSPC ? -ENOSPC : -EIO;
   return request.has_payload() ? static_cast<int32_t>(request.length) : 0;
@@ -64,7 +65,7 @@ Queue::~Queue() {
 
 Task<Errno> Queue::start() {
   for (uint16_t tag = 0; tag < kQueueDepth; ++tag) tags_.spawn(serve(tag));
-  // A refusal is immediate, and so comes back before a later request does.
+  // The kernel refuses a fetch at once, so any refusal completes before this no-op does.
   Reactor::Request marker;
   io_uring_prep_nop(marker.sqe());
   co_await marker;
@@ -105,7 +106,7 @@ Task<Errno> Queue::execute(BlockRequest request, uint16_t tag) {
   co_return co_await volume_.write(std::move(payload), request.fua);
 }
 
-// The calls only copy memory, and io_uring would hand them to another thread.
+// Plain system calls, since they only copy memory, and io_uring would hand them to another thread.
 Errno Queue::copy_payload(const Payload& payload, Operation operation, uint16_t tag) {
   segments_.clear();
   segments_.append(payload);
