@@ -64,7 +64,7 @@ class Engine final : public Array {
 
   Volume& volume() override { return volume_; }
 
-  // Good news counts once it is durable, and bad news at once.
+  // Shows an improvement only once it is durable, but a failure at once.
   ArrayStatus status() const override {
     Label label = *ledger_.committed();
     int hung = 0;
@@ -169,7 +169,7 @@ class Engine final : public Array {
     co_return co_await ledger_.commit_new_mark();
   }
 
-  // Also lets the reads end that nobody waits for, so that the devices are free when we have gone.
+  // Also waits briefly for abandoned reads to end, so that the devices are free after the stop.
   Task<> stop_watching() {
     watchdog_.stop();
     co_await watching_.join();
@@ -181,7 +181,8 @@ class Engine final : public Array {
     }
   }
 
-  // A member that is being let go counts for no more than its successor.
+  // Whether a replaced member is still in the committed label only, and its successor has failed.
+  // The slot then counts as failed.
   bool has_lost_successor(const MemberRecord& record) const {
     if (ledger_.label().find(record.uuid) != nullptr) return false;
     const MemberRecord* successor = ledger_.label().find(record.slot, MemberState::active);
@@ -204,7 +205,7 @@ class Engine final : public Array {
     record.failure.unix_time = metadata_.host.unix_time();
   }
 
-  // The task loop waits for work, and the command may have made some, even if it throws.
+  // Runs `command` and wakes the background loop, since even a command that throws may create work.
   template <class T>
   Task<T> then_wake(Task<T> command) {
     const std::unique_ptr<BackgroundWork, void (*)(BackgroundWork*)> waker(
@@ -234,7 +235,7 @@ class Engine final : public Array {
     });
   }
 
-  // Empties the log, and clears the bits of the regions that have gone quiet.
+  // Checkpoints the log, and clears the dirty bits of the regions that are no longer being written.
   Task<> sweep(bool lazy) {
     const auto someone_is_away = [this] {
       return ledger_.label().active_slots() < ledger_.label().geometry.slots();

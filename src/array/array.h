@@ -15,12 +15,13 @@
 
 namespace gfraid {
 
-// volume() may be used from any executor, and every other method on the home executor only. The
-// admin's commands throw Error if they are refused or fail, and are durable when they return.
+// volume() may be used from any executor, and every other method only on the home executor, which
+// is the first shard's. The admin's commands throw Error if they are refused or fail, and are
+// durable when they return.
 class Array {
  public:
-  // Recovers the array if it was cut off, takes back members that have returned, and resumes any
-  // task. Throws Error if too few members work.
+  // Recovers the array after a cut, takes back members that have returned, and resumes any task.
+  // Throws Error if too few members work.
   static Task<std::unique_ptr<Array>> open(Assembly assembly, Platform platform,
                                            ArrayOptions options);
 
@@ -31,7 +32,7 @@ class Array {
   virtual ArrayStatus status() const = 0;
 
   // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
-  // Fails if the array has.
+  // Returns an error if the array has failed.
   virtual Task<Errno> stop() = 0;
 
   // Needs `force` if the array cannot do without the member. It waits neither for the member nor
@@ -41,25 +42,26 @@ class Array {
   virtual Task<> remove(Uuid member) = 0;
   // Forgets the errors of one member or of all, and any verdict of failing or slow.
   virtual Task<> clear(std::optional<Uuid> member) = 0;
-  // The refusals of the three commands after them, for a caller to hear before it erases a device.
+  // These throw the Error with which add(), replace() or add_parity() would refuse, so that the
+  // caller can check before it erases a device.
   virtual void require_fit(const DiskInfo& disk) const = 0;
   virtual void require_room_for(size_t newcomers) const = 0;
   virtual void require_replaceable(const Uuid& member) const = 0;
   virtual void require_room_for_parity() const = 0;
-  // A member that has returned goes back to its slot, and catches up if it is unchanged. Anything
-  // else is overwritten and becomes a spare, which at once takes any slot that has no member.
-  // All are rebuilt in one pass. These three return the members' UUIDs. The caller has made sure
-  // that the devices may be overwritten.
+  // A former member goes back to its slot, and only catches up if it is unchanged. Any other device
+  // is overwritten and becomes a spare, which at once takes any vacant slot. All are rebuilt in one
+  // pass. add(), replace() and add_parity() return the members' UUIDs, and their caller must have
+  // made sure that the devices may be overwritten.
   virtual Task<std::vector<Uuid>> add(std::vector<DeviceMetadata> devices) = 0;
   // Rebuilds the member's slot onto `device`. The member serves until that is done.
   virtual Task<Uuid> replace(Uuid member, DeviceMetadata device) = 0;
   virtual Task<Uuid> add_parity(DeviceMetadata device) = 0;
 
-  // Starts a scrub from the beginning, after any rebuild or resync. Refused while one runs.
-  // One that trusts the data or the parity goes on after a restart as one that heals.
+  // Starts a scrub from the beginning, after any rebuild or resync. Refused while a scrub runs.
+  // After a restart, a trust_data or trust_parity scrub continues as an ordinary healing scrub.
   virtual Task<> scrub(RepairMode mode) = 0;
-  // A pause and a rate last until the array is stopped. A pause also ends with cancel_task(), and
-  // one that is made during a scrub holds up nothing else.
+  // A pause and a rate limit last until the array is stopped. A pause also ends with cancel_task().
+  // A pause made during a scrub holds up only the scrub.
   virtual void pause_tasks(bool paused) = 0;
   virtual void limit_tasks(uint64_t bytes_per_second) = 0;
   // Ends a scrub, or drops the members that are being rebuilt. A resync cannot be cancelled.

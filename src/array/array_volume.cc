@@ -8,7 +8,7 @@
 namespace gfraid {
 namespace {
 
-// Of each member. Writes to it wait meanwhile, and so do checkpoints.
+// Bytes of each member in one step. Writes to that range, and checkpoints, wait for the step.
 constexpr uint64_t kDeallocationStepBytes = 8 * kGiB;
 constexpr uint64_t kZeroPayloadBytes = kMiB;
 
@@ -161,8 +161,8 @@ Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
   co_return error;
 }
 
-// The whole stripes within `bytes`, provided that every member can zero them cheaply. Zeros are
-// their own parity.
+// The whole stripes within `bytes`, provided that every member can zero them cheaply. They need no
+// encoding, since the parity of zeros is zeros.
 Range ArrayVolume::stripes_to_deallocate(Range bytes) const {
   const Range stripes{round_up(bytes.begin, info_.stripe_bytes),
                       round_down(bytes.end, info_.stripe_bytes)};

@@ -199,8 +199,9 @@ bool BackgroundWork::must_end(const Pass& pass) const {
          pass.roster != members_.roster();
 }
 
-// If not, neither does the rest of its region. A rebuilding member takes every new write, so it
-// lacks only what was marked when it joined. But it may also help to decide a row.
+// If `slice` needs no repair, neither does the rest of its region. A member that is catching up
+// takes every new write, so it lacks only the regions that were dirty when it joined. But rows in
+// doubt are visited too, since its old blocks may help to decide them.
 bool BackgroundWork::needs_repair(const Pass& pass, uint64_t slice) const {
   const Range rest = geometry().rows_of({slice, round_up(slice + 1, regions_.slices_per_region())});
   if (pass.kind == Kind::resync) {
@@ -253,7 +254,7 @@ Task<RepairResult> BackgroundWork::retry(Pass& pass, uint64_t slice, RepairMode 
 Task<> BackgroundWork::save_progress(Pass& pass) {
   const uint64_t frontier = pass.frontier();
   Errno error = co_await flusher_.flush();
-  // The next label then tells a copy of a member from before the flush for an old one.
+  // Commit an extra label, so that a copy of a member from before the flush is seen to be outdated.
   if (error == 0 && !pass.targets.empty()) error = co_await ledger_.commit();
   if (error != 0) co_return;
 
@@ -284,8 +285,8 @@ LabelEdit BackgroundWork::take_progress(Pass& pass) const {
   return edit::SaveScrub{scrub};
 }
 
-// The blocks that could not be trusted on the slot's former member stay on record until now, since
-// until now that member could have come back.
+// Clears the slot's `no_witness` entries by repairing their slices. They had to stay on record
+// until the rebuild ended, because until then the slot's former member could have come back.
 Task<> BackgroundWork::clear_rebuilt_blocks(Pass& pass, const Member& member) {
   pass.roster = members_.roster();
   const DoubtRecord doubts = doubts_.copy();

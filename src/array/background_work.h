@@ -24,7 +24,7 @@ class BackgroundWork {
   // Works until stop().
   Task<> run();
   void stop();
-  // There may be new work.
+  // Tells run() that there may be new work.
   void wake();
 
   // Ends the pass in progress, and keeps another from starting while the permit is held.
@@ -47,7 +47,7 @@ class BackgroundWork {
     TaskStatus::Kind kind;
     uint64_t next_slice = 0;
     std::shared_ptr<const Roster> roster;
-    std::vector<std::shared_ptr<Member>> targets;  // Those being rebuilt.
+    std::vector<std::shared_ptr<Member>> targets;  // The members being rebuilt.
     std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
     size_t in_flight = 0;
     size_t waiting = 0;   // Those of `unfinished` that cannot be read yet, and are being retried.

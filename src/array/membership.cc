@@ -52,7 +52,7 @@ Task<> Membership::assign_spares() {
   }
 }
 
-// Returns false if there is none to try.
+// Returns false if there is no usable spare to try.
 Task<bool> Membership::assign_spare(int slot) {
   const auto spare = std::ranges::find_if(members_.spares(), [](const MemberSet::Entry& entry) {
     return !entry.member->has_failed() && entry.member->health().readiness() == Readiness::ready;
@@ -105,7 +105,7 @@ Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
   co_return 0;
 }
 
-// It does not wait its turn: whatever has that may be waiting for this very member.
+// Does not take `changing_`, since its holder may be waiting for this very member.
 Task<> Membership::fail(Uuid member, bool force) {
   ledger_.require_writable();
   if (members_.has_halted()) co_await ledger_.commit_or_throw();
@@ -134,7 +134,7 @@ Task<> Membership::fail(Uuid member, bool force) {
   co_await fail_and_wait(members_.find(member));
 }
 
-// Also waits a little for its last I/O to end, so that the device is free to be added again.
+// Also waits a little for the member's last I/O to end, so that the device can be added again.
 Task<> Membership::fail_and_wait(std::shared_ptr<Member> member) {
   const Duration tick = members_.timing().tick;
   const Duration longest = member->health().readiness() == Readiness::ready ? 2 * tick : tick / 2;
@@ -196,7 +196,7 @@ Task<Uuid> Membership::add(DeviceMetadata device) {
 
   const MemberRecord spare = co_await prepare_new_member(device);
   edit::AddSpare edit{spare};
-  // Its record as a spare that went missing would now describe nothing.
+  // If the device was a spare that went missing, its old record is now obsolete.
   former = is_ours ? label().find(device.copy->member_uuid) : nullptr;
   if (former != nullptr && former->slot == kNoSlot && !members_.find(former->uuid)) {
     edit.replaces = former->uuid;
@@ -284,7 +284,7 @@ Task<MemberRecord> Membership::prepare_new_member(const DeviceMetadata& device) 
   co_return record;
 }
 
-// A spare gets this one label, and is then left to spin down. Without it, it is no spare.
+// Writes a spare's only label, after which the disk may spin down. Retires the spare if that fails.
 Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
   std::exception_ptr failure;
   try {
@@ -299,27 +299,29 @@ Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
   std::rethrow_exception(failure);
 }
 
-// Returns its UUID from now on.
+// Returns the member's UUID, which is a new one unless the member is `unchanged`.
 Task<Uuid> Membership::rejoin(OpenedMember opened, bool unchanged) {
-  // md would take it for a member that it may overwrite.
+  // Erase the md superblock, or md would take the device for a member that it may overwrite.
   co_await write_or_throw(opened.disk, kMdSuperblockOffset, Blocks(kBlockBytes), deadline_);
   const Uuid old_uuid = opened.uuid;
   MemberRecord record = known(old_uuid);
   if (!unchanged) {
-    // Its own labels may outrank the array's.
+    // Erase the device's labels, which may look newer than the array's.
     co_await erase_member(opened.disk, deadline_);
     record.scope = scope_of_new_member(record.slot);
-    // It may have run with another half of the array, whose labels must not take it for theirs.
+    // The device may have run in another half of a split array. With a new UUID, that half's labels
+    // no longer claim it.
     opened.uuid = record.uuid = host_.random_uuid();
   }
   co_await join(record, opened, old_uuid);
   co_return record.uuid;
 }
 
-// The arguments are those of edit::StartRebuild.
+// Starts to rebuild onto `opened`. For `record` and `replaces`, see edit::StartRebuild.
 Task<> Membership::join(MemberRecord record, OpenedMember opened, Uuid replaces) {
   GFRAID_CHECK(!changing_.try_acquire());
-  // The log may name its number in commits that it does not have.
+  // Empty the log first (Rule 11): it may name the member's number in commits that
+  // the member lacks.
   Errno error = co_await journal_.checkpoint();
   const edit::StartRebuild edit{record, replaces};
   if (error == 0) error = co_await ledger_.start_rebuild(edit, opened);
@@ -345,7 +347,8 @@ const MemberRecord& Membership::known(const Uuid& member) const {
               member.to_string());
 }
 
-// Not for a glitch, nor for being the last to come back from one that stalled the array.
+// Whether the slot's member is failing badly enough to be replaced by a spare. A brief outage does
+// not count, nor does being the last to recover from one that stalled the array.
 bool Membership::wants_successor(int slot) const {
   const MemberRecord* record = label().find(slot, MemberState::active);
   if (record == nullptr || label().find(slot, MemberState::rebuilding) != nullptr) return false;

@@ -15,15 +15,15 @@ class Membership {
  public:
   Membership(Metadata& metadata, Journal& journal);
 
-  // Takes back the members that were found at the start, unless an admin put them out.
+  // Takes back the former members found at the start, unless an admin failed or removed them.
   Task<> readmit(std::vector<OpenedMember> returning);
   // Gives a spare to each slot that has no member, and then to each whose member is failing. Does
   // nothing during another change, and throws nothing.
   Task<> use_spares();
   void report_absent_spares() const;
-  // A spare that does not pass shows in its health.
+  // Starts a test read of each spare. A failure shows in the spare's health.
   void probe_spares() const;
-  // Makes active a member that has been rebuilt, durably, and lets go of those it succeeds.
+  // Durably makes a rebuilt member active, and releases the members that it succeeds.
   Task<Errno> activate(std::shared_ptr<Member> member);
 
   Task<> fail(Uuid member, bool force);

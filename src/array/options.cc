@@ -8,7 +8,7 @@ namespace gfraid {
 namespace {
 
 constexpr uint32_t kMaxPayloadBytes = 32 * kMiB;
-// A request seldom spans two shards, and a stream still visits them all.
+// Large enough that a request seldom spans two shards, and small enough that a stream uses all.
 constexpr uint64_t kRunBytes = 4 * kMiB;
 // The most that a buffer in use ties up on the heap: a cache entry, or a request's coroutines.
 constexpr uint64_t kBookkeepingBytes = 4 * kKiB;
@@ -22,8 +22,8 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
                   .payload_buffers = kMaxPayloadBytes / width + 1,
                   .stripes_per_run = divide_up(kRunBytes, geometry.stripe_bytes())};
 
-  // A stream's stripe must gather within the quarter of the cache that is never evicted. Scratch
-  // is sized for eight parities, since they can be added while the array runs.
+  // A sequential writer's stripe must fit in the quarter of the cache that is never evicted.
+  // Scratch is sized for eight parities, since they can be added while the array runs.
   const size_t least_cache = 4 * geometry.stripe_bytes() / width;
   const size_t least_scratch = geometry.data_members + 2 * kMaxParityChunks;
   const size_t least_shard = least_cache + least_scratch;

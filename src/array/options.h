@@ -35,15 +35,15 @@ struct MemoryPlan {
   uint32_t buffer_bytes = 0;
   uint32_t max_payload_bytes = 0;
   size_t payload_buffers = 0;    // For requests in the frontends.
-  size_t read_buffers = 0;       // For reads there, when writes that wait hold all of those.
+  size_t read_buffers = 0;       // For reads alone, when waiting writes hold all payload buffers.
   size_t cache_buffers = 0;      // For each shard's cached writes.
   size_t scratch_buffers = 0;    // For each shard's parities and old data.
-  size_t reserve_buffers = 0;    // Likewise, for clients' reads alone.
+  size_t reserve_buffers = 0;    // Each shard's extra scratch, for clients' reads alone.
   uint64_t stripes_per_run = 0;  // Consecutive stripes that belong to one shard.
   size_t shards = 0;
 
   // Divides about `cache_bytes`, or a default that suits the geometry if that is zero. Uses fewer
-  // shards if memory is short. Throws Error, naming the least that will do, if it is too short.
+  // shards if memory is short. Throws Error, naming the minimum, if there is too little for one.
   static MemoryPlan make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards);
 
   size_t total_buffers() const {
@@ -55,8 +55,9 @@ struct MemoryPlan {
 // What an array runs on. All of it must outlive the array.
 struct Platform {
   MemoryPlan plan;
-  std::vector<Executor*> shards;  // plan.shards of them. The first is the array's *home*.
-  BufferPool* pool = nullptr;     // plan.total_buffers() buffers of plan.buffer_bytes.
+  // plan.shards of them. The first is the *home executor*, which also runs the array-wide work.
+  std::vector<Executor*> shards;
+  BufferPool* pool = nullptr;  // plan.total_buffers() buffers of plan.buffer_bytes.
   Codec* codec = nullptr;
   Host* host = nullptr;
 };

@@ -16,7 +16,7 @@ void Pacer::enqueue(std::coroutine_handle<> coroutine) {
   if (waiting_.size() == 1) resume_waiting();
 }
 
-// Once the last has been resumed it touches nothing more, since the pacer may be gone.
+// Must not touch `this` after resuming the last waiter, which may destroy the pacer.
 detail::Detached Pacer::resume_waiting() {
   for (bool is_last = false; !is_last;) {
     const Instant paused = executor_.now();

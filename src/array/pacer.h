@@ -1,8 +1,8 @@
 // Lets a shard's background work start a little at a time, between the clients' requests.
 //
 // If hundreds of write-backs or repairs started at once, a client's whole queue would soon be
-// waiting for this one shard. And by the time that each went on, its state would have left the
-// processor's cache. For the coroutines of one executor.
+// waiting for this one shard. And by the time each of them resumed, its state would have left the
+// CPU cache. A Pacer serves the coroutines of one executor.
 #pragma once
 
 #include <coroutine>
@@ -31,7 +31,7 @@ class Pacer {
   detail::Detached resume_waiting();
 
   Executor& executor_;
-  std::deque<std::coroutine_handle<>> waiting_;  // While it has any, resume_waiting() runs.
+  std::deque<std::coroutine_handle<>> waiting_;  // resume_waiting() runs while this is not empty.
 };
 
 }  // namespace gfraid

@@ -7,8 +7,8 @@
 
 namespace gfraid {
 
-// A set of slices that any thread may ask about. Slices share counters, so it can err, but only
-// towards "yes".
+// A set of slices that any thread may query. Slices share counters, so there can be false
+// positives, but no false negatives.
 class PendingFilter {
   using Counter = std::atomic<uint32_t>;
   struct Decrement {
@@ -16,7 +16,7 @@ class PendingFilter {
   };
 
  public:
-  // Its slice is in the set for as long as it lives.
+  // Keeps a slice in the set until it is destroyed.
   using Mark = std::unique_ptr<Counter, Decrement>;
 
   Mark add(uint64_t slice) {
@@ -28,7 +28,7 @@ class PendingFilter {
   bool may_contain(uint64_t slice) const { return counters_[slice % kCounters] != 0; }
 
  private:
-  static constexpr size_t kCounters = 16381;  // A prime, so no stride of slices crowds a few.
+  static constexpr size_t kCounters = 16381;  // A prime, so that strided slices spread evenly.
   std::array<Counter, kCounters> counters_{};
 };
 

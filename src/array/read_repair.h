@@ -1,5 +1,5 @@
-// Looks into the reads that failed while a client was waiting, and heals the bad sectors among
-// them. A disk may take many seconds over each, which is why the client's own read does not. Runs
+// Diagnoses clients' failed reads in the background, and heals the bad sectors among them. A disk
+// may take many seconds over each bad sector, so the client's own read does not wait for that. Runs
 // on the home executor.
 #pragma once
 

@@ -19,10 +19,11 @@ Task<Errno> Shard::read(std::span<PlacedPiece> pieces) {
   co_return std::ranges::max(errors);
 }
 
-// Where the members will do, this spares two trips between threads.
+// Reads on the caller's thread if the piece can come straight from its member, which saves two
+// switches between threads.
 Task<Errno> Shard::read_from_any_executor(PlacedPiece placed) {
   const std::span pieces(&placed, 1);
-  // In this order, since a write-back that fails halts the array before it stops being pending.
+  // Test for a halt last: a failed write-back halts the array before its slice stops being pending.
   if (context_->verify || cache_.may_be_pending(placed.place.slice) ||
       context_->members.has_halted()) {
     co_return co_await on(executor_, reader_.read(pieces));
@@ -119,7 +120,7 @@ Task<> Shard::write_back_slice(uint64_t slice, Priority priority) {
 
 Task<Errno> Shard::retry_update(SliceUpdate& update, ReadRetries& retries) {
   const Timing& timing = context_->timing;
-  // Bad sectors get their full time, so that they end in a lost range and not in a halt.
+  // Outlast loss_wait(), so that bad sectors end in a lost range and not in a halt.
   const Instant last_chance =
       executor_.now() + std::max(timing.stall_timeout, 2 * timing.loss_wait());
   Errno error = EAGAIN;

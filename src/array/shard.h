@@ -30,14 +30,15 @@ class Shard {
   Task<> write(std::span<PlacedPiece> pieces, bool write_through);
   Task<RepairResult> repair(uint64_t slice, RepairMode mode, ReadRetries& retries);
 
-  // Hands the members every completed write to those slices.
+  // Writes every completed write in `slices` to the members.
   Task<> write_back(Range slices);
-  // Starts to write back what has not been written to since the last call.
+  // Starts to write back the slices that have not been written to since the last call.
   Task<> write_back_idle();
   // Waits for all that runs in the background.
   Task<> drain() { return background_.join(); }
 
-  // Between these two, the caller may change `slices` through the journal, behind the shard's back.
+  // hold() writes back `slices` and blocks operations on them. Until release(), the caller may
+  // change them directly through the journal.
   Task<> hold(Range slices);
   Task<> release(Range slices);
 
@@ -53,7 +54,8 @@ class Shard {
   std::unique_ptr<ShardContext> context_;
   StripeCache cache_;
   SliceLocks locks_;
-  // A write-back has some KiB of state, which must not grow with the cache.
+  // Bounds the write-backs in flight. Each has some KiB of state, which must not grow
+  // with the cache.
   Semaphore write_back_places_{512};
   Pacer pacer_{executor_};
   WriteBacks write_backs_;

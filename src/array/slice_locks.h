@@ -9,10 +9,10 @@
 
 namespace gfraid {
 
-// One operation on a slice at a time, first come, first served. For one shard's coroutines.
+// A FIFO lock for each slice, for one shard's coroutines.
 //
-// An operation that leaves the slice's contents as they are may admit *readers*, which only read.
-// The next operation waits for those too.
+// An operation that leaves the slice's contents as they are may admit *readers*, which share its
+// lock. The next operation waits for the readers too.
 class SliceLocks {
  public:
   class [[nodiscard]] Lock {
@@ -36,10 +36,11 @@ class SliceLocks {
   enum class Readers { refused, admitted };
 
   Task<Lock> acquire(uint64_t slice, Readers readers = Readers::refused);
-  // Nothing unless an operation that admits readers holds the slice.
+  // Shares the lock as a reader. Returns nothing unless its holder admits readers.
   std::optional<Lock> try_share(uint64_t slice);
 
-  // Waits until none of `slices` is locked, and keeps it so until lift_fence(). One at a time.
+  // Waits until none of `slices` is locked, and blocks new locks on them until lift_fence(). There
+  // can be only one fence at a time.
   Task<> fence(Range slices);
   void lift_fence();
 

@@ -17,7 +17,8 @@ void copy_sectors(const Change& change, Payload::Piece& piece) {
   }
 }
 
-// Null unless it is worth asking. In an array that cannot do without it, any member is.
+// The member to read `place` from, or null if there is none or a detour would avoid it. A sick
+// member is still returned if the array cannot do without it.
 Member* prompt_source(const Roster& roster, Geometry::Place place) {
   Member* member = roster.source(place.slice, place.position);
   if (member == nullptr || member->health().readiness() == Readiness::ready) return member;
@@ -35,7 +36,8 @@ Task<Errno> SliceReader::read(std::span<const PlacedPiece> pieces) {
   co_return co_await read_whole_rows(pieces);
 }
 
-// Members that read nothing may be back at any moment, so they get as long as a silent one would.
+// Retries while members fail every read. They may recover at any moment, so they get as long as a
+// hung member would.
 Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
   const bool done = co_await read_beside_repair(pieces);
   if (done) co_return 0;
@@ -44,7 +46,7 @@ Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
        retries.waited() < timing.io_deadline + timing.short_glitch();) {
     {
       const SliceLocks::Lock lock = co_await locks_.acquire(pieces.front().place.slice);
-      // A write-back that failed has halted the array, and has left the members behind.
+      // A failed write-back has halted the array, and has left stale data on the members.
       if (context_.members.has_halted()) co_return EIO;
       const Errno error = co_await read_through_image(pieces, true, retries.has_just_begun());
       if (error != EAGAIN) co_return error;
@@ -88,7 +90,7 @@ SectorSet SliceReader::unwritten_sectors(Geometry::Place place) const {
   return sectors;
 }
 
-// The older first.
+// Copies the write-back's sectors first, so that the newer cached ones overwrite them.
 void SliceReader::copy_unwritten_sectors(PlacedPiece placed) const {
   if (const WriteBack* write_back = write_back_of(placed.place.slice)) {
     copy_sectors(write_back->update->changes[placed.place.position], *placed.piece);
@@ -96,14 +98,15 @@ void SliceReader::copy_unwritten_sectors(PlacedPiece placed) const {
   if (const Change* cached = cache_.find(placed.place)) copy_sectors(*cached, *placed.piece);
 }
 
-// It takes no lock: a write that starts after this does is concurrent, and may or may not be seen.
+// Takes no lock: a write that starts after this read is concurrent, and may or may not be seen.
 Task<bool> SliceReader::read_directly(const Roster& roster, PlacedPiece placed) {
   const Range bytes = range_in_buffer(*placed.piece);
   const SectorSet unwritten = unwritten_sectors(placed.place);
   if (!unwritten.intersects(bytes)) co_return co_await read_from_member(roster, placed);
 
   if (!unwritten.contains(bytes)) {
-    // Sectors stay in memory for as long as the slice's present write-back lasts.
+    // Part of the piece must come from the member. That is safe only if one write-back lasts for
+    // the whole read, since the unwritten sectors then stay in memory.
     const WriteBack* write_back = write_back_of(placed.place.slice);
     if (write_back == nullptr) co_return false;
     const uint64_t serial = write_back->serial;
@@ -134,8 +137,9 @@ Task<bool> SliceReader::read_all_directly(std::span<const PlacedPiece> pieces) {
   co_return std::ranges::count(done, true) == std::ssize(pieces);
 }
 
-// Beside a repair, which may be waiting for a sick member. That changes what a row implies only
-// where parity is not in sync or is in doubt, or after it has recorded a loss.
+// Shares the lock of a repair, which may be waiting for a sick member. A repair changes what a row
+// decodes to only where parity is not in sync, where the row is in doubt, or after it has recorded
+// a loss. In those cases this returns false.
 Task<bool> SliceReader::read_beside_repair(std::span<const PlacedPiece> pieces) {
   const uint64_t slice = pieces.front().place.slice;
   const std::optional<SliceLocks::Lock> lock = locks_.try_share(slice);
@@ -154,7 +158,8 @@ Task<bool> SliceReader::read_beside_repair(std::span<const PlacedPiece> pieces) 
   co_return error == 0 && !context_.doubts.intersects(rows);
 }
 
-// The slice is locked, so its cached sectors can only grow. EAGAIN is for a glitch that may pass.
+// The slice is locked, so its set of cached sectors can only grow. Returns EAGAIN for an error that
+// may be transient.
 Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces, bool heals,
                                             bool doubts_bad_sectors) {
   RowsByPosition wanted{};

@@ -19,11 +19,11 @@ struct PlacedPiece {
 // Writes that have left the cache, and may not have reached the members yet.
 struct WriteBack {
   const SliceUpdate* update;
-  uint64_t serial;  // No other write-back of the shard has it.
+  uint64_t serial;  // Unique among the shard's write-backs.
 };
 using WriteBacks = RecycledMap<uint64_t, WriteBack>;  // By slice.
 
-// One shard's. It waits for a slice's lock only where it has to decode or verify.
+// Serves one shard's reads. It waits for a slice's lock only where it has to decode or verify.
 class SliceReader {
  public:
   SliceReader(ShardContext& context, const StripeCache& cache, const WriteBacks& write_backs,
@@ -32,11 +32,11 @@ class SliceReader {
 
   // Fills pieces that all lie in one slice. Fails rather than return a byte that it is not sure of.
   Task<Errno> read(std::span<const PlacedPiece> pieces);
-  // The same, without first trying the pieces' own members alone.
+  // Like read(), but without first trying to read each piece straight from its member.
   Task<Errno> read_whole_rows(std::span<const PlacedPiece> pieces);
 
-  // Only for a piece whose completed writes have all reached the members. Any executor may call it.
-  // False if the piece's member cannot supply it, or not soon.
+  // Reads straight from the piece's member, so the piece must have no cached writes. Any executor
+  // may call it. Returns false if the member cannot supply the piece, or not soon.
   Task<bool> read_from_member(const Roster& roster, PlacedPiece placed) const;
 
  private:

@@ -41,7 +41,7 @@ void describe_damage(const Label& label, ArrayStatus& status) {
   }
 }
 
-// Those of the slot's `rows` that hold data, for as long as the list has room.
+// Adds to `bytes` the volume ranges of the slot's data blocks in `rows`, while the list has room.
 void add_blocks(const Geometry& geometry, int slot, Range rows, RangeSet& bytes) {
   for (uint64_t row = rows.begin; row < rows.end && bytes.range_count() < kMaxLostRanges;) {
     const uint64_t end = std::min(rows.end, round_up(row + 1, geometry.rows_per_slice()));
@@ -54,7 +54,7 @@ void add_blocks(const Geometry& geometry, int slot, Range rows, RangeSet& bytes)
   }
 }
 
-// Those that were given up, and those that a rebuild had to leave out.
+// The ranges that were given up, and the blocks that a rebuild had to leave out.
 std::vector<Range> list_lost_bytes(const Label& label) {
   const Geometry& geometry = label.geometry;
   RangeSet bytes = label.lost_bytes;

@@ -23,7 +23,7 @@ struct TaskStatus {
   enum class Kind { rebuild, catch_up, replace, add_parity, resync, scrub, check };
 
   Kind kind = Kind::rebuild;
-  uint64_t done_bytes = 0;  // Of each member's data, as are the total and the rate.
+  uint64_t done_bytes = 0;  // This, the total and the rate are per member.
   uint64_t total_bytes = 0;
   uint64_t bytes_per_second = 0;
   bool paused = false;
@@ -35,10 +35,10 @@ struct UndecidedRow {
   bool operator==(const UndecidedRow&) const = default;
 };
 
-// How much the record of doubts holds, but for the rows that only await a resync.
+// The size of the record of damage, not counting the rows that only await a resync.
 struct DamageStatus {
   uint64_t rows = 0;
-  uint64_t undecided_rows = 0;  // Among those. The others need only a scrub.
+  uint64_t undecided_rows = 0;  // Part of `rows`. The others need only a scrub.
   bool is_merged = false;
 };
 
@@ -61,12 +61,12 @@ struct ArrayStatus {
   std::vector<UndecidedRow> undecided_rows;  // The first 100.
   std::string last_saved_block;              // Where the latest healed block's old bytes are.
   std::vector<std::string> notes;            // From the assembly, and why a task has stopped.
-  uint64_t client_bytes_written = 0;         // Since the start, as is the next.
+  uint64_t client_bytes_written = 0;         // Both count from the array's start.
   uint64_t member_bytes_written = 0;
 };
 
-// As much as the label can tell. `hung` is the number of active members that are not failing, but
-// have stopped answering.
+// The status as far as the label shows it. `hung` is the number of active members that are not
+// marked as failing, but have stopped answering.
 ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung = 0);
 
 }  // namespace gfraid

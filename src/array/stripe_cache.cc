@@ -61,7 +61,7 @@ std::vector<uint64_t> StripeCache::schedule_if_whole(uint64_t slice) {
   return scheduled;
 }
 
-// Many at once, so that they share their log commits.
+// Schedules many slices at once, so that they share their log commits.
 std::vector<uint64_t> StripeCache::schedule_overflow() {
   std::vector<uint64_t> scheduled;
   if (unscheduled_buffers_ <= space_.capacity() / 2) return scheduled;

@@ -14,7 +14,7 @@ namespace gfraid {
 
 class StripeCache {
  public:
-  // A slice's changes, and the right to the buffers that they are in.
+  // A slice's changes, and the permits for their buffers.
   struct Contents {
     RecycledVector<Permit> permits;
     SliceUpdate update;
@@ -26,19 +26,21 @@ class StripeCache {
   // Null if that position has no cached sectors.
   const Change* find(Geometry::Place place) const;
 
-  // False only if the slice is not cached, and no Contents that were taken of it still live. The
-  // one method that any thread may call.
+  // False only if the slice is not cached, and no Contents that take() returned for it still exist.
+  // This is the only method that any thread may call.
   bool may_be_pending(uint64_t slice) const { return pending_.may_contain(slice); }
 
   // Takes the piece's buffer, or copies from it. Waits if the cache is full.
   Task<> insert(Geometry::Place place, Payload::Piece& piece);
 
-  // The next three *schedule* slices and return them. The caller must see to it that each is taken.
-  // All of the stripe that `slice` is in, if every sector of it is cached:
+  // The next three mark slices as *scheduled* for write-back, and return them. The caller must see
+  // to it that take() is called for each.
+  //
+  // Schedules the stripe that `slice` is in, if every sector of it is cached.
   std::vector<uint64_t> schedule_if_whole(uint64_t slice);
-  // Once half the cache is unscheduled, the least recently written half of that:
+  // Once unscheduled slices fill half the cache, schedules the least recently written half of them.
   std::vector<uint64_t> schedule_overflow();
-  // Those not written since the last call:
+  // Schedules the slices that have not been written since the last call.
   std::vector<uint64_t> schedule_idle();
 
   std::optional<Contents> take(uint64_t slice);

@@ -11,10 +11,10 @@ using namespace std::chrono_literals;
 // Enough to keep a GPU's link full.
 constexpr size_t kMostSlicesAtOnce = 256;
 constexpr Duration kClientsActiveFor = 100ms;
-// So that each of the clients' requests queues behind little.
+// Few, so that clients' requests do not queue behind much background I/O.
 constexpr size_t kSlicesAtOnceBesideClients = 4;
-// Spinning disks take turns instead: a burst of this much on each, which is worth the seeks there
-// and back, and then a rest of half the time that it took.
+// On spinning disks the pass takes turns with the clients instead. It moves this much on each disk,
+// enough to be worth the seeks, and then rests for half the time that the burst took.
 constexpr uint64_t kBurstBytes = 2 * kMiB;
 constexpr Duration kLongestRest = 250ms;
 

@@ -19,7 +19,7 @@ class Throttle {
   void limit(uint64_t bytes_per_second) { limit_bytes_per_second_ = bytes_per_second; }
 
   void begin_pass() { last_start_ = {}; }
-  // When the next slice may start. Nothing if one of those in flight has to end first.
+  // When the next slice may start. Returns nothing if a slice in flight has to finish first.
   std::optional<Instant> next_start(size_t in_flight);
   void note_start();
 

@@ -10,14 +10,14 @@
 namespace gfraid {
 namespace {
 
-// An answer counts for this long in a roll call, and a call that has no quorum by then is a stall.
+// In a roll call, an answer counts for this many polls. Having no quorum by then is a stall.
 constexpr int kPollsToAnswer = 8;
 constexpr int kPollsWithQuorum = 2;
-// Longer than a disk takes to spin up. Spells add up, and each is forgiven in so many times its
-// length.
+// Longer than a disk takes to spin up. Slow periods add up, and each takes kForgiveness times its
+// own length to be forgotten.
 constexpr int kTicksSlowBeforeAlert = 20;
 constexpr int kForgiveness = 8;
-// For one kind of trouble that comes and goes.
+// Limits repeats of the same alert, for trouble that comes and goes.
 constexpr int kTicksBetweenAlerts = 600;
 
 template <class Test>
@@ -96,8 +96,8 @@ void Watchdog::poll() {
   std::erase_if(alert_states_, [this](const auto& entry) { return !members_.find(entry.first); });
 }
 
-// Each is compared with the median of the others. Clients' reads go round a slow member, so it is
-// given some of its own for as long as its peers have any.
+// Compares each member's read speed with the median of the others. Clients' reads avoid a slow
+// member, so it gets probe reads to keep it measured for as long as its peers are being read.
 void Watchdog::compare_paces(const Members& members) const {
   for (const auto& member : members) {
     if (member->slot() == kNoSlot) continue;
@@ -114,7 +114,7 @@ void Watchdog::compare_paces(const Members& members) const {
   }
 }
 
-// Less often once it has lasted, since the kernel logs each failure.
+// Probes less often once an outage has lasted a while, since the kernel logs each failed read.
 void Watchdog::probe_the_unreadable(const Members& members) const {
   for (const auto& member : members) {
     const Health& health = member->health();
@@ -124,7 +124,7 @@ void Watchdog::probe_the_unreadable(const Members& members) const {
   }
 }
 
-// The label goes on listing them, so that they are spares again if a later start finds them.
+// The label goes on listing failed spares, so that a later start can use them if it finds them.
 void Watchdog::dismiss_failed_spares() {
   for (const auto& spare : members_.all()) {
     if (spare->slot() != kNoSlot || !spare->has_failed()) continue;
@@ -134,7 +134,8 @@ void Watchdog::dismiss_failed_spares() {
   }
 }
 
-// A halted array writes no label, so this leaves no mark on them.
+// Fails the hung members of a halted array, so that nobody waits for them any longer. A halted
+// array writes no label, so the failures are not recorded.
 void Watchdog::release_waiters(const Members& members) const {
   for (const auto& member : members) {
     if (member->health().is_silent() || is_overdue(*member) || member->health().is_starved()) {
@@ -143,7 +144,7 @@ void Watchdog::release_waiters(const Members& members) const {
   }
 }
 
-// As the next commit will see it, where a member that is being replaced may count no longer.
+// Goes by the label that will be committed next, in which a replaced member may be active no more.
 bool Watchdog::is_active(const Member& member) const {
   const MemberRecord* record = ledger_.label().find(member.uuid());
   return record != nullptr && record->state == MemberState::active;
@@ -159,7 +160,7 @@ bool Watchdog::is_overdue(const Member& member) const {
   return member.counts().longest_wait > timing_.io_deadline;
 }
 
-// Returns why the array is stalled, if that is the outcome.
+// Advances the roll call by one poll. Returns why the array is stalled, or "" if it is not.
 std::string Watchdog::call_the_roll(const Members& members) {
   Members overdue;
   Members others;
@@ -174,7 +175,8 @@ std::string Watchdog::call_the_roll(const Members& members) {
     if (is_active(*member)) member->probe();
   }
 
-  // Beside a failing member, an overdue one may hold the only good copy of a block.
+  // A failing member does not count towards the quorum until the last call, since the overdue
+  // member may hold the only good copy of one of its blocks.
   const bool is_last_call = call.polls >= polls_in(timing_.stall_timeout);
   const bool may_be_needed =
       !is_last_call &&
@@ -188,7 +190,8 @@ std::string Watchdog::call_the_roll(const Members& members) {
   call.polls_with_quorum = has_quorum ? call.polls_with_quorum + 1 : 0;
   call.has_stalled |= !has_quorum && call.polls >= kPollsToAnswer;
 
-  // After a stall the disks come back one by one, and the last of them is as good as the first.
+  // After a stall the disks recover one by one, so allow time: the last may be as good
+  // as the first.
   const int64_t grace = call.has_stalled ? polls_in(timing_.io_deadline / 4) : 0;
   if (call.polls_with_quorum >= kPollsWithQuorum + grace || (is_last_call && has_quorum)) {
     GFRAID_CHECK(has_quorum);  // Rule 15.

@@ -1,10 +1,10 @@
-// Looks at every open device several times a tick: keeps its health up to date, tells the admin of
-// trouble, and decides what becomes of a member whose request is overdue. It never waits for a
-// disk. Runs on the home executor.
+// Polls every open device several times a tick: keeps its health up to date, alerts the admin, and
+// decides what becomes of a member whose request is overdue. It never waits for a disk. Runs on
+// the home executor.
 //
-// One dead disk can stop all the others on its controller for minutes, and nothing then tells it
-// from them. So an overdue member is dropped only after a *roll call*, in which k others have shown
-// that they work. Until they do, the array is *stalled*: its clients wait.
+// One dead disk can block all the others on its controller for minutes, and they then all look
+// alike. So an overdue member is dropped only after a *roll call*, in which k others have shown
+// that they work (Rule 15). Until they do, the array is *stalled*: its clients wait.
 #pragma once
 
 #include <map>
@@ -34,13 +34,13 @@ class Watchdog {
 
   struct RollCall {
     int polls = 0;
-    int polls_with_quorum = 0;  // In a row.
+    int polls_with_quorum = 0;  // Consecutive polls in which k members had answered.
     bool has_stalled = false;
   };
-  // What the admin has heard of one device.
+  // What the admin has been told about one device.
   struct AlertState {
     Condition condition = Condition::good;
-    int64_t slowness = 0;  // Rises while it is slow, and falls slowly.
+    int64_t slowness = 0;  // Rises while the device is slow, and otherwise decays slowly.
     bool is_announced = false;
     std::map<Condition, int64_t> quiet_until_poll;
   };

@@ -20,7 +20,7 @@ namespace {
 
 using Access = FileDisk::Access;
 
-// It is the asker who gives up. The reads go on, so that the device is closed once it does answer.
+// The caller times out, not the reads. They go on, so that the device is closed once it answers.
 constexpr Duration kNoDeadline = std::chrono::years(10);
 
 bool is_locked(const std::string& path, Access access) {
@@ -29,7 +29,7 @@ bool is_locked(const std::string& path, Access access) {
   return fd && ::flock(fd.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
-// What the locks on the path itself do not show.
+// Describes a user of the device that the locks on the path itself do not reveal.
 std::optional<std::string> hidden_user(const std::string& path, Access access) {
   if (const std::optional<BlockDevice> device = BlockDevice::at(path)) {
     if (const std::vector<std::string> holders = device->holders(); !holders.empty()) {
@@ -58,7 +58,7 @@ std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
   return FileDisk::open(path, access);
 }
 
-// Asks all the devices at once, and waits for as long as any that is silent deserves.
+// Opens all the devices in parallel, and waits for each as long as the OpenPatience allows.
 class RollCall {
  public:
   RollCall(std::span<const std::string> paths, Access access, const OpenPatience& patience)
@@ -117,7 +117,7 @@ class RollCall {
     return true;
   }
 
-  // A glance runs from the last answer, since it may be the host that is slow.
+  // kGlance counts from the last answer of any device, since it may be the host that is slow.
   bool deserves_more(const Inquiry<DeviceMetadata>& inquiry) const {
     if (inquiry.age() > patience_.limit) return false;
     const bool others_answer = std::chrono::steady_clock::now() - last_answer_ < kGlance;
@@ -128,7 +128,7 @@ class RollCall {
   const OpenPatience& patience_;
   std::list<Pending> pending_;
   std::vector<DeviceMetadata> answered_;
-  std::vector<size_t> indexes_;  // Of their paths.
+  std::vector<size_t> indexes_;  // The index in `paths` of each device in `answered_`.
   std::vector<std::exception_ptr> failures_;
   Instant last_answer_;
 };

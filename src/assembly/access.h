@@ -1,6 +1,6 @@
-// Opening devices and reading what they say, from a thread that may block. Nothing here writes.
-// Beside what FileDisk::open counts as in use, so is a file behind a loop device, and a loop device
-// whose file an array holds.
+// Opens devices and reads their metadata, from a thread that may block. Nothing here writes. In
+// addition to what FileDisk::open refuses, a file behind a loop device counts as in use, and so
+// does a loop device whose file an array holds.
 #pragma once
 
 #include <functional>
@@ -14,14 +14,15 @@
 
 namespace gfraid {
 
-// Long enough for a disk that is awake, and short enough for someone at a terminal.
+// The short wait for a device that is not essential. Long enough for a disk that is awake, and
+// short enough for someone at a terminal.
 inline constexpr Duration kGlance = std::chrono::milliseconds(1500);
 
-// How long a device may take to open and be read. They are all asked at once.
+// How long a device may take to open and be read. All devices are opened in parallel.
 struct OpenPatience {
   Duration limit = kDefaultIoDeadline;
   const StopSignal* stop = nullptr;  // Ends the wait with an Error.
-  // Whether the devices that have answered make the one at `path` worth no more than a glance.
+  // Whether, given the devices that have answered, the one at `path` is worth only kGlance.
   std::function<bool(const std::string& path, const std::vector<DeviceMetadata>& answered)>
       can_spare;
 };
@@ -30,17 +31,18 @@ struct OpenPatience {
 std::vector<DeviceMetadata> open_all(std::span<const std::string> paths, FileDisk::Access access,
                                      const OpenPatience& patience = {});
 
-// Going on without a member that is in use would set the array at odds with whoever has it.
+// What to do about a device that is in use. Going on without a member that someone else is using
+// would let the two diverge.
 enum class IfBusy { refuse, leave_out };
 
-// Leaves out those that are missing, unopenable or silent, with the reason in `notes`. Throws
-// Error.
+// Leaves out the devices that are missing, cannot be opened or do not answer, with the reason in
+// `notes`. Throws Error.
 std::vector<DeviceMetadata> open_available(std::span<const std::string> paths,
                                            FileDisk::Access access, std::vector<std::string>& notes,
                                            const OpenPatience& patience = {kGlance},
                                            IfBusy if_busy = IfBusy::refuse);
 
-// Whether one of the two has given up on that device, which has still not answered.
+// Whether open_all() or open_available() has given up on the device, and it still has not answered.
 bool is_silent(const std::string& path);
 
 }  // namespace gfraid

@@ -72,7 +72,7 @@ class Assembler {
     }
   }
 
-  // Among clones, the one that was written last, and here.
+  // The member's device. Among clones, picks the one that this array wrote last.
   const DeviceMetadata* device_of(const MemberRecord& member) {
     std::vector<const DeviceMetadata*> found;
     for (const DeviceMetadata* device : labelled_) {
@@ -108,7 +108,7 @@ class Assembler {
       assembly_.opened.push_back(device.as_member(member.uuid));
     } else if (member.state != MemberState::active &&
                is_unchanged_since_it_left(assembly_.label, member, own)) {
-      // Listed as rebuilding, it was cut off as it came back.
+      // If the label lists it as rebuilding, a cut interrupted its return.
       if (member.is_live()) member.state = MemberState::failed;
       assembly_.returning.push_back(device.as_member(member.uuid));
       explained_.insert(&device);
@@ -120,8 +120,9 @@ class Assembler {
     }
   }
 
-  // If two halves have run, each lacks the k members that the other ran on. Any other stray label
-  // is from a round that was cut off. A device that is moved between halves gets a new UUID.
+  // If the array has run as two halves, each half's label lacks the k members that the other ran
+  // on. Any other stray label is left from an interrupted round of label writes. A device that is
+  // moved between the halves gets a new UUID, and so is never common to both.
   bool may_have_run_alone(const Label& stray) const {
     const auto is_only_ours = [&](const MemberRecord& ours) {
       const MemberRecord* theirs = stray.find(ours.uuid);
@@ -142,8 +143,8 @@ class Assembler {
         assembly_.label.name, paths);
   }
 
-  // Enough of the members that last ran here are present, but look outdated beside devices that
-  // have run elsewhere since and never missed them. So one of the two sets is a copy.
+  // Refuses if enough of the members that last ran on this host are present, but look outdated next
+  // to devices that have since run elsewhere without dropping them. One of the two sets is a copy.
   void require_no_intruder(const Mark& known) const {
     const Label& label = assembly_.label;
     const auto ran_here_last = [&](const DeviceMetadata* device) {

@@ -1,4 +1,4 @@
-// From what devices say, to the array that they make up. These functions do no I/O.
+// Works out from the devices' metadata which array they make up. These functions do no I/O.
 #pragma once
 
 #include <optional>

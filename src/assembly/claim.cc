@@ -57,8 +57,8 @@ std::optional<std::string> sign_of_reuse(const DeviceMetadata& member, Duration 
   return std::nullopt;
 }
 
-// It looks read-only first. udev answers the closing of a device that was open for writing, even
-// after a refusal, by handing it to md or LVM again.
+// Checks the devices read-only first. When a device that was open for writing is closed, even after
+// a refusal, udev hands it to md or LVM again.
 Claim::Claim(std::span<const std::string> paths, bool force, const LiveMemberLookup& live_members,
              std::optional<Uuid> own_array, const OpenPatience& patience)
     : limit_(patience.limit) {

@@ -16,8 +16,8 @@ namespace gfraid {
 // within `limit`.
 std::optional<std::string> contents_of(const DeviceMetadata& device,
                                        Duration limit = kDefaultIoDeadline);
-// Why a spare or a former member must be left alone, if it must: a partition table or a file system
-// may well spare its labels, and even its md superblock.
+// Why a spare or a former member seems to have been put to another use, if it does. A new partition
+// table or file system may well leave its labels, and even its md superblock, intact.
 std::optional<std::string> sign_of_reuse(const DeviceMetadata& member, Duration limit);
 
 // Exclusive hold of devices that may be overwritten.
@@ -42,7 +42,7 @@ class Claim {
   std::vector<size_t> occupied_;
 };
 
-// Throws Error unless a config could hold it.
+// The path as a config will store it. Throws Error if a config could not hold it.
 std::string member_path(const std::string& typed);
 std::vector<std::string> member_paths(std::span<const std::string> typed);
 

@@ -15,8 +15,9 @@ uint64_t data_offset_for(uint64_t disk_bytes) {
   return std::clamp(round_down(disk_bytes / 16, kMiB), 4 * kMiB, 128 * kMiB);
 }
 
-// 256 regions on a small member, so that it can still catch up in part; on a large one, as few
-// bytes as keep the map within half its limit, but enough that a stream seldom enters a new one.
+// A small member gets 256 regions, so that it can still catch up in part. A large one gets regions
+// of 64 MiB, so that a stream seldom enters a new one, or larger ones if that is needed to keep the
+// map within half its limit.
 uint64_t region_bytes_for(const Geometry& geometry) {
   const uint64_t bytes = geometry.member_data_bytes;
   return std::max(std::clamp(std::bit_floor(bytes / 256), kMiB, 64 * kMiB),
@@ -24,7 +25,7 @@ uint64_t region_bytes_for(const Geometry& geometry) {
 }
 
 Task<Errno> erase(std::shared_ptr<Disk> disk, Duration deadline = kDefaultIoDeadline) {
-  // The superblock goes first: without the labels, it would make the disk md's.
+  // Erase the md superblock first: left without the labels, it would make this look like md's disk.
   const Blocks zeros(kBlockBytes);
   for (const uint64_t offset :
        std::vector{kMdSuperblockOffset, kLabelOffsets[0], kLabelOffsets[1]}) {

@@ -1,4 +1,4 @@
-// Making arrays, and unmaking members.
+// Creating and adopting arrays, and erasing members.
 #pragma once
 
 #include <cstdint>

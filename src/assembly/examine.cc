@@ -8,8 +8,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kRereadPause{500};
 
-// An error stands only once a second reading agrees. One that passes would otherwise hide the newer
-// copy of a label, and the next label would be written over that copy.
+// Retries a failed read once. A transient error would otherwise hide the newer copy of a label, and
+// the next label would be written over that copy.
 Task<Errno> read_insistently(const DeviceMetadata& device, uint64_t offset, Blocks blocks,
                              Duration deadline) {
   const Errno error =

@@ -22,11 +22,12 @@ struct DeviceMetadata {
   std::optional<MdSuperblock> md;
   std::string problem;  // Why there is no label, if the cause is not simply that it has none.
   Errno read_error = 0;
-  std::optional<Uuid> later_array;  // The one that its label names, if that needs a later gfraid.
+  // The array that its label names, if that label needs a later gfraid.
+  std::optional<Uuid> later_array;
 
-  // By its label, or else by its md superblock.
+  // The array that the device belongs to, by its label, or else by its md superblock.
   std::optional<Uuid> array_uuid() const;
-  // Throws Error if it shows that a later gfraid has run that array.
+  // Throws Error if the device shows that a later gfraid has run `array`.
   void require_known_format(const Uuid& array) const;
   const std::string& path() const { return disk->info().path; }
   // As the device of the member `uuid`.
@@ -39,8 +40,8 @@ struct DeviceMetadata {
 Task<std::vector<DeviceMetadata>> examine(std::vector<std::shared_ptr<Disk>> disks,
                                           Duration deadline = kDefaultIoDeadline);
 
-// The label to trust among those of the array's devices, or null if none has one. Those that have
-// passed the mark `known` come before any that has not.
+// The label to trust among those of the array's devices, or null if none has one. Labels whose
+// history includes the mark `known` (Rule 19) are preferred to all others.
 const Label* newest_label(const std::vector<DeviceMetadata>& devices, const Uuid& array_uuid,
                           const std::optional<Mark>& known = {});
 

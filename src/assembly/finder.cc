@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 // Bounds the descriptors and the memory that a crowded folder costs.
 constexpr size_t kPeeksAtOnce = 64;
 
-// Also for a device that is not there at present.
+// Also works for a device that is absent at present.
 bool names_block_device(const std::string& path) {
   if (is_silent(path) || !can_look_up(path)) return path.starts_with("/dev/");
   std::error_code ignored;
@@ -35,7 +35,7 @@ bool names_loop_device(const std::string& path) { return path.starts_with("/dev/
 std::vector<std::string> scan_block_devices(bool loops_only) {
   std::vector<std::string> paths;
   for (const BlockDevice& device : BlockDevice::all()) {
-    // Beneath device-mapper it is one path of several, or not ours.
+    // A device under device-mapper is either one path of a multipath disk, or someone else's.
     const bool is_mapped = std::ranges::any_of(
         device.holders(), [](const std::string& name) { return name.starts_with("dm-"); });
     if (is_mapped || device.size_bytes() <= kLogOffset) continue;
@@ -94,8 +94,8 @@ void keep(FoundDevices& found_devices, DeviceMetadata device) {
 
 bool is_from_md(const DeviceMetadata& device) { return device.md && !device.md->is_signed(); }
 
-// If md has run the array, it may have put a disk that no label knows in the place of one that is
-// still here.
+// Whether the search can stop. Never if md has run the array: md may have replaced a member that is
+// still present with a disk that no label knows.
 bool is_complete(const FoundDevices& found_devices) {
   if (std::ranges::any_of(found_devices.devices, is_from_md)) return false;
   const Label* label = found_devices.label();
@@ -146,7 +146,8 @@ class Search {
     }
   }
 
-  // A copy of a member that is at its known path is passed over.
+  // Searches beyond the known paths. Ignores copies of members that were found at
+  // their known paths.
   void look_elsewhere() {
     const size_t settled = found_devices_.devices.size();
     std::vector<std::string> paths = other_places(known_);
@@ -164,7 +165,8 @@ class Search {
     }
   }
 
-  // This is then a second path to a disk on which an old write may still land.
+  // Whether the device is a dropped member whose known path hangs. If so, this is a second path to
+  // a disk on which an old write may still land.
   bool hangs_since_it_left(const DeviceMetadata& device) const {
     const auto known = std::ranges::find(known_, member_uuid(device), &KnownMember::uuid);
     return known != known_.end() && is_silent(known->path) && !found_devices_.counts_on(device) &&
@@ -199,7 +201,7 @@ class Search {
     }
     if (std::ranges::any_of(so_far.devices, is_from_md)) return false;
 
-    // A device that is not where any member was may still be one that has moved.
+    // A device at an unknown path may still be a member that has moved.
     const bool is_known = std::ranges::count(known_, path, &KnownMember::path) > 0;
     return std::ranges::none_of(label->members, [&](const MemberRecord& member) {
       if (has_member(so_far.devices, member.uuid)) return false;

@@ -19,11 +19,11 @@ struct KnownMember {
 
 struct FoundDevices {
   std::vector<DeviceMetadata> devices;  // Each belongs to the array, and none is there twice.
-  // A member that the array counts on is a block device, and has not appeared yet.
+  // Some member that the array counts on is a block device that has not appeared yet.
   bool awaits_disk = false;
   std::vector<std::string> notes;  // Why known paths could not be read.
 
-  // The newest that any of the devices has, if one has any.
+  // The newest label on any of the devices, or null.
   const Label* label() const;
   // Null unless that label lists the device.
   const MemberRecord* record_of(const DeviceMetadata& device) const;
@@ -33,12 +33,12 @@ struct FoundDevices {
 
 enum class Await {
   every_member,    // And every spare.
-  enough_members,  // As many as the array needs to run. The rest get a glance.
+  enough_members,  // As many as the array needs to run. The rest get only kGlance.
 };
 
-// Looks at the known paths. For members that are not there it looks at the files beside those that
-// were files, and at the block devices if any was one. All of that takes the patience's limit at
-// most, and a member that the labels say was dropped gets only a glance.
+// Tries the known paths first. If members are missing, searches the folders of those that were
+// files, and all block devices if any member was one. The whole search takes at most
+// `patience.limit`, and a member that the labels list as dropped gets only kGlance.
 FoundDevices find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known,
                           const OpenPatience& patience, Await await = Await::every_member);
 

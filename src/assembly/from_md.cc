@@ -10,9 +10,9 @@
 namespace gfraid {
 namespace {
 
-// The device with the newest superblock from md's hand, if gfraid has yet to deal with it. Before
-// gfraid writes anything it signs those of md's active members, and raises their event count. Any
-// other member keeps what md left on it.
+// The device with the newest superblock that md wrote, or null if gfraid has already taken account
+// of it. Before gfraid writes anything it signs the superblocks of md's active members, and raises
+// their event count. Any other member keeps the superblock that md left on it.
 const DeviceMetadata* last_written_by_md(const std::vector<DeviceMetadata>& devices,
                                          const Label& label) {
   const DeviceMetadata* newest = nullptr;
@@ -36,7 +36,7 @@ const DeviceMetadata* last_written_by_md(const std::vector<DeviceMetadata>& devi
     has_replaced_signature |= is_current;
   }
   if (newest == nullptr || has_replaced_signature) return newest;
-  // md cannot have run without so many of them, so it has run a copy of the array.
+  // md cannot have run without that many members, so what it ran was a copy of the array.
   if (untouched_members > label.geometry.rotating_parities) return nullptr;
   return newest->md->events() >= signed_events ? newest : nullptr;
 }
@@ -58,7 +58,8 @@ void require_same_shape(const Label& label, const MdView& view) {
       label.name);
 }
 
-// What becomes of a member that md did not keep in sync. False if it is to be forgotten.
+// Updates the record of a member that md did not keep in sync. Returns false if the record is to
+// be deleted instead.
 bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_t unix_time) {
   if (member.state == MemberState::spare) return true;
   const bool is_md_slot = member.slot < label.geometry.md_slots();
@@ -82,7 +83,7 @@ void distrust_all_parity(Label& label) {
   label.regions.unsynced = label.regions.exposed = label.regions.written;
 }
 
-// md may have made the parity of a mismatch fit, or adjusted it for a wrong block.
+// In a mismatched row, md may have recomputed the parity, or updated it from a wrong block.
 void distrust_mismatches(Label& label) {
   const RangeSet* mismatches = label.doubts.find({Doubt::mismatch});
   if (mismatches == nullptr) return;

@@ -57,7 +57,7 @@ std::optional<std::string> name_by_id(const BlockDevice& device) {
   for (const fs::path& link : list_directory("/dev/disk/by-id")) {
     const std::optional<BlockDevice> target = BlockDevice::at(link);
     if (!target || target->number() != device.number()) continue;
-    // A model and a serial number are what is printed on the disk.
+    // Prefer a name made of model and serial number, since those are printed on the disk.
     const std::string name = link.filename();
     if (!name.starts_with("wwn-") && !name.starts_with("nvme-eui.")) return link;
     best = link;

@@ -10,7 +10,7 @@ namespace gfraid {
 namespace {
 
 constexpr std::chrono::milliseconds kLookupLimit{500};
-// Other inquiries give their threads back as they end.
+// How long to keep trying for a thread. Other inquiries free theirs as they end.
 constexpr std::chrono::seconds kThreadPatience{5};
 
 struct OpenQuestions {

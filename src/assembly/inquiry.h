@@ -1,6 +1,7 @@
-// Asking a device something that it may never answer. open, stat and libblkid take no deadline, so
-// each question gets a thread of its own, which is left behind if the asker gives up. A question
-// is not put again while it is open, so a device that hangs costs one thread, and one wait.
+// Blocking calls to a device that may never answer. open, stat and libblkid take no deadline, so
+// each such call, or *question*, gets a thread of its own, which is left behind if the caller gives
+// up. A question is not asked again while it is *open*, that is, unanswered. So a device that hangs
+// costs one thread, and one wait.
 #pragma once
 
 #include <sys/stat.h>
@@ -24,7 +25,7 @@ struct Question {
   std::string path;
   Topic topic = Topic::name;
 
-  // Whether some thread of this process has asked it, and still waits.
+  // Whether some thread of this process is still blocked on this question.
   bool is_open() const;
   auto operator<=>(const Question&) const = default;
 };
@@ -35,7 +36,8 @@ class InquiryBase {
   const std::string& path() const { return question_.path; }
   // False while it waits for an earlier inquiry with the same question, or for a thread.
   bool has_begun() const { return has_begun_; }
-  // For how long the device has owed an answer, to this inquiry or to that earlier one.
+  // How long the question has been unanswered, counting any earlier inquiry that this
+  // one waits for.
   Duration age() const { return std::chrono::steady_clock::now() - asked_at_; }
 
  protected:
@@ -43,7 +45,7 @@ class InquiryBase {
   using Ticket = std::shared_ptr<void>;
 
   explicit InquiryBase(Question question) : question_(std::move(question)) {}
-  // Calls `begin`, unless the question is open. Throws ThreadShortage if that keeps doing so.
+  // Calls `begin`, unless the question is open. Throws ThreadShortage if `begin` keeps throwing it.
   void try_to_begin(const std::function<void(Ticket)>& begin);
 
  private:
@@ -60,7 +62,7 @@ class Inquiry : public InquiryBase {
   Inquiry(Question question, std::function<Answer()> ask)
       : InquiryBase(std::move(question)), ask_(std::move(ask)) {}
 
-  // Asks, if it has not yet. Returns whether the answer has come. Throws ThreadShortage.
+  // Starts the call if need be. Returns whether the answer has come. Throws ThreadShortage.
   bool wait_for(Duration timeout) {
     if (!has_begun()) {
       try_to_begin([this](const Ticket& ticket) {
@@ -72,7 +74,7 @@ class Inquiry : public InquiryBase {
     return false;
   }
 
-  // Once it has come. Throws what `ask` threw.
+  // Only after wait_for() has returned true. Throws what `ask` threw.
   Answer take() { return answer_.get(); }
 
  private:
@@ -82,7 +84,7 @@ class Inquiry : public InquiryBase {
 
 inline constexpr std::chrono::milliseconds kInquiryTick{10};
 
-// Nothing if the device owes the answer for longer than `limit`.
+// Returns nothing if the question stays unanswered for longer than `limit`.
 template <class Answer>
 std::optional<Answer> ask_within(Duration limit, Question question, std::function<Answer()> ask) {
   Inquiry<Answer> inquiry(std::move(question), std::move(ask));
@@ -92,12 +94,12 @@ std::optional<Answer> ask_within(Duration limit, Question question, std::functio
   return inquiry.take();
 }
 
-// stat, which gives nothing also if the file system does not answer within a moment.
+// stat() with a short timeout. Returns nothing on an error, or if the file system does not answer.
 std::optional<struct stat> look_up(const std::string& path);
-// Whether it does answer, if only to say that there is no such file.
+// Whether the file system answers in time, if only to say that there is no such file.
 bool can_look_up(const std::string& path);
 
-// For an Error or a note.
+// The text of an Error or a note about a device that has not answered.
 std::string describe_silence(const std::string& path, Duration waited);
 
 }  // namespace gfraid

@@ -99,7 +99,8 @@ MdView MdView::of(const std::vector<DeviceMetadata>& devices, const DeviceMetada
     require_plain_features(device);
     const int slot = newest.slot_of(md.member_number());
     const uint64_t size = device.disk->info().size_bytes;
-    // A spare that missed the update which gave it a slot lacks the mark of a recovery too.
+    // Check both superblocks' slots: a spare that missed the update which gave it a slot lacks the
+    // recovery flag too.
     if (slot == kNoSlot || slot != own_slot(md) ||
         (md.features() & (MdSuperblock::kRecovering | MdSuperblock::kReplacement)) != 0 ||
         size < md.data_offset() || size - md.data_offset() < newest.member_data_bytes()) {

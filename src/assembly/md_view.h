@@ -6,13 +6,13 @@
 
 namespace gfraid {
 
-// The slot that a superblock gives its own device. With kNoSlot that is a spare, whose superblock
-// md never lets speak for the array, however new it is.
+// The slot that a superblock gives its own device. kNoSlot means a spare, and md never takes the
+// array's state from a spare's superblock, however new it is.
 inline int own_slot(const MdSuperblock& md) { return md.slot_of(md.member_number()); }
 
 // An array as md would assemble it.
 struct MdView {
-  const DeviceMetadata* newest = nullptr;      // Its superblock speaks for the array.
+  const DeviceMetadata* newest = nullptr;      // Its superblock gives the array's state.
   std::vector<const DeviceMetadata*> in_sync;  // By slot, and null where there is none.
   bool dirty = false;
 
@@ -22,7 +22,7 @@ struct MdView {
 
   Geometry geometry() const;
   bool is_degraded() const;
-  // For a member that `in_sync` has.
+  // `in_sync[slot]` must not be null.
   MemberRecord record(int slot) const;
 };
 

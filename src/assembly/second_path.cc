@@ -28,8 +28,8 @@ std::optional<uint64_t> generation_now(const std::string& path, const Uuid& memb
   return found[0].copy->label.generation;
 }
 
-// The member is read first. Its generation only rises, so another path to it cannot then show a
-// lower one.
+// Reads the member first. Its generation only rises, so a second path to the same disk cannot then
+// show a lower one.
 bool is_older_copy(const std::string& path, const LiveMember& member) {
   const std::optional<uint64_t> of_member = generation_now(member.path, member.uuid);
   const std::optional<uint64_t> of_device = generation_now(path, member.uuid);

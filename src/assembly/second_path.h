@@ -1,6 +1,6 @@
-// One disk under two names that the kernel does not connect: two ports of a SAS disk, or two
-// attachments by iSCSI, NBD or virtio. No lock shows that, and a WWID may be missing or shared, so
-// only the bytes on the disk can tell.
+// Detects one disk under two names that the kernel does not connect: two ports of a SAS disk, or
+// two attachments by iSCSI, NBD or virtio. No lock shows that, and a WWID may be missing or shared,
+// so only the bytes on the disk can tell.
 #pragma once
 
 #include <functional>
@@ -20,12 +20,12 @@ struct LiveMember {
   std::string path;
 };
 
-// Gives those of the array with that UUID, if it runs. Throws Error if it cannot tell.
+// Returns the live members of that array, if it runs. Throws Error if it cannot tell.
 using LiveMemberLookup = std::function<std::vector<LiveMember>(const Uuid& array_uuid)>;
 
-// Throws Error unless each device, and each of its partitions, shows that it is no live member. It
-// does so by having no live member's label, or an older one than that member has now, as a mere
-// copy does. Writes nothing.
+// Throws Error if a device, or one of its partitions, may be a live member. A device passes if it
+// has no live member's label, or if its label is older than that member's current one, which shows
+// that it is a mere copy. Writes nothing.
 void require_no_live_member(std::span<const DeviceMetadata> devices,
                             const LiveMemberLookup& lookup);
 

@@ -27,7 +27,7 @@ class Probe {
                                       BLKID_SUBLKS_TYPE | BLKID_SUBLKS_LABEL | BLKID_SUBLKS_MAGIC);
     blkid_probe_enable_partitions(probe_.get(), 1);
     blkid_probe_set_partitions_flags(probe_.get(), BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
-    // An Atari partition table has no magic number, and is seen in random bytes.
+    // An Atari partition table has no magic number, so libblkid finds one in random bytes.
     std::string atari = "atari";
     std::array<char*, 2> ignored = {atari.data(), nullptr};
     blkid_probe_filter_partitions_type(probe_.get(), BLKID_FLTR_NOTIN, ignored.data());

@@ -11,7 +11,7 @@ namespace gfraid {
 std::optional<std::string> find_signature(int fd, const std::string& path,
                                           const std::string& ignored_type = "");
 
-// Erases every one, so that nothing takes the device for what it was. Throws Error.
+// Erases every signature, so that nothing takes the device for what it was. Throws Error.
 void wipe_signatures(int fd, const std::string& path);
 
 }  // namespace gfraid

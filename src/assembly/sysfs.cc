@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDevicesByNumber = "/sys/dev/block";
 
-// From "8:16".
+// Parses a device number such as "8:16".
 dev_t parse_number(const std::string& text) {
   char* colon = nullptr;
   const auto high = static_cast<unsigned>(std::strtoul(text.c_str(), &colon, 10));

@@ -13,9 +13,9 @@ namespace gfraid {
 class BlockDevice {
  public:
   explicit BlockDevice(dev_t number);
-  // Nothing if the path leads to something else.
+  // Returns nothing if the path does not lead to a block device.
   static std::optional<BlockDevice> at(const std::string& path);
-  // Partitions too.
+  // Includes partitions.
   static std::vector<BlockDevice> all();
 
   dev_t number() const { return number_; }

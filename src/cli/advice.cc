@@ -33,7 +33,7 @@ std::string slots_named(const std::vector<const MemberReport*>& members) {
 bool is_back(const MemberReport& member) {
   if (member.state != "failed" || member.failure->is_disk_suspect) return false;
   std::vector<std::string> ignored;
-  const OpenPatience patience{std::chrono::milliseconds(500)};  // It is only for advice.
+  const OpenPatience patience{std::chrono::milliseconds(500)};  // Short: this is only advice.
   const std::vector<DeviceMetadata> found =
       open_available({&member.path, 1}, FileDisk::Access::peek, ignored, patience);
   return !found.empty() && found[0].copy && found[0].copy->member_uuid.to_string() == member.uuid;

@@ -10,7 +10,7 @@ namespace gfraid::cli {
 
 void show_status(const Report& report);
 void show_scrub(const Report& report);
-// Lost ranges, and the advice that the report holds.
+// Shows the lost ranges, and the report's advice.
 void show_outlook(const Report& report);
 
 // "rebuild 42.0%, 1.2 GiB of 3 GiB on each member, 180 MiB/s, 10 s left"

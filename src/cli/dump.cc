@@ -51,7 +51,7 @@ void require_safe_output(const Arguments& arguments) {
   require_no_live_member(found, ask_running_arrays(arguments.directories));
 }
 
-// A file that it made itself is left sparse.
+// Where the dump goes. If this class creates the file, it leaves it sparse.
 class Output {
  public:
   Output(const Arguments& arguments, uint64_t size_bytes) : name_(arguments.output) {
@@ -117,7 +117,7 @@ struct Piece {
   std::vector<Range> unreadable;  // Of the volume. They are zeros in `bytes`.
 };
 
-// Halves a range that fails, down to the sectors that do.
+// Bisects a range that cannot be read, down to the sectors that fail.
 void salvage(RunningArray& array, uint64_t offset, std::span<std::byte> bytes, Piece& piece) {
   if (array.read(offset, bytes) == 0) return;
   if (array.status().state == ArrayState::failed) {

@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-// The one that was built or installed with this program, else the one in PATH.
+// The gfraidd that was built or installed with this program, or else the one in PATH.
 std::string daemon_program() {
   std::error_code ignored;
   const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
@@ -74,14 +74,14 @@ void stop_directly(const Arguments& arguments, pid_t daemon) {
     if (!running_report(arguments.directories, arguments.name)) await_exit(daemon, kExitPatience);
     throw;
   }
-  running_report(arguments.directories, arguments.name);  // Outwaits its lock.
+  running_report(arguments.directories, arguments.name);  // Waits for the lock's release.
   if (!await_exit(daemon, kExitPatience)) {
     say("Process {} stays until a device that hangs answers or is unplugged. It holds no other.",
         daemon);
   }
 }
 
-// Outwaits a daemon that is stopping.
+// If the daemon is stopping, waits until it has stopped.
 std::optional<Report> settled_report(const Arguments& arguments) {
   while (true) {
     std::optional<Report> report = running_report(arguments.directories, arguments.name);

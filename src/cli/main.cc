@@ -1,4 +1,4 @@
-// gfraid: the admin's command line. This file has the grammar, and commands.h the meaning.
+// gfraid: the admin's command line. This file parses it, and the commands are in commands.h.
 
 #include <CLI/CLI.hpp>
 #include <map>
@@ -57,7 +57,7 @@ class Syntax {
   }
   Syntax& json() { return flag("--json", &Arguments::json, "Print JSON"); }
 
-  // An Error from `parse` is wrong usage.
+  // An Error from `parse` is reported as a usage error.
   template <class Parse>
   CLI::Option* parsed(const char* spelling, const char* help, Parse parse) {
     return app_.add_option_function<std::string>(spelling, parse, help);
@@ -69,7 +69,8 @@ class Syntax {
   Arguments& arguments_;
 };
 
-// Last first, as CLI11 takes them. It would read the path [a,b] as a list of two.
+// The arguments in reverse, as CLI11 takes them. A leading "[" gets a "./" before it, or CLI11
+// would read the path [a,b] as a list of two.
 std::vector<std::string> words_of(int argc, char** argv) {
   std::vector<std::string> words;
   while (--argc > 0) words.push_back((argv[argc][0] == '[' ? "./" : "") + std::string(argv[argc]));

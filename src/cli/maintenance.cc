@@ -1,5 +1,5 @@
-// The commands that change a running array. Where no daemon runs it they run it themselves, and
-// then see their work through, since nobody else would.
+// The commands that change a running array. If no daemon runs the array, the command runs it
+// itself, and then waits for any task that it starts, since nobody else would finish that.
 
 #include <algorithm>
 
@@ -19,7 +19,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A slot or a UUID is passed as it is. The daemon does not know our working directory.
+// A slot or a UUID is passed as it is. A path is made absolute, since the daemon does not know
+// our working directory.
 std::string member_word(const std::string& typed) {
   const bool is_slot = typed.find_first_not_of("0123456789") == std::string::npos;
   return is_slot || Uuid::parse(typed) ? typed : absolute_path(typed);
@@ -149,7 +150,7 @@ ExitCode rebuild(const Arguments& arguments) {
 ExitCode scrub(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   Report report = session.report();
-  // One of the same kind, perhaps resumed just now, is joined.
+  // If a scrub of the same kind is running, perhaps resumed just now, follow it instead.
   if (report.read_only || arguments.trust_data || arguments.trust_parity ||
       report.scrub.state != (arguments.check_only ? "checking" : "healing")) {
     report = *session.call(request_for(arguments)).report;
@@ -180,7 +181,7 @@ ExitCode wait(const Arguments& arguments) {
 }
 
 ExitCode steer_task(const Arguments& arguments) {
-  // The other three last only while the array runs.
+  // The effect of pause, resume and limit lasts only while the array runs.
   if (arguments.command != "cancel") require_running(arguments);
   Session session(arguments.directories, arguments.name);
   const Report report = *session.call(request_for(arguments)).report;

@@ -1,4 +1,4 @@
-// Whatever a path or a label holds, it reaches the terminal as text.
+// Terminal output. Control characters in a path or a label are made printable first.
 #pragma once
 
 #include <fmt/core.h>

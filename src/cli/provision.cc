@@ -1,6 +1,6 @@
-// The commands that give an array a name on this machine, and take it away. Each checks everything
-// before it writes to a member; and it writes the config first, so that one that cannot be written
-// costs no data.
+// The commands that give an array a name on this machine, or take it away. Each checks everything
+// before it writes to a member. It also writes the config first, so that a failure to write the
+// config costs no data.
 
 #include <algorithm>
 #include <map>
@@ -63,7 +63,8 @@ void explain_layout(const Geometry& geometry) {
   }
 }
 
-// An adoption that was cut short has left some devices without a label, and has added no parity.
+// Lets an interrupted adoption run again. That shows in some devices having no label, and in no
+// parity having been added.
 void require_not_adopted(const std::vector<DeviceMetadata>& devices) {
   const auto has_label = [](const DeviceMetadata& device) { return device.copy.has_value(); };
   const auto labelled = std::ranges::find_if(devices, has_label);
@@ -81,7 +82,7 @@ Assembly plan_adoption(const Arguments& arguments, FileDisk::Access access, Host
   for (const DeviceMetadata& device : devices) {
     if (device.md) device.require_known_format(device.md->array_uuid());
   }
-  // Until it takes the lock, an array of this very name may be running.
+  // Until this command takes the run lock, an array of this very name may be running.
   const std::string own_name = access == read_write ? arguments.name : "";
   require_no_live_member(devices, ask_running_arrays(arguments.directories, own_name));
   if (!arguments.force) require_not_adopted(devices);
@@ -108,7 +109,7 @@ void require_newest(const Directories& directories, const std::string& name, con
   const FoundDevices present =
       find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
                    Await::enough_members);
-  // One round is no sign of age: a cut can leave the members that far apart.
+  // Being one label write behind does not make a device outdated: a cut can cause that.
   const bool is_outdated =
       present.label() != nullptr && label.generation < present.label()->base_generation;
   if (!is_outdated && has_passed_mark(directories, name, label)) return;
@@ -148,7 +149,7 @@ void import_array(const Arguments& arguments, const FoundDevices& found_devices)
     if (!arguments.force) require_newest(arguments.directories, name, label);
     file.set_members(merged(members, file.load().members));
   } else {
-    // What this host remembers of an array goes with its config.
+    // The mark that this host remembers belongs to the config, so a new config starts without one.
     if (!has_passed_mark(arguments.directories, name, label)) {
       warn("these devices are older than the members that {} last ran on here", name);
     }
@@ -237,7 +238,7 @@ ExitCode adopt(const Arguments& arguments) {
   }
 
   const RunLock lock(arguments.directories, arguments.name);
-  // Only now for writing: see Claim.
+  // Only now open the devices for writing. Claim's constructor explains why.
   assembly = {};
   assembly = plan_adoption(arguments, read_write, host);
   if (known) {

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kStatusDeadline = 30s;
-// A command may have to outwait the deadline of a hung disk, several times.
+// A command may have to wait out a hung disk's deadline several times.
 constexpr auto kCommandDeadline = 15min;
 
 }  // namespace

@@ -29,7 +29,7 @@ class Session {
   Session(Directories directories, std::string name);
   ~Session();
 
-  // Whether work stops when the session does.
+  // Whether the array runs in this process, so that its tasks stop when the session ends.
   bool is_local() const { return daemon_ != nullptr; }
 
   // The reply has a report. Throws Error.

@@ -31,7 +31,7 @@ ArrayStatus status_at_rest(const Assembly& assembly) {
   return status;
 }
 
-// From the members themselves.
+// The report of an array that is not running, read from its members.
 Report stopped_report(const Directories& directories, const std::string& name) {
   const Config config = ConfigFile(directories, name).load();
   const FoundDevices found_devices =
@@ -57,7 +57,7 @@ Report stopped_report(const Directories& directories, const std::string& name) {
   return report;
 }
 
-// The advice stays that for a stopped array.
+// Leaves the advice as it is for a stopped array.
 void note_failed_start(const Directories& directories, Report& report) {
   const std::optional<std::string> reason = failed_start(directories, report.name);
   if (!reason) return;
@@ -113,7 +113,7 @@ ExitCode status(const Arguments& arguments) {
                              : std::vector{report_on(arguments.directories, arguments.name)};
   if (arguments.prometheus) {
     emit(metrics_of(reports));
-    return code;  // The health is in the metrics, and a script must know that they are whole.
+    return code;  // Health is in the metrics. The code tells a script whether they are complete.
   }
   if (arguments.json) {
     emit(arguments.name.empty() ? json_of(reports) : json_of(reports.front()));

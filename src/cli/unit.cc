@@ -26,7 +26,7 @@ bool Unit::exists() const {
   return directories_.are_system_defaults && sd_booted() > 0 && agrees("cat");
 }
 
-// The unit deletes the file too, in case this program is interrupted.
+// The options go through a file. The unit deletes it too, in case this program is interrupted.
 void Unit::start(const std::vector<std::string>& options) const {
   const std::filesystem::path file = make_run_folder(directories_, array_name_) / "options";
   write_file_durably(file, fmt::format("GFRAID_OPTIONS={}\n", fmt::join(options, " ")), 0600,

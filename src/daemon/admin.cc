@@ -17,7 +17,7 @@ const MemberReport* member_at(const std::string& path, const Report& report) {
   return member != report.members.end() ? &*member : nullptr;
 }
 
-// A device that is open comes before a departed member that once had the same path.
+// If a path names both an open device and a departed member, the open device wins.
 Uuid find_member(const std::string& word, const Report& report) {
   if (const MemberReport* member = member_at(word, report); member && word.starts_with('/')) {
     return uuid_of(*member);
@@ -144,7 +144,7 @@ std::vector<DeviceMetadata> Admin::claim(const std::vector<std::string>& paths, 
     return members;
   };
   Claim claim(paths, force, live_members, Uuid::parse(report.uuid), patience_);
-  // Before any of them loses its signatures.
+  // Check all the devices before any of them has its signatures erased.
   size_t newcomers = 0;
   for (const DeviceMetadata& device : claim.devices()) {
     array_.call(&Array::require_fit, device.disk->info());

@@ -11,7 +11,7 @@
 
 namespace gfraid {
 
-// One call at a time, but for "fail", which may come beside any other.
+// Only one command may run at a time, except "fail", which may run alongside any other.
 class Admin {
  public:
   // `just_returned` are members that the array took back as it was opened for this very command.
@@ -22,7 +22,7 @@ class Admin {
         other_arrays_(std::move(other_arrays)),
         patience_(std::move(patience)) {}
 
-  // Returns the members concerned. `report` is of this moment. Throws Error.
+  // Returns the members concerned. `report` must be current. Throws Error.
   std::vector<Uuid> carry_out(const Request& request, const Report& report);
 
  private:

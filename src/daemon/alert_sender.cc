@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 constexpr auto kProgramDeadline = 60s;
 constexpr int64_t kLateAfterSeconds = 60;
 
-// News that comes late must not pass for the present.
+// A late alert says when it was raised, so that it is not mistaken for the present state.
 std::string message_of(const Alert& alert) {
   const bool is_late = std::time(nullptr) - alert.unix_time > kLateAfterSeconds;
   return printable(alert.message) +
@@ -86,7 +86,7 @@ void AlertSender::run_program(const Alert& alert) const {
                        {"GFRAID_DEVICE", alert.device}}});
 }
 
-// There may be nobody to read it anyway, so it is never a reason to try again.
+// Nobody may be at a terminal anyway, so a failure here is never a reason to try again.
 void AlertSender::write_to_terminals(const Alert& alert) const {
   try {
     run({.arguments = {recipients_.defaults->wall},

@@ -1,4 +1,4 @@
-// One try at telling someone of an alert: the admin's program if there is one, and else root's
+// One attempt to deliver an alert: to the admin's program if there is one, and otherwise to root's
 // mail and every terminal. No program is run through a shell.
 #pragma once
 
@@ -12,7 +12,7 @@
 
 namespace gfraid {
 
-// Either may be missing, and is then passed over.
+// Either program may be missing, and is then skipped.
 struct DefaultRecipients {
   std::filesystem::path sendmail = "/usr/sbin/sendmail";
   std::filesystem::path wall = "/usr/bin/wall";
@@ -25,15 +25,15 @@ struct Recipients {
 
 class AlertSender {
  public:
-  // `keep_waiting` is asked ten times a second while a program runs. On false, that is killed.
+  // `keep_waiting` is polled ten times a second while a program runs. False kills the program.
   AlertSender(
       std::string array_name, Recipients recipients,
       std::function<bool()> keep_waiting = [] { return true; });
 
-  // Throws Error if it has to be tried again.
+  // Throws Error if the alert has to be tried again.
   void send(const Alert& alert) const;
   void send_test() const;
-  // For a person: what a `send` that returned has done.
+  // Describes, for the admin, what a successful send() has done.
   std::string describe_success() const;
 
  private:

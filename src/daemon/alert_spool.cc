@@ -43,7 +43,7 @@ std::map<std::string, Alert> AlertSpool::load() const {
     for (const std::filesystem::path& path : list_directory(folder)) {
       const std::string id = path.filename();
       try {
-        if (!id.starts_with('.')) alerts[id] = read_alert(path);  // Else it is being written.
+        if (!id.starts_with('.')) alerts[id] = read_alert(path);  // A dot file is being written.
       } catch (const Error& error) {
         log::warning("{}", error.what());
       }

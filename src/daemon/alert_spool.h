@@ -14,18 +14,18 @@
 
 namespace gfraid {
 
-// Its methods block. They log what goes wrong, since an alert that is not kept can still be sent.
+// The methods block. They only log errors, since an alert that is not stored can still be sent.
 class AlertSpool {
  public:
-  // An alert goes into the first folder that takes it. A folder exists only while it holds any.
+  // An alert goes into the first folder that can be written. A folder is removed when it is empty.
   explicit AlertSpool(std::vector<std::filesystem::path> folders) : folders_(std::move(folders)) {}
 
-  // One that sorts after those given before.
+  // Returns an id that sorts after all earlier ones.
   static std::string new_id();
 
   // By id, and so the oldest first.
   std::map<std::string, Alert> load() const;
-  // Adds or replaces it.
+  // Adds the alert, or replaces the one with that id.
   void store(const std::string& id, const Alert& alert) const;
   void erase(const std::string& id) const;
 

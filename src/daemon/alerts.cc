@@ -17,11 +17,12 @@ using namespace std::chrono_literals;
 constexpr auto kDrainDeadline = 5s;
 constexpr auto kReadinessInterval = 5s;
 constexpr std::chrono::milliseconds kMaxRetryDelay = 1h;
-// For each kind, so that a storm of one does not crowd out another. Every member can fail at once.
+// The limit is for each kind of event, so that a storm of one kind does not crowd out another. It
+// allows for every member failing at once.
 constexpr ptrdiff_t kMaxQueuedAlerts = kMaxMembers;
 
-// Mail and terminals are read by people, who are spared the first, and hear the second only so
-// often.
+// Mail and terminals are read by people, so they get no routine events, and each recurring event at
+// most once in kRecurrenceInterval.
 constexpr std::array<std::string_view, 2> kRoutineEvents = {"rebuild_done", "scrub_done"};
 constexpr std::array<std::string_view, 4> kRecurringEvents = {"corruption_found", "data_lost",
                                                               "member_slow", "array_stalled"};
@@ -120,7 +121,7 @@ bool Alerts::is_wanted(const Alert& alert) {
   return true;
 }
 
-// Drops an older one that says the same, or else the oldest of a kind that has too many.
+// Drops an older alert with the same message, or else the oldest of this kind if it has too many.
 void Alerts::make_room_for(const Alert& alert) {
   const auto is_kin = [&](const Pending& old) { return old.alert.event == alert.event; };
   auto surplus = std::ranges::find_if(pending_, [&](const Pending& old) {
@@ -134,7 +135,8 @@ void Alerts::make_room_for(const Alert& alert) {
   pending_.erase(surplus);
 }
 
-// The one that has failed least, so that news does not wait behind a program that hangs on the old.
+// Picks the due alert with the fewest failures, so that a new alert does not wait behind old ones
+// on which the program hangs.
 std::optional<Alerts::Pending> Alerts::take_due() {
   const Clock::time_point now = Clock::now();
   const auto next = std::ranges::min_element(pending_, {}, [now](const Pending& pending) {

@@ -1,8 +1,8 @@
-// Seeing an array's alerts through to delivery, on a thread of their own, so that a slow or broken
-// recipient never holds up the array.
+// Delivers an array's alerts on a separate thread, so that a slow or broken recipient never holds
+// up the array.
 //
-// An alert is in the spool before it is first tried, and until it has been delivered or given up.
-// So it comes at least once, from this process or a later one. One that fails holds up no other.
+// An alert is in the spool from before its first try until it has been delivered or given up. So it
+// is sent at least once, by this process or a later one. An alert that fails holds up no other.
 #pragma once
 
 #include <chrono>
@@ -27,21 +27,21 @@ struct AlertSettings {
   std::vector<std::filesystem::path> spool_folders;
   // Nothing is tried while this says false.
   std::function<bool()> is_machine_ready = [] { return true; };
-  // Each failure doubles it, up to an hour.
+  // The first delay. Each failure doubles it, up to an hour.
   std::chrono::milliseconds retry_delay = std::chrono::seconds(1);
 };
 
-// Thread-safe, but for finish().
+// Thread-safe, except for finish().
 class Alerts {
  public:
   static constexpr int kMaxTries = 200;  // About a week.
 
-  // Takes up what is in the spool, at once.
+  // Starts at once on the alerts that are in the spool.
   explicit Alerts(AlertSettings settings);
   // Finishes within a few seconds.
   ~Alerts();
 
-  // Returns at once. Alerts are tried one at a time, and for the first time in order.
+  // Returns at once. Alerts are tried one at a time, and their first tries are in order.
   void post(Alert alert);
   // Tries once, on the calling thread. Throws Error if there is no recipient, or it fails.
   void send_test() const;
@@ -75,9 +75,9 @@ class Alerts {
   std::vector<Alert> posted_;
   std::optional<Clock::time_point> stop_by_;
 
-  // These are the thread's own.
+  // Only `thread_` uses these.
   std::vector<Pending> pending_;  // The oldest first.
-  bool is_held_ = false;          // One is due, but the machine is not ready.
+  bool is_held_ = false;          // An alert is due, but the machine is not ready.
   std::map<std::string, Clock::time_point> quiet_until_;  // By event.
 
   std::thread thread_;

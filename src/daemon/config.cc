@@ -29,7 +29,7 @@ T choose(std::string_view word, std::initializer_list<std::pair<std::string_view
   throw Error("\"{}\" is not one of: {}", word, fmt::join(words, ", "));
 }
 
-// One value of a config. Its methods throw Error, without the place.
+// One value of a config. Its methods throw Error, to which at_key() adds the file and line.
 struct Value {
   const toml::node& node;
   const fs::path& file;
@@ -121,7 +121,7 @@ constexpr std::array kSettings = std::to_array<Setting>({
      }},
 });
 
-// Runs `read`, and says where if it throws.
+// Runs `read`, and adds the file, line and key to any Error that it throws.
 template <class Read>
 void at_key(const toml::key& key, const fs::path& file, Read read) {
   try {
@@ -244,7 +244,7 @@ std::string edit_members(std::string_view text, const std::vector<MemberLine>& l
   const size_t end_of_members = lines.empty() ? text.size() : lines.back().line.end;
   edited += text.substr(copied, end_of_members - copied);
 
-  // The admin may have gathered them under a [member] heading.
+  // The admin may have moved the members under a [member] heading.
   const bool is_dotted =
       lines.empty() || text.find("member", lines.back().line.begin) < lines.back().value.begin;
   const char* newline = text.find("\r\n") != std::string_view::npos ? "\r\n" : "\n";

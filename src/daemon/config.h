@@ -32,7 +32,7 @@ struct Config {
   EngineSettings engine;
   FrontendChoice frontend = FrontendChoice::automatic;
   BlockDriver block_driver = BlockDriver::automatic;
-  std::string nbd_tcp_address;  // Empty for none, as is the program.
+  std::string nbd_tcp_address;  // Empty for none, as is `alert_program`.
   std::chrono::seconds wait_for_members{30};
   std::string alert_program;
   std::string saved_blocks_directory;  // Empty for the default.
@@ -51,7 +51,7 @@ std::string new_config_text(const Uuid& array_uuid, const std::vector<KnownMembe
 std::string with_members(std::string_view text, const std::filesystem::path& path,
                          const std::vector<KnownMember>& members);
 
-// As they are spelt in a config and on the command line. These throw Error.
+// These parse the words used in a config and on the command line, and throw Error.
 Backend parse_backend(std::string_view word);
 FrontendChoice parse_frontend(std::string_view word);
 

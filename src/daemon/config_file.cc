@@ -33,7 +33,7 @@ Config ConfigFile::load() const {
 
 void ConfigFile::create(const Uuid& array_uuid, const std::vector<KnownMember>& members) const {
   const std::string text = new_config_text(array_uuid, members);
-  parse_config(text, path_);  // A path may be past its limits.
+  parse_config(text, path_);  // Throws if a path exceeds the parser's limits.
   make_directories(path_.parent_path(), 0755);
   write_file_durably(path_, text, 0644, IfExists::refuse);
 }

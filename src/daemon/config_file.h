@@ -21,9 +21,9 @@ class ConfigFile {
   void require_absent() const;
 
   Config load() const;
-  // Never replaces one.
+  // Never replaces an existing config.
   void create(const Uuid& array_uuid, const std::vector<KnownMember>& members) const;
-  // Keeps the admin's settings and comments, also those made since it was loaded.
+  // Keeps the admin's settings and comments, including edits made since load().
   void set_members(const std::vector<KnownMember>& members) const;
   void remove() const;
 

@@ -50,7 +50,7 @@ void Daemon::open_array(const Directories& directories, const Config& config, bo
   admin_.emplace(*array_, std::move(just_returned), other_arrays,
                  OpenPatience{config.engine.array.timing.io_deadline, &stop});
 
-  // The engine reports only what changes.
+  // The engine alerts only on changes, so an array that was already degraded is reported here.
   const ArrayStatus status = array_->status();
   if (was_degraded && status.state == ArrayState::degraded &&
       config.frontend != FrontendChoice::none) {
@@ -153,7 +153,7 @@ void Daemon::stop() {
   }
 }
 
-// Each waits for the requests that it has in flight.
+// Destroying a frontend waits for its requests in flight.
 void Daemon::close_frontends() {
   std::unique_lock lock(state_mutex_);
   is_stopping_ = true;
@@ -164,8 +164,8 @@ void Daemon::close_frontends() {
   block_device.reset();
 }
 
-// A config that cannot be written is no reason to stop serving: members are found by UUID. It is
-// tried again at the next call.
+// Writes the members' paths to the config. A failure is no reason to stop serving, since members
+// are found by UUID. The write is tried again at the next call.
 void Daemon::remember(const ArrayStatus& status) {
   std::vector<KnownMember> members;
   for (const MemberStatus& member : status.members) {

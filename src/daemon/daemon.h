@@ -1,8 +1,8 @@
 // One array at work: its members, its frontends and its control socket. gfraidd is this and a
 // `main`; a command that finds no daemon runs one itself, with no frontend.
 //
-// It starts in the order lock, array, frontends, control socket, and stops in reverse. So a socket
-// that exists leads to an array that serves, and a lock that is free means that the members are.
+// It starts in the order lock, array, frontends, control socket, and stops in reverse. So if the
+// socket exists the array is serving, and if the lock is free the members have been released.
 #pragma once
 
 #include <memory>
@@ -28,18 +28,18 @@ namespace gfraid {
 class Daemon {
  public:
   // Returns once the array serves. A stop request on the control socket raises `stop`. `force` is
-  // assemble()'s. Throws std::runtime_error.
+  // passed to assemble(). Throws std::runtime_error.
   Daemon(const Directories& directories, const std::string& name, const Config& config, bool force,
          const StopSignal& stop);
 
   // Throws Error if the request is refused or fails.
   Reply handle(const Request& request);
 
-  // Brings the config up to date with the members, which also change by themselves. Returns
-  // nothing once the array has stopped.
+  // Updates the config's list of members, which can change without a command. Returns nothing once
+  // the array has stopped.
   std::optional<Report> refresh();
 
-  // Lets go of the members. Throws Error, at every call, if the array could not be left clean.
+  // Releases the members. Throws Error, at every call, if the array could not be left clean.
   void stop();
 
  private:
@@ -58,8 +58,8 @@ class Daemon {
   Alerts alerts_;
   SystemHost host_;
 
-  // Commands and stop() take turns. But a report must not wait for a disk, and nor must "fail",
-  // which is what ends such a wait.
+  // Serializes commands and stop(). Reports and "fail" bypass it: they must not wait for a hung
+  // disk, and "fail" is what ends such a wait.
   std::mutex command_mutex_;
   // Shared by the commands, to keep the array from being destroyed.
   std::shared_mutex lifetime_mutex_;

@@ -12,7 +12,7 @@ struct Directories {
   std::filesystem::path config;
   std::filesystem::path run;
   std::filesystem::path state;
-  bool are_system_defaults = false;  // Those that the systemd unit uses.
+  bool are_system_defaults = false;  // These are the folders that the systemd unit uses.
 
   // $GFRAID_CONFIG_DIR and $GFRAID_RUN_DIR; else the system's folders for root, and the XDG
   // folders for anyone else.
@@ -32,10 +32,10 @@ struct Directories {
     return run_folder(name) / "control.sock";
   }
 
-  // For a message about an array that is not found. Empty for root.
+  // A hint to add to a message about an array that is not found. Empty for root.
   static const char* hint_at_root();
 
-  // Of the arrays that have a config, in order.
+  // The names of the arrays that have a config, sorted.
   std::vector<std::string> array_names() const;
 };
 

@@ -29,8 +29,8 @@ FoundDevices await_members(const Config& config, const OpenPatience& patience) {
   return found_devices;
 }
 
-// A member that the admin has removed is not the array's to take. Nor does it matter if someone
-// else has a device that the array does not count on.
+// Skips members that the admin has removed. A device that the array does not count on may be in use
+// by someone else, which is no error.
 std::vector<DeviceMetadata> open_members(FoundDevices& found_devices, FileDisk::Access access,
                                          const OpenPatience& patience) {
   std::vector<std::string> needed;
@@ -48,7 +48,7 @@ std::vector<DeviceMetadata> open_members(FoundDevices& found_devices, FileDisk::
   return devices;
 }
 
-// Those that the array would overwrite without being asked: members that return, and spares.
+// Checks the devices that the array would overwrite unasked: returning members, and spares.
 void leave_out_reused_devices(Assembly& assembly, const std::vector<DeviceMetadata>& devices,
                               Duration limit) {
   const auto is_reused = [&](const OpenedMember& opened) {

@@ -8,7 +8,7 @@
 namespace gfraid {
 namespace {
 
-// An array runs on when its config is lost.
+// True also if the config cannot be read, since an array keeps running when its config is lost.
 bool may_be_named(const Uuid& array_uuid, const Directories& directories, const std::string& name) {
   try {
     return ConfigFile(directories, name).load().array_uuid == array_uuid;

@@ -12,7 +12,7 @@ namespace gfraid {
 
 std::vector<LiveMember> live_members_of(const Report& report);
 
-// Asks the daemons in the run folder, but for that of `own_name`, whose lock the caller may hold.
+// Asks the daemons in the run folder. Skips the array `own_name`, whose lock the caller may hold.
 LiveMemberLookup ask_running_arrays(const Directories& directories,
                                     const std::string& own_name = "");
 

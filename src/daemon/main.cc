@@ -44,7 +44,7 @@ std::string status_line(const Report& report) {
   return fmt::format("{}; {} {:.0f}%", report.summary(), report.task->kind, report.task->percent());
 }
 
-// Empty if there is none.
+// Describes what is wrong with the array. Empty if nothing is.
 std::string trouble_of(const Report& report) {
   if (report.state != "healthy" || !report.stall.empty()) return report.summary();
   return report.has_damage() ? "damaged" : "";
@@ -65,7 +65,7 @@ void ask_systemd_for_time(Duration wait) {
   sd_notify(0, fmt::format("EXTEND_TIMEOUT_USEC={}", time.count()).c_str());
 }
 
-// The engine bounds its own waits, so a stop gets more time for as long as the engine answers.
+// Keeps extending systemd's stop timeout while the engine answers, since it bounds its own waits.
 void stop_in_own_time(Daemon& daemon) {
   sd_notify(0, "STOPPING=1\nSTATUS=stopping");
   std::future<void> stopped;
@@ -160,7 +160,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     gfraid::log::error("{}", error.what());
     sd_notifyf(0, "STATUS=error: %s", gfraid::printable(error.what()).c_str());
-    // systemd cannot tell whose message that was, once this process is gone.
+    // Wait until systemd has the message: it cannot identify the sender once this process is gone.
     sd_notify_barrier(0, std::micro::den);
   }
   return gfraid::exit_promptly(code);

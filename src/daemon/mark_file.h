@@ -1,5 +1,5 @@
-// The newest mark of an array that has run on this host. It lies beside the config, since that is
-// the one place that can be read when an array starts at boot.
+// The newest mark (Rule 19) of an array that has run on this host. The file lies beside the config,
+// since that is the one place that can be read when an array starts at boot.
 #pragma once
 
 #include <filesystem>
@@ -10,9 +10,9 @@
 
 namespace gfraid {
 
-// Nothing if there is no such file, or it is of another array. Throws Error if it makes no sense.
+// Returns nothing if the file is missing or is another array's. Throws Error if it is malformed.
 std::optional<Mark> read_mark_file(const std::filesystem::path& path, const Uuid& array_uuid);
-// Durably. Throws Error.
+// Writes durably. Throws Error.
 void write_mark_file(const std::filesystem::path& path, const Uuid& array_uuid, const Mark& mark);
 
 }  // namespace gfraid

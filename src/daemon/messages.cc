@@ -48,8 +48,8 @@ std::string text_of(const json& value, int indent) {
   return value.dump(indent, ' ', true, json::error_handler_t::replace) + "\n";
 }
 
-// The library takes time in the square of a list's length, and converts a fraction to an integer
-// whether or not it fits.
+// Limits the input, because the JSON library takes time quadratic in a list's length, and converts
+// a floating-point number to an integer whether or not it fits.
 template <class Message>
 Message decode(std::string_view line, int max_values) {
   int values = 0;
@@ -71,7 +71,7 @@ Message decode(std::string_view line, int max_values) {
 
 bool has_nul(const std::string& text) { return text.find('\0') != std::string::npos; }
 
-// The commands that show a report go by its slots without looking.
+// The commands that show a report index its members by slot, without checking the bounds.
 bool is_coherent(const Report& report) {
   if (report.data_members < 0 || report.data_members > kMaxDataChunks ||
       report.parity_members < 0 || report.parity_members > kMaxParityChunks ||
@@ -144,7 +144,7 @@ Request decode_request(std::string_view line) {
   if (request.devices.size() > kMaxMembers) {
     throw Error("a command takes at most {} devices", kMaxMembers);
   }
-  // The daemon's working directory is not the client's, and the system would stop at a NUL.
+  // The daemon's working directory is not the client's, and system calls cut a path at a NUL.
   const auto is_path = [](const std::string& path) {
     return path.starts_with('/') && !has_nul(path);
   };

@@ -34,7 +34,7 @@ struct Request {
 struct Reply {
   std::string error;               // Empty if the command was done.
   std::vector<std::string> uuids;  // Of the members that it concerned.
-  std::optional<Report> report;    // As of afterwards. None once the array has stopped.
+  std::optional<Report> report;    // The state after the command. None once the array has stopped.
 };
 
 std::string encode(const Request& request);

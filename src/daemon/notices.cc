@@ -13,7 +13,7 @@
 namespace gfraid {
 namespace {
 
-// One job that hangs can keep a boot from ever being over.
+// One hung job can keep systemd "starting" for ever, so after this long the boot counts as over.
 constexpr long kLongestBootSeconds = 120;
 
 // Arrays start before local mounts, the network and mail, and stop after them. What is sent
@@ -56,7 +56,7 @@ AlertSettings alert_settings(const Directories& directories, const std::string& 
   settings.recipients = [file = ConfigFile(directories, name), last_program, defaults] {
     return Recipients{configured_program(file, last_program), defaults};
   };
-  // Beside the config, because /var may not be mounted yet, or any more, or be on this very array.
+  // Spool beside the config, because /var may be unmounted at that moment, or on this very array.
   settings.spool_folders = {directories.config / (name + ".alerts"),
                             directories.run_folder(name) / "alerts"};
   return settings;
@@ -98,7 +98,7 @@ void set_login_note(const Directories& directories, const std::string& name,
 void report_failed_start(const Directories& directories, const std::string& name,
                          const std::string& reason) {
   try {
-    // A name that was mistyped, or a second daemon, is no trouble of any array's.
+    // A mistyped name, or a second daemon for a running array, is no reason for an alert.
     if (!ConfigFile(directories, name).exists() || RunLock::is_held(directories, name)) return;
     set_login_note(directories, name, "down, because it could not start");
     Alerts alerts(alert_settings(directories, name));

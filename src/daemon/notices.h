@@ -1,5 +1,5 @@
-// Where word of an array's trouble goes on this machine: its alerts, a note at login, and the
-// record of a start that failed.
+// How this machine's admin learns of an array's trouble: by alerts, a note at login, and the record
+// of a failed start.
 //
 // Only an array in the system's own folders sends mail, writes to terminals or leaves a note at
 // login. Any other has just its alert program.
@@ -13,25 +13,26 @@
 
 namespace gfraid {
 
-// `last_program` stands in while the config cannot be loaded.
+// `last_program` is the alert program to use while the config cannot be loaded.
 AlertSettings alert_settings(const Directories& directories, const std::string& name,
                              const std::string& last_program = "");
 
 // Tries the unsent alerts of each array that has no daemon to do so.
 void send_unsent_alerts(const Directories& directories);
-// For an array that is no more.
+// For an array that has been destroyed.
 void discard_unsent_alerts(const Directories& directories, const std::string& name);
 
-// "`name` is `trouble`", until the next boot at the latest. An empty one takes the note away.
+// Shows "`name` is `trouble`" at login, until the next boot at the latest. An empty `trouble`
+// removes the note.
 void set_login_note(const Directories& directories, const std::string& name,
                     const std::string& trouble);
 
-// Records it, and tells the admin. Throws nothing, so as not to hide `reason`.
+// Records the failure, and alerts the admin. Throws nothing, so as not to hide `reason`.
 void report_failed_start(const Directories& directories, const std::string& name,
                          const std::string& reason);
-// Why the last start failed, if it did, and that has not been forgotten.
+// Why the last start failed, if it did and forget_failed_start() has not been called since.
 std::optional<std::string> failed_start(const Directories& directories, const std::string& name);
-// Takes away the note at login too.
+// Also removes the note at login.
 void forget_failed_start(const Directories& directories, const std::string& name);
 
 }  // namespace gfraid

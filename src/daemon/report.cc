@@ -46,7 +46,7 @@ MemberReport report_member(const MemberStatus& member, const std::vector<KnownMe
   return report;
 }
 
-// The one that serves, else the one that will, else the last one that did.
+// The slot's active member, else the one being rebuilt, else the one that left last.
 const MemberStatus* holder_of(int slot, const std::vector<MemberStatus>& members) {
   const auto rank = [](const MemberRecord& record) {
     return std::tuple(record.state == MemberState::active, record.is_live(),

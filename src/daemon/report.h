@@ -1,5 +1,5 @@
-// What `gfraid status` knows of an array. Each field is the JSON field of the same name, and so
-// may be added to but never changed: see docs/commands.md.
+// What `gfraid status` knows of an array. Each field is the JSON field of the same name, so fields
+// may be added but never changed: see docs/commands.md.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ namespace gfraid {
 struct FailureReport {
   std::string cause;
   int64_t unix_time = 0;
-  bool is_disk_suspect = false;  // Else it was only away.
+  bool is_disk_suspect = false;  // False if the member was merely absent.
 };
 
 struct MemberReport {
@@ -109,14 +109,14 @@ struct Report {
   uint64_t member_bytes_written = 0;
 
   int pid = 0;
-  std::string block_device;  // Empty if there is none, as is the socket.
+  std::string block_device;  // This and `nbd_socket` are empty if there is none.
   std::string nbd_socket;
 
   std::vector<std::string> notes;
   std::vector<Advice> advice;
 
   int slots() const { return data_members + parity_members; }
-  // Damage that is still there.
+  // Whether any damage remains unrepaired.
   bool has_damage() const {
     return !lost_ranges.empty() || damage.rows > 0 || scrub.undecided_rows > 0 ||
            scrub.damaged_blocks > scrub.healed_blocks;
@@ -129,7 +129,8 @@ struct Report {
   std::string summary() const;
 };
 
-// All but what only the daemon and the advice add. `known` has the paths that `status` lacks.
+// Fills in everything except the daemon's own fields and the advice. `known` supplies the paths
+// that `status` lacks.
 Report make_report(const std::string& name, const ArrayStatus& status, const CodecStatus& codec,
                    const std::vector<KnownMember>& known);
 

@@ -26,7 +26,7 @@ bool set_lock(int fd, short type) {
   return ::fcntl(fd, F_OFD_SETLK, &whole_file) == 0;
 }
 
-// A daemon that was killed outlives its stand-in by a moment.
+// Retries briefly: a killed daemon outlives its stand-in process (base/stand_in.h) by a moment.
 bool take_lock(int fd) {
   using namespace std::chrono_literals;
   for (auto waited = 0ms; !set_lock(fd, F_WRLCK); waited += 20ms) {
@@ -51,7 +51,7 @@ RunLock::RunLock(const Directories& directories, const std::string& name) {
   remove_if_socket(directories.control_socket(name));
 }
 
-// Closing would not do, if a child that a hung disk holds up has a copy of the descriptor.
+// Closing is not enough: a child that is stuck on a hung disk may have a copy of the descriptor.
 RunLock::~RunLock() { set_lock(fd_.get(), F_UNLCK); }
 
 bool RunLock::is_held(const Directories& directories, const std::string& name) {

@@ -1,4 +1,4 @@
-// The right to run or change the array of one name. It dies with its process, at the latest.
+// The exclusive right to run or change the named array. It is released if its process dies.
 #pragma once
 
 #include <string>
@@ -15,14 +15,14 @@ class RunLock {
   RunLock(const Directories& directories, const std::string& name);
   ~RunLock();
 
-  // Asks without taking it. Throws Error if the folder is someone else's.
+  // Tests the lock without taking it. Throws Error if the folder belongs to another user.
   static bool is_held(const Directories& directories, const std::string& name);
 
  private:
   FileDescriptor fd_;
 };
 
-// Throws Error if it cannot be had, or belongs to someone else.
+// Throws Error if the folder cannot be made, or belongs to another user.
 std::filesystem::path make_run_folder(const Directories& directories, const std::string& name);
 
 }  // namespace gfraid

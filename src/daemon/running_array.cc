@@ -10,15 +10,15 @@
 namespace gfraid {
 namespace {
 
-// Half of the cores are left to the clients and the kernel. But those seldom need a whole one, so
-// a small machine gets a second shard too.
+// Leaves half of the cores to the clients and the kernel. Those seldom need a whole core, so even a
+// machine with two or three cores gets two shards.
 size_t default_shards() {
   const size_t cores = usable_cores();
   return cores == 1 ? 1 : std::clamp<size_t>(cores / 2, 2, 8);
 }
 
-// Under a tight limit, the rings' workers would take every thread and leave none for commands and
-// alerts.
+// Under a tight thread limit, io_uring's workers would take every thread and leave none for
+// commands and alerts.
 void share_out_threads(std::span<Reactor* const> reactors) {
   constexpr size_t kPlenty = 128;
   constexpr size_t kReserve = 8;

@@ -15,7 +15,7 @@
 
 namespace gfraid {
 
-// Its methods block, and are for any threads that are not reactors.
+// Its methods block, so they may be called from any thread except a reactor's.
 class RunningArray {
  public:
   // `host` must outlive it. Throws std::runtime_error if the array cannot run.
@@ -25,12 +25,12 @@ class RunningArray {
   ~RunningArray();
 
   Volume& volume() { return array_->volume(); }
-  // The first is the array's home.
+  // The first is the array's home executor.
   std::span<Reactor* const> reactors() const { return reactor_pointers_; }
   CodecStatus codec_status() const { return codec_->status(); }
   ArrayStatus status();
 
-  // Calls one of Array's methods on its home, and waits: `call(&Array::fail, member, force)`.
+  // Calls a method of Array on the home executor, and waits: `call(&Array::fail, member, force)`.
   template <class Method, class... Args>
   auto call(Method method, Args... args) {
     using Result = std::invoke_result_t<Method, Array&, Args...>;
@@ -41,7 +41,7 @@ class RunningArray {
     }
   }
 
-  // Within the limits that Volume states.
+  // The range must be within the limits that Volume states.
   Errno read(uint64_t offset, std::span<std::byte> bytes);
 
   // Writes back the cache and leaves the array clean. No request may be in flight, or follow.

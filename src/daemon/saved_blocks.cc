@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kBlockExtension = ".bin";
 
-// A tenth of the file system, but no more than this.
+// The reserve to leave free is a tenth of the file system, but no more than this.
 constexpr uint64_t kMaxReserveBytes = 2 * kGiB;
 constexpr uint64_t kMaxReserveFiles = 100'000;
 

@@ -1,6 +1,6 @@
-// The control socket, for its owner only. Every message is bounded in size and in time, so a
-// client that stalls or floods costs the others nothing. When every connection is taken, the one
-// that has owed its request the longest makes way for a new one.
+// The control socket, for its owner only. Every message is bounded in size and in time, so a client
+// that stalls or floods costs the others nothing. When every connection is taken, the oldest one
+// that has not yet sent its request is closed to make room.
 #pragma once
 
 #include <atomic>
@@ -24,7 +24,7 @@ inline constexpr std::string_view kStoppingNote = "it is stopping, and waits for
 
 class ControlServer {
  public:
-  // It runs on a thread of each connection's own. What it throws becomes the reply's error.
+  // Runs on the connection's own thread. What it throws becomes the reply's error.
   using Handler = std::function<Reply(const Request&)>;
 
   // Throws Error.
@@ -40,7 +40,8 @@ class ControlServer {
     }
 
     FileDescriptor socket;
-    std::atomic<bool> is_awaited = true;  // Until its request has come, or it has made way.
+    // Until the request arrives, or the connection is evicted.
+    std::atomic<bool> is_awaited = true;
     std::atomic<bool> finished = false;
     std::thread thread;
   };

@@ -13,14 +13,14 @@ namespace gfraid {
 
 class SystemHost final : public Host {
  public:
-  // For work that heals nothing, and whose events only the log hears of.
+  // For work that heals no blocks. Events go only to the log.
   SystemHost() = default;
   // `alerts` must outlive it.
   SystemHost(Alerts& alerts, std::filesystem::path saved_blocks_directory)
       : alerts_(&alerts),
         saved_blocks_(std::in_place, std::move(saved_blocks_directory), SavedBlocks::Limits()) {}
 
-  // Without this, it remembers no mark.
+  // Unless this is called, no mark is remembered.
   void keep_marks_in(std::filesystem::path file) { mark_file_ = std::move(file); }
 
   std::optional<Mark> recall(const Uuid& array_uuid) override;

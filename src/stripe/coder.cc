@@ -7,7 +7,7 @@
 namespace gfraid {
 namespace {
 
-// The largest is about 100 KiB, and a steady workload needs about one for each slot.
+// The largest transform is about 100 KiB, and a steady workload needs about one for each slot.
 constexpr size_t kMaxCachedTransforms = 256;
 
 class AwaitedBatch final : public std::suspend_always, private Batch {

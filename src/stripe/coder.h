@@ -22,7 +22,8 @@ struct Coding {
   Output output = Output::products;
 };
 
-// One for each shard. See <gfraid/matrix.h> for what the transforms take and give.
+// Caches transforms and runs them on the codec. Each shard has one. See <gfraid/matrix.h> for each
+// transform's inputs and outputs.
 class Coder {
  public:
   Coder(Codec& codec, int data_members) : codec_(codec), k_(data_members) {}
@@ -32,10 +33,11 @@ class Coder {
                                            std::span<const int> parities);
   std::shared_ptr<const Transform> verifier(std::span<const int> present);
 
-  // If the GPU fails meanwhile, the outputs are quarantined: look up their addresses afresh.
+  // If the GPU fails meanwhile, the output buffers get new memory and the old is quarantined. So do
+  // not keep a pointer into an output across this call.
   Task<> run(const RecycledVector<Coding>& codings, Urgency urgency);
-  // Whether every product is all zeros. The codings share no row, and get `scratch` as their
-  // output.
+  // Whether every product is all zeros. The codings must not share a row, since they all get
+  // `scratch` as their output.
   Task<bool> gives_zeros(RecycledVector<Coding>& codings, Buffer& scratch, Urgency urgency);
 
  private:

@@ -66,7 +66,7 @@ void CorruptionLog::announce(const Event& event) {
   if (is_due(next_event_)) host_.announce(event);
 }
 
-// Once a second: a dying disk can return millions of wrong blocks.
+// Allows one report a second, because a dying disk can return millions of wrong blocks.
 bool CorruptionLog::is_due(Instant& next) {
   const Instant now = Executor::current().now();
   const std::lock_guard lock(mutex_);

@@ -22,7 +22,7 @@ class CorruptionLog {
   // Keeps a corrupt data block's bytes, if the host has room for them.
   Task<> save(const Member& member, uint64_t volume_offset, std::span<const std::byte> bytes);
   void report_undecided(const Geometry& geometry, uint64_t slice, int row);
-  // Of a data block that a rebuild had to leave out.
+  // Reports a data block that a rebuild could not reconstruct for sure, and so did not write.
   void report_left_out(uint64_t volume_offset);
 
   std::string last_saved_block() const;

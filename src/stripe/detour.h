@@ -1,8 +1,9 @@
-// Which members a reader of one slice leaves alone, and decodes from the others instead.
+// A *detour* is the set of sick members that a read of one slice avoids, decoding their blocks from
+// the other members instead.
 //
 // Decoding trusts k other blocks, any of which may be silently wrong, where a plain read trusts
-// one. So a detour reads one block more, as a *witness*, and stands only if all of them agree. Only
-// a member that cannot supply its block at all is passed over where no witness is to be had.
+// one. So a detour reads one block more, as a *witness*, and is valid only if all k + 1 agree. If
+// no witness is available, only a member that cannot supply its block at all is avoided (Rule 17).
 #pragma once
 
 #include <bitset>
@@ -13,18 +14,18 @@
 namespace gfraid {
 
 struct Detour {
-  std::bitset<kMaxSlots> avoided;           // By position, as is the next.
-  std::bitset<kMaxSlots> needs_no_witness;  // Some of those that are avoided.
-  Patience patience = Patience::endless;    // With the others.
+  std::bitset<kMaxSlots> avoided;           // Both sets are indexed by position.
+  std::bitset<kMaxSlots> needs_no_witness;  // A subset of `avoided`.
+  Patience patience = Patience::endless;    // How long to wait for the members that are read.
 };
 
 struct DetourLimits {
-  bool always_witness = false;  // Leave k + 1 members or more.
-  bool only_unable = false;     // Wait for those that are merely reluctant.
+  bool always_witness = false;  // Leave at least k + 1 members to read.
+  bool only_unable = false;     // Avoid only members that cannot be read, and wait for slow ones.
   bool operator==(const DetourLimits&) const = default;
 };
 
-// From the members' health at this moment.
+// Plans from the members' health at this moment.
 Detour plan_detour(const Roster& roster, uint64_t slice, DetourLimits limits = {});
 
 }  // namespace gfraid

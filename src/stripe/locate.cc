@@ -1,7 +1,10 @@
-// With H the verify matrix, damage e gives the syndrome H e. So the syndromes of all a row's bytes
-// lie in the space spanned by the damaged positions' columns of H. With s syndromes any s columns
-// are independent, so t positions explain the damage exactly if the syndromes and their columns
-// together span only t dimensions. The search gives up a branch as soon as it spans more.
+// With H the verify matrix, damage e gives the syndrome H e. Each byte offset in a row has its own
+// syndrome vector, and all of these lie in the space spanned by the damaged positions' columns of
+// H. For example, if only position 3 is wrong, every syndrome vector is a multiple of column 3.
+//
+// With s syndromes any s columns are independent. So t positions explain the damage if and only if
+// their columns and the syndrome vectors together span only t dimensions. The search adds one
+// column at a time, and abandons a branch as soon as the span exceeds t dimensions.
 #include "stripe/locate.h"
 
 #include <array>
@@ -34,11 +37,13 @@ class Span {
   }
 
  private:
-  std::array<Vector, kMaxParityChunks> basis_{};  // By leading coordinate, which is 1.
+  // Entry i is all zeros, or has its leading 1 at coordinate i.
+  std::array<Vector, kMaxParityChunks> basis_{};
   size_t dimension_ = 0;
 };
 
-// Extends `chosen` to `count` columns, from `first` on, without `span` outgrowing that.
+// Extends `chosen` to `count` columns, picked from `first` on, such that they and `span` together
+// have at most `count` dimensions. Returns false if that is impossible.
 bool choose_columns(const Matrix& checks, const Span& span, int first, size_t count,
                     std::vector<int>& chosen) {
   if (span.dimension() > count) return false;
@@ -55,7 +60,7 @@ bool choose_columns(const Matrix& checks, const Span& span, int first, size_t co
   return false;
 }
 
-// With `only_changes`, it leaves out any damage that is the same in every byte.
+// With `only_changes`, ignores any damage that is the same in every byte of a block.
 std::optional<std::vector<int>> locate(int k, std::span<const int> present,
                                        const std::vector<std::span<const std::byte>>& syndromes,
                                        bool only_changes) {

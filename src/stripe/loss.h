@@ -1,4 +1,4 @@
-// Keeping the label's list of lost bytes true. Ranges are bytes of the volume.
+// Maintains the label's list of lost ranges (Rule 12). Ranges are in bytes of the volume.
 #pragma once
 
 #include <vector>
@@ -7,10 +7,12 @@
 
 namespace gfraid {
 
-// Comes before anything is written in their place. Fails with ENOSPC if the list is full.
+// Durably lists `ranges` as lost. Call it before writing anything in their place. Fails with ENOSPC
+// if the list is full.
 Task<Errno> record_loss(ShardContext& context, const std::vector<Range>& ranges);
 
-// Comes after they have been rewritten. Does nothing if none of them was lost.
+// Flushes, and then takes `ranges` off the list. Call it after they have been rewritten. Does
+// nothing if none of them was lost.
 Task<Errno> forget_loss(LostBytes& lost, Ledger& ledger, Flusher& flusher,
                         const std::vector<Range>& ranges);
 

@@ -25,7 +25,8 @@ bool ReadRetries::note_failure(const SliceImage& image, Rows missing) {
       ++streak.failures;
     }
   }
-  // No reading again helps where it is the record of doubts that stands in the way.
+  // No bad sector is involved. If the rows are missing because the record of doubts forbids
+  // decoding them, reading again cannot help.
   if (streaks_.empty()) return (missing & ~image.doubts().of_any_kind()) == 0;
   return std::ranges::all_of(streaks_, [&](const auto& entry) {
     return entry.second.failures >= kLeastFailures &&

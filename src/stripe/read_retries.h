@@ -1,7 +1,7 @@
-// The attempts to read a slice that has rows with too few readable blocks.
+// Tracks the attempts to read a slice that has rows with too few readable blocks.
 //
-// Such a row is not yet lost, since most errors pass. Its blocks may be given up only when each of
-// them has failed at every attempt for a long time, while its member was reading other blocks.
+// Such a row is not yet lost, since most errors are transient. Its blocks may be given up only when
+// each has failed every attempt for a long time, while its member read other blocks (Rule 14).
 #pragma once
 
 #include <map>
@@ -18,15 +18,16 @@ class ReadRetries {
  public:
   explicit ReadRetries(const Timing& timing) : timing_(timing) {}
 
-  // Notes an attempt that could not make up the rows `missing`. True if they may be given up.
+  // Records an attempt that could not read or decode the rows `missing`. Returns true if they may
+  // now be given up.
   bool note_failure(const SliceImage& image, Rows missing);
 
-  // To be waited before the next attempt. It doubles each time, up to a bound.
+  // How long to wait before the next attempt. The pause doubles each time, up to a bound.
   Duration next_pause();
-  // The sum of those.
+  // The sum of the pauses so far.
   Duration waited() const { return waited_; }
-  // Whether it is too early even to report a row as unreadable. Glitches in quick succession can
-  // pass for bad sectors once, but hardly three times.
+  // Whether it is too early even to report a row as unreadable. Transient errors in quick
+  // succession can look like a bad sector on one attempt, but hardly on three.
   bool has_just_begun() const { return pauses_ < 2; }
 
  private:

@@ -6,12 +6,14 @@
 namespace gfraid {
 namespace {
 
-// What is left to be written anew, through the log, once a slice has been looked at.
+// The rows that still have to be rewritten through the log once a slice has been checked. The first
+// three fields are by RewriteReason.
 struct Rewrites {
   Rows proven = 0;
   Rows trusted = 0;
   Rows salvaged = 0;
-  Rows traced = 0;  // Not undecided, even if they stay on record for now.
+  // Rows that the check decided. They do not count as undecided, even if they stay on record.
+  Rows traced = 0;
 };
 
 class SliceRepair {
@@ -30,7 +32,8 @@ class SliceRepair {
   Task<RepairResult> run(ReadRetries& retries, Rewrites& rewrites) {
     const bool has_seen_enough = co_await look(retries);
     if (!has_seen_enough) co_return RepairResult{EAGAIN};
-    // Members that fail together halt the array, and have damaged nothing.
+    // Record any failures first. If too many members have failed at once the array halts, and their
+    // errors must not be recorded as damage.
     const Errno error = co_await context_.ledger.commit_failures();
     if (error != 0) co_return RepairResult{error};
 
@@ -49,7 +52,8 @@ class SliceRepair {
   }
 
  private:
-  // Returns false if members or blocks that cannot be read at present are worth waiting for.
+  // Reads and checks the slice. Returns false if the repair should be retried later, because
+  // members or blocks that cannot be read at present are worth waiting for.
   Task<bool> look(ReadRetries& retries) {
     co_await image_.check(all_);
     if (image_.is_inconclusive()) {
@@ -72,11 +76,12 @@ class SliceRepair {
     const Rows unread = undecodable_ | (missing_ & ~image_.undecided());
     if (unread == 0) co_return true;
     const bool may_give_up = retries.note_failure(image_, unread);
-    // A scrub gives up nothing, so it need not wait long for bad sectors.
+    // A scrub gives up no block, so it need not wait long for bad sectors.
     co_return mode_ == RepairMode::rebuild ? may_give_up : !outage && !retries.has_just_begun();
   }
 
-  // A member that is away, or a block that is not believed, may yet bring back a row.
+  // The undecodable rows that a rebuild may give up. That excludes any row which could still be
+  // recovered from a member that is absent or catching up, or from a `no_witness` block.
   Rows unrecoverable_rows() const {
     for (int position = 0; position < geometry_.slots() && undecodable_ != 0; ++position) {
       const Member* returned = roster_.returned(slice_, position);
@@ -95,7 +100,8 @@ class SliceRepair {
                   image_.bad_sectors(position) & ~image_.healed(position));
       const Rows wrong = mode_ == RepairMode::check ? image_.corrupt(position) : 0;
       if (wrong == 0) continue;
-      // Merging the false witnesses of many members could leave good rows with too few.
+      // A full record merges ranges. Merged `no_witness` ranges of many members could leave good
+      // rows with fewer than k trusted blocks, so mark the row and not the block.
       if (context_.doubts.is_crowded()) {
         image_.record_mismatches(wrong);
       } else {
@@ -104,8 +110,9 @@ class SliceRepair {
     }
   }
 
-  // What is not known for sure is not written: it may be a copy of the damage, and would outvote
-  // the truth. The record of that is durable no later than the member's progress.
+  // Writes the slice to the members that are being rebuilt. A block that is not known for sure is
+  // left out: it may be a copy of the damage, and would outvote the right blocks. It is recorded as
+  // left out, and that record is durable no later than the member's progress.
   Task<> fill_lagging_members(Rows to_salvage) {
     RowsByPosition old{};
     if (missing_ != 0) old = co_await image_.read_old_blocks(missing_);
@@ -119,7 +126,7 @@ class SliceRepair {
         // Rule 18: each block is written, or on record as left out, or about to be given up.
         GFRAID_CHECK((all_ & ~(image_.valid(position) | doubts_.of(Doubt::no_witness, position) |
                                to_salvage)) == 0);
-        // A successor inherits even the blocks that are not believed.
+        // A replacement gets a copy even of its predecessor's untrusted blocks.
         const Rows inherited = member->has_returned() ? 0 : old[position];
         for (Rows rows = image_.valid(position) | inherited; rows != 0;) {
           writes.push_back({member, &image_.buffer(position), offset, take_run(rows)});
@@ -143,7 +150,8 @@ class SliceRepair {
 
   Rows decided() const { return all_ & ~(image_.undecided() | missing_); }
 
-  // Those that need no more than has been written in place.
+  // Clears the doubts that the check and the writes in place have resolved. The others stay until
+  // their rows are rewritten through the log.
   Task<> forget_settled_doubts() {
     if (doubts_.of_any_kind() == 0) co_return;
     doubts_.remove_settled(image_.rows_with_at_least(geometry_.slots(), decided()));
@@ -158,7 +166,9 @@ class SliceRepair {
       }
     }
 
-    // Not where a missing member merely holds the parity: that would shred the record.
+    // Clear `torn` where the resync has reached. While a member is absent, do so only in
+    // rows that were compared. Clearing also those where it merely holds the parity would
+    // fragment the record.
     const Rows resynced = doubts_.only_torn() & decided() & ~doubts_.of(Doubt::no_witness) &
                           (roster_.has_no_vacancy() ? all_ : image_.compared());
     if (resynced == 0 || mode_ == RepairMode::check || !context_.regions.needs_resync(slice_))
@@ -168,8 +178,9 @@ class SliceRepair {
     if (error == 0) doubts_.remove_settled(resynced);
   }
 
-  // With a member away they stay on record: it may hold the wrong block, and marking the region
-  // as written would make it a poorer witness there.
+  // The rows on record that have now been decided, to be rewritten through the log. While a member
+  // is absent they stay on record: it may hold the wrong block, and a rewrite would mark the region
+  // as written, so that its blocks there would count as stale when it returns.
   Rows rows_to_renew() const {
     if (mode_ == RepairMode::check || !roster_.has_no_vacancy()) return 0;
     Rows rows = decided() &
@@ -193,8 +204,8 @@ class SliceRepair {
   const Rows all_ = rows_of({0, geometry_.slice_width_bytes()});
   SliceImage image_;
   SliceDoubts& doubts_ = image_.doubts();
-  Rows missing_ = 0;      // Some block of theirs is not known.
-  Rows undecodable_ = 0;  // That is for want of k others.
+  Rows missing_ = 0;      // Rows with a block that was neither read nor decoded.
+  Rows undecodable_ = 0;  // Those of `missing_` that have fewer than k trusted blocks.
 };
 
 Task<RepairResult> repair_in_place(ShardContext& context, const Roster& roster, uint64_t slice,
@@ -212,7 +223,8 @@ Task<Errno> rewrite_rows(ShardContext& context, uint64_t slice, Rows rows, Rewri
   co_return co_await update_slice(context, update, retries);
 }
 
-// This is the last chance: the repair goes on to overwrite what the slots' members have there.
+// Recovers blocks that were listed as lost while their member was absent. This is the last chance
+// to do so, because the repair goes on to overwrite those blocks on the slots' members.
 Task<Errno> reclaim_stranded_blocks(ShardContext& context, const Roster& roster, uint64_t slice,
                                     ReadRetries& retries) {
   SliceDoubts doubts(context.doubts, roster.geometry(), slice);

@@ -7,11 +7,11 @@
 namespace gfraid {
 
 enum class RepairMode {
-  check,         // Only look.
+  check,         // Report and record damage, but repair nothing.
   heal,          // Also rewrite the blocks that are unreadable or provably wrong.
-  trust_data,    // As heal, and where it cannot be told who is wrong, take the parities to be.
+  trust_data,    // As heal, and blame the parities where the wrong block cannot be identified.
   trust_parity,  // As trust_data, and where data is missing too, accept what can be decoded.
-  rebuild,  // Also write the members that lack the slice, and give up what nothing can bring back.
+  rebuild,       // Also write the members that lack the slice, and give up unrecoverable blocks.
 };
 
 struct RepairResult {

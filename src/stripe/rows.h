@@ -17,14 +17,14 @@ inline constexpr int kMaxRows = kMaxSliceWidthBytes / kBlockBytes;
 
 // Bit i stands for row i.
 using Rows = uint32_t;
-// Places in a row: the data from 0, then the parities.
+// A position is a block's index in its row: 0 to k - 1 for the data, then the parities.
 using Positions = RecycledVector<int>;
-// Some rows of each position.
+// A set of rows for each position, and so a set of blocks.
 using RowsByPosition = std::array<Rows, kMaxSlots>;
 
 constexpr Rows row_bit(int row) { return Rows{1} << row; }
 
-// The rows that those bytes of a position touch.
+// The rows touched by `bytes`, which are offsets within one position's part of the slice.
 constexpr Rows rows_of(Range bytes) {
   return row_bit(static_cast<int>(divide_up(bytes.end, kBlockBytes))) -
          row_bit(static_cast<int>(bytes.begin / kBlockBytes));
@@ -50,7 +50,7 @@ constexpr int take_row(Rows& rows) {
   return row;
 }
 
-// The positions, below `count`, that have `row`.
+// The positions below `count` whose set in `rows` contains `row`.
 inline Positions positions_with(const RowsByPosition& rows, int count, int row) {
   Positions positions;
   positions.reserve(count);
@@ -60,7 +60,8 @@ inline Positions positions_with(const RowsByPosition& rows, int count, int row) 
   return positions;
 }
 
-// The rows that belong to exactly the same positions as `row` does. One matrix serves them all.
+// The rows that are in the sets of exactly the same positions as `row` is. They can all be coded
+// with one matrix.
 constexpr Rows rows_like(const RowsByPosition& rows, int count, int row) {
   Rows alike = ~Rows{0};
   for (int position = 0; position < count; ++position) {
@@ -71,7 +72,7 @@ constexpr Rows rows_like(const RowsByPosition& rows, int count, int row) {
 
 class SectorSet {
  public:
-  // Whole sectors.
+  // `bytes` must be whole sectors.
   void insert(Range bytes) { sectors_ |= mask(bytes); }
   void insert(const SectorSet& other) { sectors_ |= other.sectors_; }
   bool contains(Range bytes) const { return (mask(bytes) & ~sectors_).none(); }
@@ -80,7 +81,7 @@ class SectorSet {
   Rows touched_rows() const { return rows_with_any(sectors_); }
   Rows whole_rows() const { return rows_with_any(Bits().set()) & ~rows_with_any(~sectors_); }
 
-  // The longest runs within `bytes` that are in the set, or that are not.
+  // The maximal runs within `bytes` that are in the set or, if `inside` is false, outside it.
   RecycledVector<Range> runs(Range bytes, bool inside) const {
     if (inside ? !intersects(bytes) : contains(bytes)) return {};
     if (inside ? contains(bytes) : !intersects(bytes)) return {bytes};

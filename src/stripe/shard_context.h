@@ -13,13 +13,13 @@
 
 namespace gfraid {
 
-// How each slice was last written. Slices share entries, which errs on the safe side: it can only
-// cause a needless flush or log record.
+// How each slice was last written, for Rules 4 and 5. Several slices share an entry, which is safe:
+// it can only cause a needless flush or log record.
 class SliceHistory {
  public:
   struct Entry {
-    uint64_t logged_at_checkpoint = 0;  // The journal's, after the last logged update.
-    uint64_t unlogged_ticket = 0;       // The flusher's, after the last unlogged one.
+    uint64_t logged_at_checkpoint = 0;  // Journal::checkpoint_count() after the last logged update.
+    uint64_t unlogged_ticket = 0;       // Flusher::ticket() after the last unlogged update.
   };
 
   explicit SliceHistory(uint64_t slices) : entries_(std::min(slices, kMaxEntries)) {}
@@ -33,14 +33,14 @@ class SliceHistory {
   }
 
  private:
-  static constexpr uint64_t kMaxEntries = 65521;  // A prime, so no stride of slices crowds a few.
+  static constexpr uint64_t kMaxEntries = 65521;  // A prime, so that strided slices spread evenly.
   std::vector<Entry> entries_;
 };
 
-// What operations on slices work with. Each shard has one, and holds a slice's lock for as long as
-// an operation on it runs.
+// All that an operation on a slice needs. Each shard has one, and holds the slice's lock for as
+// long as the operation runs.
 struct ShardContext {
-  // The array's:
+  // Shared by the whole array:
   Host& host;
   MemberSet& members;
   DirtyMap& regions;
@@ -59,9 +59,9 @@ struct ShardContext {
   // The shard's own:
   Coder coder;
   SliceHistory history;
-  // An operation takes all that it may need at once, so none waits while holding some.
+  // Permits for scratch buffers. To avoid deadlock, an operation takes all it may need at once.
   Semaphore scratch;
-  // For clients' reads, when work that waits for a hung member holds all the rest.
+  // More permits for clients' reads, in case work that waits for a hung member holds all the rest.
   Semaphore read_reserve;
 };
 

@@ -1,4 +1,4 @@
-// The part of SliceImage that checks rows against their parities, and finds who is wrong.
+// The part of SliceImage that checks rows against their parities, and locates the wrong blocks.
 #include "format/wire.h"
 #include "stripe/locate.h"
 #include "stripe/slice_image.h"
@@ -29,8 +29,9 @@ Task<> SliceImage::check(Rows rows) {
   co_await load(nothing_more);
 }
 
-// Those that must be checked before they are decoded: they are on record, or the result is to be
-// written, or a witness disagreed and the block that was gone round has proved unreadable.
+// The rows that must be checked before they are decoded. Either the row is on record as unsure, or
+// the result will be written to a member, or a detour's witness disagreed and the avoided block
+// then proved unreadable.
 Rows SliceImage::rows_to_examine(const RowsByPosition& wanted) const {
   Rows rows = doubts_.unsure();
   for (const Cell& cell : cells_) rows |= cell.to_heal | (cell.rejected & doubted_);
@@ -45,7 +46,7 @@ Task<> SliceImage::examine(Rows rows) {
   }
   bool is_sound = false;
   for (bool is_done = false; !is_done;) {
-    // More than once if a member that is being replaced goes meanwhile: every witness counts.
+    // Repeats if a member that is being replaced leaves meanwhile, since every block is evidence.
     for (RowsByPosition reads{}; plan_every_read(rows, reads);) co_await read(reads);
     is_sound = co_await parity_matches(rows);
     const Rows detoured = rows & detoured_rows();
@@ -59,7 +60,8 @@ Task<> SliceImage::examine(Rows rows) {
   examined_ |= rows;
   compared_ |= compared;
 
-  // A cut does not harm the data itself, so that needs no witness.
+  // An unsure row with no block to spare stays undecided, unless it is only torn and all its data
+  // was read: a cut harms the parity, not the data.
   undecided_ |= rows & ~compared & doubts_.unsure() & ~(doubts_.only_torn() & rows_with_all_data());
   undecided_ |= rows & rows_that_hide_an_error(valid_);
   if (!is_sound) undecided_ |= co_await locate_all_bad_blocks(rows & ~undecided_);
@@ -67,8 +69,11 @@ Task<> SliceImage::examine(Rows rows) {
   if (!is_inconclusive_ && (undecided_ & rows) != 0) co_await consult_old_blocks(undecided_ & rows);
 }
 
-// A write that replaces a wrong block, and adds the difference to the parities, passes the error on
-// to them. Without that block the rest of the row then agrees, on a value that it never had.
+// The unsure rows whose check proves nothing, because an overwritten block is not `present`.
+//
+// A read-modify-write of a wrong block passes its error on to the parities. Say that D holds d + e
+// where the parity expects d. Writing n adds n + d + e to the parity, which then expects n + e.
+// Without D the rest of the row agrees, and decodes D as n + e, a value that it never had.
 Rows SliceImage::rows_that_hide_an_error(const RowsByPosition& present) const {
   Rows rows = 0;
   for (int position = 0; position < geometry_.data_members; ++position) {
@@ -77,7 +82,7 @@ Rows SliceImage::rows_that_hide_an_error(const RowsByPosition& present) const {
   return rows & doubts_.unsure();
 }
 
-// For those of `rows` that have a block to spare. The outputs are left to the caller.
+// Parity checks for those of `rows` that have more than k blocks. The caller sets the outputs.
 RecycledVector<Coding> SliceImage::list_checks(Rows rows) {
   const int slots = geometry_.slots();
   RecycledVector<Coding> codings;
@@ -111,7 +116,8 @@ Task<> SliceImage::compute_syndromes(RecycledVector<Coding>& codings, Syndromes&
   co_await context_.coder.run(codings, urgency_);
 }
 
-// Finds the rows that do not add up, and returns those of them that cannot be decided.
+// Locates the wrong blocks in the rows that fail their parity check. Returns the rows in which
+// that is impossible.
 Task<Rows> SliceImage::locate_all_bad_blocks(Rows rows) {
   Syndromes syndromes;
   RecycledVector<Coding> codings = list_checks(rows);
@@ -159,7 +165,8 @@ std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<con
   if (!culprits) return std::nullopt;
   GFRAID_CHECK(2 * culprits->size() <= blocks.size());
 
-  // Inverted blocks can look just like damage to another, and always by such a constant.
+  // The first release marked doubtful blocks by inverting them. Two such blocks can look like
+  // damage to a third, which then always seems wrong by the same value in every byte.
   if (context_.ledger.committed()->may_have_inverted_blocks &&
       is_any_off_by_a_constant(k, present, blocks, culprits->size())) {
     return std::nullopt;
@@ -178,7 +185,8 @@ Task<> SliceImage::mark_corrupt(int position, int row) {
   reject(position, row, true, true);
 }
 
-// The block is in its buffer, as its member has it.
+// Saves a copy of a data block that is about to be healed. Its buffer must still hold the bytes
+// that were read from the member.
 Task<> SliceImage::save(int position, int row) {
   if (!heal_ || position >= geometry_.data_members) co_return;
   const uint64_t volume_offset =

@@ -35,7 +35,7 @@ Rows SliceDoubts::of_any_kind() const {
   return found;
 }
 
-// Every write to a mismatch is on record.
+// Every write to a mismatched row is recorded, so a block with no entry of its own is current.
 Rows SliceDoubts::known_current(int position) const {
   if (is_merged_) return 0;
   return of(Doubt::mismatch) & ~(of(Doubt::no_witness, position) | of(Doubt::old, position) |
@@ -49,7 +49,7 @@ void SliceDoubts::remove_settled(Rows rows) {
   }
 }
 
-// Removes the first run of `rows`, and returns it as the record counts.
+// Removes the first run of `rows`, and returns it in the record's row numbers.
 Range SliceDoubts::take_range(Rows& rows) const {
   const Range bytes = take_run(rows);
   return {range_.begin + bytes.begin / kBlockBytes, range_.begin + bytes.end / kBlockBytes};

@@ -8,22 +8,23 @@
 
 namespace gfraid {
 
-// What the record of doubts says of one slice, by position and row. Changes go through to the
-// record, and are durable after the ledger's next commit. For the holder of the slice's lock.
+// One slice's part of the record of damage (docs/damage.md), by position and row. Changes go
+// straight to the record, and are durable after the ledger's next commit. The user must hold
+// the slice's lock.
 class SliceDoubts {
  public:
-  // `geometry` must outlive it.
+  // `geometry` must outlive this object.
   SliceDoubts(Doubts& record, const Geometry& geometry, uint64_t slice);
 
-  // For a doubt of blocks, the rows in which any position has it.
+  // The rows that have `doubt`. For a doubt about single blocks, the rows where any block has it.
   Rows of(Doubt doubt) const;
   Rows of(Doubt doubt, int position) const;
   Rows of_any_kind() const;
-  // Those from which nothing is decoded unless one block more agrees.
+  // The rows from which nothing is decoded unless k + 1 blocks agree (Rule 10).
   Rows unsure() const { return of(Doubt::mismatch) | of(Doubt::torn); }
-  // Of those, the ones with nothing against them but a cut.
+  // The unsure rows whose only fault is that a cut may have interrupted a write.
   Rows only_torn() const { return of(Doubt::torn) & ~of(Doubt::mismatch); }
-  // The mismatches in which that data block is known to have missed no write.
+  // The mismatched rows in which the data block at `position` is known to have missed no write.
   Rows known_current(int position) const;
   bool is_merged() const { return is_merged_; }
 
@@ -31,7 +32,8 @@ class SliceDoubts {
   void add(Doubt doubt, int position, Rows rows) { add(key(doubt, position), rows); }
   void remove(Doubt doubt, Rows rows) { remove(DoubtKey{doubt}, rows); }
   void remove(Doubt doubt, int position, Rows rows) { remove(key(doubt, position), rows); }
-  // For rows whose blocks all agree. That settles nothing that is `unproven` or `stranded`.
+  // Clears the doubts of rows whose blocks all agree, except `unproven` and `stranded`, which
+  // agreement does not resolve.
   void remove_settled(Rows rows);
 
  private:
@@ -45,7 +47,7 @@ class SliceDoubts {
   Doubts& record_;
   const Geometry& geometry_;
   const uint64_t slice_;
-  const Range range_;  // Of its rows in the record.
+  const Range range_;  // The slice's rows, as the record numbers them.
   std::map<DoubtKey, Rows> rows_;
   bool is_merged_ = false;
 };

@@ -1,5 +1,5 @@
-// Reading, decoding and healing. slice_plan.cc says what to read, and slice_check.cc and
-// slice_witness.cc what to believe.
+// The part of SliceImage that reads, decodes and heals. slice_plan.cc decides what to read, and
+// slice_check.cc and slice_witness.cc decide which blocks to trust.
 #include "stripe/slice_image.h"
 
 #include <algorithm>
@@ -21,7 +21,7 @@ SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t sli
       trusts_parity_(options.trusts_parity || context.trusts_parity),
       is_missed_(context.regions.is_missed(slice)),
       doubts_(context.doubts, geometry_, slice),
-      // Parity that is not in sync says nothing about a block.
+      // A detour decodes, which needs the parity to be in sync.
       may_detour_(options.may_detour && !context.regions.needs_resync(slice)),
       cells_(geometry_.slots()) {
   GFRAID_CHECK(slice < geometry_.slices());
@@ -31,7 +31,7 @@ SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t sli
   }
 }
 
-// Where a member that is catching up has missed nothing, it is as good as any.
+// A member that is catching up can serve any slice in which it has missed no write.
 Member* SliceImage::source_of(int position) const {
   Member* source = roster_.source(slice_, position);
   return source != nullptr || is_missed_ ? source : roster_.returned(slice_, position);
@@ -53,7 +53,7 @@ bool SliceImage::has_met_bad_sectors() const {
   return std::ranges::any_of(cells_, &Cell::bad_sectors);
 }
 
-// Healing a block takes its right contents, wanted or not.
+// Adds the blocks that await healing, which must be decoded even if the caller does not want them.
 RowsByPosition SliceImage::with_damage(RowsByPosition wanted) const {
   for (int position = 0; position < geometry_.slots(); ++position) {
     wanted[position] |= cells_[position].to_heal;
@@ -114,18 +114,20 @@ Task<> SliceImage::read(int position, Rows rows) {
     if (error == kAbandoned) co_return;
     (error == 0 ? valid_[position] : failed) |= rows_of(run);
   }
-  // The member's health has a note of it, so it is looked into while nobody waits.
+  // Do not keep the client waiting. The member has noted the failed read, and ReadRepair will
+  // diagnose it in the background.
   if (detour_.patience == Patience::brief) cells_[position].passed_over |= std::exchange(failed, 0);
   if (failed != 0) co_await diagnose(position, failed);
 }
 
-// A block is a bad sector only if its member reads others both before and after it fails.
+// Tells bad sectors from an outage of the whole member. A block counts as a bad sector only if its
+// member can read elsewhere both before and after the block fails.
 Task<> SliceImage::diagnose(int position, Rows failed) {
   Member& member = *cells_[position].source;
   const uint64_t first = offset_ + bytes_of_row(std::countr_zero(failed)).begin;
   bool works = !member.health().is_unreadable();
   if (works) works = co_await member.reads_elsewhere(first);
-  // Block by block, so that a bad sector costs one row.
+  // Retry block by block, so that a bad sector costs only one row.
   for (Rows rows = works ? failed : 0; rows != 0;) {
     const int row = take_row(rows);
     const Errno error =
@@ -147,15 +149,15 @@ Task<> SliceImage::diagnose(int position, Rows failed) {
     outage_ = std::min(outage_.value_or(Duration::max()), member.health().unreadable_for());
   }
   member.count_read_errors(works ? std::popcount(failed) : 1);
-  // A resync has to write a parity that it cannot compare.
+  // A resync must rewrite a parity that it cannot read, since that may be out of sync.
   const bool may_heal =
       works || (position >= geometry_.data_members && context_.regions.needs_resync(slice_));
   while (failed != 0) reject(position, take_row(failed), true, may_heal);
 }
 
-// Where parity is not in sync, what is decoded may not be what a member holds that cannot be read
-// at present, and the two must not both count later. So it is waited for, and then dropped, as a
-// hung one would be.
+// Where parity is not in sync, a decoded block may differ from what its member holds. If that
+// member is only unreadable for a while, reads could later return both values. So decoding waits
+// for the member, and at the deadline drops it, as if it had hung.
 bool SliceImage::may_decode() {
   const int k = geometry_.data_members;
   const std::span<const Cell> data = std::span(cells_).first(k);
@@ -220,8 +222,8 @@ Task<> SliceImage::heal() {
   co_await group.join();
 }
 
-// Where parity is not in sync, the rest of the row does not stand in for a block. So there the
-// write must succeed, or its member fail.
+// Where parity is not in sync, the rest of the row cannot reproduce a block. So there the block
+// gets an ordinary write, which either succeeds or fails the member.
 Task<> SliceImage::heal(Cell& cell, Rows rows) {
   const bool needs_resync = context_.regions.needs_resync(slice_);
   GFRAID_CHECK(heal_ && cell.source != nullptr);

@@ -1,7 +1,11 @@
-// What a slice holds, in memory, as far as it has been asked for.
+// The blocks of one slice in memory, loaded on demand.
 //
-// This is the only place that reconstructs anything. Degraded reads, updates, rebuild and scrub
-// all say which blocks they want, and get them from the members or else from the parities.
+// This is the only place that reconstructs anything. Degraded reads, updates, rebuild and scrub all
+// say which blocks they want, and get them from the members or else by decoding.
+//
+// docs/damage.md defines the terms. In short, a *mismatch* is a row that fails its parity check for
+// an unknown reason, a *torn* row is one whose write a cut may have interrupted, and a `no_witness`
+// block is wrong or stale, and so is neither served nor decoded from.
 #pragma once
 
 #include <optional>
@@ -26,24 +30,24 @@ class SliceImage {
   struct Options {
     Priority priority = Priority::urgent;
     bool heals = true;             // Damaged blocks are rewritten.
-    bool may_detour = true;        // Sick members are passed over where the others will do.
-    bool trusts_old_data = false;  // A data block that is only `old` is taken as it lies.
+    bool may_detour = true;        // Avoid sick members where the others suffice.
+    bool trusts_old_data = false;  // Use a data block whose only doubt is `old` as it is.
     bool trusts_parity = false;    // Even an undecided row is decoded.
   };
 
-  // The caller holds most_scratch_buffers().
+  // The caller must hold permits for most_scratch_buffers().
   SliceImage(ShardContext& context, const Roster& roster, uint64_t slice, Options options);
 
-  // Reads `rows` from the members and checks them against each other; this must come first.
-  // Blocks found wrong are put right. Where parity is not in sync those are always parities.
+  // Reads `rows` from the members and checks them against their parities. Call it before load(), if
+  // at all. Wrong blocks are corrected. Where parity is not in sync, the parities are blamed.
   Task<> check(Rows rows);
-  // After a check of every row: takes the blocks that are no witnesses for damage, where the rest
-  // of the row says what they should hold.
+  // Treats `no_witness` blocks as damaged, so that load() heals them, wherever the rest of the row
+  // determines their contents. Every row must have been checked first.
   Task<> reject_untrusted_blocks();
 
   void record_mismatches(Rows rows);
-  // Reads the blocks that are no witnesses, and those of a member that has returned, into their
-  // buffers. They do not count as valid there. Returns those that it got.
+  // Reads the possibly stale blocks into their buffers: `no_witness` blocks, and those of a member
+  // that is catching up. They do not become valid(). Returns the blocks that it could read.
   Task<RowsByPosition> read_old_blocks(Rows rows);
 
   // Returns the rows in which some wanted block could be neither read nor reconstructed for sure.
@@ -54,29 +58,29 @@ class SliceImage {
 
   // The rows of a position that are in memory.
   Rows valid(int position) const { return valid_[position]; }
-  // Of those, the ones that came from its member as they are.
+  // The valid rows that were read from the member, and not decoded.
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
-  // Those of `rows` in which that many blocks have been read, and are believed.
+  // Those of `rows` that have at least `blocks` verbatim blocks.
   Rows rows_with_at_least(int blocks, Rows rows) const;
-  // The rows that were checked with a block to spare.
+  // The rows that were checked with more than k blocks.
   Rows compared() const { return compared_; }
-  // The rows that were checked, and may be wrong in a way that cannot be traced. They are on
-  // record, unless the check was inconclusive.
+  // The rows that were checked and may be wrong, with no way to tell in which block. They are in
+  // the record of damage, unless the check was inconclusive.
   Rows undecided() const { return undecided_; }
-  // The rows in which its member's block was found wrong.
+  // The rows in which the member at `position` returned wrong bytes.
   Rows corrupt(int position) const { return cells_[position].corrupt; }
   Rows healed(int position) const { return cells_[position].healed; }
   bool has_written() const { return has_written_; }
   SliceDoubts& doubts() { return doubts_; }
   const SliceDoubts& doubts() const { return doubts_; }
-  // The rows that its member failed to read, though it read others.
+  // The rows that the member at `position` failed to read, while it could read elsewhere.
   Rows bad_sectors(int position) const { return cells_[position].bad_sectors; }
   bool has_met_bad_sectors() const;
-  // If some members could read nothing at all, for how long the last of them has been so.
+  // Set if some members could read nothing at all: how long the most recent such outage has lasted.
   std::optional<Duration> outage() const { return outage_; }
-  // Whether such a member may yet be back. It gets as long as one that does not answer.
+  // Whether that outage may still end. A member gets the same deadline as for a hung request.
   bool outage_may_pass() const { return outage_ && *outage_ < context_.timing.io_deadline; }
-  // Whether check() could not vouch for some row for want of such a member. Try again later.
+  // Whether such an outage kept check() from verifying some row. If so, try again later.
   bool is_inconclusive() const { return is_inconclusive_; }
   int slots() const { return geometry_.slots(); }
   Buffer& buffer(int position);
@@ -84,16 +88,16 @@ class SliceImage {
 
  private:
   struct Cell {
-    Member* source = nullptr;  // The member that it was last read from.
+    Member* source = nullptr;  // The member that this position was last read from.
     Buffer buffer;
-    Rows rejected = 0;  // Its member cannot be believed in these rows.
+    Rows rejected = 0;  // The member's blocks cannot be used in these rows.
     Rows to_heal = 0;
-    Rows damaged = 0;  // Rejected through its member's fault.
+    Rows damaged = 0;  // The rejected rows that are the member's fault.
     Rows corrupt = 0;
     Rows healed = 0;
     Rows bad_sectors = 0;
     bool reads_nothing = false;
-    Rows passed_over = 0;  // A read failed here, and was not looked into.
+    Rows passed_over = 0;  // A read failed here, and was not diagnosed.
   };
 
   using Syndromes = std::vector<Buffer>;
@@ -145,20 +149,21 @@ class SliceImage {
   const Urgency urgency_;
   const bool heal_;
   const bool trusts_parity_;
-  const bool is_missed_;  // By any member that has returned.
+  const bool is_missed_;  // A member that has returned may have missed a write to this slice.
   SliceDoubts doubts_;
   bool may_detour_;
   bool only_unable_ = false;
   Detour detour_;
-  std::optional<DetourLimits> planned_with_;  // Nothing once a read has gone wrong.
+  // The limits that `detour_` was planned with. A failed read resets this, to force a new plan.
+  std::optional<DetourLimits> planned_with_;
   RecycledVector<Cell> cells_;
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
-  Rows witnessed_ = 0;  // More than k blocks were read there, and they agree.
-  Rows doubted_ = 0;    // They did not agree, in this row or one that was checked with it.
+  Rows witnessed_ = 0;  // Rows in which more than k blocks were read, and agree.
+  Rows doubted_ = 0;    // Rows that were in a batch whose witness check failed.
   Rows examined_ = 0;
   Rows compared_ = 0;
-  Rows undecided_ = 0;  // Nothing is decoded or healed there.
+  Rows undecided_ = 0;  // Nothing is decoded or healed in these rows.
   Damage damage_;
   bool has_written_ = false;
   std::optional<Duration> outage_;

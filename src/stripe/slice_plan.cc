@@ -1,4 +1,4 @@
-// The part of SliceImage that decides which blocks to read, and which members to go round.
+// The part of SliceImage that decides which blocks to read, and which members to avoid.
 #include <utility>
 
 #include "stripe/slice_image.h"
@@ -15,14 +15,14 @@ int SliceImage::cost(const RowsByPosition& wanted) {
   return blocks;
 }
 
-// The rows that are not in memory, and that its member may have. Where a witness has agreed, a
-// block that was read now would be the only one unchecked.
+// The rows that are not in memory, and could be read from the member at `position`. Rows that a
+// witness has confirmed are excluded: a block read now would be the only unchecked one in its row.
 Rows SliceImage::obtainable(int position) const {
   if (source_of(position) == nullptr) return 0;
   return ~(cells_[position].rejected | valid_[position] | witnessed_);
 }
 
-// Of those, the ones that the detour goes round.
+// The obtainable rows that the detour avoids reading.
 Rows SliceImage::withheld(int position) const {
   const Rows rows = detour_.avoided[position] ? ~Rows{0} : cells_[position].passed_over;
   return rows == 0 ? 0 : rows & obtainable(position);
@@ -68,14 +68,15 @@ void SliceImage::replan(bool always_witness) {
   }
 }
 
-// First to the members that cannot be read at all, and then to none.
+// The first call limits the detour to members that cannot be read at all. The second ends it, as
+// does any call after a witness has disagreed.
 void SliceImage::narrow_detour() {
   if (std::exchange(only_unable_, true) || doubted_ != 0) may_detour_ = false;
   detour_ = {};
   for (Cell& cell : cells_) cell.passed_over = 0;
 }
 
-// Whether every wanted block can be had, and trusted, without those that are withheld.
+// Whether every wanted block can be read, or decoded and trusted, without the withheld blocks.
 Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
   const Rows missing = missing_rows(wanted);
   if (missing == 0) co_return true;
@@ -93,8 +94,8 @@ Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
   co_return agree;
 }
 
-// What is wanted, and in rows where some of that is not to be read, enough more to make k blocks
-// and any witness. Returns whether there is anything to read.
+// Fills `reads` with the wanted blocks. In a row where one of them has to be decoded, adds enough
+// others to make k, or k + 1 if a witness is needed. Returns whether there is anything to read.
 bool SliceImage::plan_reads(const RowsByPosition& wanted, RowsByPosition& reads) {
   replan(false);
   Rows any = 0;

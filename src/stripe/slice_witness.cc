@@ -1,11 +1,12 @@
-// The part of SliceImage that hears *old* blocks: those of a member that has returned, and those
-// that are on record as no witnesses. Any of them may be stale, and stale blocks agree with each
-// other. So a verdict that they help to reach must leave k current blocks standing.
+// The part of SliceImage that uses *old* blocks as extra evidence: the blocks of a member that is
+// catching up, and those on record as `no_witness`. Any of them may be stale, and stale blocks
+// agree with each other, so they could outvote current ones. A verdict that uses them is therefore
+// accepted only if at least k current blocks are found right.
 #include "stripe/slice_image.h"
 
 namespace gfraid {
 
-// Decides what it can of the undecided `rows`, and records the rest.
+// Tries to decide the undecided `rows` with the help of old blocks. Records the rest as mismatches.
 Task<> SliceImage::consult_old_blocks(Rows rows) {
   const int k = geometry_.data_members;
   const Rows decodable = rows_with_at_least(k, rows);
@@ -29,7 +30,8 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
   }
 }
 
-// A member that is away may have missed a write already, and must not pass for current later.
+// Also marks the data blocks of members that are absent or not yet rebuilt. Such a member may have
+// missed a write already, and its block must not be taken for current later.
 void SliceImage::record_mismatches(Rows rows) {
   const bool is_written = context_.regions.is_written(slice_);
   for (int position = 0; position < geometry_.data_members && is_written; ++position) {
@@ -58,10 +60,11 @@ Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
   co_return old;
 }
 
-// Returns whether the row is decided once the old blocks at those positions count.
+// Checks the row again with the old blocks at `old_positions` added. Returns whether it is decided.
 Task<bool> SliceImage::locate_with_old_blocks(int row, Positions old_positions) {
   Positions present = positions_with(valid_, geometry_.slots(), row);
-  // In a torn row a verdict would undo or complete a write that a client may have read since.
+  // In a torn row no current block may be blamed: healing it would undo or complete a write, and so
+  // change data that a client may have read since the cut.
   const size_t most_culprits =
       (doubts_.only_torn() & row_bit(row)) != 0 ? 0 : present.size() - geometry_.data_members;
   RowsByPosition heard = valid_;

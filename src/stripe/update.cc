@@ -34,7 +34,8 @@ class Updater {
     Errno error = co_await mark_durably(pin, may_skip_log, context_.ledger);
     if (error != 0) co_return error;
 
-    // Only now, so that a member which joins later finds the region marked, and catches up on it.
+    // Take the roster only after marking the region. A member that joins too late to get this write
+    // then finds the region marked, and catches up on it.
     roster_ = context_.members.roster();
     error = co_await prepare();
     if (error != 0 || rows_ == 0) co_return error;
@@ -91,7 +92,7 @@ class Updater {
     for (Buffer& parity : parities_) parity = context_.pool.take();
     const RecycledVector<Coding> codings = list_codings();
     co_await context_.coder.run(codings, urgency_of(update_.priority));
-    // Most of an update's life is spent waiting for the log, so leave the buffers to others.
+    // An update spends most of its time waiting for the log, so free the old blocks' buffers now.
     if (to_write_ == changed_) {
       old_.reset();
       scratch_.shrink_to(parities_.size());
@@ -99,8 +100,10 @@ class Updater {
     co_return 0;
   }
 
-  // For each row, either the blocks that change and its parities, to add the difference
-  // (read-modify-write), or the rest of it, to encode it afresh (reconstruct-write).
+  // The old blocks that the update must load. A row in `modified` needs the blocks that change and
+  // the parities, to add the difference (read-modify-write). Any other needs the data that is not
+  // replaced, to encode it afresh (reconstruct-write). In an 8+2 array, changing one block of a row
+  // takes 3 reads the first way, and 7 the second.
   RowsByPosition needed_blocks(Rows modified) const {
     RowsByPosition needed{};
     for (int position = 0; position < k_; ++position) {
@@ -118,7 +121,8 @@ class Updater {
     co_return co_await old_->load(needed);
   }
 
-  // The mismatches whose parity may yet put right a block that nobody has overwritten.
+  // The mismatched rows whose parity may still correct a block that no client has overwritten.
+  // Encoding them afresh would destroy that evidence.
   Rows rows_with_evidence() const {
     const SliceDoubts& doubts = old_->doubts();
     Rows with_old_data = 0;
@@ -130,7 +134,8 @@ class Updater {
     return old_->undecided() & doubts.of(Doubt::mismatch) & with_old_data & with_parity;
   }
 
-  // Takes out of `rows_` those for which a reason does not hold.
+  // Chooses how each row gets its parity, and loads the old blocks for that. For a rewrite, also
+  // removes from `rows_` the rows for which its RewriteReason does not hold.
   Task<Errno> load_old_data() {
     old_.emplace(
         context_, *roster_, slice_,
@@ -145,8 +150,9 @@ class Updater {
       co_return EAGAIN;
     }
 
-    // Adding a difference keeps a mismatch. That is bad if a resync would repair it, and good if it
-    // is evidence, or if the row cannot be encoded afresh without giving up a block.
+    // Read-modify-write preserves any mismatch between data and parity. That is bad where a resync
+    // would repair the mismatch. It is good where the mismatch is evidence, or where the row cannot
+    // be encoded afresh without giving up a block.
     const bool is_in_sync = !context_.regions.needs_resync(slice_);
     const Rows may_modify = ~update_.rows_to_rewrite & (is_in_sync ? partial_ : doubts.unsure());
     if (is_in_sync && old_->cost(needed_blocks(partial_)) < old_->cost(needed_blocks(0))) {
@@ -159,7 +165,8 @@ class Updater {
       for (Rows& rows : to_write_) rows &= rows_;
       co_return 0;
     }
-    // The other way needs other blocks, and may get past without giving up any.
+    // Where blocks are missing, switch between read-modify-write and reconstruct-write. The other
+    // method needs different blocks, and may succeed without giving up any.
     if ((missing & may_modify) != 0) {
       modified_ ^= missing & may_modify;
       missing = co_await load_needed_blocks();
@@ -175,8 +182,9 @@ class Updater {
     co_return co_await give_up();
   }
 
-  // Says beforehand what the write will make of the rows that are in doubt. Those that it encodes
-  // afresh, it writes wherever they may be wrong.
+  // Records, before the write, how it will affect the rows that are in doubt (Rule 18). In
+  // rows that are encoded afresh, also adds to `to_write_` every data block that may be wrong
+  // on its member.
   Task<Errno> record_doubts() {
     SliceDoubts& doubts = old_->doubts();
     if ((doubts.of_any_kind() & partial_) == 0) co_return 0;
@@ -188,7 +196,8 @@ class Updater {
       to_write_[position] |= afresh & (mismatches | doubts.of(Doubt::no_witness, position) |
                                        doubts.of(Doubt::unreadable, position));
       if (roster_->targets(slice_, position).empty() || !reclaimed_.empty()) continue;
-      // The member's own copy is about to be overwritten with the zeros that stand in for it.
+      // A stranded block is about to be overwritten with the zeros that stand in for it, so it can
+      // no longer be reclaimed.
       const Rows spoilt =
           doubts.of(Doubt::stranded, position) & to_write_[position] & ~replaced_[position];
       doubts.remove(Doubt::stranded, position, spoilt);
@@ -208,7 +217,8 @@ class Updater {
   Task<Errno> forget_doubts() {
     SliceDoubts doubts(context_.doubts, geometry(), slice_);
     Rows renewed = rows_ & ~modified_ & doubts.of_any_kind();
-    // The resync will get there, and nothing needs their parity before that.
+    // Rows that are only torn can stay on record: the resync will clear them, and nothing needs
+    // their parity before that.
     if (roster_->is_whole() && context_.regions.needs_resync(slice_)) {
       renewed &= ~doubts.only_torn() | doubts.of(Doubt::no_witness) | doubts.of(Doubt::unproven);
     }
@@ -247,7 +257,8 @@ class Updater {
     co_return error;
   }
 
-  // Puts the returned members' bytes in place of the zeros, in the sectors that are still lost.
+  // Recovers stranded blocks. In the sectors that are still listed as lost, replaces the zeros with
+  // the bytes on the member that has returned.
   Task<> reclaim_lost_sectors() {
     for (int position = 0; position < k_; ++position) {
       Member* member = roster_->returned(slice_, position);
@@ -345,7 +356,8 @@ class Updater {
   }
 
   Task<Errno> write_through_log(std::span<MemberWrite> writes) {
-    // The logged parity relies on the blocks around the change, which no log may hold.
+    // Logged parity is valid only with the row's unchanged blocks. If those were written without
+    // the log they may not be durable yet, so flush them first.
     const uint64_t ticket = context_.history[slice_].unlogged_ticket;
     Errno error = co_await context_.flusher.flush(ticket);
     GFRAID_CHECK(context_.flusher.has_flushed(ticket));  // Rule 5.
@@ -371,18 +383,19 @@ class Updater {
   ReadRetries& retries_;
   const uint64_t slice_;
   const int k_;
-  Rows rows_ = 0;              // Those that get new parity.
-  Rows partial_ = 0;           // Those of them that keep some old data,
-  Rows modified_ = 0;          // and of these, those whose parity is adjusted, not made afresh.
-  RowsByPosition changed_{};   // Those with new sectors,
-  RowsByPosition replaced_{};  // and those with nothing else.
+  Rows rows_ = 0;              // The rows that get new parity.
+  Rows partial_ = 0;           // Those of `rows_` that keep some old data.
+  Rows modified_ = 0;          // Those of `partial_` that use read-modify-write.
+  RowsByPosition changed_{};   // The blocks that have new sectors.
+  RowsByPosition replaced_{};  // The blocks that are entirely new.
   RowsByPosition to_write_{};
-  RowsByPosition left_behind_{};  // Parities that cannot be adjusted, for want of their old value.
+  // Parities that read-modify-write must skip, because their old value is unknown.
+  RowsByPosition left_behind_{};
 
   std::shared_ptr<const Roster> roster_;
   Permit scratch_;
   std::optional<SliceImage> old_;
-  Positions parity_positions_;  // Those that have a member.
+  Positions parity_positions_;  // The parity positions that have a member.
   RecycledVector<Buffer> parities_;
   std::vector<Range> reclaimed_;  // Bytes of the volume that are no longer lost.
 };

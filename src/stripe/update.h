@@ -11,17 +11,17 @@ namespace gfraid {
 
 // New data for one position.
 struct Change {
-  Buffer buffer;  // None if there are no sectors.
+  Buffer buffer;  // Empty if `sectors` is.
   SectorSet sectors;
 };
 
-// On what grounds rows are written anew that no client has changed.
+// Why a repair rewrites rows that no client has changed.
 enum class RewriteReason {
-  proof,         // They add up, once any block that is found wrong is put right.
-  trust_data,    // The admin says that the data is right as it lies, if all of it is there.
+  proof,         // The rows match their parity, once any block found wrong is corrected.
+  trust_data,    // The admin vouches for the data as it is, if all of it can be read.
   trust_parity,  // The admin accepts whatever can be decoded.
   reclaim,       // A member has returned with blocks that were stranded on it.
-  salvage,       // A rebuild must get past them, at the price of any block that cannot be had.
+  salvage,       // A rebuild must get past the rows, and gives up the blocks that are missing.
 };
 
 struct SliceUpdate {
@@ -29,19 +29,19 @@ struct SliceUpdate {
   RecycledVector<Change> changes;  // One for each data position.
   bool is_whole_stripe = false;    // Clients have newly written all of the slice's stripe.
   Priority priority = Priority::write_back;
-  // Only if there are no changes: rows to write anew on every member. Those for which the reason
-  // turns out not to hold are left alone.
+  // Rows to rewrite on every member, for a repair. There must be no `changes` then. Rows for which
+  // `reason` turns out not to hold are left alone.
   Rows rows_to_rewrite = 0;
   RewriteReason reason = RewriteReason::proof;
 };
 
-// Rule 1: what must come before any write to the pinned regions.
+// Makes the pinned regions' dirty bits durable, as Rule 1 requires before any write to them.
 Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger);
 
-// Returns when the members have the data and its parity, if only in their caches. Fails with EIO
-// if the array has halted, and with ENOSPC if blocks are lost and the label cannot list them.
-// EAGAIN means that it needs old blocks which cannot be read at present. It has then changed
-// nothing, and is to be called again with the same `retries`.
+// Returns when the members have the data and its parity, if only in their caches. Fails with EIO if
+// the array has halted, and with ENOSPC if blocks are lost and the label cannot list them. EAGAIN
+// means that the update needs old blocks which cannot be read at present. Nothing has changed then,
+// and the caller should try again with the same `retries`.
 Task<Errno> update_slice(ShardContext& context, SliceUpdate& update, ReadRetries& retries);
 
 }  // namespace gfraid
