@@ -92,7 +92,7 @@ class Engine final : public Array {
     status.is_paused = background_work_.holds_up_repairs();
     status.last_saved_block = corruption_log_.last_saved_block();
     status.notes = notes_;
-    if (!ledger_.why_not_remembered().empty()) status.notes.push_back(ledger_.why_not_remembered());
+    if (!ledger_.mark_problem().empty()) status.notes.push_back(ledger_.mark_problem());
     if (!background_work_.trouble().empty()) status.notes.push_back(background_work_.trouble());
     if (const std::string why = corruption_log_.why_not_saved(); !why.empty()) {
       status.notes.push_back("a block was healed, but its old bytes were not saved: " + why);
@@ -220,7 +220,7 @@ class Engine final : public Array {
       Task<Errno> recording = has_news ? ledger_.commit() : ledger_.commit_failures();
       const Errno error = co_await recording;
       if (error != 0 || stopping_ || options_.read_only) continue;
-      co_await ledger_.retry_remembering();
+      co_await ledger_.retry_storing_mark();
       co_await membership_.use_spares();
       background_work_.wake();
       co_await volume_.write_back_idle();
@@ -274,7 +274,6 @@ class Engine final : public Array {
 Task<std::unique_ptr<Array>> Array::open(Assembly assembly, Platform platform,
                                          ArrayOptions options) {
   GFRAID_CHECK_ON(*platform.shards.front());
-  GFRAID_CHECK(options.read_only || !options.trusts_parity);
   assembly.require_enough_members();
   auto engine = std::make_unique<Engine>(assembly, platform, options);
   std::vector<OpenedMember> returning = std::move(assembly.returning);

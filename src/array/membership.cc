@@ -22,9 +22,9 @@ Task<> Membership::readmit(std::vector<OpenedMember> returning) {
   const Permit turn = co_await changing_.acquire();
   for (const OpenedMember& opened : returning) {
     const MemberRecord& member = known(opened.uuid);
-    const bool fail_and_wait =
+    const bool was_dropped_by_admin =
         member.state == MemberState::removed || member.failure.cause == FailureCause::admin;
-    if (fail_and_wait || !may_return(member)) continue;
+    if (was_dropped_by_admin || !may_return(member)) continue;
     try {
       co_await rejoin(opened, true);
     } catch (const Error& error) {

@@ -101,14 +101,14 @@ void Watchdog::poll() {
 void Watchdog::compare_paces(const Members& members) const {
   for (const auto& member : members) {
     if (member->slot() == kNoSlot) continue;
-    std::vector<Pace> peers;
+    std::vector<ReadLatency> peers;
     for (const auto& other : members) {
-      const std::optional<Pace> pace = other->health().pace();
+      const std::optional<ReadLatency> pace = other->health().pace();
       if (pace && other != member && other->slot() != kNoSlot) peers.push_back(*pace);
     }
     if (peers.empty() || std::ssize(peers) < data_members_ / 2) continue;
     const auto median = peers.begin() + (std::ssize(peers) - 1) / 2;
-    std::ranges::nth_element(peers, median, {}, &Pace::service_time);
+    std::ranges::nth_element(peers, median, {}, &ReadLatency::service_time);
     member->health().compare_with(*median);
     if (member->health().is_slow()) member->probe();
   }

@@ -59,9 +59,9 @@ std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
 }
 
 // Opens all the devices in parallel, and waits for each as long as the OpenPatience allows.
-class RollCall {
+class ParallelOpen {
  public:
-  RollCall(std::span<const std::string> paths, Access access, const OpenPatience& patience)
+  ParallelOpen(std::span<const std::string> paths, Access access, const OpenPatience& patience)
       : patience_(patience), failures_(paths.size()) {
     if (paths.empty()) return;
     const auto reactor = std::make_shared<Reactor>();
@@ -117,11 +117,12 @@ class RollCall {
     return true;
   }
 
-  // kGlance counts from the last answer of any device, since it may be the host that is slow.
+  // kShortOpenTimeout counts from the last answer of any device, since it may be the host that is
+  // slow.
   bool deserves_more(const Inquiry<DeviceMetadata>& inquiry) const {
     if (inquiry.age() > patience_.limit) return false;
-    const bool others_answer = std::chrono::steady_clock::now() - last_answer_ < kGlance;
-    if (inquiry.age() < kGlance || (inquiry.has_begun() && others_answer)) return true;
+    const bool others_answer = std::chrono::steady_clock::now() - last_answer_ < kShortOpenTimeout;
+    if (inquiry.age() < kShortOpenTimeout || (inquiry.has_begun() && others_answer)) return true;
     return !patience_.can_spare || !patience_.can_spare(inquiry.path(), answered_);
   }
 
@@ -138,7 +139,7 @@ class RollCall {
 std::vector<DeviceMetadata> open_all(std::span<const std::string> paths, Access access,
                                      const OpenPatience& patience) {
   require_distinct(paths);
-  RollCall roll_call(paths, access, patience);
+  ParallelOpen roll_call(paths, access, patience);
   for (const std::exception_ptr& failure : roll_call.failures()) {
     if (failure) std::rethrow_exception(failure);
   }
@@ -148,7 +149,7 @@ std::vector<DeviceMetadata> open_all(std::span<const std::string> paths, Access 
 std::vector<DeviceMetadata> open_available(std::span<const std::string> paths, Access access,
                                            std::vector<std::string>& notes,
                                            const OpenPatience& patience, IfBusy if_busy) {
-  RollCall roll_call(paths, access, patience);
+  ParallelOpen roll_call(paths, access, patience);
   for (const std::exception_ptr& failure : roll_call.failures()) {
     try {
       if (failure) std::rethrow_exception(failure);

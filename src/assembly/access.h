@@ -16,13 +16,14 @@ namespace gfraid {
 
 // The short wait for a device that is not essential. Long enough for a disk that is awake, and
 // short enough for someone at a terminal.
-inline constexpr Duration kGlance = std::chrono::milliseconds(1500);
+inline constexpr Duration kShortOpenTimeout = std::chrono::milliseconds(1500);
 
 // How long a device may take to open and be read. All devices are opened in parallel.
 struct OpenPatience {
   Duration limit = kDefaultIoDeadline;
   const StopSignal* stop = nullptr;  // Ends the wait with an Error.
-  // Whether, given the devices that have answered, the one at `path` is worth only kGlance.
+  // Whether, given the devices that have answered, the one at `path` is worth only
+  // kShortOpenTimeout.
   std::function<bool(const std::string& path, const std::vector<DeviceMetadata>& answered)>
       can_spare;
 };
@@ -39,7 +40,7 @@ enum class IfBusy { refuse, leave_out };
 // `notes`. Throws Error.
 std::vector<DeviceMetadata> open_available(std::span<const std::string> paths,
                                            FileDisk::Access access, std::vector<std::string>& notes,
-                                           const OpenPatience& patience = {kGlance},
+                                           const OpenPatience& patience = {kShortOpenTimeout},
                                            IfBusy if_busy = IfBusy::refuse);
 
 // Whether open_all() or open_available() has given up on the device, and it still has not answered.

@@ -42,7 +42,7 @@ class Assembler {
 
   Assembly run(bool force, Host& host) {
     assembly_.force = force;
-    const std::optional<Mark> known = host.recall(uuid_);
+    const std::optional<Mark> known = host.load_last_mark(uuid_);
     choose_label(known);
     follow_md(assembly_, devices_, host);
     std::erase_if(labelled_, [&](const DeviceMetadata* device) { return is_accepted(*device); });

@@ -176,7 +176,7 @@ class Search {
   std::vector<DeviceMetadata> peek_at(std::span<const std::string> paths,
                                       std::vector<std::string>& notes) const {
     const Duration left = patience_.limit - (std::chrono::steady_clock::now() - began_);
-    const OpenPatience patience{std::max(left, kGlance), patience_.stop,
+    const OpenPatience patience{std::max(left, kShortOpenTimeout), patience_.stop,
                                 std::bind_front(&Search::can_spare, this)};
     std::vector<DeviceMetadata> devices =
         open_available(paths, FileDisk::Access::peek, notes, patience);

@@ -33,12 +33,12 @@ struct FoundDevices {
 
 enum class Await {
   every_member,    // And every spare.
-  enough_members,  // As many as the array needs to run. The rest get only kGlance.
+  enough_members,  // As many as the array needs to run. The rest get only kShortOpenTimeout.
 };
 
 // Tries the known paths first. If members are missing, searches the folders of those that were
 // files, and all block devices if any member was one. The whole search takes at most
-// `patience.limit`, and a member that the labels list as dropped gets only kGlance.
+// `patience.limit`, and a member that the labels list as dropped gets only kShortOpenTimeout.
 FoundDevices find_members(const Uuid& array_uuid, const std::vector<KnownMember>& known,
                           const OpenPatience& patience, Await await = Await::every_member);
 

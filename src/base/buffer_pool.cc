@@ -101,7 +101,7 @@ void BufferPool::end_quarantine() {
 
 void BufferPool::give_back(Frame* frame, size_t list) {
   if (frame->holders > 1) Frame::Release()(std::exchange(frame, take_surplus()));
-  if (frame->is_stand_in) frame = relieve(frame);
+  if (frame->is_stand_in) frame = swap_for_registered(frame);
   GFRAID_CHECK(frame->holders == 1);  // Rule 16: no disk request still pins it.
   const std::lock_guard lock(free_lists_[list].mutex);
   free_lists_[list].free.push_back(frame);
@@ -122,7 +122,7 @@ void BufferPool::add_surplus(Frame* frame) {
 }
 
 // Exchanges a stand-in for a frame of the pool's registered memory, if one has been unpinned since.
-Frame* BufferPool::relieve(Frame* stand_in) {
+Frame* BufferPool::swap_for_registered(Frame* stand_in) {
   const std::lock_guard lock(surplus_mutex_);
   if (surplus_.empty() || surplus_.front()->is_stand_in) return stand_in;
   Frame* frame = surplus_.front();

@@ -112,7 +112,7 @@ class BufferPool {
   void give_back(Frame* frame, size_t list);
   Frame* take_surplus();
   void add_surplus(Frame* frame);
-  Frame* relieve(Frame* stand_in);
+  Frame* swap_for_registered(Frame* stand_in);
 
   const uint32_t buffer_bytes_;
   const size_t buffers_;

@@ -54,7 +54,7 @@ ExitCode stop(const Arguments& arguments);
 // maintenance.cc
 ExitCode fail_or_remove(const Arguments& arguments);
 ExitCode clear(const Arguments& arguments);
-ExitCode bring_in(const Arguments& arguments);  // add, replace and add-parity
+ExitCode add_or_replace(const Arguments& arguments);  // add, replace and add-parity
 ExitCode rebuild(const Arguments& arguments);
 ExitCode scrub(const Arguments& arguments);
 ExitCode wait(const Arguments& arguments);

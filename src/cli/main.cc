@@ -205,7 +205,7 @@ class Grammar {
     command("clear", clear, "Forget error counts, and a verdict of failing or slow")
         .name()
         .member(false);
-    command("add", bring_in, "Add a spare, or take back a member that was away")
+    command("add", add_or_replace, "Add a spare, or take back a member that was away")
         .name()
         .devices(1)
         .overwrite()
@@ -215,13 +215,17 @@ class Grammar {
         .devices(0)
         .overwrite()
         .wait();
-    command("replace", bring_in, "Move a member to another device, while it still serves")
+    command("replace", add_or_replace, "Move a member to another device, while it still serves")
         .name()
         .member()
         .devices(1, 1)
         .overwrite()
         .wait();
-    command("add-parity", bring_in, "Add a parity member").name().devices(1, 1).overwrite().wait();
+    command("add-parity", add_or_replace, "Add a parity member")
+        .name()
+        .devices(1, 1)
+        .overwrite()
+        .wait();
   }
 
   void declare_tasks() {

@@ -127,7 +127,7 @@ ExitCode clear(const Arguments& arguments) {
   return kExitDone;
 }
 
-ExitCode bring_in(const Arguments& arguments) {
+ExitCode add_or_replace(const Arguments& arguments) {
   const Request request = request_for(arguments);
   Session session(arguments.directories, arguments.name);
   const ExitCode code = see_through(session, session.call(request), arguments.wait, is_rebuilding);

@@ -43,12 +43,12 @@ const char* name_of(Event::Kind kind) {
 
 }  // namespace
 
-std::optional<Mark> SystemHost::recall(const Uuid& array_uuid) {
+std::optional<Mark> SystemHost::load_last_mark(const Uuid& array_uuid) {
   return mark_file_.empty() ? std::nullopt : read_mark_file(mark_file_, array_uuid);
 }
 
 // Clients wait for this, so a system disk that hangs or is full must not stop the array.
-Task<std::string> SystemHost::remember(const Label& label) {
+Task<std::string> SystemHost::store_last_mark(const Label& label) {
   using namespace std::chrono_literals;
   if (mark_file_.empty()) co_return "";
   const auto is_writing = [this] {

@@ -23,8 +23,8 @@ class SystemHost final : public Host {
   // Unless this is called, no mark is remembered.
   void keep_marks_in(std::filesystem::path file) { mark_file_ = std::move(file); }
 
-  std::optional<Mark> recall(const Uuid& array_uuid) override;
-  Task<std::string> remember(const Label& label) override;
+  std::optional<Mark> load_last_mark(const Uuid& array_uuid) override;
+  Task<std::string> store_last_mark(const Label& label) override;
   uint64_t random() override;
   int64_t unix_time() override;
   void report(const Event& event) override;

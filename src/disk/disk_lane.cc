@@ -47,7 +47,7 @@ Transfer& DiskLane::add(DiskIo io) {
   const DiskCommand command = io.command();
   GFRAID_CHECK((command.offset | command.length) % kBlockBytes == 0);
   GFRAID_CHECK(io.patience == Patience::endless || command.operation == DiskIo::Operation::read);
-  Transfers& line = line_of(io.priority);
+  Transfers& line = waiting_list(io.priority);
   int candidates = kMergeCandidates;
   for (auto earlier = line.rbegin(); earlier != line.rend() && candidates-- > 0; ++earlier) {
     if (earlier->io.absorb(io)) return *earlier;
@@ -137,7 +137,7 @@ void DiskLane::completed(Transfer& transfer, int result) {
 }
 
 void DiskLane::try_later(Transfer& transfer) {
-  Transfers& line = line_of(transfer.io.priority);
+  Transfers& line = waiting_list(transfer.io.priority);
   line.splice(line.begin(), sent_, transfer.place);
   ++transfer.refusals;
   is_pausing_ = true;

@@ -58,7 +58,7 @@ class DiskLane final : private Executor::Timer {
   friend Transfer;
   static constexpr size_t kPriorities = 3;
 
-  Transfers& line_of(Priority priority) { return waiting_[static_cast<size_t>(priority)]; }
+  Transfers& waiting_list(Priority priority) { return waiting_[static_cast<size_t>(priority)]; }
   int& sent_count(Priority priority) { return sent_counts_[static_cast<size_t>(priority)]; }
   bool is_idle() const;
 

@@ -78,12 +78,12 @@ void Health::poll(const DiskCounts& counts) {
     const std::lock_guard lock(mutex_);
     bad_sectors_ -= bad_sectors_ / 2;
   }
-  measure_pace(counts);
+  measure_latency(counts);
 }
 
 // If the disk is never idle, its service time is the time between two completions. Otherwise it has
 // hardly any queue, so its service time is its latency. The smaller of the two covers both cases.
-void Health::measure_pace(const DiskCounts& counts) {
+void Health::measure_latency(const DiskCounts& counts) {
   const uint64_t reads = counts.reads - at_last_pace_.reads;
   if (reads < kReadsPerPace) return;
   const DiskCounts before = std::exchange(at_last_pace_, counts);
@@ -93,12 +93,12 @@ void Health::measure_pace(const DiskCounts& counts) {
   pace_ = {latency, std::min(latency, between_answers)};
 }
 
-std::optional<Pace> Health::pace() const {
+std::optional<ReadLatency> Health::pace() const {
   const Duration age = (polls_ - pace_poll_) * timing_.poll_period();
   return age <= kTicksThatAPaceLasts * timing_.tick ? pace_ : std::nullopt;
 }
 
-void Health::compare_with(const Pace& peers) {
+void Health::compare_with(const ReadLatency& peers) {
   patience_ = std::max(timing_.tick / 4, kPatienceFactor * peers.latency);
   if (!pace_ || pace_poll_ != polls_) return;
   const int factor = is_slow_ ? kStaysSlowAt : kBecomesSlowAt;

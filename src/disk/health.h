@@ -45,7 +45,7 @@ enum class Readiness {
 };
 
 // How fast a disk has been reading recently.
-struct Pace {
+struct ReadLatency {
   Duration latency;
   // The latency less the time spent behind other requests, so that a busy disk is not a slow one.
   Duration service_time;
@@ -84,7 +84,7 @@ class Health {
   // Once every Timing::poll_period().
   void poll(const DiskCounts& counts);
   // After poll(). `peers` is the pace of a typical other member.
-  void compare_with(const Pace& peers);
+  void compare_with(const ReadLatency& peers);
   void clear();
 
   Condition condition() const;
@@ -93,11 +93,11 @@ class Health {
   bool is_slow() const { return is_slow_; }
   bool has_succeeded_within(int polls) const { return polls_since_success_ < polls; }
   // Nothing if the disk has had too few reads recently.
-  std::optional<Pace> pace() const;
+  std::optional<ReadLatency> pace() const;
 
  private:
   bool is_hung() const { return silent_for() >= 5 * timing_.tick; }
-  void measure_pace(const DiskCounts& counts);
+  void measure_latency(const DiskCounts& counts);
 
   const Timing timing_;
   const bool rotational_;
@@ -119,7 +119,7 @@ class Health {
   int64_t polls_ = 0;
   int64_t polls_since_success_ = 0;
   DiskCounts at_last_poll_;
-  std::optional<Pace> pace_;
+  std::optional<ReadLatency> pace_;
   int64_t pace_poll_ = 0;  // The value of `polls_` when `pace_` was measured.
   DiskCounts at_last_pace_;
   int contrary_paces_ = 0;  // Consecutive measurements that contradict `is_slow_`.

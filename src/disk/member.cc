@@ -47,11 +47,11 @@ Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, SharedMem
       read_errors_(record.errors.read_errors),
       write_errors_(record.errors.write_errors),
       corrupt_blocks_(record.errors.corrupt_blocks) {
-  follow(record);
+  update_from(record);
   if (record.is_failing) health().mark_worn();
 }
 
-void Member::follow(const MemberRecord& record) {
+void Member::update_from(const MemberRecord& record) {
   GFRAID_CHECK(record.uuid == uuid_ && record.slot == slot_ && record.number == number_);
   synced_slices_ = record.state == MemberState::active ? kAllSlices : record.synced_slices;
 }

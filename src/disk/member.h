@@ -50,7 +50,7 @@ class Member {
   // Whether it is a former member, which lacks only the writes that it missed.
   bool has_returned() const { return has_returned_; }
   // Takes over the member's state and rebuild progress from `record`, which must be durable.
-  void follow(const MemberRecord& record);
+  void update_from(const MemberRecord& record);
 
   bool has_failed() const { return failed_; }
   // Only the first cause is kept. Pending requests end soon, whether or not the disk answers them.

@@ -68,6 +68,8 @@ void Doubts::insert(DoubtKey key, Range rows) {
 
 void Doubts::erase(DoubtKey key, Range rows) {
   const std::lock_guard lock(mutex_);
+  const RangeSet* set = record_.find(key);
+  if (set == nullptr || !set->intersects(rows)) return;
   record_.rows[key].erase(rows);
   note_change();
 }

@@ -50,10 +50,10 @@ class Host {
   virtual Task<std::string> save_block(int slot, uint64_t volume_offset,
                                        std::span<const std::byte> bytes) = 0;
 
-  // The last mark that remember() stored on this host for that array, if any.
-  virtual std::optional<Mark> recall(const Uuid& array_uuid) = 0;
+  // The last mark that store_last_mark() stored on this host for that array, if any.
+  virtual std::optional<Mark> load_last_mark(const Uuid& array_uuid) = 0;
   // Durably stores the label's newest mark on this host. Returns "", or why it could not.
-  virtual Task<std::string> remember(const Label& label) = 0;
+  virtual Task<std::string> store_last_mark(const Label& label) = 0;
 
   Uuid random_uuid();
   // Logs the event, then reports it.

@@ -178,12 +178,12 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
 
   GFRAID_CHECK(round.base_generation + 1 == round.generation);
   GFRAID_CHECK(dropped.empty() || round.lineage != committed_->lineage);  // Rule 19.
-  if (round.lineage != committed_->lineage && !read_only_) co_await remember(round);
+  if (round.lineage != committed_->lineage && !read_only_) co_await store_last_mark(round);
   {
     const std::lock_guard lock(committed_mutex_);
     committed_ = std::make_shared<Label>(std::move(round));
   }
-  members_.follow(*committed_);
+  members_.update_from(*committed_);
   if (!dropped.empty()) members_.publish(label_.geometry);
   for (const Departure& departure : dropped) {
     if (departure.member) departure.member->mark_dropped();
@@ -192,18 +192,18 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   co_return 0;
 }
 
-Task<> Ledger::retry_remembering() {
+Task<> Ledger::retry_storing_mark() {
   GFRAID_CHECK_ON(home());
-  if (why_not_remembered_.empty()) co_return;
+  if (mark_problem_.empty()) co_return;
   const Permit lock = co_await committing_.acquire();
-  co_await remember(*committed_);
+  co_await store_last_mark(*committed_);
 }
 
-Task<> Ledger::remember(const Label& label) {
-  std::string problem = co_await host_.remember(label);
+Task<> Ledger::store_last_mark(const Label& label) {
+  std::string problem = co_await host_.store_last_mark(label);
   if (!problem.empty()) problem.insert(0, "this host may not notice a start from older members: ");
-  if (!problem.empty() && why_not_remembered_.empty()) log::warning("{}: {}", name(), problem);
-  why_not_remembered_ = std::move(problem);
+  if (!problem.empty() && mark_problem_.empty()) log::warning("{}: {}", name(), problem);
+  mark_problem_ = std::move(problem);
 }
 
 Task<> Ledger::write_round(const Label& round, const std::vector<Member*>& members) {

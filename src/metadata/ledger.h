@@ -74,8 +74,8 @@ class Ledger {
   // Commits with a new mark, so that any copy of a member made until now is recognised as old.
   Task<Errno> commit_new_mark();
   // A warning for the admin while the host has failed to store the label's newest mark. Else empty.
-  const std::string& why_not_remembered() const { return why_not_remembered_; }
-  Task<> retry_remembering();
+  const std::string& mark_problem() const { return mark_problem_; }
+  Task<> retry_storing_mark();
   // Each commits its edit. Then start_rebuild() puts the member into service, and activate() takes
   // out the member that it replaces, if any.
   Task<Errno> start_rebuild(edit::StartRebuild edit, const OpenedMember& opened);
@@ -92,7 +92,7 @@ class Ledger {
   Task<Errno> commit_at_home(std::optional<LabelEdit> edit = {});
   Task<Errno> begin_log_epoch_at_home();
   Task<Errno> write_until_all_agree(const DirtyMap::Snapshot& snapshot);
-  Task<> remember(const Label& label);
+  Task<> store_last_mark(const Label& label);
   Task<> write_round(const Label& round, const std::vector<Member*>& members);
   std::vector<Member*> listed_members() const;
   bool has_enough_members();
@@ -112,7 +112,7 @@ class Ledger {
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
   bool wants_mark_ = false;
-  std::string why_not_remembered_;
+  std::string mark_problem_;
 
   Semaphore committing_;
   uint64_t commits_requested_ = 0;

@@ -61,11 +61,11 @@ void MemberSet::detach(const Uuid& uuid) {
   std::erase_if(spares_, is_it);
 }
 
-void MemberSet::follow(const Label& label) {
+void MemberSet::update_from(const Label& label) {
   GFRAID_CHECK_ON(home_);
   for (const Entry& entry : in_service_) {
     const MemberRecord* record = label.find(entry.member->uuid());
-    if (record != nullptr && record->is_live()) entry.member->follow(*record);
+    if (record != nullptr && record->is_live()) entry.member->update_from(*record);
   }
 }
 

@@ -58,7 +58,7 @@ class MemberSet {
   void attach(const MemberRecord& record, const OpenedMember& opened);
   void detach(const Uuid& uuid);
   // Updates the members in service from `label`, which must be durable.
-  void follow(const Label& label);
+  void update_from(const Label& label);
   // Replaces the roster with one of the members now in service.
   void publish(const Geometry& geometry);
 

@@ -30,7 +30,7 @@ class SliceRepair {
                 .may_detour = mode == RepairMode::rebuild}) {}
 
   Task<RepairResult> run(ReadRetries& retries, Rewrites& rewrites) {
-    const bool has_seen_enough = co_await look(retries);
+    const bool has_seen_enough = co_await read_and_check(retries);
     if (!has_seen_enough) co_return RepairResult{EAGAIN};
     // Record any failures first. If too many members have failed at once the array halts, and their
     // errors must not be recorded as damage.
@@ -54,7 +54,7 @@ class SliceRepair {
  private:
   // Reads and checks the slice. Returns false if the repair should be retried later, because
   // members or blocks that cannot be read at present are worth waiting for.
-  Task<bool> look(ReadRetries& retries) {
+  Task<bool> read_and_check(ReadRetries& retries) {
     co_await image_.check(all_);
     if (image_.is_inconclusive()) {
       retries.note_failure(image_, all_);

@@ -34,7 +34,7 @@ Task<> SliceImage::check(Rows rows) {
 // then proved unreadable.
 Rows SliceImage::rows_to_examine(const RowsByPosition& wanted) const {
   Rows rows = doubts_.unsure();
-  for (const Cell& cell : cells_) rows |= cell.to_heal | (cell.rejected & doubted_);
+  for (const Cell& cell : cells_) rows |= cell.to_heal | (cell.rejected & witness_failed_);
   return rows == 0 ? 0 : rows & missing_rows(wanted) & ~examined_;
 }
 

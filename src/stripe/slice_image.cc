@@ -116,7 +116,7 @@ Task<> SliceImage::read(int position, Rows rows) {
   }
   // Do not keep the client waiting. The member has noted the failed read, and ReadRepair will
   // diagnose it in the background.
-  if (detour_.patience == Patience::brief) cells_[position].passed_over |= std::exchange(failed, 0);
+  if (detour_.patience == Patience::brief) cells_[position].undiagnosed |= std::exchange(failed, 0);
   if (failed != 0) co_await diagnose(position, failed);
 }
 

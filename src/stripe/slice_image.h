@@ -97,7 +97,7 @@ class SliceImage {
     Rows healed = 0;
     Rows bad_sectors = 0;
     bool reads_nothing = false;
-    Rows passed_over = 0;  // A read failed here, and was not diagnosed.
+    Rows undiagnosed = 0;  // A read failed here, and was not diagnosed.
   };
 
   using Syndromes = std::vector<Buffer>;
@@ -159,8 +159,8 @@ class SliceImage {
   RecycledVector<Cell> cells_;
   RowsByPosition valid_{};
   RowsByPosition decoded_{};
-  Rows witnessed_ = 0;  // Rows in which more than k blocks were read, and agree.
-  Rows doubted_ = 0;    // Rows that were in a batch whose witness check failed.
+  Rows witnessed_ = 0;       // Rows in which more than k blocks were read, and agree.
+  Rows witness_failed_ = 0;  // Rows that were in a batch whose witness check failed.
   Rows examined_ = 0;
   Rows compared_ = 0;
   Rows undecided_ = 0;  // Nothing is decoded or healed in these rows.

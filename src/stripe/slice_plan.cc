@@ -24,7 +24,7 @@ Rows SliceImage::obtainable(int position) const {
 
 // The obtainable rows that the detour avoids reading.
 Rows SliceImage::withheld(int position) const {
-  const Rows rows = detour_.avoided[position] ? ~Rows{0} : cells_[position].passed_over;
+  const Rows rows = detour_.avoided[position] ? ~Rows{0} : cells_[position].undiagnosed;
   return rows == 0 ? 0 : rows & obtainable(position);
 }
 
@@ -71,9 +71,9 @@ void SliceImage::replan(bool always_witness) {
 // The first call limits the detour to members that cannot be read at all. The second ends it, as
 // does any call after a witness has disagreed.
 void SliceImage::narrow_detour() {
-  if (std::exchange(only_unable_, true) || doubted_ != 0) may_detour_ = false;
+  if (std::exchange(only_unable_, true) || witness_failed_ != 0) may_detour_ = false;
   detour_ = {};
-  for (Cell& cell : cells_) cell.passed_over = 0;
+  for (Cell& cell : cells_) cell.undiagnosed = 0;
 }
 
 // Whether every wanted block can be read, or decoded and trusted, without the withheld blocks.
@@ -90,7 +90,7 @@ Task<bool> SliceImage::detour_holds(const RowsByPosition& wanted) {
   }
   if (to_witness == 0) co_return true;
   const bool agree = co_await parity_matches(to_witness);
-  (agree ? witnessed_ : doubted_) |= to_witness;
+  (agree ? witnessed_ : witness_failed_) |= to_witness;
   co_return agree;
 }
 

@@ -117,7 +117,7 @@ class Updater {
   }
 
   Task<Rows> load_needed_blocks() {
-    const RowsByPosition needed = needed_blocks(modified_);
+    const RowsByPosition needed = needed_blocks(rmw_rows_);
     co_return co_await old_->load(needed);
   }
 
@@ -156,9 +156,9 @@ class Updater {
     const bool is_in_sync = !context_.regions.needs_resync(slice_);
     const Rows may_modify = ~update_.rows_to_rewrite & (is_in_sync ? partial_ : doubts.unsure());
     if (is_in_sync && old_->cost(needed_blocks(partial_)) < old_->cost(needed_blocks(0))) {
-      modified_ = may_modify & ~doubts.of_any_kind();
+      rmw_rows_ = may_modify & ~doubts.of_any_kind();
     }
-    modified_ |= may_modify & rows_with_evidence();
+    rmw_rows_ |= may_modify & rows_with_evidence();
     Rows missing = co_await load_needed_blocks();
     if (update_.rows_to_rewrite != 0 && update_.reason != RewriteReason::salvage) {
       partial_ = rows_ &= ~(missing | (is_settled_by_admin() ? 0 : old_->undecided()));
@@ -168,17 +168,17 @@ class Updater {
     // Where blocks are missing, switch between read-modify-write and reconstruct-write. The other
     // method needs different blocks, and may succeed without giving up any.
     if ((missing & may_modify) != 0) {
-      modified_ ^= missing & may_modify;
+      rmw_rows_ ^= missing & may_modify;
       missing = co_await load_needed_blocks();
     }
-    GFRAID_CHECK(is_in_sync || (modified_ & ~doubts.unsure()) == 0);  // Rule 10.
+    GFRAID_CHECK(is_in_sync || (rmw_rows_ & ~doubts.unsure()) == 0);  // Rule 10.
     if (missing == 0) co_return 0;
 
-    modified_ &= ~missing;
+    rmw_rows_ &= ~missing;
     missing = co_await load_needed_blocks();
     const Errno error = co_await context_.ledger.commit_failures();
     if (error != 0) co_return error;
-    if ((missing & modified_) != 0 || !retries_.note_failure(*old_, missing)) co_return EAGAIN;
+    if ((missing & rmw_rows_) != 0 || !retries_.note_failure(*old_, missing)) co_return EAGAIN;
     co_return co_await give_up();
   }
 
@@ -189,10 +189,10 @@ class Updater {
     SliceDoubts& doubts = old_->doubts();
     if ((doubts.of_any_kind() & partial_) == 0) co_return 0;
     const Rows mismatches = partial_ & doubts.of(Doubt::mismatch);
-    const Rows afresh = partial_ & ~modified_;
-    Rows recorded = mismatches | (modified_ & doubts.unsure());
+    const Rows afresh = partial_ & ~rmw_rows_;
+    Rows recorded = mismatches | (rmw_rows_ & doubts.unsure());
     for (int position = 0; position < k_; ++position) {
-      doubts.add(Doubt::overwritten, position, doubts.unsure() & modified_ & changed_[position]);
+      doubts.add(Doubt::overwritten, position, doubts.unsure() & rmw_rows_ & changed_[position]);
       to_write_[position] |= afresh & (mismatches | doubts.of(Doubt::no_witness, position) |
                                        doubts.of(Doubt::unreadable, position));
       if (roster_->targets(slice_, position).empty() || !reclaimed_.empty()) continue;
@@ -204,8 +204,8 @@ class Updater {
       recorded |= spoilt;
     }
     for (const int position : parity_positions_) {
-      recorded |= left_behind_[position] = modified_ & ~old_->valid(position);
-      doubts.add(Doubt::no_witness, position, left_behind_[position]);
+      recorded |= skipped_parities_[position] = rmw_rows_ & ~old_->valid(position);
+      doubts.add(Doubt::no_witness, position, skipped_parities_[position]);
     }
     if (!is_settled_by_admin()) {
       doubts.add(Doubt::unproven, mismatches & afresh & old_->undecided());
@@ -216,7 +216,7 @@ class Updater {
 
   Task<Errno> forget_doubts() {
     SliceDoubts doubts(context_.doubts, geometry(), slice_);
-    Rows renewed = rows_ & ~modified_ & doubts.of_any_kind();
+    Rows renewed = rows_ & ~rmw_rows_ & doubts.of_any_kind();
     // Rows that are only torn can stay on record: the resync will clear them, and nothing needs
     // their parity before that.
     if (roster_->is_whole() && context_.regions.needs_resync(slice_)) {
@@ -232,7 +232,7 @@ class Updater {
 
   // Lists the needed blocks that are missing as lost, and puts zeros in their place.
   Task<Errno> give_up() {
-    const RowsByPosition wanted = needed_blocks(modified_);
+    const RowsByPosition wanted = needed_blocks(rmw_rows_);
     std::vector<Range> lost;
     for (int position = 0; position < k_; ++position) {
       const uint64_t base = geometry().volume_offset(slice_, position);
@@ -296,9 +296,9 @@ class Updater {
     RecycledVector<Coding> codings;
     for (Rows rows = parities_.empty() ? 0 : rows_; rows != 0; rows &= ~codings.back().rows) {
       const int row = std::countr_zero(rows);
-      const bool modifies = (modified_ & row_bit(row)) != 0;
+      const bool modifies = (rmw_rows_ & row_bit(row)) != 0;
       Coding& coding = codings.emplace_back(modifies ? modification(row) : encoding(row));
-      coding.rows = rows & rows_like(changed_, k_, row) & (modifies ? modified_ : ~modified_);
+      coding.rows = rows & rows_like(changed_, k_, row) & (modifies ? rmw_rows_ : ~rmw_rows_);
       coding.outputs.reserve(parities_.size());
       for (Buffer& parity : parities_) coding.outputs.push_back(&parity);
     }
@@ -350,7 +350,7 @@ class Updater {
       if (unchanged != 0) add(position, old_->buffer(position), unchanged);
     }
     for (size_t i = 0; i < parities_.size(); ++i) {
-      add(parity_positions_[i], parities_[i], rows_ & ~left_behind_[parity_positions_[i]]);
+      add(parity_positions_[i], parities_[i], rows_ & ~skipped_parities_[parity_positions_[i]]);
     }
     return writes;
   }
@@ -385,12 +385,12 @@ class Updater {
   const int k_;
   Rows rows_ = 0;              // The rows that get new parity.
   Rows partial_ = 0;           // Those of `rows_` that keep some old data.
-  Rows modified_ = 0;          // Those of `partial_` that use read-modify-write.
+  Rows rmw_rows_ = 0;          // Those of `partial_` that use read-modify-write.
   RowsByPosition changed_{};   // The blocks that have new sectors.
   RowsByPosition replaced_{};  // The blocks that are entirely new.
   RowsByPosition to_write_{};
   // Parities that read-modify-write must skip, because their old value is unknown.
-  RowsByPosition left_behind_{};
+  RowsByPosition skipped_parities_{};
 
   std::shared_ptr<const Roster> roster_;
   Permit scratch_;

@@ -118,7 +118,7 @@ TEST(Worn, ARewriteThatFailsDoesNotCostTheMember) {
 TEST(Worn, BadSectorsCountOnceThoughNothingHealsThem) {
   FilledArray array({.stripes = 64});
   for (uint64_t slice = 0; slice < 64; ++slice) {
-    EXPECT_EQ(array.status_of(2).condition, Condition::good);
+    EXPECT_EQ(array.status_of(2).condition, Condition::good) << slice;
     array.disks[2]->make_unreadable(array.disk_offset(slice));
     array.scrub(RepairMode::check);
   }

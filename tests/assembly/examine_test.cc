@@ -41,8 +41,10 @@ class GlitchingDisk final : public Disk {
   const DiskInfo& info() const override { return info_; }
   Presence presence() const override { return Presence::whole; }
   void submit(DiskRequest& request) override {
-    if (request.offset == kLabelOffsets[0] && failures_-- > 0) complete_soon(request, -error_);
-    return;
+    if (request.offset == kLabelOffsets[0] && failures_-- > 0) {
+      complete_soon(request, -error_);
+      return;
+    }
     std::copy_n(&bytes_[request.offset], request.length,
                 static_cast<std::byte*>(request.parts.front().iov_base));
     complete_soon(request, static_cast<int>(request.length));

@@ -85,10 +85,10 @@ TEST(OlderSet, IsRefusedThoughTheMarkCouldNotBeKeptAtFirst) {
   FilledArray array({.data_members = 2});
   array.stop();
   array.rig.disks = {array.disks[0], array.disks[1]};
-  array.rig.host.can_remember = false;
+  array.rig.host.can_store_mark = false;
   array.start();
   EXPECT_EQ(array.status().notes.size(), 1U);
-  array.rig.host.can_remember = true;
+  array.rig.host.can_store_mark = true;
   array.wait(3 * Rig::kTick);
   EXPECT_TRUE(array.status().notes.empty());
   array.cut_power();

@@ -65,8 +65,8 @@ class Shelf final : public Host {
   uint64_t random() override { return world.dice.next(); }
   int64_t unix_time() override { return 1'800'000'000; }
   void report(const Event& /*event*/) override {}
-  std::optional<Mark> recall(const Uuid& /*array_uuid*/) override { return std::nullopt; }
-  Task<std::string> remember(const Label& /*label*/) override { co_return ""; }
+  std::optional<Mark> load_last_mark(const Uuid& /*array_uuid*/) override { return std::nullopt; }
+  Task<std::string> store_last_mark(const Label& /*label*/) override { co_return ""; }
   Task<std::string> save_block(int slot, uint64_t volume_offset,
                                std::span<const std::byte> bytes) override;
 };

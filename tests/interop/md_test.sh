@@ -345,6 +345,7 @@ follows_md() {
     start
     expect_bytes $volume
     stop
+    forget
 }
 
 main "$@"

@@ -26,8 +26,9 @@ test_bounds() {
     make_array
     quietly gfraid create tank --parity 2 "${disks[@]}"
     serve_by_nbd 'shards = 2'
-    expect_cost 2.60 --rw=write --bs=4k --iodepth=1 --size=128M
-    expect_cost 2.60 --rw=write --bs=1M --iodepth=32 --size=128M
+    # At worst each stripe has a commit to itself, with a header and a seal: 1.25 * (2 + 2 / 16).
+    expect_cost 2.70 --rw=write --bs=4k --iodepth=1 --size=128M
+    expect_cost 2.70 --rw=write --bs=1M --iodepth=32 --size=128M
     expect_cost 6.3 --rw=randwrite --bs=4k --iodepth=32 --size=8G --io_size=64M --norandommap
     configure 'consistency = "fast"'
     for request in 4k 12k 64k 128k 516k 1M; do

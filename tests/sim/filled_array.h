@@ -71,8 +71,8 @@ class FilledArray {
   }
 
   // Onto a new disk, which takes the old one's place in `disks`.
-  void rebuild(int slot) {
-    world.run(rig.array->fail(member(slot).uuid, false));
+  void rebuild(int slot, bool force = false) {
+    world.run(rig.array->fail(member(slot).uuid, force));
     unplug(slot);
     disks[slot] = &add_spare();
     wait_for_tasks();

@@ -119,6 +119,7 @@ void RepairOracle::audit(size_t row) {
     judge_writes(row, before, now);
     now = census_.view(row, truth);
   }
+  truth.given_up &= now.listed_lost | ~truth.reclaimed;
   if (!truth.is_forfeit) check_recoverable(row, now);
   check_shown(row, now);
 
@@ -195,6 +196,7 @@ void RepairOracle::note_writes(size_t row, const RowView& before, const RowView&
 
 void RepairOracle::judge_writes(size_t row, const RowView& before, const RowView& now) {
   if (wrong_writes(row, now).empty()) return;
+  accept_reclaimed_blocks(row, now);
   const bool is_clients = client_writes_[row].has_value();
   const bool has_given_up = accept_losses(row, before, now);
   const std::vector<TrueRow::Rot> wrong = wrong_writes(row, now);
@@ -229,12 +231,27 @@ bool RepairOracle::accept_losses(size_t row, const RowView& before, const RowVie
   const Positions lost = now.listed_lost & ~truth.given_up & ~within_reach;
   for (int position = 0; position < k_; ++position) {
     if (!lost[position]) continue;
-    truth.set_data(position, {});
-    truth.given_up.set(position);
+    truth.give_up(position);
     truth.scars.is_unproven = true;
     ++tally_["blocks given up"];
   }
   return lost.any();
+}
+
+// A block that was given up may come back with its member, but only as it was then.
+void RepairOracle::accept_reclaimed_blocks(size_t row, const RowView& now) {
+  TrueRow& truth = truth_[row];
+  for (const HeldBlock& block : now.blocks) {
+    if (!block.is_present || !(truth.given_up & ~truth.reclaimed)[block.position]) continue;
+    const Block& bytes = block.disk->peek(census_.disk_offset(row));
+    const Quality quality = truth.former_quality_of(block.position, bytes);
+    if (quality == Quality::stale) continue;
+    // Excuse: the row was undecided, so the block is served as it lies.
+    if (quality == Quality::rotten) forfeit(row, "rows forfeit to a block that came back rotten");
+    truth.set_data(block.position, bytes);
+    truth.reclaimed.set(block.position);
+    ++tally_["blocks that came back"];
+  }
 }
 
 bool RepairOracle::excuse_undecided_write(size_t row, const RowView& before, const RowView& now) {
@@ -293,10 +310,12 @@ void RepairOracle::check_counted() const {
   uint64_t rows = 0;
   for (size_t row = 0; row < census_.rows(); ++row) {
     const RowView& view = views_[row];
-    if (is_forfeit(row) || view.is_shown || std::ranges::none_of(view.blocks, is_known_bad))
+    if (is_forfeit(row) || view.is_shown || std::ranges::none_of(view.blocks, is_known_bad)) {
       continue;
-    if (++rows > census_.traced_rows())
+    }
+    if (++rows > census_.traced_rows()) {
       breach(row, "status is silent on a stale block, or on rot that it knew of");
+    }
   }
 }
 

@@ -70,6 +70,7 @@ class RepairOracle {
   void judge_writes(size_t row, const RowView& before, const RowView& now);
   // Returns whether there are any.
   bool accept_losses(size_t row, const RowView& before, const RowView& now);
+  void accept_reclaimed_blocks(size_t row, const RowView& now);
   bool excuse_undecided_write(size_t row, const RowView& before, const RowView& now);
   void check_recoverable(size_t row, const RowView& now) const;
   void check_shown(size_t row, const RowView& now) const;

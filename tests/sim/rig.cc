@@ -13,8 +13,8 @@ Task<std::string> SimHost::save_block(int slot, uint64_t volume_offset,
   co_return fmt::format("saved block {}", saved_blocks.size());
 }
 
-Task<std::string> SimHost::remember(const Label& label) {
-  if (!can_remember) co_return "the system disk is full";
+Task<std::string> SimHost::store_last_mark(const Label& label) {
+  if (!can_store_mark) co_return "the system disk is full";
   newest_mark = label.lineage.newest();
   co_return "";
 }

@@ -29,11 +29,11 @@ class SimHost final : public Host {
   void report(const Event& event) override { events.push_back(event); }
   Task<std::string> save_block(int slot, uint64_t volume_offset,
                                std::span<const std::byte> bytes) override;
-  std::optional<Mark> recall(const Uuid& /*array_uuid*/) override { return newest_mark; }
-  Task<std::string> remember(const Label& label) override;
+  std::optional<Mark> load_last_mark(const Uuid& /*array_uuid*/) override { return newest_mark; }
+  Task<std::string> store_last_mark(const Label& label) override;
 
   std::optional<Mark> newest_mark;
-  bool can_remember = true;
+  bool can_store_mark = true;
   bool can_save_blocks = true;
   std::vector<Event> events;
   std::vector<SavedBlock> saved_blocks;

@@ -32,6 +32,20 @@ void TrueRow::set_data(int position, const Block& bytes) {
   }
 }
 
+void TrueRow::give_up(int position) {
+  former_data_[position] = blocks_[position];
+  former_rot_.insert(former_rot_.end(), rot.begin(), rot.end());
+  set_data(position, {});
+  given_up.set(position);
+  reclaimed.reset(position);
+}
+
+Quality TrueRow::former_quality_of(int position, const Block& bytes) const {
+  if (are_alike(bytes, former_data_.at(position))) return Quality::right;
+  const auto matches = [&](const Rot& one) { return one.is(position, bytes); };
+  return std::ranges::any_of(former_rot_, matches) ? Quality::rotten : Quality::stale;
+}
+
 Quality TrueRow::quality_of(int position, const Block& bytes) const {
   if (are_alike(bytes, blocks_[position])) return Quality::right;
   const auto matches = [&](const Rot& one) { return one.is(position, bytes); };

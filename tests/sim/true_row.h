@@ -3,6 +3,7 @@
 
 #include <bitset>
 #include <cstring>
+#include <map>
 #include <vector>
 
 #include "format/geometry.h"
@@ -51,11 +52,16 @@ class TrueRow {
 
   // A rotten parity that is adjusted for the change stays wrong by as much, and is the same rot.
   void set_data(int position, const Block& bytes);
+  // Puts zeros in its place.
+  void give_up(int position);
+  // What `bytes` were to that position when it was last given up.
+  Quality former_quality_of(int position, const Block& bytes) const;
   Quality quality_of(int position, const Block& bytes) const;
   Rot* find_rot(int position, const Block& bytes);
 
   std::vector<Rot> rot;
-  Positions given_up;  // Data that zeros have replaced, and that must read as errors.
+  Positions given_up;   // Data that zeros have replaced, and that must read as errors.
+  Positions reclaimed;  // Of those, the ones that have come back, and may read again.
   Scars scars;
   bool was_forced = false;  // The last scrub took the admin's word, and wrote here.
   // An excuse has let wrong data into the parities. Little can be asked of the row until it is
@@ -66,6 +72,8 @@ class TrueRow {
  private:
   int data_members_;
   std::vector<Block> blocks_;
+  std::map<int, Block> former_data_;
+  std::vector<Rot> former_rot_;
 };
 
 }  // namespace gfraid::sim

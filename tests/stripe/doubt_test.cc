@@ -222,7 +222,7 @@ TEST(Doubt, TrustingTheParityUndoesTheDamageOfAMemberThatHasGone) {
   FilledArray array({.parity_members = 1});
   array.spoil(kSlice, 0);
   array.scrub();
-  array.rebuild(array.slot_of(kSlice, 0));
+  array.rebuild(array.slot_of(kSlice, 0), true);
   array.scrub(RepairMode::trust_data);
   EXPECT_EQ(array.read_block(kSlice, 0), EIO);
   array.scrub(RepairMode::trust_parity);

@@ -51,7 +51,7 @@ void Server::accept_from(FileDescriptor listener) {
 }
 
 void Server::serve_without_handshake(FileDescriptor socket) {
-  reactors_.front()->run(start(host(std::move(socket), false)));
+  reactors_.front()->run(start(serve_client(std::move(socket), false)));
 }
 
 void Server::stop(Duration grace) {
@@ -77,7 +77,7 @@ Task<> Server::accept_clients(FileDescriptor listener) {
     if (error == EAGAIN || error == ECONNABORTED) continue;
     if (socket && clients_.size() < kMaxConnections) {
       refusing = false;
-      tasks_.spawn(host(std::move(socket), true));
+      tasks_.spawn(serve_client(std::move(socket), true));
       continue;
     }
     if (!std::exchange(refusing, true)) {
@@ -90,7 +90,7 @@ Task<> Server::accept_clients(FileDescriptor listener) {
   listeners_.erase(entry);
 }
 
-Task<> Server::host(FileDescriptor socket, bool handshake) {
+Task<> Server::serve_client(FileDescriptor socket, bool handshake) {
   tune(socket.get());
   const auto entry = clients_.insert(clients_.end(), socket.get());
   // The reactor with the fewest connections. Ties go to the last, since the first also does the
@@ -98,13 +98,13 @@ Task<> Server::host(FileDescriptor socket, bool handshake) {
   const size_t index =
       connections_.rend() - std::min_element(connections_.rbegin(), connections_.rend()) - 1;
   ++connections_[index];
-  co_await on(*reactors_[index], converse(socket.get(), handshake));
+  co_await on(*reactors_[index], run_connection(socket.get(), handshake));
   --connections_[index];
   clients_.erase(entry);
   client_left_.notify_all();
 }
 
-Task<> Server::converse(int socket, bool handshake) {
+Task<> Server::run_connection(int socket, bool handshake) {
   Stream stream(socket, phase_);
   if (handshake) {
     const bool agreed = co_await shake_hands(stream, export_name_, volume_.info());

@@ -37,8 +37,8 @@ class Server {
  private:
   Task<> start(Task<> task);
   Task<> accept_clients(FileDescriptor listener);
-  Task<> host(FileDescriptor socket, bool handshake);
-  Task<> converse(int socket, bool handshake);
+  Task<> serve_client(FileDescriptor socket, bool handshake);
+  Task<> run_connection(int socket, bool handshake);
   Task<> drain(Duration grace);
 
   Volume& volume_;
