@@ -45,6 +45,7 @@ void DiskIo::append(const Buffer& buffer, Range bytes) {
 }
 
 bool DiskIo::absorb(DiskIo& next) {
+  if (!may_merge || !next.may_merge) return false;
   const bool is_plain = operation_ == Operation::read || operation_ == Operation::write;
   if (offset_ + length_ != next.offset_ || !is_plain || next.operation_ != operation_ ||
       next.patience != patience || length_ + next.length_ > kMaxMergedBytes || pins_.empty() ||

@@ -64,6 +64,7 @@ class DiskIo {
 
   Priority priority = Priority::urgent;
   Patience patience = Patience::endless;
+  bool may_merge = true;
 
   // Extends a read or write.
   void append(const Buffer& buffer, Range bytes);

@@ -123,13 +123,14 @@ Errno Member::handle_read_result(Errno error, std::span<const std::byte> bytes) 
 }
 
 Task<Errno> Member::read(Buffer& buffer, uint64_t offset, Range range, Priority priority,
-                         Patience patience) {
+                         Patience patience, bool may_merge) {
   if (failed_) co_return EIO;
   Errno error = 0;
   if (overlay_.empty()) {
     DiskIo io(Operation::read, data_offset_ + offset + range.begin, buffer, range);
     io.priority = priority;
     io.patience = patience;
+    io.may_merge = may_merge;
     error = co_await start(std::move(io));
     error = handle_read_result(error, part_of(buffer, range));
   } else {
@@ -151,6 +152,7 @@ Task<Errno> Member::read_through_overlay(Buffer& buffer, uint64_t offset, Range 
       continue;
     }
     DiskIo io(Operation::read, at, buffer, part);
+    io.may_merge = false;
     Errno error = co_await start(std::move(io));
     error = handle_read_result(error, part_of(buffer, part));
     if (error != 0) co_return error;

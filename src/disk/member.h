@@ -75,7 +75,13 @@ class Member {
   // may be in flight. A read fails the member only if the whole disk seems gone; a bad sector just
   // returns an error.
   Task<Errno> read(Buffer& buffer, uint64_t offset, Range range,
-                   Priority priority = Priority::urgent, Patience patience = Patience::endless);
+                   Priority priority = Priority::urgent, Patience patience = Patience::endless) {
+    return read(buffer, offset, range, priority, patience, true);
+  }
+  // In a request of its own, so that an error speaks of these blocks and not of a neighbour.
+  Task<Errno> read_alone(Buffer& buffer, uint64_t offset, Range range, Priority priority) {
+    return read(buffer, offset, range, priority, Patience::endless, false);
+  }
   Task<> write(Buffer& buffer, uint64_t offset, Range range, Priority priority = Priority::urgent);
   // Repairs blocks that the array can do without, and returns whether they then read back. If they
   // stay unreadable the member is only marked as worn, since the rest of it may still be needed. If
@@ -108,6 +114,8 @@ class Member {
 
   PendingIo start(DiskIo io) { return queue_->submit(std::move(io)); }
   PendingIo start_write(DiskIo io);
+  Task<Errno> read(Buffer& buffer, uint64_t offset, Range range, Priority priority,
+                   Patience patience, bool may_merge);
   Task<Errno> read_through_overlay(Buffer& buffer, uint64_t offset, Range range);
   Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset);
   uint64_t next_sample();

@@ -131,7 +131,7 @@ Task<> SliceImage::diagnose(int position, Rows failed) {
   for (Rows rows = works ? failed : 0; rows != 0;) {
     const int row = take_row(rows);
     const Errno error =
-        co_await member.read(buffer(position), offset_, bytes_of_row(row), priority_);
+        co_await member.read_alone(buffer(position), offset_, bytes_of_row(row), priority_);
     if (error != 0) continue;
     valid_[position] |= row_bit(row);
     failed &= ~row_bit(row);

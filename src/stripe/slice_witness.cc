@@ -53,7 +53,7 @@ Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
       const int row = take_row(wanted);
       cells_[position].source = member;
       const Errno error =
-          co_await member->read(buffer(position), offset_, bytes_of_row(row), priority_);
+          co_await member->read_alone(buffer(position), offset_, bytes_of_row(row), priority_);
       if (error == 0) old[position] |= row_bit(row);
     }
   }

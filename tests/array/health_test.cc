@@ -125,6 +125,16 @@ TEST(Worn, BadSectorsCountOnceThoughNothingHealsThem) {
   EXPECT_EQ(array.status_of(2).condition, Condition::failing);
 }
 
+// With one row to a slice, a scrub's reads of the bad blocks are merged with their neighbours'.
+TEST(Worn, TheNeighboursOfBadSectorsDoNotCount) {
+  FilledArray array({.chunk_bytes = kBlockBytes, .stripes = 128});
+  for (uint64_t slice = 0; slice < 128; slice += 4) {
+    array.disks[2]->make_unreadable(array.disk_offset(slice));
+  }
+  array.scrub(RepairMode::check);
+  EXPECT_EQ(array.status().scrub.damaged_blocks, 32U);
+}
+
 TEST(Rewrite, OneThatReadsBackWrongFailsItsMember) {
   FilledArray array({.parity_members = 1});
   array.disk_of(2, 0).make_unreadable(array.disk_offset(2));
