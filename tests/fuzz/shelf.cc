@@ -176,7 +176,7 @@ bool Shelf::start(const Assembly& assembly, bool read_only,
 
 // Whatever gfraid agrees to run, it must be able to run again.
 void Shelf::check_what_was_written(const Metadata& metadata) {
-  const Label& label = *metadata.ledger.committed();
+  const Label label = *metadata.ledger.committed();
   const std::vector<DeviceMetadata> devices = examine();
   const std::shared_ptr<const Roster> roster = metadata.members.roster();
   for (const auto& member : roster->members()) {
