@@ -1,4 +1,5 @@
 // Read errors that pass, on more members than there are parities.
+#include "assembly/assemble.h"
 #include "sim/filled_array.h"
 
 namespace gfraid::sim {
@@ -151,6 +152,19 @@ TEST(BadSectors, ThoseThatStayEndInALostRangeAndNotInAHalt) {
   const uint64_t lost = array.rig.geometry.volume_offset(4, 2);
   EXPECT_EQ(array.status().lost_bytes, (std::vector<Range>{{lost, lost + kBlockBytes}}));
   EXPECT_EQ(array.read(0, lost), 0);
+}
+
+TEST(Glitch, IsNotReadAroundWhereParityIsNotInSync) {
+  FilledArray array({.parity_members = 1});
+  array.stop();
+  array.spoil(15, 4);
+  Assembly assembly =
+      assemble(array.world.run(Rig::examine(array.rig.disks)), {}, false, array.rig.host);
+  assembly.label.regions.unsynced.flip();
+  array.rig.options.task_bytes_per_second = 1;
+  array.world.run(array.rig.start(std::move(assembly)));
+  array.disk_of(15, 0).set_fault(Fault::hung, 4 * Rig::kTick);
+  EXPECT_EQ(array.read_block(15, 0), 0);
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ TEST(Read, SeesAWriteWhoseWriteBackEndsMeanwhile) {
 
 Task<> take_turn(SliceLocks& locks) { const SliceLocks::Lock lock = co_await locks.acquire(7); }
 
-TEST(SliceLocks, AGuestHoldsUpTheNextOperationThoughItsHostHasGone) {
+TEST(SliceLocks, AReaderHoldsUpTheNextOperationThoughTheRepairHasEnded) {
   World world(1);
   SliceLocks locks;
   EXPECT_FALSE(locks.try_share(7));

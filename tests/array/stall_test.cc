@@ -77,8 +77,10 @@ TEST(HungMember, WritesThatFillTheMemoryHoldUpNoRead) {
 
 TEST(HungMember, AScrubThatWaitsForItHoldsUpNoRead) {
   FilledArray array({.stripes = 400});
+  array.rig.array->pause_tasks(true);
   array.world.run(array.rig.array->scrub(RepairMode::heal));
   array.disks[1]->set_fault(Fault::hung);
+  array.rig.array->pause_tasks(false);
   array.wait(Rig::kTick);
   EXPECT_LT(array.time_of([&] { EXPECT_EQ(array.read_all(), 0); }), 10 * Rig::kTick);
   EXPECT_TRUE(array.status().task);

@@ -82,5 +82,13 @@ TEST(Examine, AShortageOfTheHostsIsNoErrorOfTheDisks) {
   EXPECT_EQ(examine_after(2, ENOMEM).intact_copies, 2);
 }
 
+// A round that was cut short leaves a high generation on a member that was then dropped.
+TEST(NewestLabel, HasTheHighestBaseWhateverItsGeneration) {
+  std::vector<DeviceMetadata> devices(2);
+  devices[0].copy = {{.generation = 12, .base_generation = 9}};
+  devices[1].copy = {{.generation = 11, .base_generation = 10}};
+  EXPECT_EQ(newest_label(devices, Uuid()), &devices[1].copy->label);
+}
+
 }  // namespace
 }  // namespace gfraid
