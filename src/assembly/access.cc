@@ -11,9 +11,9 @@
 
 #include "assembly/identity.h"
 #include "assembly/inquiry.h"
-#include "assembly/sysfs.h"
 #include "base/error.h"
 #include "base/reactor.h"
+#include "disk/sysfs.h"
 
 namespace gfraid {
 namespace {

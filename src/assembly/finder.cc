@@ -8,9 +8,9 @@
 
 #include "assembly/identity.h"
 #include "assembly/inquiry.h"
-#include "assembly/sysfs.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "disk/sysfs.h"
 
 namespace gfraid {
 namespace {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "assembly/inquiry.h"
-#include "assembly/sysfs.h"
 #include "base/files.h"
 #include "base/range_set.h"
+#include "disk/sysfs.h"
 
 namespace gfraid {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "assembly/access.h"
 #include "assembly/create.h"
-#include "assembly/sysfs.h"
 #include "base/reactor.h"
+#include "disk/sysfs.h"
 
 namespace gfraid {
 namespace {

@@ -13,13 +13,13 @@
 #include "assembly/assemble.h"
 #include "assembly/claim.h"
 #include "assembly/identity.h"
-#include "assembly/sysfs.h"
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "daemon/live_members.h"
 #include "daemon/running_array.h"
 #include "daemon/system_host.h"
+#include "disk/sysfs.h"
 #include "format/wire.h"
 
 namespace gfraid::cli {

@@ -6,7 +6,6 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include <cerrno>
@@ -16,10 +15,10 @@
 
 #include "base/blocking.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/hidden_files.h"
 #include "base/reactor.h"
 #include "base/units.h"
+#include "disk/sysfs.h"
 
 namespace gfraid {
 namespace {
@@ -44,13 +43,6 @@ class Relay final : public Reactor::Completion, public Recycled {
   DiskRequest& request_;
 };
 
-// A number from the device's queue in sysfs; a partition shares its disk's.
-uint64_t queue_attribute(dev_t device, const char* name) {
-  const std::filesystem::path folder =
-      fmt::format("/sys/dev/block/{}:{}", major(device), minor(device));
-  return read_number(folder / (read_attribute(folder / "partition") ? "../queue" : "queue") / name);
-}
-
 uint64_t block_device_bytes(int fd) {
   uint64_t bytes = 0;
   return ioctl(fd, BLKGETSIZE64, &bytes) == 0 ? bytes : 0;
@@ -70,9 +62,10 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
     info.size_bytes = block_device_bytes(fd);
     int sector_bytes = 0;
     if (ioctl(fd, BLKSSZGET, &sector_bytes) == 0) info.sector_bytes = sector_bytes;
-    info.rotational = queue_attribute(status.st_rdev, "rotational") != 0;
-    info.zeroes_cheaply = queue_attribute(status.st_rdev, "write_zeroes_max_bytes") != 0 &&
-                          queue_attribute(status.st_rdev, "discard_max_bytes") != 0;
+    const BlockDevice device(status.st_rdev);
+    info.rotational = device.queue_attribute("rotational") != 0;
+    info.zeroes_cheaply = device.queue_attribute("write_zeroes_max_bytes") != 0 &&
+                          device.queue_attribute("discard_max_bytes") != 0;
   } else {
     info.grows = true;
     info.zeroes_cheaply = can_punch_holes(fd, info.size_bytes);

@@ -1,4 +1,4 @@
-#include "assembly/sysfs.h"
+#include "disk/sysfs.h"
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -55,6 +55,10 @@ uint64_t BlockDevice::size_bytes() const { return read_number(folder_ / "size") 
 
 uint64_t BlockDevice::offset_bytes() const {
   return read_number(folder_ / "start") * kSectorBytes + read_number(folder_ / "loop/offset");
+}
+
+uint64_t BlockDevice::queue_attribute(const char* name) const {
+  return read_number(parent().value_or(*this).folder_ / "queue" / name);
 }
 
 std::optional<BlockDevice> BlockDevice::parent() const {

@@ -23,6 +23,8 @@ class BlockDevice {
   uint64_t size_bytes() const;
   // Of a partition or a loop device: where in its disk or file it begins.
   uint64_t offset_bytes() const;
+  // A number from its request queue, such as "rotational". A partition shares its disk's.
+  uint64_t queue_attribute(const char* name) const;
   // The disk that a partition is part of.
   std::optional<BlockDevice> parent() const;
   std::vector<BlockDevice> partitions() const;
