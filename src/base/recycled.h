@@ -29,7 +29,9 @@ struct RecyclingAllocator {
   explicit RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
 
   T* allocate(size_t count) { return static_cast<T*>(allocate_recycled(bytes_of(count))); }
-  void deallocate(T* block, size_t count) { free_recycled(block, bytes_of(count)); }
+  void deallocate(T* block, size_t count) {
+    free_recycled(static_cast<void*>(block), bytes_of(count));
+  }
   // NOLINTNEXTLINE(bugprone-sizeof-expression): T may well be a pointer.
   static size_t bytes_of(size_t count) { return count * sizeof(T); }
   bool operator==(const RecyclingAllocator&) const = default;

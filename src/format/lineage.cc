@@ -12,9 +12,10 @@ void Lineage::add(Mark mark) {
 // A copy of the array that ran without adding a mark, as under the first release, is detected by
 // its generation.
 bool Lineage::continues(const Lineage& earlier, uint64_t base_generation) const {
-  auto shared = std::ranges::find(marks, earlier.newest());
+  const auto shared = std::ranges::find(marks, earlier.newest());
   if (shared == marks.end()) return false;
-  return ++shared == marks.end() || base_generation < shared->generation;
+  const auto next = std::next(shared);
+  return next == marks.end() || base_generation < next->generation;
 }
 
 bool Lineage::has_passed(const Mark& mark) const {
