@@ -154,7 +154,6 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     label_.md_events = md_.events();
     round = label_;
     if (!read_only_) co_await write_round(round, members);
-    if (!has_enough_members()) co_return EIO;
 
     std::vector<Departure> missed = std::exchange(absentees_, {});
     for (const Member* gone : members) {
@@ -162,6 +161,8 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
         missed.push_back({gone->uuid(), gone->failure(), members_.find(gone->uuid())});
       }
     }
+    // Counted after that list, since members can fail on other threads at any moment.
+    if (!has_enough_members()) co_return EIO;
     drop(missed, round);
     dropped.insert(dropped.end(), missed.begin(), missed.end());
     label_.base_generation = label_.generation;
