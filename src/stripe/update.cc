@@ -143,7 +143,9 @@ class Updater {
                             .trusts_old_data = is_settled_by_admin(),
                             .trusts_parity = update_.reason == RewriteReason::trust_parity});
     const SliceDoubts& doubts = old_->doubts();
-    const Rows to_check = context_.verify ? partial_ : partial_ & doubts.of(Doubt::mismatch);
+    // A reclaim rewrites the parities, and comes before the repair has checked the slice.
+    const bool checks_all = context_.verify || update_.reason == RewriteReason::reclaim;
+    const Rows to_check = checks_all ? partial_ : partial_ & doubts.of(Doubt::mismatch);
     if (to_check != 0) co_await old_->check(to_check);
     if (old_->is_inconclusive()) {
       retries_.note_failure(*old_, rows_);
@@ -216,6 +218,9 @@ class Updater {
 
   Task<Errno> forget_doubts() {
     SliceDoubts doubts(context_.doubts, geometry(), slice_);
+    for (int position = 0; position < k_; ++position) {
+      doubts.remove(Doubt::stranded, position, replaced_[position]);
+    }
     Rows renewed = rows_ & ~rmw_rows_ & doubts.of_any_kind();
     // Rows that are only torn can stay on record: the resync will clear them, and nothing needs
     // their parity before that.

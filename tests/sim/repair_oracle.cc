@@ -53,9 +53,9 @@ bool can_keep_evidence(const RowView& view, Positions replaced) {
 
 // The limit of any RAID without checksums: k blocks always agree. In a row that is on record, the
 // array may have set aside the blocks that it had traced, and so be left with k.
-bool rot_cannot_show(const RowView& view) {
-  const bool lacks_right_blocks =
-      std::cmp_less(view.witnesses(Quality::right).count(), view.data_members);
+bool rot_cannot_show(const RowView& view, const TrueRow& truth) {
+  const Positions right = view.witnesses(Quality::right) & ~truth.may_be_set_aside;
+  const bool lacks_right_blocks = std::cmp_less(right.count(), view.data_members);
   return view.has_unnoticed_rot() && lacks_right_blocks &&
          (view.is_shown || view.may_be_counted || !view.has_parity_to_spare());
 }
@@ -203,7 +203,8 @@ void RepairOracle::judge_writes(size_t row, const RowView& before, const RowView
   if (wrong.empty()) return;
 
   // Excuse: a decode with no parity to spare.
-  if (rot_cannot_show(before)) return forfeit(row, "rows forfeit with no parity to spare");
+  if (rot_cannot_show(before, truth_[row]))
+    return forfeit(row, "rows forfeit with no parity to spare");
   if (is_clients && !rig_.options.verify && before.has_unnoticed_rot()) {
     // Excuse: a write that does not verify takes the old blocks as they lie.
     return forfeit(row, "rows forfeit to a write without verify");
@@ -241,7 +242,9 @@ bool RepairOracle::accept_losses(size_t row, const RowView& before, const RowVie
 // A block that was given up may come back with its member, but only as it was then.
 void RepairOracle::accept_reclaimed_blocks(size_t row, const RowView& now) {
   TrueRow& truth = truth_[row];
-  for (const HeldBlock& block : now.blocks) {
+  std::vector<HeldBlock> blocks = now.blocks;
+  blocks.insert(blocks.end(), views_[row].blocks.begin(), views_[row].blocks.end());
+  for (const HeldBlock& block : blocks) {
     if (!block.is_present || !(truth.given_up & ~truth.reclaimed)[block.position]) continue;
     const Block& bytes = block.disk->peek(census_.disk_offset(row));
     const Quality quality = truth.former_quality_of(block.position, bytes);
@@ -325,8 +328,11 @@ void RepairOracle::forget_rot_that_is_gone(size_t row, const RowView& now) {
     const auto holds_it = [&](const HeldBlock& block) {
       return block.is_active && rot.is(block.position, block.disk->peek(census_.disk_offset(row)));
     };
-    if (std::ranges::none_of(now.blocks, holds_it)) rot.notice = Notice::none;
+    if (std::ranges::any_of(now.blocks, holds_it)) continue;
+    if (rot.notice == Notice::traced) truth_[row].may_be_set_aside.set(rot.position);
+    rot.notice = Notice::none;
   }
+  if (!now.may_be_counted) truth_[row].may_be_set_aside.reset();
 }
 
 void RepairOracle::rot(size_t row, const HeldBlock& block) {
@@ -400,7 +406,8 @@ void RepairOracle::check_wrong_read(size_t row, int position, const Block& bytes
   }
   // Excuse: a decode through rot that nothing has shown, and that this read did not look for.
   const bool is_decoded = !view.witnesses(Quality::right)[position];
-  if (is_decoded && (rig_.options.verify ? rot_cannot_show(view) : view.has_unnoticed_rot())) {
+  if (is_decoded &&
+      (rig_.options.verify ? rot_cannot_show(view, truth_[row]) : view.has_unnoticed_rot())) {
     ++tally_["decodes through unnoticed rot"];
     return;
   }

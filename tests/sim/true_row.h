@@ -62,6 +62,8 @@ class TrueRow {
   std::vector<Rot> rot;
   Positions given_up;   // Data that zeros have replaced, and that must read as errors.
   Positions reclaimed;  // Of those, the ones that have come back, and may read again.
+  // Traced rot that has been healed, but may still be on record, as after a cut in between.
+  Positions may_be_set_aside;
   Scars scars;
   bool was_forced = false;  // The last scrub took the admin's word, and wrote here.
   // An excuse has let wrong data into the parities. Little can be asked of the row until it is

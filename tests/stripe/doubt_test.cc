@@ -121,6 +121,17 @@ TEST(Doubt, ABlockThatAWriteHadToGiveUpComesBackWithItsMember) {
   }
 }
 
+TEST(Doubt, RotIsNotFoldedInAsAStrandedBlockComesBack) {
+  FilledArray array({.parity_members = 5});
+  for (const int position : {5, 6, 7}) array.spoil(kSlice, position);
+  array.scrub();
+  for (const int position : {0, 1}) array.restart_without(array.slot_of(kSlice, position));
+  array.write_block(kSlice, 0);
+  array.spoil(kSlice, 4);
+  array.restart_with(array.slot_of(kSlice, 1));
+  EXPECT_EQ(array.read_all(), 0);
+}
+
 TEST(Doubt, ARebuiltBlockCountsThoughItsPredecessorWasWrong) {
   FilledArray array;
   array.spoil(kSlice, 1);
