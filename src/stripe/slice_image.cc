@@ -149,10 +149,30 @@ Task<> SliceImage::diagnose(int position, Rows failed) {
     outage_ = std::min(outage_.value_or(Duration::max()), member.health().unreadable_for());
   }
   member.count_read_errors(works ? std::popcount(failed) : 1);
+  const Rows rescued = co_await read_from_successor(position, failed);
+  failed &= ~rescued;
   // A resync must rewrite a parity that it cannot read, since that may be out of sync.
   const bool may_heal =
       works || (position >= geometry_.data_members && context_.regions.needs_resync(slice_));
   while (failed != 0) reject(position, take_row(failed), true, may_heal);
+}
+
+// During a replacement, the new member may have a copy of what the old one can no longer read.
+// Returns those of `rows` that it supplied.
+Task<Rows> SliceImage::read_from_successor(int position, Rows rows) {
+  Rows found = 0;
+  for (Member* member : roster_.targets(slice_, position)) {
+    if (member == cells_[position].source || !member->holds(slice_)) continue;
+    while (rows != 0) {
+      const int row = take_row(rows);
+      const Errno error =
+          co_await member->read_alone(buffer(position), offset_, bytes_of_row(row), priority_);
+      if (error == 0) found |= row_bit(row);
+    }
+  }
+  valid_[position] |= found;
+  cells_[position].bad_sectors &= ~found;
+  co_return found;
 }
 
 // Where parity is not in sync, a decoded block may differ from what its member holds. If that

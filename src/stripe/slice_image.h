@@ -121,6 +121,7 @@ class SliceImage {
   Task<> read(const RowsByPosition& reads);
   Task<> read(int position, Rows rows);
   Task<> diagnose(int position, Rows failed);
+  Task<Rows> read_from_successor(int position, Rows rows);
   Rows rows_to_examine(const RowsByPosition& wanted) const;
   Task<> examine(Rows rows);
   bool may_decode();

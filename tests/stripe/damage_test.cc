@@ -179,5 +179,17 @@ TEST(Rebuild, LeavesNoFalseWitnessInARowThatItCannotDecide) {
   }
 }
 
+TEST(Replacement, SuppliesWhatItsPredecessorCanNoLongerRead) {
+  FilledArray array({.parity_members = 1, .stripes = 64});
+  array.rig.array->limit_tasks(uint64_t{50} * array.rig.geometry.slice_width_bytes());
+  array.world.run(
+      array.rig.array->replace(array.member(array.slot_of(0, 0)).uuid, array.plug_new_disk()));
+  array.wait(20 * Rig::kTick);
+  for (const int position : {0, 1})
+    array.disk_of(0, position).make_unreadable(array.disk_offset(0));
+  ASSERT_TRUE(array.status().task);
+  EXPECT_EQ(array.read_all(), 0);
+}
+
 }  // namespace
 }  // namespace gfraid::sim
