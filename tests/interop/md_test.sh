@@ -123,12 +123,15 @@ refuses_lost_blocks() {
     take 5
     disks=("${taken[@]:0:4}")
     create 2
+    start
+    quietly gfraid wait tank
+    stop
     offset=$(gfraid examine --json "${disks[1]}" | jq '.[0].data_offset_bytes')
     echo rot | dd of="${disks[1]}" bs=4096 seek=$((offset / 4096)) conv=sync,fsync status=none
     start
     quietly gfraid fail tank 2
     disks[2]=${taken[4]}
-    quietly gfraid rebuild tank "${disks[2]}" --wait || :
+    gfraid rebuild tank "${disks[2]}" --wait &>/dev/null || expect $? 1
     expect "$(status '.lost_ranges | length')" 1
     stop
     refused 'Invalid argument' mdadm --assemble --run --force $md "${disks[@]}"
