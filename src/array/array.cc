@@ -77,6 +77,11 @@ class Engine final : public Array {
     label.doubts = metadata_.doubts.copy();
 
     ArrayStatus status = status_of(label, metadata_.regions.regions_to_resync() == 0, hung);
+    // A member whose activation is still being committed may already be keeping the array alive.
+    if (status.state == ArrayState::failed &&
+        ledger_.count_working_members() >= label.geometry.data_members) {
+      status.state = ArrayState::degraded;
+    }
     if (members_.has_halted()) status.state = ArrayState::failed;
     for (MemberStatus& member : status.members) {
       const std::shared_ptr<Member> open = members_.find(member.record.uuid);

@@ -228,17 +228,20 @@ std::vector<Member*> Ledger::listed_members() const {
   return members;
 }
 
+int Ledger::count_working_members() const {
+  return static_cast<int>(std::ranges::count_if(listed_members(), [this](const Member* member) {
+    return !member->has_failed() && label_.find(member->uuid())->state == MemberState::active;
+  }));
+}
+
 bool Ledger::has_enough_members() {
-  int working = 0;
-  std::string failures;
-  for (const Member* member : listed_members()) {
-    if (member->has_failed()) {
-      failures += fmt::format("; {}: {}", member->path(), member->failure().describe());
-    } else if (label_.find(member->uuid())->state == MemberState::active) {
-      ++working;
-    }
-  }
+  const int working = count_working_members();
   if (working < label_.geometry.data_members) {
+    std::string failures;
+    for (const Member* member : listed_members()) {
+      if (!member->has_failed()) continue;
+      failures += fmt::format("; {}: {}", member->path(), member->failure().describe());
+    }
     members_.halt(fmt::format(
         "{0} has failed: it needs {1} members and has {2}{3}. It has stopped writing, so nothing "
         "is destroyed. Bring the members back, then run: gfraid stop {0}; gfraid start {0}",

@@ -70,6 +70,8 @@ class Ledger {
     GFRAID_CHECK_ON(home());
     return label_;
   }
+  // The members that label() lists as active, and that have not failed since.
+  int count_working_members() const;
 
   // Commits with a new mark, so that any copy of a member made until now is recognised as old.
   Task<Errno> commit_new_mark();

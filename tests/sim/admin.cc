@@ -34,7 +34,7 @@ class Meddler {
 
   // A command may be refused: the checks that follow show whether that did harm.
   Task<> act() {
-    recover_and_readmit(stage_);
+    check_status(stage_);
     const int choice = dice_.between(0, 99);
     try {
       if (choice < 35) {
@@ -203,7 +203,7 @@ void check_departures(Stage& stage, const ArrayStatus& status) {
 
 }  // namespace
 
-void recover_and_readmit(Stage& stage) {
+void check_status(Stage& stage) {
   if (stage.has_crashed || stage.cable_is_pulled) return;
   const ArrayStatus status = stage.rig.array->status();
   if (status.state == ArrayState::failed) violation("the array failed with enough members");
@@ -266,7 +266,7 @@ Task<> nurse_to_health(Stage& stage) {
     violation("the array does not regain its redundancy");
   }
   co_await array.volume().flush();
-  recover_and_readmit(stage);
+  check_status(stage);
 }
 
 }  // namespace gfraid::sim

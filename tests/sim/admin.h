@@ -6,7 +6,7 @@
 namespace gfraid::sim {
 
 // Learns from `status` which members are sound, and whether the resync has ended.
-void recover_and_readmit(Stage& stage);
+void check_status(Stage& stage);
 
 // Breaks disks and types commands at random until the daemon's life ends.
 Task<> meddle(Stage& stage);

@@ -127,7 +127,7 @@ class Simulation {
       if (!stage_.has_crashed) violation(fmt::format("it does not start: {}", error.what()));
       co_return;
     }
-    recover_and_readmit(stage_);
+    check_status(stage_);
     at_start_ = rig_.array->status().members;
     if (dice_.one_in(2)) co_await read_everything(stage_, true);
     throw_away_former_members();
@@ -145,7 +145,7 @@ class Simulation {
     stage_.is_winding_down = true;
     co_await meddling.join();
 
-    recover_and_readmit(stage_);
+    check_status(stage_);
     is_stopping_ = true;
     const Oracle::Moment begun = stage_.oracle.now();
     const Errno error = co_await rig_.stop();
@@ -162,7 +162,7 @@ class Simulation {
   void crash() {
     const bool loses_power = !dice_.one_in(10);
     stage_.count(loses_power ? kPowerCuts : "kills");
-    if (rig_.array) recover_and_readmit(stage_);
+    if (rig_.array) check_status(stage_);
     if (loses_power) count_circumstances();
     stage_.has_crashed = true;
     rig_.crash(loses_power);
@@ -334,7 +334,7 @@ class Simulation {
     stage_.has_crashed = false;
     rig_.options.task_bytes_per_second = 0;
     world_.run(rig_.start());
-    recover_and_readmit(stage_);
+    check_status(stage_);
     world_.run(nurse_to_health(stage_));
     world_.run(read_everything(stage_, true));
     if (world_.run(rig_.stop()) != 0) violation("the last stop failed");
