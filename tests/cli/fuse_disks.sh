@@ -52,3 +52,14 @@ tell_pause_filter() {
         syswrite $filter, $ARGV[1];
         sysread $filter, my $answer, 1' "$1.pause" "$2"
 }
+
+# make_disks_with_one_on_fuse NAME COUNT sets `disks`, whose first is the fuse_disk NAME.
+make_disks_with_one_on_fuse() {
+    need_fuse_disks
+    make_files d "$2" 12M
+    mkdir hidden  # Or the search for members would find the file itself.
+    mv d0 hidden
+    fuse_disk "$1" hidden/d0
+    # shellcheck disable=SC2034  # For the caller.
+    disks[0]=$1/disk
+}

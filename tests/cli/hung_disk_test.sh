@@ -18,12 +18,7 @@ answers() {
 
 # start_filled DEADLINE runs a 2+2 whose slot 0 is the fuse_disk `sick`.
 start_filled() {
-    need_fuse_disks
-    make_files d 4 12M
-    mkdir hidden  # Or the search for members would find the file itself.
-    mv d0 hidden
-    fuse_disk sick hidden/d0
-    disks[0]=sick/disk
+    make_disks_with_one_on_fuse sick 4
     create 2
     configure "io_deadline_seconds = $1"
     start

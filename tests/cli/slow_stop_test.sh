@@ -19,12 +19,7 @@ listen_as_systemd() {
 has_asked_twice() { (($(sed -n '/^STOPPING=1/,$p' notified | grep -c ^EXTEND_TIMEOUT_USEC=) >= 2)); }
 
 test_asks_for_time() {
-    need_fuse_disks
-    make_files d 3 12M
-    mkdir hidden  # Or the search for members would find the file itself.
-    mv d0 hidden
-    fuse_disk slow hidden/d0
-    disks[0]=slow/disk
+    make_disks_with_one_on_fuse slow 3
     create 1
     configure 'io_deadline_seconds = 900'
     listen_as_systemd
