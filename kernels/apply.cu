@@ -6,16 +6,16 @@
 // than PCIe, so the rest of the kernel is about keeping PCIe busy: each input byte crosses it once,
 // in whole 128-byte requests, and a warp asks for several inputs before it waits for any.
 #include "apply.h"
+#include "block_sums.h"
 
 namespace gfraid::kernels {
 namespace {
 
-constexpr int kWarpThreads = 32;
 constexpr int kBlockThreads = 256;  // One for each coefficient, while the tables are made.
 constexpr int kBlockWarps = kBlockThreads / kWarpThreads;
 constexpr int kLoadsInFlight = 8;
 constexpr int kLineVectors = kLineBytes / sizeof(uint4);
-static_assert(kTileLines * kLineVectors == kWarpThreads);
+static_assert(kTileLines * kLineVectors == kWarpThreads && kSummedTiles == kBlockWarps);
 
 // For each coefficient, its products with all values of a byte's low, middle and top bits.
 struct Tables {
@@ -59,10 +59,10 @@ struct Selectors {
 };
 
 // 16 bytes of one output, interleaved until they are finished.
-struct Sum {
+struct Product {
   uint32_t words[4] = {};
 
-  __device__ void add_product(const Tables& tables, uint8_t coefficient, const Selectors& input) {
+  __device__ void add_term(const Tables& tables, uint8_t coefficient, const Selectors& input) {
     const uint4 table = tables.low_and_middle[coefficient];
     const uint32_t top = tables.top[coefficient];
 #pragma unroll
@@ -86,34 +86,42 @@ struct Slice {
   PlannedJob job;
   uint4* memory;
   size_t vector;
+  BlockSums& block_sums;
 
   __device__ uint4* start_of(int index) const {
     return memory + size_t{plan.buffers[job.first_buffer + index]} * kLineVectors;
   }
   __device__ uint4& buffer(int index) const { return start_of(index)[vector]; }
   __device__ uint8_t& verdict() const { return *reinterpret_cast<uint8_t*>(start_of(job.columns)); }
+  __device__ void add_to_sums(int index, uint4 bytes) const {
+    if (job.wants_sums) block_sums.add(index, bytes);
+  }
   __device__ uint8_t cell(int row, int column) const {
     return plan.cells[job.first_cell + row * job.columns + column];
   }
 };
 
 template <int kRows>
-__device__ void store(const Slice& slice, const Sum (&sums)[kRows]) {
+__device__ void store(const Slice& slice, const Product (&products)[kRows]) {
   if (slice.job.wants_verdict) {
     uint32_t bits = 0;
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) bits |= sums[row].any_bits();
+    for (int row = 0; row < kRows; ++row) bits |= products[row].any_bits();
     if (bits != 0) slice.verdict() = 1;
     return;
   }
 #pragma unroll
-  for (int row = 0; row < kRows; ++row) slice.buffer(slice.job.columns + row) = sums[row].finish();
+  for (int row = 0; row < kRows; ++row) {
+    const uint4 product = products[row].finish();
+    slice.buffer(slice.job.columns + row) = product;
+    slice.add_to_sums(slice.job.columns + row, product);
+  }
 }
 
 // Loads the first `single_loads` inputs one at a time, and the others in groups.
 template <int kRows>
 __device__ void apply_rows(const Slice& slice, const Tables& tables, int single_loads) {
-  Sum sums[kRows];
+  Product products[kRows];
   for (int column = 0; column < slice.job.columns;) {
     const int count = column < single_loads ? 1 : min(kLoadsInFlight, slice.job.columns - column);
     uint4 inputs[kLoadsInFlight];
@@ -127,15 +135,16 @@ __device__ void apply_rows(const Slice& slice, const Tables& tables, int single_
       const Selectors selectors(inputs[i]);
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
-        sums[row].add_product(tables, slice.cell(row, column + i), selectors);
+        products[row].add_term(tables, slice.cell(row, column + i), selectors);
       }
+      slice.add_to_sums(column + i, inputs[i]);
     }
     column += count;
   }
-  store(slice, sums);
+  store(slice, products);
 }
 
-// The sums stay in registers only if their number is known when compiling.
+// The products stay in registers only if their number is known when compiling.
 template <int kRows = kMaxRows>
 __device__ void apply_slice(const Slice& slice, const Tables& tables, int single_loads) {
   if (slice.job.rows == kRows) {
@@ -146,34 +155,45 @@ __device__ void apply_slice(const Slice& slice, const Tables& tables, int single
 }
 
 __global__ void __launch_bounds__(kBlockThreads, 2)
-    apply(const __grid_constant__ LaunchPlan plan, uint4* memory) {
+    apply(const __grid_constant__ LaunchPlan plan, uint4* memory, uint32_t* sums) {
   __shared__ Tables tables;
+  __shared__ BlockSums block_sums;
   make_tables(tables, threadIdx.x);
+  if (plan.wants_sums) block_sums.load_tables();
   __syncthreads();
 
   const uint32_t warp = blockIdx.x * kBlockWarps + threadIdx.x / kWarpThreads;
   uint32_t tile = warp;
   uint32_t first_tile = 0;
+  sums += plan.first_sum;
   for (uint32_t index = 0; index < plan.job_count; ++index) {
     const PlannedJob job = plan.jobs[index];
+    const int summed_buffers = job.columns + (job.wants_verdict ? 0 : job.rows);
     for (; tile < job.end_tile; tile += gridDim.x * kBlockWarps) {
       const size_t vector = size_t{tile - first_tile} * kWarpThreads + threadIdx.x % kWarpThreads;
       if (vector / kLineVectors >= job.length_lines) continue;
       // Warps in step would all store at once, and their stores would delay the read requests,
       // which cross PCIe in the same direction. So the warps are staggered: in its first tile, each
-      // loads a different number of inputs one at a time.
+      // loads a different number of inputs one at a time. Warps that share sums wait for each
+      // other, so then it is the thread blocks that differ.
       const int groups = (job.columns + kLoadsInFlight - 1) / kLoadsInFlight;
-      const int single_loads = tile == warp ? warp % groups : 0;
-      apply_slice({plan, job, memory, vector}, tables, single_loads);
+      const int single_loads = tile == warp ? (job.wants_sums ? blockIdx.x : warp) % groups : 0;
+      apply_slice({plan, job, memory, vector, block_sums}, tables, single_loads);
+      if (job.wants_sums) {
+        block_sums.store(summed_buffers,
+                         sums + (tile - first_tile) / kSummedTiles * summed_buffers);
+      }
     }
+    if (job.wants_sums) sums += job.length_lines / (kSummedTiles * kTileLines) * summed_buffers;
     first_tile = job.end_tile;
   }
 }
 
 }  // namespace
 
-cudaError_t launch_apply(const LaunchPlan& plan, void* memory, int blocks, cudaStream_t stream) {
-  void* arguments[] = {const_cast<LaunchPlan*>(&plan), &memory};
+cudaError_t launch_apply(const LaunchPlan& plan, void* memory, uint32_t* sums, int blocks,
+                         cudaStream_t stream) {
+  void* arguments[] = {const_cast<LaunchPlan*>(&plan), &memory, &sums};
   return cudaLaunchKernel(reinterpret_cast<const void*>(apply), blocks, kBlockThreads, arguments, 0,
                           stream);
 }

@@ -7,8 +7,9 @@
 
 namespace gfraid::kernels {
 
-// `memory` is the device address that the plan's offsets count from, in host or GPU memory. The
-// whole plan is carried out, whatever the number of thread blocks.
-cudaError_t launch_apply(const LaunchPlan& plan, void* memory, int blocks, cudaStream_t stream);
+// `memory` is the device address that the plan's offsets count from, in host or GPU memory. `sums`
+// is likewise for its sums. The whole plan is carried out, whatever the number of thread blocks.
+cudaError_t launch_apply(const LaunchPlan& plan, void* memory, uint32_t* sums, int blocks,
+                         cudaStream_t stream);
 
 }  // namespace gfraid::kernels

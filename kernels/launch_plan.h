@@ -17,9 +17,13 @@ inline constexpr size_t kLineBytes = 64;
 inline constexpr uint64_t kMaxMemoryBytes = uint64_t{UINT32_MAX} * kLineBytes;
 
 inline constexpr int kMaxRows = 8;
+inline constexpr int kMaxColumns = 136;
 
 // A tile is a warp's unit of work: this many lines of each buffer of one job.
 inline constexpr uint32_t kTileLines = 8;
+// A sum covers this many tiles. A job with sums starts at a multiple of it, so that those tiles
+// fall to the warps of one thread block.
+inline constexpr uint32_t kSummedTiles = 8;
 
 struct PlannedJob {
   uint32_t end_tile;  // One past its last tile. Tiles are numbered across the whole plan.
@@ -30,6 +34,8 @@ struct PlannedJob {
   uint8_t columns;
   // Its one output is a byte, which is set to 1 if any product is not zero, and else left alone.
   bool wants_verdict;
+  // Its sums follow those of the jobs before it: for each block, one for each input and product.
+  bool wants_sums;
 };
 
 struct LaunchPlan {
@@ -37,7 +43,9 @@ struct LaunchPlan {
   static constexpr size_t kMaxBuffers = 480;
   static constexpr size_t kMaxCells = 1120;
 
-  uint32_t job_count;
+  uint16_t job_count;
+  bool wants_sums;     // Whether any job does.
+  uint32_t first_sum;  // Where this plan's sums start, among those of its launch.
   PlannedJob jobs[kMaxJobs];
   uint32_t buffers[kMaxBuffers];  // Lines from the start of the memory.
   uint8_t cells[kMaxCells];

@@ -20,6 +20,7 @@ class Transform;
 std::shared_ptr<const Transform> make_transform(const Matrix& matrix);
 
 inline constexpr size_t kJobAlignmentBytes = 64;
+inline constexpr size_t kSummedBlockBytes = 4096;
 
 enum class Output {
   products,  // One output for each row.
@@ -36,10 +37,21 @@ struct Job {
   std::span<std::byte* const> outputs;
   size_t length_bytes = 0;
   Output output = Output::products;
+  // If set, the same pass stores the CRC-32C of every block of every input, and then of every
+  // output but a verdict, at sums[buffer * block_count() + block]. The length must be a multiple of
+  // kSummedBlockBytes. The sums may lie in any memory, and the GPU never writes there.
+  uint32_t* sums = nullptr;
 
   // How many buffers `outputs` must hold, and the size of each. `transform` must be set.
   size_t output_count() const;
   size_t output_bytes() const { return output == Output::verdict ? 1 : length_bytes; }
+
+  // How many words `sums` must hold, or 0 if it is not set.
+  size_t sum_count() const { return sums == nullptr ? 0 : summed_buffers() * block_count(); }
+  size_t summed_buffers() const {
+    return inputs.size() + (output == Output::verdict ? 0 : outputs.size());
+  }
+  size_t block_count() const { return length_bytes / kSummedBlockBytes; }
 };
 
 enum class Urgency {

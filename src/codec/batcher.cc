@@ -97,7 +97,7 @@ void Batcher::run_worker(int index) {
     const Load load = take_batches(worker, planner);
     const Clock::time_point launched = Clock::now();
     if (!run_on_device(lock, index, planner)) return;
-    finish_batches(lock, worker, load, launched);
+    finish_batches(lock, worker, planner, load, launched);
   }
 }
 
@@ -106,6 +106,7 @@ Load Batcher::take_batches(Worker& worker, Planner& planner) {
   Load load;
   for (; !queue_.empty() && load.bytes < kFullLaunchBytes; queue_.pop_front()) {
     const Entry& entry = queue_.front();
+    if (load.sums + entry.load.sums > Device::kMaxSums) break;
     planner.add(entry.jobs);
     worker.batches.push_back(entry.batch);
     load += entry.load;
@@ -127,7 +128,7 @@ bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
   lock.unlock();
   std::optional<std::string> error;
   try {
-    device_->run(index, planner.plans());
+    worker.sums = device_->run(index, planner.plans());
   } catch (const std::exception& exception) {
     error = exception.what();
   }
@@ -138,13 +139,15 @@ bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
   return !failure_;
 }
 
-void Batcher::finish_batches(Lock& lock, Worker& worker, Load load, Clock::time_point launched) {
+void Batcher::finish_batches(Lock& lock, Worker& worker, const Planner& planner, Load load,
+                             Clock::time_point launched) {
   const std::vector<Batch*> batches = std::exchange(worker.batches, {});
   in_flight_bytes_ -= load.bytes;
   gpu_bytes_ += load.bytes;
   if (launch_is_due()) wake_worker_.notify_one();
 
   lock.unlock();
+  planner.deliver_sums(worker.sums);
   listener_(load, launched);
   for (Batch* batch : batches) batch->finished();
   lock.lock();

@@ -39,7 +39,8 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   // Every batch must have finished. No callback is called afterwards.
   void stop();
 
-  // `jobs` are the batch's, lie within the memory, and are not empty. False if the GPU is lost.
+  // `jobs` are the batch's, lie within the memory, are not empty, and have at most
+  // Device::kMaxSums sums. False if the GPU is lost.
   bool submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency urgency);
 
   // `cpu_bytes` counts only the batches that were redone after the GPU failed.
@@ -55,6 +56,7 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   struct Worker {
     std::thread thread;
     std::vector<Batch*> batches;
+    const uint32_t* sums = nullptr;  // The device's, from the last run.
     bool in_device = false;
     int age_ticks = 0;
   };
@@ -68,7 +70,8 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   void run_worker(int index);
   Load take_batches(Worker& worker, Planner& planner);
   bool run_on_device(Lock& lock, int index, const Planner& planner);
-  void finish_batches(Lock& lock, Worker& worker, Load load, Clock::time_point launched);
+  void finish_batches(Lock& lock, Worker& worker, const Planner& planner, Load load,
+                      Clock::time_point launched);
 
   void run_watchdog();
   void take_over(Lock& lock);

@@ -65,7 +65,8 @@ class GpuCodec final : public Codec {
     const std::span<const Job> jobs = batch.jobs();
     check_jobs(jobs);
     const Load load = load_of(jobs);
-    if (load.bytes < (routed_ ? Router::kSmallBytes : 1) || !lie_within(jobs, memory_)) {
+    if (load.bytes < (routed_ ? Router::kSmallBytes : 1) || load.sums > Device::kMaxSums ||
+        !lie_within(jobs, memory_)) {
       run_on_cpu(jobs, load);
       return true;
     }

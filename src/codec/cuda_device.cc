@@ -38,6 +38,8 @@ class CudaDevice final : public Device {
       check_cuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
                  "creating an event");
     }
+    check_cuda(cudaHostAlloc(&sums_, kWorkers * kMaxSums * sizeof(uint32_t), cudaHostAllocMapped),
+               "pinning memory for the GPU");
   }
 
   std::string name() const override { return name_; }
@@ -51,15 +53,18 @@ class CudaDevice final : public Device {
     check_cuda(cudaHostGetDevicePointer(&mapped_, pinned_, 0), "mapping memory for the GPU");
   }
 
-  void run(int worker, std::span<const kernels::LaunchPlan> plans) override {
+  const uint32_t* run(int worker, std::span<const kernels::LaunchPlan> plans) override {
     select();
-    enqueue(plans, events_[worker]);
+    uint32_t* sums = static_cast<uint32_t*>(sums_) + worker * kMaxSums;
+    enqueue(plans, sums, events_[worker]);
     check_cuda(cudaEventSynchronize(events_[worker]), "the GPU's kernel");
+    return sums;
   }
 
   void close() override {
     select();
     unpin();
+    cudaFreeHost(sums_);
     for (cudaEvent_t event : events_) cudaEventDestroy(event);
     for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
   }
@@ -73,11 +78,11 @@ class CudaDevice final : public Device {
     pinned_ = nullptr;
   }
 
-  void enqueue(std::span<const kernels::LaunchPlan> plans, cudaEvent_t done) {
+  void enqueue(std::span<const kernels::LaunchPlan> plans, uint32_t* sums, cudaEvent_t done) {
     const std::lock_guard lock(mutex_);
     cudaStream_t stream = streams_[next_stream_++ % kStreams];
     for (const kernels::LaunchPlan& plan : plans) {
-      check_cuda(kernels::launch_apply(plan, mapped_, blocks_, stream), "launching a kernel");
+      check_cuda(kernels::launch_apply(plan, mapped_, sums, blocks_, stream), "launching a kernel");
     }
     check_cuda(cudaEventRecord(done, stream), "launching a kernel");
   }
@@ -87,6 +92,7 @@ class CudaDevice final : public Device {
   int blocks_ = 0;
   void* pinned_ = nullptr;
   void* mapped_ = nullptr;  // The GPU's address for pinned_, which need not be the host's.
+  void* sums_ = nullptr;    // CUDA allocated it, so the GPU has it at the same address.
   std::array<cudaEvent_t, kWorkers> events_{};
   std::array<cudaStream_t, kStreams> streams_{};
   std::mutex mutex_;  // Keeps other workers from enqueuing between a launch and its event.

@@ -17,6 +17,8 @@ class Device {
  public:
   // One for each launch in flight: on each of two streams, one launch runs and the next is queued.
   static constexpr int kWorkers = 4;
+  // The most sums that the plans of one run() may ask for: those of 512 MiB.
+  static constexpr size_t kMaxSums = size_t{128} << 10;
 
   // Makes no call to the GPU, and so cannot hang. close() releases the resources.
   virtual ~Device() = default;
@@ -26,8 +28,9 @@ class Device {
   // Pins the memory that plans refer to from now on, and unpins any earlier memory.
   virtual void work_on(std::span<std::byte> memory) = 0;
 
-  // Sleeps until the outputs are written. Concurrent calls must differ in `worker`.
-  virtual void run(int worker, std::span<const kernels::LaunchPlan> plans) = 0;
+  // Sleeps until the outputs are written. Concurrent calls must differ in `worker`. Returns the
+  // plans' sums, in memory of the device's own, which is valid until that worker's next call.
+  virtual const uint32_t* run(int worker, std::span<const kernels::LaunchPlan> plans) = 0;
 
   // Unpins the memory, and releases the GPU's resources.
   virtual void close() = 0;

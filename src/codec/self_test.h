@@ -13,10 +13,10 @@ namespace gfraid::codec {
 
 class SelfTest {
  public:
-  static constexpr size_t kMemoryBytes = size_t{256} << 10;
+  static constexpr size_t kMemoryBytes = size_t{512} << 10;
 
   // Lays out jobs in `memory`, which is aligned for them: every number of rows, every coefficient,
-  // both verdicts, and lengths that end in the middle of a backend's unit of work.
+  // both verdicts, lengths that end in the middle of a backend's unit of work, and sums.
   explicit SelfTest(std::span<std::byte, kMemoryBytes> memory);
 
   std::span<const Job> jobs() const { return jobs_; }
@@ -33,7 +33,7 @@ class SelfTest {
 
   std::byte* take_buffer(size_t bytes);
   void add_job(const Matrix& matrix, std::vector<const std::byte*> inputs, size_t length_bytes,
-               Output output);
+               Output output, bool with_sums);
 
   std::span<std::byte> memory_;
   size_t used_bytes_ = 0;

@@ -37,7 +37,7 @@ void test_device(Device& device, TestMemory memory) {
   Planner planner(memory.data());
   planner.add(test.jobs());
   device.work_on(memory);
-  device.run(0, planner.plans());
+  planner.deliver_sums(device.run(0, planner.plans()));
   if (!test.passed()) {
     throw std::runtime_error(device.name() + " computed wrong parity in its self-test");
   }

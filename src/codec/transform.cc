@@ -1,5 +1,6 @@
 #include "codec/transform.h"
 
+#include <isa-l/crc.h>
 #include <isa-l/erasure_code.h>
 #include <isa-l/mem_routines.h>
 
@@ -18,6 +19,8 @@ constexpr size_t kIsalTableBytesPerCell = 32;
 // ISA-L makes one pass over the inputs for every six rows, and takes the length as an int. In
 // slices, the second pass finds the inputs in cache.
 constexpr size_t kSliceBytes = size_t{64} << 10;
+// With sums, a slice of every buffer should still be in the core's own cache when it is summed.
+constexpr size_t kSummedSliceBytes = size_t{16} << 10;
 // A verdict's products go to a scratch buffer, which this keeps small enough to stay in cache.
 constexpr size_t kVerdictSliceBytes = size_t{4} << 10;
 
@@ -34,11 +37,29 @@ void code_slice(const Job& job, size_t offset, size_t bytes, IsalOutputs& output
                  job.transform->isal_tables(), inputs.data(), outputs.data());
 }
 
+const std::byte* summed_buffer(const Job& job, size_t index) {
+  return index < job.inputs.size() ? job.inputs[index] : job.outputs[index - job.inputs.size()];
+}
+
+void sum_slice(const Job& job, size_t offset, size_t bytes) {
+  if (job.sums == nullptr) return;
+  for (size_t index = 0; index < job.summed_buffers(); ++index) {
+    const std::byte* buffer = summed_buffer(job, index);
+    for (size_t at = offset; at < offset + bytes; at += kSummedBlockBytes) {
+      job.sums[index * job.block_count() + at / kSummedBlockBytes] =
+          ~crc32_iscsi(for_isal(buffer + at), kSummedBlockBytes, ~0U);
+    }
+  }
+}
+
 void store_products(const Job& job) {
+  const size_t slice_bytes = job.sums == nullptr ? kSliceBytes : kSummedSliceBytes;
   IsalOutputs outputs;
-  for (size_t offset = 0; offset < job.length_bytes; offset += kSliceBytes) {
+  for (size_t offset = 0; offset < job.length_bytes; offset += slice_bytes) {
     for (size_t i = 0; i < job.outputs.size(); ++i) outputs[i] = for_isal(job.outputs[i] + offset);
-    code_slice(job, offset, std::min(kSliceBytes, job.length_bytes - offset), outputs);
+    const size_t bytes = std::min(slice_bytes, job.length_bytes - offset);
+    code_slice(job, offset, bytes, outputs);
+    sum_slice(job, offset, bytes);
   }
 }
 
@@ -50,7 +71,11 @@ bool has_nonzero_product(const Job& job) {
     const size_t bytes = std::min(kVerdictSliceBytes, job.length_bytes - offset);
     for (size_t row = 0; row < rows; ++row) outputs[row] = &products[row * bytes];
     code_slice(job, offset, bytes, outputs);
-    if (isal_zero_detect(products.data(), rows * bytes) != 0) return true;
+    if (isal_zero_detect(products.data(), rows * bytes) != 0) {
+      sum_slice(job, offset, job.length_bytes - offset);
+      return true;
+    }
+    sum_slice(job, offset, bytes);
   }
   return false;
 }
@@ -76,6 +101,15 @@ std::vector<std::byte> reference_product(const Job& job, int row) {
     for (size_t i = 0; i < sum.size(); ++i) sum[i] ^= products[size_t(input[i])];
   }
   return sum;
+}
+
+uint32_t reference_crc32c(std::span<const std::byte> bytes) {
+  uint32_t state = ~0U;
+  for (const std::byte byte : bytes) {
+    state ^= uint32_t(byte);
+    for (int bit = 0; bit < 8; ++bit) state = (state >> 1) ^ (state & 1) * 0x82f63b78;
+  }
+  return ~state;
 }
 
 void require(bool holds, const char* rule) {
@@ -122,6 +156,11 @@ void run_reference(const Job& job) {
     if (job.output == Output::products) std::ranges::copy(product, job.outputs[row]);
   }
   if (job.output == Output::verdict) *job.outputs[0] = std::byte{has_nonzero};
+  for (size_t i = 0; i < job.sum_count(); ++i) {
+    const std::byte* buffer = summed_buffer(job, i / job.block_count());
+    job.sums[i] =
+        reference_crc32c({buffer + i % job.block_count() * kSummedBlockBytes, kSummedBlockBytes});
+  }
 }
 
 void check_jobs(std::span<const Job> jobs) {
@@ -135,6 +174,8 @@ void check_jobs(std::span<const Job> jobs) {
     for (const std::byte* input : job.inputs) bits |= reinterpret_cast<uintptr_t>(input);
     for (const std::byte* output : job.outputs) bits |= reinterpret_cast<uintptr_t>(output);
     require(bits % kJobAlignmentBytes == 0, "pointers and a length that are multiples of 64");
+    require(job.sums == nullptr || job.length_bytes % kSummedBlockBytes == 0,
+            "a length that is a multiple of 4096, if it has sums");
   }
 }
 

@@ -110,6 +110,29 @@ TEST_P(Agreement, LongJobsAndManyShortOnes) {
   run(batch);
 }
 
+// The value is the one that RFC 3720 defines, for 4096 zeros.
+TEST_P(Agreement, SumsAreCrc32c) {
+  std::byte* zeros = arena_.take(4096);
+  std::fill_n(zeros, 4096, std::byte{0});
+  TestBatch batch(arena_);
+  run(batch.add(encode_matrix(2, 1), 4096, {zeros, zeros}).with_sums());
+  EXPECT_EQ(std::count(batch.jobs()[0].sums, batch.jobs()[0].sums + 3, 0x98f94189), 3);
+}
+
+// The short jobs end in the middle of a block, and there are jobs enough for several plans.
+TEST_P(Agreement, SumsOfEveryShapeAmongOtherJobs) {
+  TestBatch batch(arena_);
+  batch.add(encode_matrix(3, 2), size_t{67} * 4096).with_sums();
+  batch.add(Matrix(Matrix::kMaxRows, Matrix::kMaxColumns), 8192).with_sums();
+  for (size_t i = 0; i < 80; ++i) {
+    const Matrix matrix = encode_matrix(int(2 + i % 9), int(1 + i % kMaxParityChunks));
+    batch.add(matrix, i * 64);
+    batch.add(matrix, 4096 * (1 + i % 2), {}, i % 3 == 0 ? Output::verdict : Output::products)
+        .with_sums();
+  }
+  run(batch);
+}
+
 // Damage to a parity shows in one row alone. The places cover each byte of a GPU thread's sixteen,
 // and both ends of the job.
 TEST_P(Agreement, AVerdictNoticesOneWrongBitAnywhere) {

@@ -36,7 +36,7 @@ class Fallback : public testing::Test {
   }
 
   TestBatch& batch(size_t length_bytes = 4096) {
-    return batches_.emplace_back(arena_).add(encode_matrix(4, 2), length_bytes);
+    return batches_.emplace_back(arena_).add(encode_matrix(4, 2), length_bytes).with_sums();
   }
 
   void expect_all_right() {
@@ -103,6 +103,17 @@ TEST_F(Fallback, BuffersElsewhereRunOnTheCpu) {
   EXPECT_TRUE(codec_->status().gpu_active);
 }
 
+TEST_F(Fallback, ABatchWithMoreSumsThanALaunchHoldsRunsOnTheCpu) {
+  open();
+  constexpr size_t kBlocks = Device::kMaxSums / 128 + 1;
+  const std::vector<const std::byte*> inputs(128, arena_.take(kBlocks * 4096));
+  TestBatch large(arena_);
+  large.add(Matrix(1, 128), kBlocks * 4096, inputs, Output::verdict).with_sums();
+  EXPECT_TRUE(large.start(*codec_));
+  EXPECT_EQ(large.jobs()[0].sums[128 * kBlocks - 1], large.jobs()[0].sums[kBlocks - 1]);
+  EXPECT_TRUE(codec_->status().gpu_active);
+}
+
 TEST_F(Fallback, AutomaticSendsOnlyLargeBatchesToTheGpu) {
   options_.backend = Backend::automatic;
   open();
@@ -148,7 +159,9 @@ TEST_F(Fallback, AGpuThatWakesAfterTheCodecIsGoneHarmsNothing) {
 
   Job old_job = late.jobs()[0];
   old_job.outputs = old_outputs;
+  old_job.sums = nullptr;
   EXPECT_FALSE(TestBatch::is_done(old_job));
+  device_->sum_error = 1;  // Which would show, if the late sums reached the batch.
   gate_->opened.set();
   gate_->passed.wait();
   EXPECT_TRUE(TestBatch::is_done(old_job));
@@ -159,6 +172,11 @@ TEST_F(Fallback, AGpuThatWakesAfterTheCodecIsGoneHarmsNothing) {
 
 TEST_F(Fallback, AWrongGpuIsNeverUsed) {
   device_->writes_outputs = false;
+  expect_no_start("stand-in computed wrong parity in its self-test");
+}
+
+TEST_F(Fallback, AGpuWithWrongSumsIsNeverUsed) {
+  device_->sum_error = 1;
   expect_no_start("stand-in computed wrong parity in its self-test");
 }
 

@@ -25,7 +25,7 @@ class GpuFault : public testing::Test {
   void start_held_up(std::chrono::milliseconds deadline) {
     codec_ = open_codec({.backend = Backend::gpu, .memory = arena_.memory(), .deadline = deadline});
     order_ = &occupy_gpu();
-    batch_.add(encode_matrix(8, 3), 65536);
+    batch_.add(encode_matrix(8, 3), 65536).with_sums();
     old_outputs_.assign(batch_.jobs()[0].outputs.begin(), batch_.jobs()[0].outputs.end());
     EXPECT_FALSE(batch_.start(*codec_));
   }

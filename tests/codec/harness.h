@@ -66,6 +66,8 @@ class Flag {
 
 class TestBatch final : public Batch {
  public:
+  static constexpr uint32_t kNoSum = 0xdeadbeef;  // What a job's sums hold at first.
+
   explicit TestBatch(Arena& arena) : arena_(arena) {}
 
   // Random inputs, unless they are given.
@@ -81,6 +83,14 @@ class TestBatch final : public Batch {
     return *this;
   }
 
+  // For the job that was added last.
+  TestBatch& with_sums() {
+    Job& job = jobs_.back();
+    cases_.back().sums.assign(job.summed_buffers() * job.block_count(), kNoSum);
+    job.sums = cases_.back().sums.data();
+    return *this;
+  }
+
   TestBatch& add_random(std::mt19937& random) {
     const int most_columns = random() % 4 == 0 ? Matrix::kMaxColumns : 12;
     const int rows = int(1 + random() % Matrix::kMaxRows);
@@ -90,8 +100,11 @@ class TestBatch final : public Batch {
         matrix.at(row, column) = static_cast<uint8_t>(random());
       }
     }
-    return add(matrix, random() % (1100 / matrix.columns()) * kJobAlignmentBytes, {},
-               random() % 4 == 0 ? Output::verdict : Output::products);
+    const Output output = random() % 4 == 0 ? Output::verdict : Output::products;
+    if (random() % 4 == 0) {
+      return add(matrix, (1 + random() % 2) * kSummedBlockBytes, {}, output).with_sums();
+    }
+    return add(matrix, random() % (1100 / matrix.columns()) * kJobAlignmentBytes, {}, output);
   }
 
   // True if it ran on this thread.
@@ -106,16 +119,18 @@ class TestBatch final : public Batch {
     return std::ranges::all_of(jobs_, is_done) && finishes_ == 1;
   }
 
-  // Whether the outputs are what the reference makes of the inputs.
+  // Whether the outputs and sums are what the reference makes of the inputs.
   static bool is_done(const Job& job) {
     std::vector expected(job.outputs.size(), std::vector<std::byte>(job.output_bytes()));
     std::vector<std::byte*> starts(expected.size());
     std::ranges::transform(expected, starts.begin(), [](auto& bytes) { return bytes.data(); });
-    run_reference({job.transform, job.inputs, starts, job.length_bytes, job.output});
-    return std::ranges::equal(
-        expected, job.outputs, [](const auto& bytes, const std::byte* output) {
-          return bytes.empty() || std::memcmp(bytes.data(), output, bytes.size()) == 0;
-        });
+    std::vector<uint32_t> sums(job.sum_count());
+    run_reference({job.transform, job.inputs, starts, job.length_bytes, job.output, sums.data()});
+    return std::equal(sums.begin(), sums.end(), job.sums) &&
+           std::ranges::equal(
+               expected, job.outputs, [](const auto& bytes, const std::byte* output) {
+                 return bytes.empty() || std::memcmp(bytes.data(), output, bytes.size()) == 0;
+               });
   }
 
   int replacements() const { return replacements_; }
@@ -137,6 +152,7 @@ class TestBatch final : public Batch {
     std::shared_ptr<const Transform> transform;
     std::vector<const std::byte*> inputs;
     std::vector<std::byte*> outputs;
+    std::vector<uint32_t> sums;
   };
 
   void take_outputs(size_t job) {

@@ -1,6 +1,7 @@
 // A device that carries out plans on the CPU, and fails on cue.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -19,6 +20,7 @@ class StandIn final : public Device {
   std::function<void()> after_running = [] {};
   std::function<void()> before_closing = [] {};
   bool writes_outputs = true;
+  uint32_t sum_error = 0;
 
   std::atomic<int> runs = 0;
   std::atomic<bool> closed = false;
@@ -30,13 +32,18 @@ class StandIn final : public Device {
     memory_ = memory.data();
   }
 
-  void run(int, std::span<const kernels::LaunchPlan> plans) override {
+  const uint32_t* run(int worker, std::span<const kernels::LaunchPlan> plans) override {
     ++runs;
     before_running();
     for (const kernels::LaunchPlan& plan : plans) {
-      for (uint32_t i = 0; writes_outputs && i < plan.job_count; ++i) run_job(plan, plan.jobs[i]);
+      size_t next_sum = plan.first_sum;
+      for (uint32_t i = 0; writes_outputs && i < plan.job_count; ++i) {
+        for (const uint32_t sum : run_job(plan, plan.jobs[i]))
+          sums_[worker].at(next_sum++) = sum ^ sum_error;
+      }
     }
     after_running();
+    return sums_[worker].data();
   }
 
   void close() override {
@@ -45,7 +52,9 @@ class StandIn final : public Device {
   }
 
  private:
-  void run_job(const kernels::LaunchPlan& plan, const kernels::PlannedJob& planned) const {
+  // Returns the job's sums, in the kernel's order.
+  std::vector<uint32_t> run_job(const kernels::LaunchPlan& plan,
+                                const kernels::PlannedJob& planned) const {
     Matrix matrix(planned.rows, planned.columns);
     std::copy_n(&plan.cells[planned.first_cell], matrix.cells().size(), &matrix.at(0, 0));
     const Transform transform(matrix);
@@ -59,11 +68,22 @@ class StandIn final : public Device {
     job.inputs = std::span(buffers).first(planned.columns);
     job.outputs = std::span(buffers).subspan(planned.columns);
     const std::byte before = planned.wants_verdict ? *buffers.back() : std::byte{0};
+    std::vector<uint32_t> by_buffer(planned.wants_sums ? job.summed_buffers() * job.block_count()
+                                                       : 0);
+    job.sums = by_buffer.data();
     run_with_isal({&job, 1});
     if (planned.wants_verdict) *buffers.back() |= before;  // Like the kernel, it never clears one.
+
+    std::vector<uint32_t> by_block(by_buffer.size());
+    for (size_t i = 0; i < by_block.size(); ++i) {
+      by_block[i] =
+          by_buffer[i % job.summed_buffers() * job.block_count() + i / job.summed_buffers()];
+    }
+    return by_block;
   }
 
   std::byte* memory_ = nullptr;
+  std::array<std::array<uint32_t, kMaxSums>, kWorkers> sums_;
 };
 
 inline DeviceOpener opener_of(const std::shared_ptr<StandIn>& device) {

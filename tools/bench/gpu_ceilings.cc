@@ -77,7 +77,7 @@ Rate measure_resident(const std::string& gpu, std::span<std::byte> memory,
   copy(resident.get(), memory.data(), memory.size());
   const Rate rate = repeat(codec::load_of(jobs).bytes, seconds, [&] {
     for (const kernels::LaunchPlan& plan : planner.plans()) {
-      check_cuda(kernels::launch_apply(plan, resident.get(),
+      check_cuda(kernels::launch_apply(plan, resident.get(), nullptr,
                                        multiprocessors * kBlocksPerMultiprocessor, nullptr),
                  "launching a kernel");
     }
