@@ -68,6 +68,9 @@ class CodecBench {
             samples.median("gpu_encode_gb_per_s", "GPU\nencode"),
             samples.median("gpu_encode_link_percent", "% of\nlink"),
             samples.median("gpu_encode_cores", "cores", 2),
+            samples.median("gpu_sums_gb_per_s", "with\nsums"),
+            samples.median("gpu_sums_link_percent", "% of\nlink"),
+            samples.median("gpu_sums_cores", "cores", 2),
             samples.median("gpu_decode_gb_per_s", "GPU\ndecode"),
             samples.median("gpu_decode_link_percent", "% of\nlink"),
             samples.median("gpu_decode_cores", "cores", 2),
@@ -84,11 +87,12 @@ class CodecBench {
     Workload scattered(memory_, shape, options_.chunk_bytes, options_.chunk_bytes);
     const double link = measure_link(options_.gpu, memory_, options_.seconds).gb_per_s;
     samples.add("link_gb_per_s", link);
-    for (const Operation operation : {Operation::encode, Operation::decode}) {
+    for (const auto& [operation, key] : {std::pair{Operation::encode, std::string("gpu_encode")},
+                                         {Operation::encode_with_sums, "gpu_sums"},
+                                         {Operation::decode, "gpu_decode"}}) {
       const Rate rate =
           scattered.run_batches(*codec, operation, deep_queue(shape, options_.chunk_bytes),
                                 Urgency::bulk, options_.seconds);
-      const std::string key = operation == Operation::encode ? "gpu_encode" : "gpu_decode";
       samples.add(key + "_gb_per_s", rate.gb_per_s);
       samples.add(key + "_link_percent", 100 * rate.gb_per_s / link);
       samples.add(key + "_cores", rate.cores);

@@ -100,38 +100,44 @@ Workload::Workload(std::span<std::byte> memory, Shape shape, size_t chunk_bytes,
   chunks_.resize(memory.size() / pitch_bytes / all.size() * all.size());
   if (chunks_.empty()) throw Error("no {}+{} stripe fits; raise --memory", shape.k, shape.m);
   for (size_t i = 0; i < chunks_.size(); ++i) chunks_[i] = &memory[i * pitch_bytes];
+  sums_.resize(chunks_.size() * (chunk_bytes / kSummedBlockBytes));
   std::ranges::shuffle(chunks_, std::mt19937());
   share_out(jobs(Operation::encode), std::thread::hardware_concurrency(), codec::run_with_isal);
 }
 
-std::vector<Job> Workload::jobs(Operation operation) const {
+std::vector<Job> Workload::jobs(Operation operation) {
   const auto [k, m] = shape_;
   std::vector<Job> jobs;
   for (size_t first = 0; first < chunks_.size(); first += k + m) {
     const std::span stripe = std::span(chunks_).subspan(first, k + m);
-    jobs.push_back(operation == Operation::encode
+    jobs.push_back(operation != Operation::decode
                        ? Job{encoder_.get(), stripe.first(k), stripe.last(m), chunk_bytes_}
                        : Job{decoder_.get(), stripe.last(k), stripe.first(m), chunk_bytes_});
+    if (operation == Operation::encode_with_sums)
+      jobs.back().sums = &sums_[first * jobs.back().block_count()];
   }
   return jobs;
 }
 
 // Any k positions fix the others, so parity that agrees proves a decode right too.
-void Workload::check() const {
+void Workload::check(Operation operation) {
   std::atomic<bool> wrong = false;
   const auto check_share = [&](std::span<const Job> share) {
     std::vector<std::byte> scratch(chunk_bytes_ * shape_.m);
     std::vector<std::byte*> expected(shape_.m);
     for (int row = 0; row < shape_.m; ++row) expected[row] = &scratch[row * chunk_bytes_];
     for (const Job& job : share) {
-      const Job again{job.transform, job.inputs, expected, chunk_bytes_};
+      std::vector<uint32_t> sums(job.sum_count());
+      const Job again{job.transform, job.inputs, expected, chunk_bytes_, job.output, sums.data()};
       codec::run_with_isal({&again, 1});
+      if (!std::equal(sums.begin(), sums.end(), job.sums)) wrong = true;
       for (int row = 0; row < shape_.m; ++row) {
         if (std::memcmp(expected[row], job.outputs[row], chunk_bytes_) != 0) wrong = true;
       }
     }
   };
-  share_out(jobs(Operation::encode), std::thread::hardware_concurrency(), check_share);
+  share_out(jobs(operation == Operation::decode ? Operation::encode : operation),
+            std::thread::hardware_concurrency(), check_share);
   if (wrong) throw Error("the results for {}+{} are wrong", shape_.k, shape_.m);
 }
 
@@ -140,8 +146,9 @@ Rate Workload::run(Operation operation, const std::function<Rate(std::span<const
   for (const Job& job : all) {
     for (std::byte* output : job.outputs) std::memset(output, 0xa5, chunk_bytes_);
   }
+  std::ranges::fill(sums_, 0);
   const Rate rate = code(all);
-  check();
+  check(operation);
   return rate;
 }
 

@@ -22,6 +22,7 @@ inline size_t deep_queue(Shape shape, size_t chunk_bytes) {
 
 enum class Operation {
   encode,
+  encode_with_sums,
   decode,  // Of the first m positions.
 };
 
@@ -41,14 +42,15 @@ class Workload {
   Rate run(Operation operation, const std::function<Rate(std::span<const Job>)>& code);
 
  private:
-  std::vector<Job> jobs(Operation operation) const;
-  void check() const;
+  std::vector<Job> jobs(Operation operation);
+  void check(Operation operation);
 
   Shape shape_;
   size_t chunk_bytes_;
   std::shared_ptr<const Transform> encoder_;
   std::shared_ptr<const Transform> decoder_;
   std::vector<std::byte*> chunks_;  // k+m for each stripe, by position.
+  std::vector<uint32_t> sums_;      // Those of each chunk in turn.
 };
 
 }  // namespace gfraid::bench
