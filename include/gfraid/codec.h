@@ -55,8 +55,9 @@ struct Job {
 };
 
 enum class Urgency {
-  bulk,    // Throughput and free cores matter most.
-  urgent,  // Latency matters most: a request is waiting for this result.
+  bulk,        // Throughput and free cores matter most.
+  urgent,      // Latency matters most: a request is waiting for this result.
+  background,  // As bulk, and it may be held for a few milliseconds so that launches are few.
 };
 
 // Jobs that finish together; they may differ in matrix and length. The batch, and all that its
@@ -78,7 +79,8 @@ class Batch {
 };
 
 enum class Backend {
-  automatic,  // Each batch goes where it costs least.
+  automatic,  // Each batch goes where it costs least: in time, in cores, and to the GPU's other
+              // users.
   gpu,        // Every batch goes to the GPU, for as long as the GPU works.
   cpu,
 };
@@ -99,10 +101,17 @@ struct CodecOptions {
   // How many threads submit batches. With more of them, Backend::automatic starts sooner to code on
   // the submitting thread when the GPU falls behind.
   size_t callers = 1;
+  // For a program that has no CUDA work of its own. The codec then makes itself a lean context, and
+  // leaves the primary one alone. Backend::automatic does not use a GPU in an exclusive compute
+  // mode, since that context would shut other programs out.
+  bool own_context = false;
+  // With own_context, Backend::automatic gives up the context and its memory after one to two times
+  // this long with next to no work, and makes another when there is some. Zero for never.
+  std::chrono::milliseconds give_back_after{10000};
 };
 
 struct CodecStatus {
-  bool gpu_active = false;
+  bool gpu_active = false;  // Also while the GPU has been given back for want of work.
   std::string gpu_name;
   std::string fallback_reason;  // Why the GPU is not active; empty if it is, or was not asked for.
   uint64_t gpu_bytes = 0;       // Input bytes coded, by each backend.

@@ -1,5 +1,5 @@
-add_library(gfraid_codec STATIC batcher.cc codec.cc matrix.cc planner.cc router.cc self_test.cc
-                                startup.cc threads.cc transform.cc)
+add_library(gfraid_codec STATIC batcher.cc codec.cc guest.cc keeper.cc matrix.cc planner.cc
+                                router.cc self_test.cc startup.cc threads.cc transform.cc)
 add_library(gfraid::codec ALIAS gfraid_codec)
 set_target_properties(gfraid_codec PROPERTIES EXPORT_NAME codec POSITION_INDEPENDENT_CODE ON)
 target_compile_features(gfraid_codec PUBLIC cxx_std_20)
@@ -19,7 +19,7 @@ target_link_libraries(gfraid_codec PRIVATE $<BUILD_INTERFACE:gfraid_codec_intern
 if(GFRAID_HAVE_CUDA)
   # The objects join this C++ library, so that its users need not enable the CUDA language.
   add_subdirectory(${PROJECT_SOURCE_DIR}/kernels ${PROJECT_BINARY_DIR}/kernels)
-  target_sources(gfraid_codec PRIVATE cuda_calls.cc cuda_device.cc
+  target_sources(gfraid_codec PRIVATE cuda_calls.cc cuda_context.cc cuda_device.cc
                                       $<TARGET_OBJECTS:gfraid_kernels>)
   target_link_libraries(gfraid_codec PRIVATE CUDA::cudart_static)
 else()

@@ -17,6 +17,13 @@ constexpr uint64_t kFullLaunchBytes = uint64_t{64} << 20;
 constexpr uint64_t kMinBulkLaunchBytes = uint64_t{8} << 20;
 constexpr uint64_t kMinUrgentLaunchBytes = uint64_t{2} << 20;
 
+// Background batches that find the GPU idle are held until there is this much input, or for this
+// long. Each wait is paid for with several times as much time in which the GPU had nothing to do.
+constexpr uint64_t kHeldLaunchBytes = uint64_t{32} << 20;
+constexpr Clock::duration kLongestHold = std::chrono::milliseconds(4);
+constexpr Clock::duration kMostPatience = 4 * kLongestHold;
+constexpr int kIdleTimePerHold = 4;
+
 // The watchdog counts its own wake-ups rather than time, so that a process that was stopped or
 // suspended for a while does not blame the GPU.
 constexpr int kTicksPerDeadline = 4;
@@ -24,10 +31,10 @@ constexpr int kTicksPerDeadline = 4;
 }  // namespace
 
 Batcher::Batcher(std::shared_ptr<Device> device, CodecOptions options, Listener listener)
-    : device_(std::move(device)),
-      name_(device_->name()),
+    : name_(device->name()),
       options_(std::move(options)),
-      listener_(std::move(listener)) {}
+      listener_(std::move(listener)),
+      device_(std::move(device)) {}
 
 void Batcher::start() {
   watchdog_ = start_thread("gfraid-gpu-dog", [this] { run_watchdog(); });
@@ -54,15 +61,40 @@ void Batcher::stop() {
 
 bool Batcher::submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency urgency) {
   Lock lock(mutex_);
-  if (failure_) return false;
+  if (failure_ || !device_) return false;
   const bool was_due = launch_is_due();
+  const bool begins_hold = urgency == Urgency::background && is_idle();
+  if (begins_hold) hold_queue();
   queue_.push_back({&batch, jobs, load});
   queued_bytes_ += load.bytes;
   has_urgent_queued_ |= urgency == Urgency::urgent;
+  if (urgency != Urgency::background || queued_bytes_ >= kHeldLaunchBytes) release_queue();
   const bool became_due = !was_due && launch_is_due();
   lock.unlock();
-  if (became_due) wake_worker_.notify_one();
+  if (became_due || begins_hold) wake_worker_.notify_one();
   return true;
+}
+
+std::shared_ptr<Device> Batcher::device() const {
+  const Lock lock(mutex_);
+  return device_;
+}
+
+std::shared_ptr<Device> Batcher::take_idle_device() {
+  const Lock lock(mutex_);
+  return is_idle() && !closed() ? std::exchange(device_, nullptr) : nullptr;
+}
+
+bool Batcher::give_device(std::shared_ptr<Device> device) {
+  const Lock lock(mutex_);
+  if (closed()) return false;
+  device_ = std::move(device);
+  return true;
+}
+
+void Batcher::report_failure(std::string reason) {
+  const Lock lock(mutex_);
+  if (!closed()) fail(std::move(reason));
 }
 
 CodecStatus Batcher::status() const {
@@ -74,11 +106,38 @@ CodecStatus Batcher::status() const {
           .cpu_bytes = redone_bytes_};
 }
 
+void Batcher::hold_queue() {
+  const Clock::time_point now = Clock::now();
+  patience_ = std::min(patience_ + (now - idle_since_) / kIdleTimePerHold, kMostPatience);
+  const Clock::duration hold = std::min(patience_, kLongestHold);
+  patience_ -= hold;
+  held_until_ = now + hold;
+}
+
+void Batcher::release_queue() {
+  if (!held_until_) return;
+  patience_ += std::max(*held_until_ - Clock::now(), Clock::duration::zero());
+  held_until_.reset();
+}
+
 // The more bytes are in flight, the longer the GPU stays busy, so the more may queue up first.
 bool Batcher::launch_is_due() const {
+  if (held_until_) return false;
   if (in_flight_bytes_ == 0) return !queue_.empty();
   const uint64_t least = has_urgent_queued_ ? kMinUrgentLaunchBytes : kMinBulkLaunchBytes;
   return queued_bytes_ >= std::clamp(in_flight_bytes_ / 2, least, kFullLaunchBytes);
+}
+
+void Batcher::wait_for_launch(Lock& lock) {
+  while (!closed() && !launch_is_due()) {
+    if (!held_until_) {
+      wake_worker_.wait(lock);
+    } else if (const Clock::time_point until = *held_until_; Clock::now() < until) {
+      wake_worker_.wait_until(lock, until);
+    } else {
+      release_queue();
+    }
+  }
 }
 
 void Batcher::fail(std::string reason) {
@@ -92,12 +151,12 @@ void Batcher::run_worker(int index) {
   Planner planner(options_.memory.data());
   Lock lock(mutex_);
   while (true) {
-    wake_worker_.wait(lock, [this] { return closed() || launch_is_due(); });
+    wait_for_launch(lock);
     if (closed()) return;
     const Load load = take_batches(worker, planner);
     const Clock::time_point launched = Clock::now();
     if (!run_on_device(lock, index, planner)) return;
-    finish_batches(lock, worker, planner, load, launched);
+    finish_batches(lock, worker, load, launched);
   }
 }
 
@@ -125,10 +184,12 @@ bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
   worker.age_ticks = 0;
   if (std::exchange(watchdog_parked_, false)) wake_watchdog_.notify_one();
 
+  Device& device = *device_;  // It stays while a launch is in flight.
   lock.unlock();
+  const uint32_t* sums = nullptr;
   std::optional<std::string> error;
   try {
-    worker.sums = device_->run(index, planner.plans());
+    sums = device.run(index, planner.plans());
   } catch (const std::exception& exception) {
     error = exception.what();
   }
@@ -136,18 +197,20 @@ bool Batcher::run_on_device(Lock& lock, int index, const Planner& planner) {
 
   worker.in_device = false;
   if (error && !failure_) fail(std::move(*error));
-  return !failure_;
+  if (failure_) return false;
+  // Under the lock, since the batches are the watchdog's as soon as another worker fails.
+  planner.deliver_sums(sums);
+  return true;
 }
 
-void Batcher::finish_batches(Lock& lock, Worker& worker, const Planner& planner, Load load,
-                             Clock::time_point launched) {
+void Batcher::finish_batches(Lock& lock, Worker& worker, Load load, Clock::time_point launched) {
   const std::vector<Batch*> batches = std::exchange(worker.batches, {});
   in_flight_bytes_ -= load.bytes;
   gpu_bytes_ += load.bytes;
+  if (is_idle()) idle_since_ = Clock::now();
   if (launch_is_due()) wake_worker_.notify_one();
 
   lock.unlock();
-  planner.deliver_sums(worker.sums);
   listener_(load, launched);
   for (Batch* batch : batches) batch->finished();
   lock.lock();

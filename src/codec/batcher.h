@@ -6,7 +6,9 @@
 // - A batch has one owner at a time: the queue, a worker, or, after a failure, the watchdog.
 //   A worker that returns from the device after a failure leaves its batches alone.
 // - The device sees only plans, which live as long as the worker's thread, even if that hangs.
-// - An idle GPU gets a batch at once. Batches are merged only while a launch is in flight.
+// - An idle GPU gets a batch at once, and batches are merged while a launch is in flight. Only
+//   background batches are held for others to join them, and for no more than a share of the time
+//   that the GPU has stood idle. So a caller that waits for each result is hardly slowed.
 // - With nothing in flight, no thread wakes.
 #pragma once
 
@@ -40,8 +42,16 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   void stop();
 
   // `jobs` are the batch's, lie within the memory, are not empty, and have at most
-  // Device::kMaxSums sums. False if the GPU is lost.
+  // Device::kMaxSums sums. False if the GPU is lost, or there is no device.
   bool submit(Batch& batch, std::span<const Job> jobs, Load load, Urgency urgency);
+
+  std::shared_ptr<Device> device() const;
+  // Returns nothing, and keeps the device, if a batch is unfinished or the GPU is lost.
+  std::shared_ptr<Device> take_idle_device();
+  // False if it is refused, because the batcher has stopped.
+  bool give_device(std::shared_ptr<Device> device);
+  // The GPU is lost, as if a launch had failed.
+  void report_failure(std::string reason);
 
   // `cpu_bytes` counts only the batches that were redone after the GPU failed.
   CodecStatus status() const;
@@ -56,7 +66,6 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   struct Worker {
     std::thread thread;
     std::vector<Batch*> batches;
-    const uint32_t* sums = nullptr;  // The device's, from the last run.
     bool in_device = false;
     int age_ticks = 0;
   };
@@ -64,20 +73,22 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   using Lock = std::unique_lock<std::mutex>;
 
   bool closed() const { return stopping_ || failure_; }
+  bool is_idle() const { return queue_.empty() && in_flight_bytes_ == 0; }
+  void hold_queue();
+  void release_queue();
   bool launch_is_due() const;
+  void wait_for_launch(Lock& lock);
   void fail(std::string reason);
 
   void run_worker(int index);
   Load take_batches(Worker& worker, Planner& planner);
   bool run_on_device(Lock& lock, int index, const Planner& planner);
-  void finish_batches(Lock& lock, Worker& worker, const Planner& planner, Load load,
-                      Clock::time_point launched);
+  void finish_batches(Lock& lock, Worker& worker, Load load, Clock::time_point launched);
 
   void run_watchdog();
   void take_over(Lock& lock);
   void redo_on_cpu(Batch& batch);
 
-  const std::shared_ptr<Device> device_;
   const std::string name_;
   const CodecOptions options_;
   const Listener listener_;
@@ -86,10 +97,14 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   mutable std::mutex mutex_;
   std::condition_variable wake_worker_;
   std::condition_variable wake_watchdog_;
+  std::shared_ptr<Device> device_;
   std::array<Worker, Device::kWorkers> workers_;
   std::deque<Entry> queue_;
   uint64_t queued_bytes_ = 0;
   bool has_urgent_queued_ = false;
+  std::optional<Clock::time_point> held_until_;  // No launch is due before this.
+  Clock::duration patience_{};  // How long background batches may yet be held, in all.
+  Clock::time_point idle_since_ = Clock::now();
   uint64_t in_flight_bytes_ = 0;
   uint64_t gpu_bytes_ = 0;
   uint64_t redone_bytes_ = 0;

@@ -4,6 +4,8 @@
 
 #include <stdexcept>
 
+#include "codec/device.h"
+
 namespace gfraid::codec {
 namespace {
 
@@ -22,7 +24,10 @@ std::string format_uuid(const cudaUUID_t& uuid) {
 
 void check_cuda(cudaError_t result, const char* what) {
   if (result == cudaSuccess) return;
-  throw std::runtime_error(std::string(what) + " failed: " + cudaGetErrorString(result));
+  const std::string message = std::string(what) + " failed: " + cudaGetErrorString(result);
+  if (result == cudaErrorMemoryAllocation || result == cudaErrorDevicesUnavailable)
+    throw GpuTaken(message);
+  throw std::runtime_error(message);
 }
 
 int find_gpu(const std::string& gpu) {

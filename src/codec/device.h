@@ -1,17 +1,25 @@
 // All that the codec asks of a GPU. Any call may throw std::runtime_error, or never return; after
-// either, no further call is started, and the GPU may still write to the outputs it was given.
+// either, no further call is started, and the GPU may still write to the outputs it was given. Only
+// a device that throws GpuTaken as it starts is still closed.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include "gfraid/codec.h"
 #include "kernels/launch_plan.h"
 
 namespace gfraid::codec {
+
+// Nothing is wrong with the GPU, but other programs have its memory, or are to have it alone.
+class GpuTaken : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 class Device {
  public:
@@ -32,14 +40,17 @@ class Device {
   // plans' sums, in memory of the device's own, which is valid until that worker's next call.
   virtual const uint32_t* run(int worker, std::span<const kernels::LaunchPlan> plans) = 0;
 
+  // Whether an empty launch ends as soon as on a GPU that no other program is using. It does not
+  // wait for longer than that. One call at a time, which may be beside those of run().
+  virtual bool answers_promptly() = 0;
+
   // Unpins the memory, and releases the GPU's resources.
   virtual void close() = 0;
 };
 
-// `gpu` is as in CodecOptions.
-using DeviceOpener = std::function<std::shared_ptr<Device>(const std::string& gpu)>;
+using DeviceOpener = std::function<std::shared_ptr<Device>(const CodecOptions& options)>;
 
-std::shared_ptr<Device> open_cuda_device(const std::string& gpu);
+std::shared_ptr<Device> open_cuda_device(const CodecOptions& options);
 
 // gfraid::open_codec, for any kind of device.
 std::unique_ptr<Codec> open_codec_on(const DeviceOpener& open_device, const CodecOptions& options);

@@ -8,6 +8,8 @@ namespace {
 
 // The share of the CPU's coding time that may be spent on trials of a paused GPU.
 constexpr double kTrialShare = 0.02;
+// What a launch takes from the cores: the call itself, and the threads that sleep and wake for it.
+constexpr std::chrono::microseconds kCoreTimePerLaunch{150};
 // Samples of the wake-up time are capped at this: a thread that took longer was preempted.
 constexpr std::chrono::microseconds kLongestWakeUp{200};
 
@@ -42,26 +44,44 @@ constexpr uint64_t kBatchesPerCpuTiming = 1024;
 Router::Router(Clock::duration round_trip, size_t callers)
     : backlog_limit_bytes_(
           std::max(kShortBacklogBytes, kLongBacklogBytes / std::max<size_t>(callers, 1))),
+      guest_(callers),
       round_trip_(std::min<Time>(round_trip, kLongestFirstRoundTrip)),
       wake_up_(round_trip_ / 2) {}
 
 bool Router::choose_gpu(Load load, Urgency urgency, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
-  if (cpu_needs_timing() || !gpu_is_better(load, urgency)) {
+  if (backlog_bytes_ == 0) count_idle_time(now);
+  guest_.note_work(std::chrono::duration_cast<Clock::duration>(cpu_time(load)), now);
+  if (cpu_needs_timing() || !gpu_is_better(load, urgency) || !guest_agrees(urgency, now)) {
     batches_since_cpu_timing_ = 0;
     return false;
   }
   ++batches_since_cpu_timing_;
-  if (backlog_bytes_ == 0) {
-    gpu_counted_until_ = now;
-    woken_at_ = now;
-    add_time_saved(-wake_up_);
-  }
+  // The wait of a background batch is no measure of a worker's wake-up, since it may be held.
+  if (backlog_bytes_ == 0 && urgency != Urgency::background) woken_at_ = now;
+  if (urgency == Urgency::urgent || guest_.gpu_is_shared()) idle_credit_ = {};
+  if (guest_.gpu_is_shared()) guest_.note_sent(load.bytes, now);
   if (urgency == Urgency::urgent && !urgent_due_) {
     urgent_due_ = now + std::chrono::duration_cast<Clock::duration>(kUrgentSlack * cpu_time(load));
   }
   backlog_bytes_ += load.bytes;
   return true;
+}
+
+bool Router::guest_agrees(Urgency urgency, Clock::time_point now) const {
+  return !guest_.gpu_is_shared() || (urgency != Urgency::urgent && guest_.may_send(now));
+}
+
+// Time in which the CPU coded is not idle: a caller that waits for every result spends it so.
+void Router::count_idle_time(Clock::time_point now) {
+  const Time idle = now - std::max(gpu_counted_until_, cpu_counted_until_);
+  idle_credit_ = std::min(idle_credit_ + std::max(idle, Time::zero()), kMaxIdleCredit);
+  gpu_counted_until_ = std::max(gpu_counted_until_, now);
+}
+
+void Router::end_backlog(Load load, Clock::time_point now) {
+  backlog_bytes_ -= load.bytes;
+  if (backlog_bytes_ == 0) guest_.end_turn(now);
 }
 
 bool Router::cpu_needs_timing() const {
@@ -75,7 +95,7 @@ bool Router::gpu_is_better(Load load, Urgency urgency) const {
   // Waking the worker, and then the caller, takes about as long as a round trip.
   const Time transfer = gpu_per_byte_ * (backlog_bytes_ + load.bytes);
   const Time gpu_time = round_trip_ + std::max(round_trip_, transfer);
-  return urgency == Urgency::bulk || gpu_time < kUrgentSlack * cpu_time(load);
+  return urgency != Urgency::urgent || gpu_time < kUrgentSlack * cpu_time(load);
 }
 
 void Router::cpu_coded(Load load, Clock::time_point began, Clock::time_point now) {
@@ -96,14 +116,19 @@ void Router::cpu_coded(Load load, Clock::time_point began, Clock::time_point now
 
 void Router::gpu_coded(Load load, Clock::time_point launched, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
-  backlog_bytes_ -= load.bytes;
+  end_backlog(load, now);
   const Clock::time_point counted_from = gpu_counted_until_;
   gpu_counted_until_ = std::max(gpu_counted_until_, now);
   const Clock::time_point due = std::exchange(urgent_due_, std::nullopt).value_or(now);
   const Time lateness_penalty = std::max<Time>(now - due, Time::zero());
-  add_time_saved(cpu_time(load) - (gpu_counted_until_ - counted_from) - lateness_penalty);
+  const Time busy = gpu_counted_until_ - counted_from;
+  const Time excused = std::min(busy, idle_credit_);
+  idle_credit_ -= excused;
+  const Time cost = std::max<Time>(busy - excused, kCoreTimePerLaunch);
+  add_time_saved(cpu_time(load) - cost - lateness_penalty);
 
   if (const auto woken_at = std::exchange(woken_at_, std::nullopt)) {
+    add_time_saved(-wake_up_);
     wake_up_ +=
         (std::min<Time>(launched - *woken_at, kLongestWakeUp) - wake_up_) / kTimingsAveraged;
   }
@@ -112,6 +137,18 @@ void Router::gpu_coded(Load load, Clock::time_point launched, Clock::time_point 
   if (load.bytes < kMinBandwidthSampleBytes) return;
   const Time per_byte = elapsed / load.bytes;
   if (gpu_per_byte_ == Time::zero() || per_byte < gpu_per_byte_) gpu_per_byte_ = per_byte;
+}
+
+void Router::gpu_refused(Load load, Clock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  end_backlog(load, now);
+  woken_at_.reset();
+  urgent_due_.reset();
+}
+
+void Router::note_probe(bool was_prompt) {
+  const std::lock_guard lock(mutex_);
+  guest_.note_probe(was_prompt);
 }
 
 void Router::add_time_saved(Time amount) {

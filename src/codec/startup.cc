@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "codec/planner.h"
 #include "codec/self_test.h"
@@ -70,28 +71,40 @@ void test_isal() {
   if (!agrees) throw std::runtime_error("ISA-L computed wrong parity; reinstall libisal");
 }
 
-StartedDevice start_device(const DeviceOpener& open_device, const CodecOptions& options) {
+StartedDevice start_device(const DeviceOpener& open_device, const CodecOptions& options,
+                           const std::function<bool()>& is_still_wanted) {
   check_memory(options.memory);
   struct Progress {
     StartedDevice started;
     std::span<std::byte> test_memory;
   };
   const auto progress = std::make_shared<Progress>();
+  const auto step = [&](const char* what, std::function<void()> call) {
+    call_with_deadline(what, options.startup_deadline, std::move(call));
+  };
+  // The test memory is left mapped after any other failure, since the GPU may still write to it.
+  const auto close = [progress] {
+    if (progress->started.device) progress->started.device->close();
+    munmap(progress->test_memory.data(), progress->test_memory.size());
+  };
 
-  call_with_deadline("starting the GPU", options.startup_deadline,
-                     [progress, open_device, gpu = options.gpu] {
-                       StartedDevice& started = progress->started;
-                       started.device = open_device(gpu);
-                       progress->test_memory = map_test_memory();
-                       test_device(*started.device, TestMemory(progress->test_memory));
-                       started.round_trip = time_round_trip(*started.device);
-                     });
-  // A separate call, so that a start that ends after its deadline never pins the caller's memory,
-  // which may have been freed by then.
-  call_with_deadline(
-      "pinning memory for the GPU", options.startup_deadline,
-      [progress, memory = options.memory] { progress->started.device->work_on(memory); });
-  // Unmapped only on success: a GPU that has failed may still write to the test memory.
+  try {
+    step("starting the GPU", [progress, open_device, options] {
+      StartedDevice& started = progress->started;
+      started.device = open_device(options);
+      progress->test_memory = map_test_memory();
+      test_device(*started.device, TestMemory(progress->test_memory));
+      started.round_trip = time_round_trip(*started.device);
+    });
+    // A separate step, so that a start that ends late never pins the caller's memory, which may
+    // have been freed by then.
+    if (!is_still_wanted()) throw GpuTaken("the GPU is no longer wanted");
+    step("pinning memory for the GPU",
+         [progress, memory = options.memory] { progress->started.device->work_on(memory); });
+  } catch (const GpuTaken&) {
+    step("closing the GPU", close);
+    throw;
+  }
   munmap(progress->test_memory.data(), progress->test_memory.size());
   return progress->started;
 }

@@ -1,6 +1,7 @@
 // Starts each backend, and trusts it only once it has agreed with the reference.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "codec/device.h"
@@ -17,7 +18,9 @@ struct StartedDevice {
 };
 
 // Throws std::runtime_error, with the cause, if the device is absent, fails its self-test or misses
-// the startup deadline.
-StartedDevice start_device(const DeviceOpener& open_device, const CodecOptions& options);
+// the startup deadline. The options' memory is pinned only if `is_still_wanted` then says so.
+StartedDevice start_device(
+    const DeviceOpener& open_device, const CodecOptions& options,
+    const std::function<bool()>& is_still_wanted = [] { return true; });
 
 }  // namespace gfraid::codec

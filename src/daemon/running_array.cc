@@ -58,7 +58,8 @@ RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Ho
                          .gpu = settings.gpu,
                          .memory = pool_->memory(),
                          .on_gpu_lost = std::move(on_gpu_lost),
-                         .callers = plan.shards});
+                         .callers = plan.shards,
+                         .own_context = true});
   } catch (const std::runtime_error& error) {
     if (settings.backend != Backend::gpu) throw;
     throw Error("{}; to do without the GPU, make the backend \"auto\"", error.what());

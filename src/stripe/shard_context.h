@@ -66,6 +66,7 @@ struct ShardContext {
 };
 
 inline Urgency urgency_of(Priority priority) {
+  if (priority == Priority::background) return Urgency::background;
   return priority == Priority::urgent ? Urgency::urgent : Urgency::bulk;
 }
 

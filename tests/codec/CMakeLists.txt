@@ -1,4 +1,5 @@
-gfraid_test(codec SOURCES agreement_test.cc fallback_test.cc matrix_test.cc router_test.cc
+gfraid_test(codec SOURCES agreement_test.cc fallback_test.cc keeper_test.cc matrix_test.cc
+                          router_test.cc
             USES gfraid::codec gfraid_codec_internals)
 if(GFRAID_HAVE_CUDA)
   add_library(occupy OBJECT occupy.cu)

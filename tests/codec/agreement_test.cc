@@ -19,7 +19,7 @@ class Agreement : public testing::TestWithParam<std::string> {
                          .deadline = std::chrono::minutes(1)};
     if (GetParam() == "Cuda") {
       try {
-        open_cuda_device(options.gpu)->close();
+        open_cuda_device(options)->close();
       } catch (const std::runtime_error& error) {
         GTEST_SKIP() << "needs a GPU: " << error.what();
       }

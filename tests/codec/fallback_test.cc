@@ -94,6 +94,16 @@ TEST_F(Fallback, BulkBatchesOvertakeALaunchOnlyOnceTheyAreMany) {
   expect_all_right();
 }
 
+TEST_F(Fallback, BackgroundBatchesFinishWithOrWithoutCompany) {
+  open();
+  for (const int others : {0, 10, 0}) {
+    EXPECT_FALSE(batch().start(*codec_, Urgency::background));
+    for (int i = 0; i < others; ++i) batch().start(*codec_, Urgency(i % 3));
+    expect_all_right();
+  }
+  EXPECT_EQ(codec_->status().cpu_bytes, 0);
+}
+
 TEST_F(Fallback, BuffersElsewhereRunOnTheCpu) {
   open();
   Arena elsewhere;

@@ -77,6 +77,24 @@ TEST_F(GpuFault, AKernelThatOverrunsAndThenWritesCostsNoByte) {
   EXPECT_TRUE(batch_.wait_and_check());
 }
 
+TEST_F(GpuFault, AContextOfTheCodecsOwnLeavesTheProgramsAlone) {
+  void* programs = nullptr;
+  size_t stack_before = 0, stack_after = 0;
+  check_cuda(cudaMalloc(&programs, 4096), "allocating");
+  check_cuda(cudaDeviceGetLimit(&stack_before, cudaLimitStackSize), "querying");
+  for (int round = 0; round < 2; ++round) {
+    TestBatch batch(arena_);
+    const auto codec =
+        open_codec({.backend = Backend::gpu, .memory = arena_.memory(), .own_context = true});
+    EXPECT_FALSE(batch.add(encode_matrix(8, 8), 65536).with_sums().start(*codec));
+    EXPECT_TRUE(batch.wait_and_check());
+  }
+  check_cuda(cudaDeviceGetLimit(&stack_after, cudaLimitStackSize), "querying");
+  EXPECT_EQ(stack_after, stack_before);
+  EXPECT_EQ(cudaMemset(programs, 0, 4096), cudaSuccess);
+  EXPECT_EQ(cudaFree(programs), cudaSuccess);
+}
+
 TEST_F(GpuFault, AnUnknownGpuIsRefusedWithTheUuidsThatWork) {
   const std::string reason =
       open_codec({.gpu = "99", .memory = arena_.memory()})->status().fallback_reason;

@@ -19,6 +19,7 @@ class StandIn final : public Device {
   std::function<void()> before_running = [] {};
   std::function<void()> after_running = [] {};
   std::function<void()> before_closing = [] {};
+  std::function<bool()> probe = [] { return true; };
   bool writes_outputs = true;
   uint32_t sum_error = 0;
 
@@ -45,6 +46,8 @@ class StandIn final : public Device {
     after_running();
     return sums_[worker].data();
   }
+
+  bool answers_promptly() override { return probe(); }
 
   void close() override {
     before_closing();
@@ -87,7 +90,7 @@ class StandIn final : public Device {
 };
 
 inline DeviceOpener opener_of(const std::shared_ptr<StandIn>& device) {
-  return [device](const std::string&) { return device; };
+  return [device](const CodecOptions&) { return device; };
 }
 
 }  // namespace gfraid::codec
