@@ -1,6 +1,7 @@
 #include "array/throttle.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace gfraid {
@@ -8,9 +9,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Enough to keep a GPU's link full.
-constexpr size_t kMostSlicesAtOnce = 256;
+// Enough to keep a GPU's link full: this much of each member, unless that takes too many slices.
+constexpr uint64_t kMostBytesAtOnce = 16 * kMiB;
+constexpr size_t kMostSlicesAtOnce = 1024;
+// So that the members stay busy while a window is coded.
+constexpr size_t kWindowsAtOnce = 4;
+// Under a rate limit. Longer windows save the codec little more, and make the rate uneven.
+constexpr uint64_t kLeastWindowsPerSecond = 40;
 constexpr Duration kClientsActiveFor = 100ms;
+// A client that only pauses should not come back to find a whole window ahead of it.
+constexpr Duration kClientsExpectedFor = 1s;
 // Few, so that clients' requests do not queue behind much background I/O.
 constexpr size_t kSlicesAtOnceBesideClients = 4;
 // On spinning disks the pass takes turns with the clients instead. It moves this much on each disk,
@@ -23,18 +31,26 @@ constexpr Duration kLongestRest = 250ms;
 Throttle::Throttle(const ArrayVolume& volume, const Geometry& geometry, const MemoryPlan& plan)
     : volume_(volume),
       slice_width_bytes_(geometry.slice_width_bytes()),
-      most_slices_at_once_(
-          std::clamp<size_t>(plan.shards * plan.scratch_buffers / most_scratch_buffers(geometry), 2,
-                             kMostSlicesAtOnce)),
+      most_slices_at_once_(std::clamp<size_t>(
+          plan.shards * plan.scratch_buffers / most_scratch_buffers(geometry), 2,
+          std::min<size_t>(kMostBytesAtOnce / slice_width_bytes_, kMostSlicesAtOnce))),
       slices_per_burst_(kBurstBytes / slice_width_bytes_) {}
 
 std::optional<Instant> Throttle::next_start(size_t in_flight) {
+  if (are_clients_active()) return next_start_beside_clients(in_flight);
+  started_in_burst_ = 0;
+  if (left_in_window_ > 0) return Instant();
+  if (in_flight + slices_per_window() > most_slices_at_once_) return std::nullopt;
+  return last_start_ + spacing();
+}
+
+std::optional<Instant> Throttle::next_start_beside_clients(size_t in_flight) {
   const Instant within_limit = last_start_ + spacing();
-  const bool is_beside_clients = are_clients_active();
+  left_in_window_ = 0;
   if (in_flight >= most_slices_at_once_) return std::nullopt;
-  if (!is_beside_clients || !volume_.info().rotational) {
+  if (!volume_.info().rotational) {
     started_in_burst_ = 0;
-    if (is_beside_clients && in_flight >= kSlicesAtOnceBesideClients) return std::nullopt;
+    if (in_flight >= kSlicesAtOnceBesideClients) return std::nullopt;
     return within_limit;
   }
 
@@ -50,6 +66,8 @@ std::optional<Instant> Throttle::next_start(size_t in_flight) {
 void Throttle::note_start() {
   const Instant now = Executor::current().now();
   if (started_in_burst_++ == 0) burst_began_ = now;
+  if (left_in_window_ == 0) left_in_window_ = slices_per_window();
+  --left_in_window_;
   // A timer that fires late must not lower the rate, nor a long stall bring on a rush.
   last_start_ = std::max(last_start_ + spacing(), now - 10ms);
 }
@@ -59,8 +77,19 @@ bool Throttle::are_clients_active() {
   const uint64_t requests = volume_.requests();
   if (std::exchange(client_requests_, requests) != requests) {
     clients_active_until_ = now + kClientsActiveFor;
+    clients_expected_until_ = now + kClientsExpectedFor;
   }
   return now < clients_active_until_;
+}
+
+size_t Throttle::slices_per_window() const {
+  if (Executor::current().now() < clients_expected_until_) return 1;
+  uint64_t slices = most_slices_at_once_ / kWindowsAtOnce;
+  if (limit_bytes_per_second_ != 0) {
+    slices =
+        std::min(slices, limit_bytes_per_second_ / kLeastWindowsPerSecond / slice_width_bytes_);
+  }
+  return std::bit_floor(std::max<uint64_t>(slices, 1));
 }
 
 Duration Throttle::spacing() const {

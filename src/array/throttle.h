@@ -1,5 +1,8 @@
 // How hard a background pass may work the members: flat out while no client is active, and
 // otherwise so that clients keep most of their rate. Runs on the home executor.
+//
+// With no clients about, slices start a *window* at a time, even under a rate limit. The members
+// then get neighbouring requests, which merge, and the codec gets enough at once to fill a launch.
 #pragma once
 
 #include <cstddef>
@@ -16,15 +19,23 @@ class Throttle {
   Throttle(const ArrayVolume& volume, const Geometry& geometry, const MemoryPlan& plan);
 
   // Zero for no limit.
-  void limit(uint64_t bytes_per_second) { limit_bytes_per_second_ = bytes_per_second; }
+  void limit(uint64_t bytes_per_second) {
+    limit_bytes_per_second_ = bytes_per_second;
+    left_in_window_ = 0;
+  }
 
-  void begin_pass() { last_start_ = {}; }
+  void begin_pass() {
+    last_start_ = {};
+    left_in_window_ = 0;
+  }
   // When the next slice may start. Returns nothing if a slice in flight has to finish first.
   std::optional<Instant> next_start(size_t in_flight);
   void note_start();
 
  private:
   bool are_clients_active();
+  std::optional<Instant> next_start_beside_clients(size_t in_flight);
+  size_t slices_per_window() const;
   Duration spacing() const;
 
   const ArrayVolume& volume_;
@@ -32,10 +43,12 @@ class Throttle {
   const size_t most_slices_at_once_;
   const size_t slices_per_burst_;
   uint64_t limit_bytes_per_second_ = 0;
-  Instant last_start_;
+  Instant last_start_;  // As the limit counts it, which after a window lies ahead.
+  size_t left_in_window_ = 0;
 
   uint64_t client_requests_ = 0;
   Instant clients_active_until_;
+  Instant clients_expected_until_;
 
   size_t started_in_burst_ = 0;
   Instant burst_began_;
