@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 
 #include "base/log.h"
@@ -31,11 +32,21 @@ void tune(int socket) {
 
 }  // namespace
 
+// It keeps to the host's cap even as root. SO_SNDBUFFORCE needs a capability that the service
+// lacks, and would make a daemon that is started by hand faster than the installed one.
 void enlarge_send_buffer(int socket) {
-  // SO_SNDBUFFORCE needs privilege, and SO_SNDBUF is capped by the sysctl net.core.wmem_max.
-  const int bytes = kMiB;
-  if (setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof(bytes)) == 0) return;
-  setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes));
+  const int wanted_bytes = kMiB;
+  setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &wanted_bytes, sizeof(wanted_bytes));
+
+  int doubled_bytes = 0;  // Linux grants twice as much, for its bookkeeping.
+  socklen_t size = sizeof(doubled_bytes);
+  if (getsockopt(socket, SOL_SOCKET, SO_SNDBUF, &doubled_bytes, &size) != 0) return;
+  static std::atomic_flag has_advised;
+  if (doubled_bytes / 2 >= wanted_bytes || has_advised.test_and_set()) return;
+  log::info(
+      "the host caps a socket's send buffer at {} KiB, which can slow large requests over NBD; "
+      "raise the cap with: sysctl net.core.wmem_max={}",
+      doubled_bytes / 2 / kKiB, wanted_bytes);
 }
 
 Server::Server(Volume& volume, std::span<Reactor* const> reactors, std::string export_name)
