@@ -17,4 +17,4 @@ set_target_properties(modelled-clock PROPERTIES PREFIX ""
                       LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:modelled-disks>)
 # The fortified headers define ppoll themselves.
 target_compile_options(modelled-clock PRIVATE -U_FORTIFY_SOURCE)
-target_link_libraries(modelled-clock PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(modelled-clock PRIVATE ${CMAKE_DL_LIBS} PkgConfig::uring)
