@@ -145,14 +145,24 @@ class Measurement {
 
     const ArrayStatus before = engine.status();
     const Stopwatch stopwatch;
-    std::vector<Duration> latencies = run_clients(array, options_.seconds, clients_time);
-    const uint64_t bytes = latencies.size() * job_.load.request_bytes;
+    const std::vector<Client> clients = run_clients(array, options_.seconds, clients_time);
+    uint64_t bytes = 0;
+    for (const Client& client : clients)
+      bytes += client.latencies().size() * job_.load.request_bytes;
     const Rate rate = stopwatch.rate(bytes, Seconds(clients_time).count());
     add(rate);
     samples_.add("requests_per_s", rate.gb_per_s * 1e9 / job_.load.request_bytes);
     if (job_.load.writes) {
       const uint64_t written = engine.status().member_bytes_written - before.member_bytes_written;
       samples_.add("member_bytes_per_byte", double(written) / double(bytes));
+    }
+    add_latencies(clients);
+  }
+
+  void add_latencies(std::span<const Client> clients) {
+    std::vector<Duration> latencies;
+    for (const Client& client : clients) {
+      latencies.insert(latencies.end(), client.latencies().begin(), client.latencies().end());
     }
     std::ranges::sort(latencies);
     for (const auto& [name, permille] : {std::pair{"p50", 500}, {"p99", 990}, {"p999", 999}}) {
@@ -161,8 +171,8 @@ class Measurement {
     }
   }
 
-  // Each has a part of the volume to itself. Returns every request's latency.
-  std::vector<Duration> run_clients(TestArray& array, double seconds, Duration& clients_time) {
+  // Each has a part of the volume to itself.
+  std::vector<Client> run_clients(TestArray& array, double seconds, Duration& clients_time) {
     RunningArray& engine = array.engine();
     const VolumeInfo& volume = engine.volume().info();
     const uint64_t share = round_down(volume.size_bytes / options_.clients, volume.stripe_bytes);
@@ -179,13 +189,11 @@ class Measurement {
       run_in_process(engine.volume(), engine.reactors(), clients);
     }
 
-    std::vector<Duration> latencies;
     for (const Client& client : clients) {
       if (client.error() == EBADMSG) throw Error("wrong result: a read returned other bytes");
       if (client.error() != 0) throw Error("a request failed: {}", describe_errno(client.error()));
-      latencies.insert(latencies.end(), client.latencies().begin(), client.latencies().end());
     }
-    return latencies;
+    return clients;
   }
 
   const ArrayBenchOptions& options_;
