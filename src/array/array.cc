@@ -9,12 +9,17 @@
 #include "array/read_repair.h"
 #include "array/watchdog.h"
 #include "base/log.h"
+#include "journal/intent_recovery.h"
 #include "journal/recovery.h"
 
 namespace gfraid {
 namespace {
 
 constexpr int kTicksBetweenSweeps = 2;
+// A sweep stops the members for a few label rounds, so it is rarer while clients are writing.
+constexpr int kTicksBetweenBusySweeps = 30;
+// Writes that the intent log holds are safe, so while more keep coming they gather for longer.
+constexpr int kTicksBetweenDrains = 8;
 
 class Engine final : public Array {
  public:
@@ -23,9 +28,10 @@ class Engine final : public Array {
         md_has_written_(assembly.md_has_written),
         notes_(assembly.notes),
         metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report),
+        journal_(members_, ledger_, metadata_.flusher, platform.shards),
         corruption_log_(*platform.host, assembly.label.name),
-        volume_(platform, options, metadata_, journal_, corruption_log_),
-        membership_(metadata_, journal_),
+        volume_(platform, options, metadata_, journal_, intents_, corruption_log_),
+        membership_(metadata_, journal_, intents_),
         background_work_(metadata_, volume_, membership_, platform, options) {}
 
   Task<> start(std::vector<OpenedMember> returning, bool force) {
@@ -41,6 +47,7 @@ class Engine final : public Array {
       refusal = std::current_exception();
     }
     if (refusal) {
+      co_await drain();
       co_await stop_watching();
       std::rethrow_exception(refusal);
     }
@@ -92,6 +99,7 @@ class Engine final : public Array {
     }
     status.stall = watchdog_.stall();
     status.read_only = options_.read_only;
+    status.flush = volume_.flush_mode();
     status.md_has_written = md_has_written_;
     status.task = background_work_.status();
     status.is_paused = background_work_.holds_up_repairs();
@@ -153,22 +161,71 @@ class Engine final : public Array {
 
  private:
   Task<> recover_and_readmit(std::vector<OpenedMember> returning, bool force) {
-    const Errno error = co_await recover(metadata_, force);
-    if (error != 0) {
-      throw Error("too many members of {} failed as it started; check their cables and try again",
-                  ledger_.name());
-    }
+    require_start(co_await recover(metadata_, force));
+    journal_.open();
+    if (!options_.read_only) co_await membership_.readmit(std::move(returning));
+    if (ledger_.label().intent_epoch != 0) co_await replay(force);
     if (options_.read_only) co_return;
-    co_await membership_.readmit(std::move(returning));
+    require_start(co_await divide_log());
     membership_.report_absent_spares();
     membership_.probe_spares();
     co_await membership_.use_spares();
   }
 
+  void require_start(Errno error) const {
+    if (error == 0) return;
+    throw Error("too many members of {} failed as it started; check their cables and try again",
+                ledger_.name());
+  }
+
+  Task<> replay(bool force) {
+    const IntentSink sink = [this](uint64_t offset, std::span<const std::byte> bytes) {
+      return volume_.replay(offset, bytes);
+    };
+    volume_.drop_stuck_writes(force);
+    Errno error = co_await replay_intents(metadata_, force, sink);
+    if (error == 0) error = co_await close_intents();
+    volume_.drop_stuck_writes(false);
+    if (error != 0 && ledger_.count_working_members() >= ledger_.label().geometry.data_members) {
+      throw Error(
+          "the last flushed writes of {} cannot be put in place, because the blocks around them "
+          "cannot be read. Bring the other members back; or read all of it with --read-only; or "
+          "give up those writes with --force, then check the file system",
+          ledger_.name());
+    }
+    require_start(error);
+  }
+
+  // Divides the logs' room to suit the flush mode.
+  Task<Errno> divide_log() {
+    const bool has_intents = volume_.flush_mode() == FlushMode::log;
+    const uint64_t intent_bytes = has_intents ? IntentLog::share_of(ledger_.label().log_bytes) : 0;
+    if (intent_bytes == ledger_.label().intent_bytes) co_return 0;
+    Errno error = co_await journal_.checkpoint();
+    const LabelEdit edit = edit::DivideLog{intent_bytes};
+    if (error == 0) error = co_await ledger_.commit(edit);
+    if (error == 0) journal_.open();
+    co_return error;
+  }
+
+  Task<Errno> close_intents() {
+    const Errno error = co_await volume_.flush_in_place();
+    if (error != 0 || options_.read_only) co_return error;
+    const Permit closed = co_await intents_.close();
+    co_return co_await ledger_.commit_failures();
+  }
+
+  // Each of these may start work for the next.
+  Task<> drain() {
+    co_await intents_.drain();
+    co_await volume_.drain();
+    co_await journal_.drain();
+  }
+
   Task<Errno> leave_clean() {
     co_await background_.join();
-    const Errno error = co_await volume_.flush();
-    co_await volume_.drain();
+    const Errno error = co_await close_intents();
+    co_await drain();
     if (error != 0 || options_.read_only) co_return error;
     co_await sweep(false);
     co_return co_await ledger_.commit_new_mark();
@@ -228,9 +285,22 @@ class Engine final : public Array {
       co_await ledger_.retry_storing_mark();
       co_await membership_.use_spares();
       background_work_.wake();
-      co_await volume_.write_back_idle();
-      if (tick % kTicksBetweenSweeps == 0) co_await sweep(true);
+      co_await tidy_up(tick);
     }
+  }
+
+  Task<> tidy_up(int tick) {
+    const uint64_t written = volume_.bytes_written();
+    const bool is_busy = std::exchange(bytes_written_at_tick_, written) != written;
+    co_await volume_.write_back_idle(!is_busy || tick % kTicksBetweenDrains == 0);
+    if (tick % kTicksBetweenSweeps != 0) co_return;
+    intents_.close_if_idle();
+    // Regions that skipped the log are at risk until they are swept.
+    if (is_busy && options_.consistency == Consistency::strict &&
+        tick % kTicksBetweenBusySweeps != 0) {
+      co_return metadata_.regions.begin_sweep();
+    }
+    co_await sweep(true);
   }
 
   bool has_new_verdict() const {
@@ -258,7 +328,9 @@ class Engine final : public Array {
   Metadata metadata_;
   MemberSet& members_ = metadata_.members;
   Ledger& ledger_ = metadata_.ledger;
-  Journal journal_{members_, ledger_, metadata_.flusher};
+  Journal journal_;
+  IntentLog intents_{members_, ledger_, journal_, metadata_.host,
+                     [this] { return volume_.write_back_intents(); }};
   CorruptionLog corruption_log_;
   ArrayVolume volume_;
   Membership membership_;
@@ -270,6 +342,7 @@ class Engine final : public Array {
   TaskGroup watching_;              // From before the first member I/O until after the last.
   Semaphore failing_{kMaxMembers};  // A unit for each fail() that is under way.
   Signal stop_requested_;
+  uint64_t bytes_written_at_tick_ = 0;
   bool stopping_ = false;
   Permit stopped_;
 };

@@ -11,11 +11,26 @@ namespace {
 // Bytes of each member in one step. Writes to that range, and checkpoints, wait for the step.
 constexpr uint64_t kDeallocationStepBytes = 8 * kGiB;
 constexpr uint64_t kZeroPayloadBytes = kMiB;
+// Larger requests are few enough to share the common payload space.
+constexpr size_t kMostOwnBuffers = 4;
+
+// Throws Error if the admin has asked for an intent log that does not fit.
+FlushMode choose_flush_mode(const ArrayOptions& options, const Label& label) {
+  const bool has_room = IntentLog::share_of(label.log_bytes) > 0;
+  if (options.flush == FlushMode::log && !has_room) {
+    throw Error(
+        "{} has too little room before its data for flush = \"log\"; take that line out of its "
+        "config",
+        label.name);
+  }
+  const bool is_free_of_md = label.geometry.md_slots() == 0 && has_room;
+  return options.flush.value_or(is_free_of_md ? FlushMode::log : FlushMode::in_place);
+}
 
 }  // namespace
 
 ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
-                         Journal& journal, CorruptionLog& corruption_log)
+                         Journal& journal, IntentLog& intents, CorruptionLog& corruption_log)
     : members_(metadata.members),
       regions_(metadata.regions),
       lost_(metadata.lost),
@@ -23,21 +38,21 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       journal_(journal),
+      intents_(intents),
       pool_(*platform.pool),
       geometry_(ledger_.label().geometry),
       slices_per_run_(platform.plan.stripes_per_run * geometry_.slices_per_stripe()),
+      flush_mode_(choose_flush_mode(options, ledger_.label())),
       info_{.size_bytes = geometry_.size_bytes(),
             .sector_bytes = geometry_.sector_bytes,
             .chunk_bytes = geometry_.chunk_bytes,
             .stripe_bytes = geometry_.stripe_bytes(),
             .max_payload_bytes = platform.plan.max_payload_bytes,
             .read_only = options.read_only},
+      history_(geometry_.slices()),
       payload_space_(platform.plan.payload_buffers),
       read_reserve_(platform.plan.read_buffers) {
-  const std::shared_ptr<const Roster> roster = members_.roster();
-  for (const auto& member : roster->members()) {
-    info_.rotational |= member->disk()->info().rotational;
-  }
+  info_.rotational = members_.roster()->is_rotational();
   for (Executor* executor : platform.shards) {
     std::unique_ptr<ShardContext> context(
         new ShardContext{.host = metadata.host,
@@ -48,18 +63,21 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .ledger = ledger_,
                          .flusher = flusher_,
                          .journal = journal,
+                         .history = history_,
                          .corruption_log = corruption_log,
                          .pool = pool_,
+                         .drops_stuck_writes = drops_stuck_writes_,
                          .timing = options.timing,
                          .verify = options.verify,
                          .log_everything = options.consistency == Consistency::strict,
+                         .flushes_in_place = flush_mode_ == FlushMode::in_place,
                          .trusts_parity = options.trusts_parity,
                          .coder = Coder(*platform.codec, geometry_.data_members),
-                         .history = SliceHistory(geometry_.slices()),
                          .scratch = Semaphore(platform.plan.scratch_buffers),
                          .read_reserve = Semaphore(platform.plan.reserve_buffers)});
-    shards_.push_back(std::make_unique<Shard>(*executor, std::move(context), geometry_,
-                                              platform.plan.cache_buffers));
+    shards_.push_back(
+        std::make_unique<Shard>(*executor, std::move(context), intents, geometry_, platform.plan));
+    own_spaces_.emplace_back(platform.plan.own_buffers);
   }
 }
 
@@ -67,7 +85,9 @@ RecycledVector<RecycledVector<PlacedPiece>> ArrayVolume::split_by_shard(Payload&
   RecycledVector<RecycledVector<PlacedPiece>> parts(shards_.size());
   for (Payload::Piece& piece : payload.pieces()) {
     const Geometry::Place place = geometry_.locate(piece.volume_offset);
-    parts[shard_index(place.slice)].push_back({place, &piece});
+    RecycledVector<PlacedPiece>& part = parts[shard_index(place.slice)];
+    part.reserve(payload.pieces().size());
+    part.push_back({place, &piece});
   }
   return parts;
 }
@@ -79,17 +99,34 @@ Task<> ArrayVolume::on_every_shard(Task<> (Shard::*method)(Args...), Args... arg
   co_await group.join();
 }
 
+std::optional<size_t> ArrayVolume::own_shard_index() const {
+  const Executor& executor = Executor::current();
+  for (size_t i = 0; i < shards_.size(); ++i) {
+    if (&shards_[i]->executor() == &executor) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<Permit> ArrayVolume::try_own_space(size_t buffers) {
+  const std::optional<size_t> own = own_shard_index();
+  if (!own || buffers > kMostOwnBuffers) return std::nullopt;
+  return own_spaces_[*own].try_acquire(buffers);
+}
+
 Task<Payload> ArrayVolume::allocate(uint64_t offset, uint32_t length) {
-  requests_.fetch_add(1, std::memory_order_relaxed);
-  Permit permit = co_await payload_space_.acquire(Payload::buffers_needed(pool_, offset, length));
-  co_return Payload(pool_, std::move(permit), offset, length);
+  requests_.add(1);
+  const size_t buffers = Payload::buffers_needed(pool_, offset, length);
+  std::optional<Permit> permit = try_own_space(buffers);
+  if (!permit) permit = co_await payload_space_.acquire(buffers);
+  co_return Payload(pool_, std::move(*permit), offset, length);
 }
 
 Task<Payload> ArrayVolume::allocate_to_read(uint64_t offset, uint32_t length) {
-  requests_.fetch_add(1, std::memory_order_relaxed);
-  Permit permit = co_await acquire_either(payload_space_, read_reserve_,
-                                          Payload::buffers_needed(pool_, offset, length));
-  co_return Payload(pool_, std::move(permit), offset, length);
+  requests_.add(1);
+  const size_t buffers = Payload::buffers_needed(pool_, offset, length);
+  std::optional<Permit> permit = try_own_space(buffers);
+  if (!permit) permit = co_await acquire_either(payload_space_, read_reserve_, buffers);
+  co_return Payload(pool_, std::move(*permit), offset, length);
 }
 
 void ArrayVolume::check_bounds(const Payload& payload) const {
@@ -99,6 +136,24 @@ void ArrayVolume::check_bounds(const Payload& payload) const {
 
 Task<Errno> ArrayVolume::read(Payload& payload) {
   check_bounds(payload);
+  return replayed_.empty() ? read_from_shards(payload) : read_with_replayed(payload);
+}
+
+// What the members cannot give does no harm if replayed writes cover all of the request.
+Task<Errno> ArrayVolume::read_with_replayed(Payload& payload) {
+  const Errno error = co_await read_from_shards(payload);
+  uint64_t covered_bytes = 0;
+  for (const Payload::Piece& piece : payload.pieces()) {
+    const auto end = replayed_.lower_bound(piece.volume_offset + piece.length);
+    for (auto sector = replayed_.lower_bound(piece.volume_offset); sector != end; ++sector) {
+      std::ranges::copy(sector->second, &piece.bytes()[sector->first - piece.volume_offset]);
+      covered_bytes += kSectorBytes;
+    }
+  }
+  co_return covered_bytes == payload.length() ? 0 : error;
+}
+
+Task<Errno> ArrayVolume::read_from_shards(Payload& payload) {
   if (payload.pieces().size() > 1) return read_on_shards(payload);
   Payload::Piece& piece = payload.pieces().front();
   const Geometry::Place place = geometry_.locate(piece.volume_offset);
@@ -121,25 +176,69 @@ Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
   GFRAID_CHECK(!info_.read_only);
   check_bounds(payload);
   if (members_.has_halted()) co_return EIO;
-  bytes_written_.fetch_add(payload.length(), std::memory_order_relaxed);
+  bytes_written_.add(payload.length());
   RecycledVector<RecycledVector<PlacedPiece>> parts = split_by_shard(payload);
   TaskGroup group;
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (parts[i].empty()) continue;
-    group.spawn(on(shards_[i]->executor(), shards_[i]->write(parts[i], fua)));
+    bool is_done = parts[i].empty();
+    if (fua && parts[i].size() == payload.pieces().size()) {
+      is_done = co_await write_through_here(parts[i]);
+    }
+    if (!is_done) group.spawn(on(shards_[i]->executor(), shards_[i]->write(parts[i], fua)));
   }
   co_await group.join();
   payload = {};
-  if (fua) co_return co_await journal_.flush();
+  if (fua) co_return co_await make_durable();
   co_return members_.has_halted() ? EIO : 0;
 }
 
+// To wake another thread, and be woken by it, takes longer than a small write to fast members.
+Task<bool> ArrayVolume::write_through_here(std::span<const PlacedPiece> pieces) {
+  const uint64_t slice = pieces.front().place.slice;
+  const auto is_there = [slice](const PlacedPiece& placed) { return placed.place.slice == slice; };
+  const std::optional<size_t> own = own_shard_index();
+  if (flush_mode_ != FlushMode::in_place || !own || *own == shard_index(slice) ||
+      std::ssize(pieces) == geometry_.data_members || !std::ranges::all_of(pieces, is_there)) {
+    co_return false;
+  }
+  co_return co_await shards_[shard_index(slice)]->write_through_from(*shards_[*own], pieces);
+}
+
+// For the writes that the shards have made safe.
+Task<Errno> ArrayVolume::make_durable() {
+  return flush_mode_ == FlushMode::log ? intents_.sync() : journal_.flush();
+}
+
 Task<Errno> ArrayVolume::flush() {
+  if (info_.read_only) co_return 0;
+  TaskGroup group;
+  for (const auto& shard : shards_) {
+    if (shard->has_pending_writes()) group.spawn(on(shard->executor(), shard->make_safe()));
+  }
+  co_await group.join();
+  co_return co_await make_durable();
+}
+
+Task<Errno> ArrayVolume::flush_in_place() {
   if (info_.read_only) co_return 0;
   const Range all{0, geometry_.slices()};
   co_await on_every_shard(&Shard::write_back, all);
   co_return co_await journal_.flush();
 }
+
+Task<Errno> ArrayVolume::replay(uint64_t offset, std::span<const std::byte> bytes) {
+  if (info_.read_only) {
+    for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
+      std::ranges::copy(bytes.subspan(at, kSectorBytes), replayed_[offset + at].begin());
+    }
+    co_return 0;
+  }
+  Payload payload = co_await allocate(offset, static_cast<uint32_t>(bytes.size()));
+  payload.copy_from(bytes);
+  co_return co_await write(std::move(payload), false);
+}
+
+Task<> ArrayVolume::write_back_intents() { return on_every_shard(&Shard::write_back_intents); }
 
 Task<Errno> ArrayVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua,
                                       bool may_deallocate) {
@@ -157,7 +256,7 @@ Task<Errno> ArrayVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua
 Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
   const Range stripes = stripes_to_deallocate({offset, offset + length});
   Errno error = co_await deallocate(stripes);
-  if (error == 0 && fua) error = co_await flusher_.flush();
+  if (error == 0 && fua) error = co_await make_durable();
   co_return error;
 }
 
@@ -185,14 +284,14 @@ Task<Errno> ArrayVolume::deallocate(Range bytes) {
     error = co_await zero_held_slices(slices);
     if (error == 0) error = co_await forget_loss(lost_, ledger_, flusher_, part);
     if (error == 0) error = co_await forget_doubts(geometry_.rows_of(slices));
-    co_await on_every_shard(&Shard::release, slices);
+    co_await on_every_shard(&Shard::release);
   }
   co_return error;
 }
 
 Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
   DirtyMap::RegionPin pin(regions_, slices);
-  const Errno error = co_await mark_durably(pin, false, ledger_);
+  Errno error = co_await mark_durably(pin, false, ledger_);
   if (error != 0) co_return error;
 
   const uint32_t width = geometry_.slice_width_bytes();
@@ -201,7 +300,10 @@ Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
   for (const auto& member : roster->members()) {
     writes.push_back({member.get(), nullptr, slices.begin * width, {0, slices.size() * width}});
   }
-  co_return co_await journal_.apply(writes, Priority::urgent);
+  const LoggedUpdate zeroing{writes};
+  error = co_await journal_.apply(zeroing);
+  history_.note_logged(slices, journal_.ticket());
+  co_return error;
 }
 
 Task<Errno> ArrayVolume::forget_doubts(Range rows) {
@@ -230,7 +332,9 @@ Task<RepairResult> ArrayVolume::repair(uint64_t slice, RepairMode mode, ReadRetr
   return on(shard.executor(), shard.repair(slice, mode, retries));
 }
 
-Task<> ArrayVolume::write_back_idle() { return on_every_shard(&Shard::write_back_idle); }
+Task<> ArrayVolume::write_back_idle(bool with_intents) {
+  return on_every_shard(&Shard::write_back_idle, with_intents);
+}
 
 Task<> ArrayVolume::drain() { return on_every_shard(&Shard::drain); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <atomic>
+#include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace gfraid {
 class ArrayVolume final : public Volume {
  public:
   ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
-              Journal& journal, CorruptionLog& corruption_log);
+              Journal& journal, IntentLog& intents, CorruptionLog& corruption_log);
 
   const VolumeInfo& info() const override { return info_; }
   Task<Payload> allocate(uint64_t offset, uint32_t length) override;
@@ -26,19 +27,34 @@ class ArrayVolume final : public Volume {
   Task<Errno> discard(uint64_t offset, uint64_t length, bool fua) override;
   Task<Errno> flush() override;
 
+  FlushMode flush_mode() const { return flush_mode_; }
+  // Makes every completed write durable in place, whatever the flush mode.
+  Task<Errno> flush_in_place();
+  // Takes a write from the intent log at a start. A read-only volume keeps it in memory.
+  Task<Errno> replay(uint64_t offset, std::span<const std::byte> bytes);
+  // While set, a write that has to give up is dropped, and does not halt the array.
+  void drop_stuck_writes(bool drops) { drops_stuck_writes_ = drops; }
+  Task<> write_back_intents();
+
   Task<RepairResult> repair(uint64_t slice, RepairMode mode, ReadRetries& retries);
-  Task<> write_back_idle();
+  Task<> write_back_idle(bool with_intents);
   // Waits for the shards' background work.
   Task<> drain();
 
-  uint64_t requests() const { return requests_; }
-  uint64_t bytes_written() const { return bytes_written_; }
+  uint64_t requests() const { return requests_.total(); }
+  uint64_t bytes_written() const { return bytes_written_.total(); }
 
  private:
   size_t shard_index(uint64_t slice) const { return slice / slices_per_run_ % shards_.size(); }
   RecycledVector<RecycledVector<PlacedPiece>> split_by_shard(Payload& payload) const;
   void check_bounds(const Payload& payload) const;
+  std::optional<size_t> own_shard_index() const;
+  std::optional<Permit> try_own_space(size_t buffers);
+  Task<Errno> read_from_shards(Payload& payload);
   Task<Errno> read_on_shards(Payload& payload);
+  Task<Errno> read_with_replayed(Payload& payload);
+  Task<bool> write_through_here(std::span<const PlacedPiece> pieces);
+  Task<Errno> make_durable();
   // Runs a method of every shard, each on its own executor.
   template <class... Args>
   Task<> on_every_shard(Task<> (Shard::*method)(Args...), Args... args);
@@ -56,16 +72,26 @@ class ArrayVolume final : public Volume {
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;
+  IntentLog& intents_;
   BufferPool& pool_;
   const Geometry geometry_;  // Its parity count may be out of date.
   const uint64_t slices_per_run_;
+  const FlushMode flush_mode_;
   VolumeInfo info_;
-  Semaphore payload_space_;
+  std::atomic<bool> drops_stuck_writes_ = false;
+  SliceHistory history_;
+  std::vector<std::unique_ptr<Shard>> shards_;
+  std::map<uint64_t, std::array<std::byte, kSectorBytes>> replayed_;  // By offset, if read-only.
+
+  struct alignas(128) OwnSpace : Semaphore {
+    using Semaphore::Semaphore;
+  };
+  std::deque<OwnSpace> own_spaces_;  // By shard.
+  alignas(128) Semaphore payload_space_;
   Semaphore read_reserve_;
   Semaphore deallocating_;
-  std::vector<std::unique_ptr<Shard>> shards_;
-  std::atomic<uint64_t> requests_ = 0;
-  std::atomic<uint64_t> bytes_written_ = 0;
+  StripedCount requests_;
+  StripedCount bytes_written_;
 };
 
 }  // namespace gfraid

@@ -9,13 +9,14 @@
 
 namespace gfraid {
 
-Membership::Membership(Metadata& metadata, Journal& journal)
+Membership::Membership(Metadata& metadata, Journal& journal, IntentLog& intents)
     : host_(metadata.host),
       members_(metadata.members),
       regions_(metadata.regions),
       doubts_(metadata.doubts),
       ledger_(metadata.ledger),
       journal_(journal),
+      intents_(intents),
       deadline_(members_.timing().io_deadline) {}
 
 Task<> Membership::readmit(std::vector<OpenedMember> returning) {
@@ -85,11 +86,17 @@ void Membership::probe_spares() const {
 }
 
 Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
+  // Rule 22: the intents have too few copies for an array with one more active member. They are
+  // drained once beforehand, so that commands do not wait for write-backs that are stuck.
+  co_await ignoring_result(intents_.close());
   const Permit turn = co_await changing_.acquire();
+  Permit no_intents = co_await intents_.close();
+  if (members_.has_halted()) co_return EIO;
   if (member->has_failed()) co_return 0;
   const MemberRecord* predecessor = label().find(member->slot(), MemberState::active);
   const std::shared_ptr<Member> replaced = predecessor ? members_.find(predecessor->uuid) : nullptr;
   const Errno error = co_await ledger_.activate(*member);
+  no_intents = {};
   if (error != 0 || member->has_failed()) co_return error;
   try {
     if (replaced && !replaced->health().is_silent()) {

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "assembly/examine.h"
-#include "journal/journal.h"
+#include "journal/intent_log.h"
 #include "metadata/metadata.h"
 
 namespace gfraid {
 
 class Membership {
  public:
-  Membership(Metadata& metadata, Journal& journal);
+  Membership(Metadata& metadata, Journal& journal, IntentLog& intents);
 
   // Takes back the former members found at the start, unless an admin failed or removed them.
   Task<> readmit(std::vector<OpenedMember> returning);
@@ -63,6 +63,7 @@ class Membership {
   const Doubts& doubts_;
   Ledger& ledger_;
   Journal& journal_;
+  IntentLog& intents_;
   const Duration deadline_;              // For writes to a device that is not in service.
   Instant last_stall_ = Instant::min();  // When too few members were last seen to work.
   Semaphore changing_;

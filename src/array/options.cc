@@ -10,6 +10,9 @@ namespace {
 constexpr uint32_t kMaxPayloadBytes = 32 * kMiB;
 // Large enough that a request seldom spans two shards, and small enough that a stream uses all.
 constexpr uint64_t kRunBytes = 4 * kMiB;
+// A logged stream costs a spinning disk two seeks and a seal for each cacheful, so the default
+// cache grows with the members, whatever the number of shards.
+constexpr uint64_t kBytesForEachMember = 48 * kMiB;
 // The most that a buffer in use ties up on the heap: a cache entry, or a request's coroutines.
 constexpr uint64_t kBookkeepingBytes = 4 * kKiB;
 
@@ -29,7 +32,8 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   const size_t least_shard = least_cache + least_scratch;
   if (cache_bytes == 0) {
     const uint64_t shard_bytes = std::max<uint64_t>(2048, 2 * least_shard) * width;
-    cache_bytes = std::max(256 * kMiB, 2 * uint64_t{kMaxPayloadBytes} + max_shards * shard_bytes);
+    cache_bytes = std::max(std::clamp(geometry.slots() * kBytesForEachMember, 256 * kMiB, kGiB),
+                           2 * uint64_t{kMaxPayloadBytes} + max_shards * shard_bytes);
   }
   size_t spare = cache_bytes / width;
   if (spare < plan.payload_buffers + least_shard) {
@@ -42,11 +46,11 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   spare -= plan.shards * least_shard;
   spare = spare * width / (width + kBookkeepingBytes);
   plan.read_buffers = spare / 32;
-  plan.payload_buffers += spare / 8 - plan.read_buffers;
-  const size_t extra = (spare - spare / 8) / plan.shards;
-  plan.cache_buffers = least_cache + extra / 2;
-  plan.reserve_buffers = extra / 16;
-  plan.scratch_buffers = least_scratch + extra / 2 - plan.reserve_buffers;
+  plan.payload_buffers += spare / 16 - plan.read_buffers;
+  const size_t extra = (spare - spare / 16) / plan.shards;
+  plan.own_buffers = plan.reserve_buffers = plan.decoded_buffers = extra / 16;
+  plan.scratch_buffers = least_scratch + extra / 4;
+  plan.cache_buffers = least_cache + extra - extra / 4 - 3 * (extra / 16);
   GFRAID_CHECK(plan.total_buffers() * width <= cache_bytes);
   return plan;
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/buffer_pool.h"
@@ -19,10 +20,17 @@ enum class Consistency {
   strict,  // Everything is logged.
 };
 
+// What a flush or FUA waits for.
+enum class FlushMode {
+  in_place,  // The data and its parity are in their places, where md would look for them.
+  log,       // The data is in the intent log.
+};
+
 struct ArrayOptions {
   bool read_only = false;  // Nothing is written to any member. The log is redone in memory.
   Consistency consistency = Consistency::strict;
-  bool verify = false;  // Check each row against its parities as it is read or updated.
+  std::optional<FlushMode> flush;  // By default in place, unless md cannot read the array anyway.
+  bool verify = false;             // Check each row against its parities as it is read or updated.
   // For salvage: decode even from rows that are in doubt. Only if read-only.
   bool trusts_parity = false;
   Timing timing;
@@ -36,9 +44,11 @@ struct MemoryPlan {
   uint32_t max_payload_bytes = 0;
   size_t payload_buffers = 0;    // For requests in the frontends.
   size_t read_buffers = 0;       // For reads alone, when waiting writes hold all payload buffers.
+  size_t own_buffers = 0;        // Each shard's extra payloads, for small requests on its executor.
   size_t cache_buffers = 0;      // For each shard's cached writes.
   size_t scratch_buffers = 0;    // For each shard's parities and old data.
   size_t reserve_buffers = 0;    // Each shard's extra scratch, for clients' reads alone.
+  size_t decoded_buffers = 0;    // For what each shard has decoded ahead of a degraded stream.
   uint64_t stripes_per_run = 0;  // Consecutive stripes that belong to one shard.
   size_t shards = 0;
 
@@ -48,7 +58,8 @@ struct MemoryPlan {
 
   size_t total_buffers() const {
     return payload_buffers + read_buffers +
-           shards * (cache_buffers + scratch_buffers + reserve_buffers);
+           shards *
+               (own_buffers + cache_buffers + scratch_buffers + reserve_buffers + decoded_buffers);
   }
 };
 

@@ -1,20 +1,41 @@
 #include "array/shard.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gfraid {
+namespace {
+
+// Removes from sorted pieces those of the first slice, and returns them.
+std::span<PlacedPiece> take_slice(std::span<PlacedPiece>& pieces) {
+  size_t count = 1;
+  while (count < pieces.size() && pieces[count].place.slice == pieces.front().place.slice) ++count;
+  return std::exchange(pieces, pieces.subspan(count)).first(count);
+}
+
+void sort_by_slice(std::span<PlacedPiece> pieces) {
+  const auto slice_of = [](const PlacedPiece& placed) { return placed.place.slice; };
+  if (!std::ranges::is_sorted(pieces, {}, slice_of)) std::ranges::sort(pieces, {}, slice_of);
+}
+
+}  // namespace
+
+Shard::Shard(Executor& executor, std::unique_ptr<ShardContext> context, IntentLog& intents,
+             const Geometry& geometry, const MemoryPlan& plan)
+    : executor_(executor),
+      context_(std::move(context)),
+      intents_(intents),
+      geometry_(geometry),
+      cache_(geometry, plan.cache_buffers),
+      decoded_(plan.decoded_buffers / geometry.data_members),
+      write_backs_(*context_, intents_, geometry_, cache_, locks_, decoded_, pacer_, plan.shards) {}
 
 Task<Errno> Shard::read(std::span<PlacedPiece> pieces) {
   GFRAID_CHECK_ON(executor_);
-  const auto slice_of = [](const PlacedPiece& placed) { return placed.place.slice; };
-  std::ranges::sort(pieces, {}, slice_of);
+  sort_by_slice(pieces);
   RecycledVector<Errno> errors(pieces.size());
   TaskGroup reads;
-  for (auto first = pieces.begin(); first != pieces.end();) {
-    const auto last = std::ranges::upper_bound(first, pieces.end(), slice_of(*first), {}, slice_of);
-    reads.spawn(reader_.read(std::span(first, last)), errors[first - pieces.begin()]);
-    first = last;
-  }
+  for (size_t i = 0; !pieces.empty(); ++i) reads.spawn(reader_.read(take_slice(pieces)), errors[i]);
   co_await reads.join();
   co_return std::ranges::max(errors);
 }
@@ -34,107 +55,127 @@ Task<Errno> Shard::read_from_any_executor(PlacedPiece placed) {
   co_return co_await on(executor_, reader_.read_whole_rows(pieces));
 }
 
-Task<> Shard::write(std::span<PlacedPiece> pieces, bool write_through) {
-  GFRAID_CHECK_ON(executor_);
-  RecycledSet<uint64_t> slices;
-  for (const PlacedPiece& placed : pieces) {
-    co_await cache_.insert(placed.place, *placed.piece);
-    for (const uint64_t whole : cache_.schedule_if_whole(placed.place.slice)) start(whole);
-    start_soon(cache_.schedule_overflow());
-    if (write_through) slices.insert(placed.place.slice);
+Task<bool> Shard::write_through_from(Shard& caller, std::span<const PlacedPiece> pieces) {
+  GFRAID_CHECK_ON(caller.executor_);
+  const uint64_t slice = pieces.front().place.slice;
+  const bool is_borrowed = co_await locks_.try_borrow(slice, executor_);
+  if (!is_borrowed) co_return false;
+  Errno error = EAGAIN;
+  if (!cache_.may_be_pending(slice)) {
+    SliceUpdate update{.slice = slice, .priority = Priority::urgent};
+    update.changes.resize(geometry_.data_members);
+    for (const PlacedPiece& placed : pieces) {
+      Payload::Piece& piece = *placed.piece;
+      Change& change = update.changes[placed.place.position];
+      std::swap(change.buffer, piece.buffer);
+      change.sectors.insert({piece.buffer_offset, piece.buffer_offset + piece.length});
+    }
+    ReadRetries retries(context_->timing);
+    error = co_await update_slice(*caller.context_, update, retries);
+    for (const PlacedPiece& placed : pieces) {
+      std::swap(update.changes[placed.place.position].buffer, placed.piece->buffer);
+    }
   }
-  if (write_through) co_await write_back_all(slices);
+  co_await locks_.give_back(slice, executor_);
+  co_return error == 0 || context_->members.has_halted();
+}
+
+Task<> Shard::write(std::span<PlacedPiece> pieces, bool fua) {
+  GFRAID_CHECK_ON(executor_);
+  sort_by_slice(pieces);
+  RecycledSet<uint64_t> slices;
+  while (!pieces.empty()) {
+    const std::span<PlacedPiece> part = take_slice(pieces);
+    const uint64_t slice = part.front().place.slice;
+    // While this waits, a write-back may take what the slice has in the cache.
+    Permit permit;
+    for (size_t needed = 0; permit.units() < (needed = cache_.buffers_needed(part));) {
+      permit = {};
+      permit = co_await cache_.reserve(needed);
+    }
+    cache_.insert(part, std::move(permit));
+    write_backs_.start_whole(cache_.schedule_if_whole(slice));
+    write_backs_.start_in_turn(cache_.schedule_overflow());
+    if (fua) slices.insert(slice);
+  }
+  if (fua) co_await make_slices_safe(slices);
 }
 
 Task<RepairResult> Shard::repair(uint64_t slice, RepairMode mode, ReadRetries& retries) {
   co_await pacer_.turn();
   const SliceLocks::Lock lock = co_await locks_.acquire(slice, SliceLocks::Readers::admitted);
+  decoded_.forget({slice, slice + 1});
   co_return co_await repair_slice(*context_, slice, mode, retries);
 }
 
-Task<> Shard::write_back(Range slices) {
-  GFRAID_CHECK_ON(executor_);
-  RecycledSet<uint64_t> pending;
-  for (const auto& entry : write_backs_) pending.insert(entry.first);
-  for (const uint64_t slice : cache_.slices()) pending.insert(slice);
-  std::erase_if(pending, [slices](uint64_t slice) { return !slices.contains(slice); });
-  co_await write_back_all(pending);
+Task<> Shard::make_safe() {
+  const RecycledSet<uint64_t> slices = write_backs_.pending([this](const SliceUpdate& update) {
+    return context_->flushes_in_place || update.volatile_bytes() > 0;
+  });
+  co_await make_slices_safe(slices);
 }
 
-Task<> Shard::write_back_idle() {
+// A write-back with little that is volatile becomes intents too, since it may have far to go. For a
+// larger one that would cost more than the wait.
+Task<> Shard::make_slices_safe(const RecycledSet<uint64_t>& slices) {
+  if (context_->flushes_in_place) co_return co_await write_backs_.finish(slices, Priority::urgent);
+  write_backs_.start_windows(Priority::urgent);
+  TaskGroup waits;
+  for (const uint64_t slice : slices) {
+    if (intents_.is_backed_up()) co_await intents_.sync();
+    if (const WriteBack* running = write_backs_.find(slice)) {
+      if (running->update->volatile_bytes() <= geometry_.slice_width_bytes()) {
+        add_intents(*running->update);
+      } else {
+        waits.spawn(write_backs_.wait_for(slice));
+      }
+    }
+    if (SliceUpdate* cached = cache_.find(slice)) add_intents(*cached);
+  }
+  co_await waits.join();
+}
+
+void Shard::add_intents(SliceUpdate& update) {
+  const Range width{0, geometry_.slice_width_bytes()};
+  for (int position = 0; position < geometry_.data_members; ++position) {
+    Change& change = update.changes[position];
+    const uint64_t offset = geometry_.volume_offset(update.slice, position);
+    for (const Range run : std::exchange(change.volatile_sectors, {}).runs(width, true)) {
+      update.last_intent =
+          intents_.add_write(offset + run.begin, {change.buffer.data() + run.begin, run.size()});
+    }
+  }
+}
+
+Task<> Shard::write_back(Range slices) {
+  const RecycledSet<uint64_t> pending = write_backs_.pending(
+      [slices](const SliceUpdate& update) { return slices.contains(update.slice); });
+  co_await write_backs_.finish(pending, Priority::urgent);
+}
+
+Task<> Shard::write_back_intents() {
+  const RecycledSet<uint64_t> pending =
+      write_backs_.pending([](const SliceUpdate& update) { return update.last_intent != 0; });
+  co_await write_backs_.finish(pending, Priority::write_back);
+}
+
+Task<> Shard::write_back_idle(bool with_intents) {
   GFRAID_CHECK_ON(executor_);
-  start_soon(cache_.schedule_idle());
+  write_backs_.start_in_turn(cache_.schedule_idle(with_intents));
+  decoded_.forget({0, geometry_.slices()});
   co_return;
 }
 
 Task<> Shard::hold(Range slices) {
   co_await write_back(slices);
   co_await locks_.fence(slices);
+  decoded_.forget(slices);
 }
 
-Task<> Shard::release(Range slices) {
+Task<> Shard::release() {
   GFRAID_CHECK_ON(executor_);
-  context_->history.mark_logged(slices, context_->journal.checkpoint_count());
   locks_.lift_fence();
   co_return;
-}
-
-void Shard::start(uint64_t slice) {
-  background_.spawn(write_back_slice(slice, Priority::write_back));
-}
-
-void Shard::start_soon(const std::vector<uint64_t>& scheduled) {
-  for (const uint64_t slice : scheduled) background_.spawn(write_back_in_turn(slice));
-}
-
-Task<> Shard::write_back_in_turn(uint64_t slice) {
-  co_await pacer_.turn();
-  co_await write_back_slice(slice, Priority::write_back);
-}
-
-Task<> Shard::write_back_all(const RecycledSet<uint64_t>& slices) {
-  TaskGroup group;
-  for (const uint64_t slice : slices) group.spawn(write_back_slice(slice, Priority::urgent));
-  co_await group.join();
-}
-
-Task<> Shard::write_back_slice(uint64_t slice, Priority priority) {
-  const Permit place = co_await write_back_places_.acquire();
-  const SliceLocks::Lock lock = co_await locks_.acquire(slice);
-  std::optional<StripeCache::Contents> contents = cache_.take(slice);
-  if (!contents) co_return;
-  contents->update.priority = priority;
-  GFRAID_CHECK(!write_backs_.contains(slice));
-  write_backs_[slice] = {&contents->update, ++write_back_count_};
-  ReadRetries retries(context_->timing);
-  Errno error = co_await update_slice(*context_, contents->update, retries);
-  if (error == EAGAIN) error = co_await retry_update(contents->update, retries);
-  GFRAID_CHECK(error == 0 || error == ENOSPC || context_->members.has_halted());
-  write_backs_.erase(slice);
-  if (error != ENOSPC) co_return;
-  context_->members.halt(
-      fmt::format("{} has stopped writing: it has more unreadable ranges than its label can list. "
-                  "Copy off what is left with: gfraid dump",
-                  context_->ledger.name()));
-}
-
-Task<Errno> Shard::retry_update(SliceUpdate& update, ReadRetries& retries) {
-  const Timing& timing = context_->timing;
-  // Outlast loss_wait(), so that bad sectors end in a lost range and not in a halt.
-  const Instant last_chance =
-      executor_.now() + std::max(timing.stall_timeout, 2 * timing.loss_wait());
-  Errno error = EAGAIN;
-  while (error == EAGAIN) {
-    co_await sleep_for(retries.next_pause());
-    if (executor_.now() > last_chance) {
-      context_->members.halt(fmt::format(
-          "{0} has failed: a write has waited too long for members that cannot be read. It has "
-          "stopped writing, so nothing is destroyed. See which they are with: gfraid status {0}",
-          context_->ledger.name()));
-    }
-    error = co_await update_slice(*context_, update, retries);
-  }
-  co_return error;
 }
 
 }  // namespace gfraid

@@ -1,8 +1,7 @@
 #include "array/slice_reader.h"
 
+#include <algorithm>
 #include <cstring>
-
-#include "stripe/slice_image.h"
 
 namespace gfraid {
 namespace {
@@ -76,15 +75,10 @@ Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece place
   co_return error == 0 && !context_.lost.intersects(in_volume);
 }
 
-const WriteBack* SliceReader::write_back_of(uint64_t slice) const {
-  const auto found = write_backs_.find(slice);
-  return found != write_backs_.end() ? &found->second : nullptr;
-}
-
 SectorSet SliceReader::unwritten_sectors(Geometry::Place place) const {
   SectorSet sectors;
   if (const Change* cached = cache_.find(place)) sectors = cached->sectors;
-  if (const WriteBack* write_back = write_back_of(place.slice)) {
+  if (const WriteBack* write_back = write_backs_.find(place.slice)) {
     sectors.insert(write_back->update->changes[place.position].sectors);
   }
   return sectors;
@@ -92,14 +86,59 @@ SectorSet SliceReader::unwritten_sectors(Geometry::Place place) const {
 
 // Copies the write-back's sectors first, so that the newer cached ones overwrite them.
 void SliceReader::copy_unwritten_sectors(PlacedPiece placed) const {
-  if (const WriteBack* write_back = write_back_of(placed.place.slice)) {
+  if (const WriteBack* write_back = write_backs_.find(placed.place.slice)) {
     copy_sectors(write_back->update->changes[placed.place.position], *placed.piece);
   }
   if (const Change* cached = cache_.find(placed.place)) copy_sectors(*cached, *placed.piece);
 }
 
+bool SliceReader::has_decoded(const Roster& roster, std::span<const PlacedPiece> pieces) const {
+  const DecodedSlices::Slice* kept = decoded_.find(pieces.front().place.slice, roster);
+  return kept != nullptr && std::ranges::all_of(pieces, [kept](const PlacedPiece& placed) {
+           return static_cast<bool>(kept->data[placed.place.position]);
+         });
+}
+
+bool SliceReader::take_decoded(const Roster& roster, PlacedPiece placed) {
+  if (!has_decoded(roster, {&placed, 1})) return false;
+  placed.piece->buffer =
+      std::move(decoded_.find(placed.place.slice, roster)->data[placed.place.position]);
+  copy_unwritten_sectors(placed);
+  return true;
+}
+
+// To decode one whole chunk takes k others, so the rest of the slice then costs no more reads. That
+// is done only where nothing is in doubt.
+bool SliceReader::should_decode_all(const Roster& roster, uint64_t slice,
+                                    const RowsByPosition& wanted) const {
+  const Geometry& geometry = roster.geometry();
+  if (!decoded_.is_enabled() || context_.verify || context_.doubts.any() || context_.lost.any() ||
+      context_.regions.needs_resync(slice)) {
+    return false;
+  }
+  for (int position = 0; position < geometry.data_members; ++position) {
+    const bool is_whole = wanted[position] == rows_of({0, geometry.slice_width_bytes()});
+    if (is_whole && roster.targets(slice, position).empty()) return true;
+  }
+  return false;
+}
+
+void SliceReader::keep_decoded(const std::shared_ptr<const Roster>& roster, SliceImage& image,
+                               std::span<const PlacedPiece> pieces) {
+  const Geometry& geometry = roster->geometry();
+  const uint64_t slice = pieces.front().place.slice;
+  if (std::ssize(pieces) == geometry.data_members || context_.doubts.any()) return;
+  std::vector<Buffer> data(geometry.data_members);
+  for (int position = 0; position < geometry.data_members; ++position) {
+    data[position] = std::move(image.buffer(position));
+  }
+  for (const PlacedPiece& placed : pieces) data[placed.place.position] = {};
+  decoded_.keep({slice, roster, std::move(data), locks_.keep_from_lending(slice)});
+}
+
 // Takes no lock: a write that starts after this read is concurrent, and may or may not be seen.
 Task<bool> SliceReader::read_directly(const Roster& roster, PlacedPiece placed) {
+  if (take_decoded(roster, placed)) co_return true;
   const Range bytes = range_in_buffer(*placed.piece);
   const SectorSet unwritten = unwritten_sectors(placed.place);
   if (!unwritten.intersects(bytes)) co_return co_await read_from_member(roster, placed);
@@ -107,11 +146,11 @@ Task<bool> SliceReader::read_directly(const Roster& roster, PlacedPiece placed) 
   if (!unwritten.contains(bytes)) {
     // Part of the piece must come from the member. That is safe only if one write-back lasts for
     // the whole read, since the unwritten sectors then stay in memory.
-    const WriteBack* write_back = write_back_of(placed.place.slice);
+    const WriteBack* write_back = write_backs_.find(placed.place.slice);
     if (write_back == nullptr) co_return false;
     const uint64_t serial = write_back->serial;
     const bool has_the_rest = co_await read_from_member(roster, placed);
-    write_back = write_back_of(placed.place.slice);
+    write_back = write_backs_.find(placed.place.slice);
     if (!has_the_rest || write_back == nullptr || write_back->serial != serial) co_return false;
   }
   copy_unwritten_sectors(placed);
@@ -122,7 +161,7 @@ Task<bool> SliceReader::read_all_directly(std::span<const PlacedPiece> pieces) {
   const std::shared_ptr<const Roster> roster = context_.members.roster();
   if (pieces.size() == 1) co_return co_await read_directly(*roster, pieces[0]);
   for (const PlacedPiece& placed : pieces) {
-    if (prompt_source(*roster, placed.place) == nullptr &&
+    if (prompt_source(*roster, placed.place) == nullptr && !has_decoded(*roster, {&placed, 1}) &&
         !unwritten_sectors(placed.place).contains(range_in_buffer(*placed.piece))) {
       co_return false;
     }
@@ -174,12 +213,25 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   }
 
   const std::shared_ptr<const Roster> roster = context_.members.roster();
+  if (has_decoded(*roster, pieces)) {
+    for (const PlacedPiece& placed : pieces) take_decoded(*roster, placed);
+    co_return 0;
+  }
   const Permit scratch = co_await acquire_either(context_.scratch, context_.read_reserve,
                                                  most_scratch_buffers(roster->geometry()));
-  SliceImage image(context_, *roster, pieces.front().place.slice, {.heals = heals});
+  const uint64_t slice = pieces.front().place.slice;
+  SliceImage image(context_, *roster, slice, {.heals = heals});
   if (!context_.verify) rows &= image.doubts().of(Doubt::mismatch);
   if (rows != 0) co_await image.check(rows);
   if (context_.verify && image.is_inconclusive()) co_return EAGAIN;
+  bool has_all = heals && should_decode_all(*roster, slice, wanted);
+  if (has_all) {
+    RowsByPosition all{};
+    std::fill_n(all.begin(), roster->geometry().data_members,
+                rows_of({0, roster->geometry().slice_width_bytes()}));
+    const Rows missing = co_await image.load(all);
+    has_all = missing == 0;
+  }
   Rows unsure = co_await image.load(wanted);
   if (context_.verify) unsure |= image.undecided() & ~image.doubts().only_torn();
   const bool may_pass =
@@ -190,6 +242,7 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
     std::swap(placed.piece->buffer, image.buffer(placed.place.position));
     copy_unwritten_sectors(placed);
   }
+  if (has_all) keep_decoded(roster, image, pieces);
   co_return 0;
 }
 

@@ -4,31 +4,21 @@
 #include <cstdint>
 #include <span>
 
-#include "array/slice_locks.h"
-#include "array/stripe_cache.h"
-#include "stripe/shard_context.h"
+#include "array/write_backs.h"
+#include "stripe/slice_image.h"
 
 namespace gfraid {
-
-// A piece of a payload, and where it lies in the array.
-struct PlacedPiece {
-  Geometry::Place place;
-  Payload::Piece* piece;
-};
-
-// Writes that have left the cache, and may not have reached the members yet.
-struct WriteBack {
-  const SliceUpdate* update;
-  uint64_t serial;  // Unique among the shard's write-backs.
-};
-using WriteBacks = RecycledMap<uint64_t, WriteBack>;  // By slice.
 
 // Serves one shard's reads. It waits for a slice's lock only where it has to decode or verify.
 class SliceReader {
  public:
   SliceReader(ShardContext& context, const StripeCache& cache, const WriteBacks& write_backs,
-              SliceLocks& locks)
-      : context_(context), cache_(cache), write_backs_(write_backs), locks_(locks) {}
+              SliceLocks& locks, DecodedSlices& decoded)
+      : context_(context),
+        cache_(cache),
+        write_backs_(write_backs),
+        locks_(locks),
+        decoded_(decoded) {}
 
   // Fills pieces that all lie in one slice. Fails rather than return a byte that it is not sure of.
   Task<Errno> read(std::span<const PlacedPiece> pieces);
@@ -40,9 +30,13 @@ class SliceReader {
   Task<bool> read_from_member(const Roster& roster, PlacedPiece placed) const;
 
  private:
-  const WriteBack* write_back_of(uint64_t slice) const;
   SectorSet unwritten_sectors(Geometry::Place place) const;
   void copy_unwritten_sectors(PlacedPiece placed) const;
+  bool take_decoded(const Roster& roster, PlacedPiece placed);
+  bool has_decoded(const Roster& roster, std::span<const PlacedPiece> pieces) const;
+  bool should_decode_all(const Roster& roster, uint64_t slice, const RowsByPosition& wanted) const;
+  void keep_decoded(const std::shared_ptr<const Roster>& roster, SliceImage& image,
+                    std::span<const PlacedPiece> pieces);
   Task<bool> read_directly(const Roster& roster, PlacedPiece placed);
   Task<bool> read_all_directly(std::span<const PlacedPiece> pieces);
   Task<bool> read_beside_repair(std::span<const PlacedPiece> pieces);
@@ -53,6 +47,7 @@ class SliceReader {
   const StripeCache& cache_;
   const WriteBacks& write_backs_;
   SliceLocks& locks_;
+  DecodedSlices& decoded_;
 };
 
 }  // namespace gfraid

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "array/options.h"
 #include "disk/health.h"
 #include "format/label.h"
 
@@ -51,6 +52,7 @@ struct ArrayStatus {
   std::string stall;              // Why clients are waiting, if they are.
   bool parity_is_in_sync = true;  // False until the resync of a new or crashed array is done.
   bool read_only = false;
+  std::optional<FlushMode> flush;     // Of an array that runs.
   bool md_has_written = false;        // Between the last two starts.
   std::vector<MemberStatus> members;  // By slot, then the spares. A slot may have several.
   std::optional<TaskStatus> task;     // Set from the moment that there is work to do.

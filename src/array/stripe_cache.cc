@@ -1,6 +1,8 @@
 #include "array/stripe_cache.h"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace gfraid {
 
@@ -11,54 +13,76 @@ const Change* StripeCache::find(Geometry::Place place) const {
   return change.buffer ? &change : nullptr;
 }
 
-Task<> StripeCache::insert(Geometry::Place place, Payload::Piece& piece) {
-  Permit permit;
-  if (find(place) == nullptr) permit = co_await space_.acquire();
+SliceUpdate* StripeCache::find(uint64_t slice) {
+  const auto found = entries_.find(slice);
+  return found != entries_.end() ? &found->second.contents.update : nullptr;
+}
 
-  const auto [found, is_new] = entries_.try_emplace(place.slice);
+size_t StripeCache::buffers_needed(std::span<const PlacedPiece> pieces) const {
+  const auto found = entries_.find(pieces.front().place.slice);
+  if (found == entries_.end()) return pieces.size();
+  return std::ranges::count_if(pieces, [&](const PlacedPiece& placed) {
+    return !found->second.contents.update.changes[placed.place.position].buffer;
+  });
+}
+
+// Makes the slice the most recently written one.
+StripeCache::Entry& StripeCache::touch(uint64_t slice) {
+  const auto [found, is_new] = entries_.try_emplace(slice);
   Entry& entry = found->second;
   if (is_new) {
-    entry.contents.pending = pending_.add(place.slice);
-    entry.contents.update.slice = place.slice;
+    entry.contents.pending = pending_.add(slice);
+    entry.contents.update.slice = slice;
     entry.contents.update.changes.resize(geometry_.data_members);
-    entry.unscheduled = unscheduled_.insert(unscheduled_.end(), place.slice);
+    entry.unscheduled = unscheduled_.insert(unscheduled_.end(), slice);
   }
   if (entry.unscheduled) unscheduled_.splice(unscheduled_.end(), unscheduled_, *entry.unscheduled);
   entry.last_period = period_;
-
-  Change& change = entry.contents.update.changes[place.position];
-  const Range width{0, geometry_.slice_width_bytes()};
-  if (!change.buffer) {
-    entry.contents.permits.push_back(std::move(permit));
-    if (entry.unscheduled) ++unscheduled_buffers_;
-  }
-  if (!change.buffer || piece.length == width.size()) {
-    std::swap(change.buffer, piece.buffer);
-  } else {
-    std::memcpy(change.buffer.data() + piece.buffer_offset, piece.bytes().data(), piece.length);
-  }
-  const bool was_whole = change.sectors.contains(width);
-  change.sectors.insert({piece.buffer_offset, piece.buffer_offset + piece.length});
-  if (!was_whole && change.sectors.contains(width)) ++entry.whole_positions;
-  GFRAID_CHECK(std::cmp_less_equal(entry.whole_positions, entry.contents.permits.size()));
+  return entry;
 }
 
-std::vector<uint64_t> StripeCache::schedule_if_whole(uint64_t slice) {
+void StripeCache::insert(std::span<const PlacedPiece> pieces, Permit permit) {
+  const size_t added = buffers_needed(pieces);
+  GFRAID_CHECK(permit.units() >= added);
+  permit.shrink_to(added);
+  Entry& entry = touch(pieces.front().place.slice);
+  entry.contents.permit.absorb(std::move(permit));
+  if (entry.unscheduled) unscheduled_buffers_ += added;
+
+  const uint32_t width = geometry_.slice_width_bytes();
+  for (const PlacedPiece& placed : pieces) {
+    Payload::Piece& piece = *placed.piece;
+    Change& change = entry.contents.update.changes[placed.place.position];
+    if (!change.buffer || piece.length == width) {
+      std::swap(change.buffer, piece.buffer);
+    } else {
+      std::memcpy(change.buffer.data() + piece.buffer_offset, piece.bytes().data(), piece.length);
+    }
+    const bool was_whole = change.sectors.bytes() == width;
+    SectorSet written;
+    written.insert({piece.buffer_offset, piece.buffer_offset + piece.length});
+    change.sectors.insert(written);
+    change.volatile_sectors.insert(written);
+    if (!was_whole && change.sectors.bytes() == width) ++entry.whole_positions;
+  }
+}
+
+bool StripeCache::is_whole(uint64_t slice) const {
+  const auto found = entries_.find(slice);
+  return found != entries_.end() && found->second.whole_positions == geometry_.data_members;
+}
+
+Range StripeCache::schedule_if_whole(uint64_t slice) {
   const uint64_t first = round_down(slice, geometry_.slices_per_stripe());
   const Range stripe{first, first + geometry_.slices_per_stripe()};
   for (slice = stripe.end; slice-- > stripe.begin;) {
-    const auto found = entries_.find(slice);
-    if (found == entries_.end() || found->second.whole_positions < geometry_.data_members) {
-      return {};
-    }
+    if (!is_whole(slice)) return {};
   }
-  std::vector<uint64_t> scheduled;
+  bool is_new = false;
   for (slice = stripe.begin; slice < stripe.end; ++slice) {
-    Entry& entry = entries_.at(slice);
-    entry.contents.update.is_whole_stripe = true;
-    if (entry.unscheduled) scheduled.push_back(schedule(slice));
+    is_new |= !std::exchange(entries_.at(schedule(slice)).is_scheduled_as_whole, true);
   }
-  return scheduled;
+  return is_new ? stripe : Range{};
 }
 
 // Schedules many slices at once, so that they share their log commits.
@@ -71,11 +95,14 @@ std::vector<uint64_t> StripeCache::schedule_overflow() {
   return scheduled;
 }
 
-std::vector<uint64_t> StripeCache::schedule_idle() {
+std::vector<uint64_t> StripeCache::schedule_idle(bool with_intents) {
   std::vector<uint64_t> scheduled;
-  while (!unscheduled_.empty() && entries_.at(unscheduled_.front()).last_period < period_) {
-    scheduled.push_back(schedule(unscheduled_.front()));
+  for (const uint64_t slice : unscheduled_) {
+    const Entry& entry = entries_.at(slice);
+    if (entry.last_period == period_) break;
+    if (with_intents || entry.contents.update.volatile_bytes() > 0) scheduled.push_back(slice);
   }
+  for (const uint64_t slice : scheduled) schedule(slice);
   ++period_;
   return scheduled;
 }
@@ -85,8 +112,8 @@ uint64_t StripeCache::schedule(uint64_t slice) {
   if (entry.unscheduled) {
     unscheduled_.erase(*entry.unscheduled);
     entry.unscheduled.reset();
-    GFRAID_CHECK(unscheduled_buffers_ >= entry.contents.permits.size());
-    unscheduled_buffers_ -= entry.contents.permits.size();
+    GFRAID_CHECK(unscheduled_buffers_ >= entry.contents.permit.units());
+    unscheduled_buffers_ -= entry.contents.permit.units();
   }
   return slice;
 }
@@ -94,13 +121,6 @@ uint64_t StripeCache::schedule(uint64_t slice) {
 std::optional<StripeCache::Contents> StripeCache::take(uint64_t slice) {
   if (!entries_.contains(slice)) return std::nullopt;
   return std::move(entries_.extract(schedule(slice)).mapped().contents);
-}
-
-std::vector<uint64_t> StripeCache::slices() const {
-  std::vector<uint64_t> slices;
-  slices.reserve(entries_.size());
-  for (const auto& entry : entries_) slices.push_back(entry.first);
-  return slices;
 }
 
 }  // namespace gfraid

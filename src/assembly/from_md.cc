@@ -172,6 +172,7 @@ void follow_md(Assembly& assembly, const std::vector<DeviceMetadata>& devices, H
   }
 
   label.log_epoch = host.random();
+  label.intent_epoch = 0;
   if (view.dirty) distrust_all_parity(label);
   distrust_mismatches(label);
   assembly.md_has_written = true;

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstring>
 
@@ -27,12 +26,6 @@ std::span<std::byte> map_memory(size_t bytes) {
   // The buffers hold clients' data, so they stay out of core dumps, even if those are enabled.
   madvise(memory, bytes, MADV_DONTDUMP);
   return {static_cast<std::byte*>(memory), bytes};
-}
-
-size_t thread_number() {
-  static std::atomic<size_t> threads = 0;
-  thread_local const size_t number = threads++;
-  return number;
 }
 
 Frame* pop(std::vector<Frame*>& stack) {
@@ -77,7 +70,7 @@ BufferPool::~BufferPool() {
 }
 
 Buffer BufferPool::take() {
-  const size_t own = 1 + thread_number() % (kFreeLists - 1);
+  const size_t own = 1 + own_stripe();
   {
     FreeList& list = free_lists_[own];
     const std::lock_guard lock(list.mutex);

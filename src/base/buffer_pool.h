@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "base/brief_mutex.h"
+#include "base/striped.h"
 
 namespace gfraid {
 
@@ -104,9 +105,8 @@ class BufferPool {
     BriefMutex mutex;
     std::vector<Frame*> free;  // A stack, so that the next buffer is likely still in cache.
   };
-  // List 0 has the buffers that were never used. Each thread has one of the other lists, which it
-  // shares if there are more threads than lists.
-  static constexpr size_t kFreeLists = 17;
+  // List 0 has the buffers that were never used. The others are the threads', by stripe.
+  static constexpr size_t kFreeLists = 1 + kStripes;
 
   Frame* take_from_any(size_t first_list);
   void give_back(Frame* frame, size_t list);

@@ -24,6 +24,11 @@ std::optional<Permit> Semaphore::try_acquire(size_t units) {
   return Permit(*this, units);
 }
 
+bool Semaphore::is_unused() const {
+  const std::lock_guard lock(mutex_);
+  return available_ == capacity_;
+}
+
 Task<Permit> acquire_either(Semaphore& usual, Semaphore& reserve, size_t units) {
   if (std::optional<Permit> permit = usual.try_acquire(units)) co_return std::move(*permit);
   Semaphore& source = reserve.capacity() >= units ? reserve : usual;

@@ -28,6 +28,12 @@ class [[nodiscard]] Permit {
   }
   ~Permit() { shrink_to(0); }
 
+  size_t units() const { return units_; }
+  // Takes over the units of another permit of the same semaphore.
+  void absorb(Permit other) {
+    if (other.units_ > 0) semaphore_ = other.semaphore_;
+    units_ += std::exchange(other.units_, 0);
+  }
   // Gives back all but `units`.
   void shrink_to(size_t units);
 
@@ -62,13 +68,14 @@ class Semaphore {
   // Nothing if that would wait.
   std::optional<Permit> try_acquire(size_t units = 1);
   size_t capacity() const { return capacity_; }
+  bool is_unused() const;
 
  private:
   friend Permit;
   void release(size_t units);
 
   const size_t capacity_;
-  BriefMutex mutex_;
+  mutable BriefMutex mutex_;
   size_t available_;
   std::deque<Waiter*> waiters_;
 };

@@ -94,4 +94,9 @@ class [[nodiscard]] Task {
   Handle handle_;
 };
 
+template <class T>
+Task<> ignoring_result(Task<T> task) {
+  co_await task;
+}
+
 }  // namespace gfraid

@@ -90,6 +90,11 @@ constexpr std::array kSettings = std::to_array<Setting>({
        c.engine.array.consistency = choose<Consistency>(
            v.text(), {{"fast", Consistency::fast}, {"strict", Consistency::strict}});
      }},
+    {"flush",
+     [](Value v, Config& c) {
+       c.engine.array.flush = choose<std::optional<FlushMode>>(
+           v.text(), {{"auto", {}}, {"in-place", FlushMode::in_place}, {"log", FlushMode::log}});
+     }},
     {"verify", [](Value v, Config& c) { c.engine.array.verify = v.flag(); }},
     {"io_deadline_seconds", [](Value v, Config& c) { c.engine.array.timing.io_deadline = v.seconds(1); }},
     {"stall_timeout_seconds", [](Value v, Config& c) { c.engine.array.timing.stall_timeout = v.seconds(1); }},

@@ -8,6 +8,11 @@
 namespace gfraid {
 namespace {
 
+std::optional<std::string> name_of(std::optional<FlushMode> mode) {
+  if (!mode) return std::nullopt;
+  return mode == FlushMode::log ? "log" : "in-place";
+}
+
 template <class Enum>
 const char* pick(Enum value, std::initializer_list<const char*> names) {
   return std::data(names)[static_cast<size_t>(value)];
@@ -136,6 +141,7 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .stall = status.stall,
                 .parity_is_in_sync = status.parity_is_in_sync,
                 .read_only = status.read_only,
+                .flush = name_of(status.flush),
                 .md_has_written = status.md_has_written,
                 .is_paused = status.is_paused,
                 .scrub = report_scrub(status),

@@ -90,6 +90,7 @@ struct Report {
   std::string stall;  // Why clients are waiting. Empty if they are not.
   bool parity_is_in_sync = false;
   bool read_only = false;
+  std::optional<std::string> flush;  // As in the config. Only while it runs.
   bool md_has_written = false;
   // One for each slot, in order; then replacements and spares.
   std::vector<MemberReport> members;

@@ -23,7 +23,7 @@ Blocks::Blocks(size_t bytes)
 }
 
 Blocks::Blocks(std::span<const std::byte> contents) : Blocks(contents.size()) {
-  std::ranges::copy(contents, memory_.get());
+  std::memcpy(memory_.get(), contents.data(), contents.size());
 }
 
 DiskIo::DiskIo(Operation operation, uint64_t offset, Blocks blocks)
@@ -38,7 +38,7 @@ DiskIo::DiskIo(Operation operation, uint64_t offset, const Buffer& buffer, Range
 }
 
 void DiskIo::append(const Buffer& buffer, Range bytes) {
-  GFRAID_CHECK(bytes.end <= buffer.size());
+  GFRAID_CHECK(bytes.end <= buffer.size() && parts_.size() < kMaxParts);
   pins_.push_back(buffer.pin());
   parts_.push_back({buffer.data() + bytes.begin, bytes.size()});
   length_ += bytes.size();

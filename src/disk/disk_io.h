@@ -23,6 +23,9 @@ inline constexpr Errno kAbandoned = ECANCELED;  // Patience ran out, or the queu
 // Caps one request, so that it can meet its deadline on a device that zeroes by writing.
 inline constexpr uint64_t kMaxZeroingBytes = kGiB;
 
+// The most buffers that the kernel takes in one request.
+inline constexpr size_t kMaxParts = 1024;
+
 enum class Priority {
   urgent,      // A client is waiting.
   write_back,  // Of cached writes.
@@ -55,7 +58,7 @@ class DiskIo {
  public:
   using Operation = DiskCommand::Operation;
 
-  // A flush or a zeroing.
+  // A flush, a zeroing, or a transfer that is yet to be appended to.
   explicit DiskIo(Operation operation, uint64_t offset = 0, uint64_t length = 0)
       : operation_(operation), offset_(offset), length_(length) {}
   DiskIo(Operation operation, uint64_t offset, Blocks blocks);
@@ -66,7 +69,7 @@ class DiskIo {
   Patience patience = Patience::endless;
   bool may_merge = true;
 
-  // Extends a read or write.
+  // Extends a read or write, to at most kMaxParts.
   void append(const Buffer& buffer, Range bytes);
   // Merges `next` into this request, if it begins where this one ends and the two are compatible.
   bool absorb(DiskIo& next);

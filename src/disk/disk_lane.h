@@ -79,7 +79,8 @@ class DiskLane final : private Executor::Timer {
 
   DiskQueue& queue_;
   Executor& executor_;
-  std::array<Transfers, kPriorities> waiting_;
+  // Every executor reads the fields above, on the way to its own lane.
+  alignas(128) std::array<Transfers, kPriorities> waiting_;
   Transfers sent_;  // The oldest first.
   std::array<int, kPriorities> sent_counts_{};
   int borrowed_ = 0;

@@ -209,7 +209,7 @@ PendingIo Member::start_write(DiskIo io) {
   const bool is_last = command.offset + command.length >= data_offset_ + shared_.data_bytes;
   if (is_last && disk()->info().grows) check_presence();
   if (failed_) return PendingIo();
-  shared_.bytes_written.fetch_add(command.length, std::memory_order_relaxed);
+  shared_.bytes_written.add(command.length);
   return start(std::move(io));
 }
 
@@ -259,11 +259,14 @@ Task<bool> Member::rewrite(Buffer& buffer, uint64_t offset, Range range) {
   co_return false;
 }
 
-Task<> Member::write(Blocks blocks, uint64_t offset) {
-  const Errno error =
-      co_await start_write(DiskIo(Operation::write, data_offset_ + offset, std::move(blocks)));
+Task<> Member::write(DiskIo io) {
+  const Errno error = co_await start_write(std::move(io));
   handle_write_result(error);
   note_unflushed();
+}
+
+Task<> Member::write(Blocks blocks, uint64_t offset) {
+  return write(DiskIo(Operation::write, data_offset_ + offset, std::move(blocks)));
 }
 
 Task<> Member::write_metadata(DiskIo io) {

@@ -15,6 +15,7 @@
 
 #include "base/buffer_pool.h"
 #include "base/range_set.h"
+#include "base/striped.h"
 #include "base/task.h"
 #include "disk/disk_queue.h"
 #include "disk/overlay.h"
@@ -28,7 +29,7 @@ struct SharedMemberState {
   WhenOverdue when_overdue = WhenOverdue::give_up;
   uint64_t data_bytes = 0;                    // Per member.
   std::atomic<int> uncommitted_failures = 0;  // Raised before the member shows as failed.
-  std::atomic<uint64_t> bytes_written = 0;
+  StripedCount bytes_written;
 };
 
 // Offsets count from the start of the member's data, except where they say otherwise.
@@ -83,6 +84,12 @@ class Member {
     return read(buffer, offset, range, priority, Patience::endless, false);
   }
   Task<> write(Buffer& buffer, uint64_t offset, Range range, Priority priority = Priority::urgent);
+  // An empty write at `offset`, for the caller to append to and then pass to write(). The buffers
+  // must not be changed afterwards, since they stay where they are even if it is abandoned.
+  DiskIo begin_write(uint64_t offset) const {
+    return DiskIo(DiskIo::Operation::write, data_offset_ + offset);
+  }
+  Task<> write(DiskIo io);
   // Repairs blocks that the array can do without, and returns whether they then read back. If they
   // stay unreadable the member is only marked as worn, since the rest of it may still be needed. If
   // they read back wrong, the member fails.

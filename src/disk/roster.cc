@@ -33,6 +33,11 @@ bool Roster::has_no_vacancy() const {
   });
 }
 
+bool Roster::is_rotational() const {
+  return std::ranges::any_of(members_,
+                             [](const auto& member) { return member->disk()->info().rotational; });
+}
+
 bool Roster::is_whole() const {
   return std::ranges::all_of(by_slot_, [](const std::vector<Member*>& members) {
     return members.size() == 1 && members.front()->is_active();

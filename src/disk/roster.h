@@ -27,6 +27,8 @@ class Roster {
   bool has_no_vacancy() const;
   // Every slot has its member, and none is failed or rebuilding.
   bool is_whole() const;
+  // Some member is a spinning disk.
+  bool is_rotational() const;
 
  private:
   Geometry geometry_;

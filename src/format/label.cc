@@ -99,7 +99,7 @@ bool Label::would_mislead_md() const {
     if (doubts.find({Doubt::no_witness, slot}) != nullptr) return true;
     if (has_mismatch && find(slot, MemberState::active) == nullptr) return true;
   }
-  return !lost_bytes.empty();
+  return !lost_bytes.empty() || intent_epoch != 0;
 }
 
 int Label::unused_number() const {

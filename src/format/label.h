@@ -143,6 +143,18 @@ struct RegionBits {
   bool operator==(const RegionBits&) const = default;
 };
 
+// The same part of every member, for one of the logs. It is used in two halves, in turn, unless it
+// is too small for that.
+struct LogArea {
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+
+  uint64_t end() const { return offset + bytes; }
+  uint64_t halves() const { return bytes >= 2 * kMinLogBytes ? 2 : 1; }
+  uint64_t half_bytes() const { return round_down(bytes / halves(), kBlockBytes); }
+  uint64_t offset_of_half(uint64_t half) const { return offset + half * half_bytes(); }
+};
+
 struct Label {
   Uuid array_uuid;
   std::string name;
@@ -151,17 +163,20 @@ struct Label {
   Geometry geometry;
   uint64_t region_bytes = 0;
   uint64_t log_bytes = 0;
+  uint64_t intent_bytes = 0;  // The end of `log_bytes` that is set aside for the intent log.
 
   uint64_t generation = 0;
   uint64_t base_generation = 0;  // One that reached every member that this label lists as live.
   History history;
   Lineage lineage;
-  uint64_t log_epoch = 0;  // Random. Only records of this epoch count.
-  uint64_t md_events = 0;  // The event count in md's superblocks, or up to two less.
+  uint64_t log_epoch = 0;     // Only records of this epoch and of the next count.
+  uint64_t intent_epoch = 0;  // The same for the intent log. Zero while that is closed.
+  uint64_t md_events = 0;     // The event count in md's superblocks, or up to two less.
 
   std::vector<MemberRecord> members;
   RegionBits regions;
-  RangeSet lost_bytes;  // Ranges of the volume.
+  bool is_in_use = false;  // The log may name regions that lack their `written` bit.
+  RangeSet lost_bytes;     // Ranges of the volume.
   DoubtRecord doubts;
   // The array has run under the first release, whose rebuilds wrote doubtful blocks inverted.
   bool may_have_inverted_blocks = false;
@@ -169,6 +184,8 @@ struct Label {
 
   // Of an array's labels, the one with the highest rank is the one to trust.
   std::pair<uint64_t, uint64_t> rank() const { return {base_generation, generation}; }
+  LogArea log_area() const { return {kLogOffset, log_bytes - intent_bytes}; }
+  LogArea intent_area() const { return {log_area().end(), intent_bytes}; }
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
   Range slices_of_region(uint64_t region) const {
@@ -177,7 +194,7 @@ struct Label {
   }
   // Whether `own`, some member's label, is an earlier state of this array and not of a copy of it.
   bool descends_from(const Label& own) const;
-  // Whether md, which knows neither `lost_bytes` nor `doubts`, could return wrong bytes.
+  // Whether md, which knows no intents, lost bytes or doubts, could return wrong bytes.
   bool would_mislead_md() const;
   const MemberRecord* find(const Uuid& uuid) const;
   MemberRecord* find(const Uuid& uuid);

@@ -10,11 +10,14 @@ namespace {
 
 constexpr std::array<char, 8> kLabelMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'B'};
 constexpr uint8_t kDiskNoSlot = 0xff;
-// The incompatible feature that says that an Extension follows the header.
-constexpr uint32_t kExtended = 1;
+// Incompatible features.
+constexpr uint32_t kExtended = 1;  // An Extension follows the header.
+constexpr uint32_t kTwoLogs = 2;   // A LogState follows that.
+constexpr uint32_t kFeatures = kExtended | kTwoLogs;
 // Bits of Extension::flags.
 constexpr uint64_t kInvertedBlocks = 1;
 constexpr uint64_t kMergedDoubts = 2;
+constexpr uint64_t kInUse = 4;
 
 struct Section {
   uint32_t offset;
@@ -70,6 +73,13 @@ struct Extension {
 };
 static_assert(sizeof(Extension) == 48);
 
+struct LogState {
+  uint64_t intent_bytes;
+  uint64_t intent_epoch;
+};
+constexpr size_t kLogStateAt = sizeof(LabelHeader) + sizeof(Extension);
+constexpr size_t kSectionsAt = kLogStateAt + sizeof(LogState);
+
 struct DiskMember {
   Uuid uuid;
   uint8_t number;
@@ -89,9 +99,8 @@ struct DiskMember {
 static_assert(sizeof(DiskMember) == 96);
 
 // The room that the lost ranges and the doubts share.
-constexpr size_t kListBytes = kMaxLabelBytes - sizeof(LabelHeader) - sizeof(Extension) -
-                              kMaxMembers * sizeof(DiskMember) - 3 * kMaxRegions / 8 -
-                              Lineage::kMaxMarks * sizeof(Mark);
+constexpr size_t kListBytes = kMaxLabelBytes - kSectionsAt - kMaxMembers * sizeof(DiskMember) -
+                              3 * kMaxRegions / 8 - Lineage::kMaxMarks * sizeof(Mark);
 static_assert(kListBytes >= kMaxLostRanges * sizeof(Range) + 24 * kKiB);
 
 DiskMember to_disk(const MemberRecord& member) {
@@ -130,7 +139,7 @@ LabelHeader to_disk(const Label& label, const Uuid& member_uuid) {
   const Geometry& geometry = label.geometry;
   LabelHeader header{.magic = kLabelMagic,
                      .version = kFormatVersion,
-                     .incompatible_features = kExtended,
+                     .incompatible_features = kFeatures,
                      .data_members = static_cast<uint8_t>(geometry.data_members),
                      .parity_members = static_cast<uint8_t>(geometry.parity_members),
                      .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
@@ -255,9 +264,19 @@ bool decode_extension(std::span<const std::byte> bytes, Label& label) {
   label.doubts = std::move(*doubts);
   label.doubts.is_merged = (extension.flags & kMergedDoubts) != 0;
   label.may_have_inverted_blocks = (extension.flags & kInvertedBlocks) != 0;
+  label.is_in_use = (extension.flags & kInUse) != 0;
   label.scrub.accepted_rows = extension.scrub_accepted_rows;
   label.scrub.unchecked_rows = extension.scrub_unchecked_rows;
   return true;
+}
+
+bool decode_log_state(std::span<const std::byte> bytes, Label& label) {
+  const auto state = load<LogState>(bytes, kLogStateAt);
+  label.intent_bytes = state.intent_bytes;
+  label.intent_epoch = state.intent_epoch;
+  if (state.intent_bytes == 0) return state.intent_epoch == 0;
+  return state.intent_bytes % kBlockBytes == 0 && state.intent_bytes >= kMinLogBytes &&
+         state.intent_bytes <= label.log_bytes - kMinLogBytes;
 }
 
 }  // namespace
@@ -271,20 +290,22 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
   members.reserve(label.members.size());
   for (const MemberRecord& member : label.members) members.push_back(to_disk(member));
 
-  std::vector<std::byte> bytes(sizeof(LabelHeader) + sizeof(Extension));
+  std::vector<std::byte> bytes(kSectionsAt);
   LabelHeader header = to_disk(label, member_uuid);
   header.members = append(bytes, members);
   header.written = append(bytes, pack(label.regions.written));
   header.unsynced = append(bytes, pack(label.regions.unsynced));
   header.lost = append(bytes, label.lost_bytes.ranges());
   const Extension extension{.flags = (label.may_have_inverted_blocks ? kInvertedBlocks : 0) |
-                                     (label.doubts.is_merged ? kMergedDoubts : 0),
+                                     (label.doubts.is_merged ? kMergedDoubts : 0) |
+                                     (label.is_in_use ? kInUse : 0),
                             .scrub_accepted_rows = label.scrub.accepted_rows,
                             .scrub_unchecked_rows = label.scrub.unchecked_rows,
                             .exposed = append(bytes, pack(label.regions.exposed)),
                             .marks = append(bytes, label.lineage.marks),
                             .doubts = append(bytes, encode_doubts(label.doubts))};
   store(bytes, sizeof(LabelHeader), extension);
+  store(bytes, kLogStateAt, LogState{label.intent_bytes, label.intent_epoch});
   bytes.resize(round_up(bytes.size(), kBlockBytes));
   GFRAID_CHECK(bytes.size() <= kMaxLabelBytes);
 
@@ -310,11 +331,11 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
   bytes = bytes.first(*size);
   const auto header = load<LabelHeader>(bytes);
   if (header.crc != crc32c(bytes.subspan(kChecksummedFrom))) return std::nullopt;
-  if (header.version != kFormatVersion || (header.incompatible_features & ~kExtended) != 0) {
+  if (header.version != kFormatVersion || (header.incompatible_features & ~kFeatures) != 0) {
     throw LaterFormat(
         Error("its label has format version {} and features {:#x}, but this gfraid "
               "knows only version {} with {:#x}; install a later gfraid",
-              header.version, header.incompatible_features, kFormatVersion, kExtended),
+              header.version, header.incompatible_features, kFormatVersion, kFeatures),
         header.array_uuid);
   }
 
@@ -327,6 +348,9 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
     label.regions.exposed = label.regions.unsynced;
     label.may_have_inverted_blocks = true;
   } else if (!decode_extension(bytes, label)) {
+    return std::nullopt;
+  }
+  if ((header.incompatible_features & kTwoLogs) != 0 && !decode_log_state(bytes, label)) {
     return std::nullopt;
   }
   return LabelCopy{std::move(label), header.member_uuid};

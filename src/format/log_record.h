@@ -1,4 +1,4 @@
-// One member's share of a group commit: a header block, then the blocks that the member is about
+// One member's share of a group commit: a header, then the blocks that the member is about
 // to receive in place. See docs/format.md.
 #pragma once
 
@@ -13,7 +13,10 @@
 
 namespace gfraid {
 
-inline constexpr size_t kMaxExtentsPerRecord = 168;
+// Telltales count as extents.
+inline constexpr size_t kExtentsInOneBlock = 168;
+inline constexpr size_t kMaxExtentsPerRecord = 1000;
+inline constexpr uint64_t kMaxExtentBytes = kMiB;  // Of data.
 
 struct LogExtent {
   enum class Kind : uint32_t { data = 1, zeros = 2 };
@@ -28,21 +31,40 @@ struct LogExtent {
   bool operator==(const LogExtent&) const = default;
 };
 
+// Eight bytes that a commit changes on one of its members. Nothing goes in place before its commit
+// is whole, so to find the new bytes there proves that it was.
+struct Telltale {
+  int member_number = 0;
+  uint64_t offset = 0;  // Into the member's data. A multiple of 8.
+  uint64_t value = 0;
+
+  bool operator==(const Telltale&) const = default;
+};
+
 struct LogRecord {
   uint64_t epoch = 0;
   uint64_t sequence = 0;
   int member_number = 0;
   std::bitset<kMaxMembers> members;  // All that have a record in this commit, by number.
   std::vector<LogExtent> extents;
+  std::vector<Telltale> telltales;  // Of the whole commit.
+  uint64_t overlap = 0;  // How many of the commits just before this one were not yet whole.
 
+  // Every commit up to this one had been written to all its members.
+  uint64_t whole_through() const { return sequence - 1 - overlap; }
   bool operator==(const LogRecord&) const = default;
 };
 
-// Overwrites all of `block`, which is one block long.
-void encode_log_header(const LogRecord& record, std::span<std::byte> block);
+// Whole blocks.
+size_t log_header_bytes(size_t extents);
+// The size of the header that begins with `first_block`, or one block if none does.
+size_t log_header_size(std::span<const std::byte> first_block);
 
-// Nothing unless `block` is an intact header whose extents lie within `member_data_bytes`.
-std::optional<LogRecord> decode_log_header(std::span<const std::byte> block,
+// Overwrites all of `bytes`, which must have the header's size.
+void encode_log_header(const LogRecord& record, std::span<std::byte> bytes);
+
+// Nothing unless `bytes` is an intact header whose extents lie within `member_data_bytes`.
+std::optional<LogRecord> decode_log_header(std::span<const std::byte> bytes,
                                            uint64_t member_data_bytes);
 
 }  // namespace gfraid

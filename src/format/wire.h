@@ -36,5 +36,8 @@ bool is_zero(std::span<const std::byte> bytes);
 
 // CRC-32C, as in iSCSI.
 uint32_t crc32c(std::span<const std::byte> bytes);
+// The CRC of two runs of bytes, one after the other, from the CRC of each. The second is whole
+// blocks.
+uint32_t join_crcs(uint32_t first, uint32_t second, uint64_t second_bytes);
 
 }  // namespace gfraid

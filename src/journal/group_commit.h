@@ -3,44 +3,54 @@
 #include <array>
 #include <span>
 
+#include "journal/log_space.h"
 #include "journal/member_write.h"
 
 namespace gfraid {
 
-// The writing end of one member's log.
-struct MemberLog {
-  uint64_t used_bytes = 0;
-  Blocks header;  // Reused for each record and seal, unless a failed disk may still be reading it.
+// Writes that must reach their members all together, or not at all.
+struct LoggedUpdate {
+  std::span<MemberWrite> writes;
+  Priority priority = Priority::urgent;
+  // One for each sector that the writes change, or none. With them the commit may need no seal.
+  std::span<const Telltale> telltales;
 };
-using MemberLogs = std::array<MemberLog, kMaxMembers>;  // By member number.
+
+// Blocks for each member number, which serve for one header after another.
+using HeaderBlocks = std::array<Blocks, kMaxMembers>;
 
 // Updates that enter the log together, as one record on each member that they touch. After a power
-// cut, either all of them are redone or none.
+// cut, either all of them are redone or none. The methods are called in the order given here.
 class GroupCommit {
  public:
-  GroupCommit(MemberLogs& logs, uint64_t log_bytes) : logs_(logs), log_bytes_(log_bytes) {}
+  // Takes all of an update's writes, except those to failed members; or none, if they cannot share
+  // this commit, or a log has no room for them.
+  bool add(const LoggedUpdate& update, const LogSpace& space);
+  // Takes the records' room in the logs.
+  void enter(LogSpace& space, uint64_t sequence, uint64_t whole_through);
 
-  // Takes all of an update's writes, except those to failed members; or none, if a record or a log
-  // has no room for them.
-  bool add(std::span<const MemberWrite> update);
+  uint64_t sequence() const { return header_.sequence; }
+  Priority priority() const { return priority_; }
+  bool needs_seal() const { return needs_seal_; }
 
-  // Returns when every record is durable, or its member has failed.
-  Task<> write(uint64_t epoch, uint64_t sequence);
-  // Durably records on each of the commit's members that all its records were written.
-  Task<> seal();
+  // These return when every member has done as asked, or has failed.
+  Task<> write_records(HeaderBlocks& blocks);
+  // Durably records on each of the commit's members that it, and all before it, are whole.
+  Task<> seal(HeaderBlocks& blocks) const;
+  Task<> write_in_place() const;
 
  private:
   struct Share {
-    RecycledVector<const MemberWrite*> writes;
-    uint64_t bytes = kBlockBytes;
+    WriteRuns runs;
+    uint64_t disk_offset = 0;
   };
 
-  Task<> send(int number, DiskIo io);
-
-  MemberLogs& logs_;
-  const uint64_t log_bytes_;
   LogRecord header_;                // What the records have in common.
   RecycledMap<int, Share> shares_;  // By member number.
+  RecycledVector<Telltale> telltales_;
+  Priority priority_ = Priority::background;
+  bool needs_seal_ = false;
+  bool has_data_ = false;
 };
 
 }  // namespace gfraid

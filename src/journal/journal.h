@@ -1,20 +1,22 @@
 // The write-ahead log that closes the write hole. It has no device of its own: each member logs
 // the blocks that it is about to receive.
 //
-//   - No update is written in place before it is durable in the log of every member it touches.
-//   - Commits are written one at a time, so only the last can be torn. One that is whole is
-//     *sealed* before any of it goes in place, so a member that loses it later is found out.
-//   - The logs fill from their start. A checkpoint empties them all: it waits until every logged
-//     update is durable in place, then puts a new epoch into the label.
+//   - Commits are numbered, and overlap. One is *whole* once it and all before it are durable in
+//     the log of every member that they touch.
+//   - Nothing goes in place before its commit is whole, and before a later start can prove that,
+//     even if a member has lost its record: by a *seal*, or by the commit's telltales.
+//   - When a half of the log is full, commits go on in the other. Meanwhile a *checkpoint* waits
+//     until the first half's updates are durable in place, and then retires its epoch.
 //
 // Any executor may use it.
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <span>
 
+#include "base/watermark.h"
 #include "journal/commit_queue.h"
-#include "journal/group_commit.h"
 #include "metadata/flusher.h"
 #include "metadata/ledger.h"
 
@@ -22,46 +24,81 @@ namespace gfraid {
 
 class Journal {
  public:
-  // The log must be empty.
-  Journal(const MemberSet& members, Ledger& ledger, Flusher& flusher)
-      : members_(members), ledger_(ledger), flusher_(flusher) {}
+  Journal(const MemberSet& members, Ledger& ledger, Flusher& flusher,
+          std::span<Executor* const> executors);
 
-  // Logs the writes as one update, then does them in place. Unless it is urgent, the update may
-  // wait a moment for others to share its commit.
-  Task<Errno> apply(std::span<MemberWrite> writes, Priority priority);
+  // Begins to use the area and epoch that the label names. The log must be empty, and idle.
+  void open();
+  // Waits for the checkpoints that run in the background. On the home executor only.
+  Task<> drain() { return background_.join(); }
+
+  // The most that one update may write to one member.
+  uint64_t most_update_bytes() const { return most_update_bytes_; }
+  // Logs the update, then does it in place. Unless it is urgent, it may wait a moment for others to
+  // share its commit. Its buffers must not be changed afterwards.
+  Task<Errno> apply(LoggedUpdate update);
 
   // A write that skipped the log has completed.
   void note_unlogged_write() { ++unlogged_writes_; }
-  // Makes every completed write durable. Writes that skipped the log also leave a trace in it, by
+  // Makes durable the completed writes that skipped the log, and leaves a trace of them in it, by
   // which a start can detect an older copy of a member.
+  Task<Errno> flush_unlogged();
+  // The same, and makes every other completed write durable in place.
   Task<Errno> flush();
 
-  // Makes every completed write durable, and empties the log.
+  // Makes every completed write durable in place, and takes it out of the log.
   Task<Errno> checkpoint();
 
-  // Starts at 1. An update that was applied while this was lower is no longer in the log.
-  uint64_t checkpoint_count() const { return checkpoint_count_; }
+  // A ticket stands for every update that has been applied so far. Zero stands for none.
+  uint64_t ticket() const { return sequence_; }
+  bool may_hold(uint64_t ticket) const { return ticket > retired_through_; }
 
  private:
-  Task<> lead();
-  Task<Errno> commit(GroupCommit& group, uint64_t epoch);
-  Task<Errno> empty_log();
+  // Commits of different lanes are written side by side.
+  struct alignas(128) Lane {
+    Lane(const Executor& its_executor, bool gathers_streams)
+        : executor(its_executor), queue(gathers_streams) {}
+
+    const Executor& executor;
+    alignas(128) CommitQueue queue;
+    HeaderBlocks headers;  // The leader's.
+  };
+
+  Lane& own_lane();
+  Task<> lead(Lane& lane);
+  size_t try_to_enter(GroupCommit& group, const CommitQueue::Entries& waiting);
+  Task<Errno> enter(GroupCommit& group, CommitQueue::Entries& waiting);
+  Task<Errno> write_records(GroupCommit& group, Lane& lane);
+  Task<Errno> prove_and_place(const GroupCommit& group);
+  Task<> seal(const GroupCommit& group);
+  void turn();
+  Task<> start_retiring();
+  Task<Errno> retire_old_epochs();
 
   const MemberSet& members_;
   Ledger& ledger_;
   Flusher& flusher_;
-  // Each update holds a unit from its commit until it is in place.
-  Semaphore unapplied_{size_t{1} << 30};
-  std::atomic<uint64_t> checkpoint_count_ = 1;
+  uint64_t most_update_bytes_ = 0;
+  std::deque<Lane> lanes_;
+  std::atomic<uint64_t> retired_through_ = 0;  // A sequence number.
+
+  alignas(128) BriefMutex mutex_;  // Guards the next five.
+  LogSpace space_;
+  std::atomic<uint64_t> sequence_ = 0;  // Of the last commit. It may be read without the lock.
+  uint64_t turned_at_ = 0;              // The last commit before the present epoch.
+  uint64_t sealed_through_ = 0;
+  const GroupCommit* to_seal_ = nullptr;  // The latest that has asked for a seal, and has none.
+
+  Watermark whole_;
+  Watermark placed_;
+  Semaphore sealing_;
+  HeaderBlocks seal_blocks_;
+
   std::atomic<uint64_t> unlogged_writes_ = 0;
   std::atomic<uint64_t> traced_writes_ = 0;  // The unlogged writes that have left a trace.
-
-  CommitQueue queue_;
-
-  // Held during a commit or a checkpoint. It guards the fields below.
-  Semaphore writing_;
-  uint64_t sequence_ = 0;  // Of the epoch's last commit.
-  MemberLogs logs_;
+  Semaphore tracing_;
+  Semaphore retiring_;
+  TaskGroup background_;
 };
 
 }  // namespace gfraid

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/signal.h"
-#include "format/log_record.h"
 #include "format/wire.h"
+#include "journal/log_scan.h"
 #include "journal/replay_plan.h"
 
 namespace gfraid {
@@ -13,76 +13,64 @@ namespace {
 
 constexpr uint64_t kMaxRedoBytes = 256 * kKiB;
 
-struct FoundRecord {
-  LogRecord record;
-  uint64_t data_offset;  // Where its blocks lie on the disk.
-};
-
-// The intact records of this epoch in one member's log, up to the first that is not.
-struct ScannedLog {
-  Member* member = nullptr;
-  std::vector<FoundRecord> records;
-  bool unreadable = false;        // It ended in a read error, so there may have been more.
-  std::optional<LogRecord> seal;  // Names the last commit that the member saw completed.
-
-  uint64_t last_sequence() const { return records.empty() ? 0 : records.back().record.sequence; }
-};
-
-// Whether every block of the record reached the log.
-Task<bool> is_intact(ScannedLog& log, const FoundRecord& found, uint64_t log_end) {
-  uint64_t at = found.data_offset;
-  for (const LogExtent& extent : found.record.extents) {
-    if (extent.kind != LogExtent::Kind::data) continue;
-    if (at + extent.length > log_end) co_return false;
-    const Blocks blocks(extent.length);
-    const Errno error = co_await log.member->read_log(blocks, at);
-    log.unreadable = error != 0;
-    if (log.unreadable || crc32c(blocks.bytes()) != extent.crc) co_return false;
-    at += extent.length;
-  }
-  co_return true;
-}
-
-Task<> read_seal(ScannedLog& log, const Label& label) {
-  const Blocks block(kBlockBytes);
-  const Errno error = co_await log.member->read_log(block, kSealOffset);
-  if (error == 0) log.seal = decode_log_header(block.bytes(), label.geometry.member_data_bytes);
-  if (log.seal && log.seal->epoch != label.log_epoch) log.seal.reset();
-}
-
-Task<> scan(ScannedLog& log, const Label& label) {
-  co_await read_seal(log, label);
-  const uint64_t log_end = kLogOffset + label.log_bytes;
-  for (uint64_t at = kLogOffset; at < log_end;) {
-    const Blocks header(kBlockBytes);
-    const Errno error = co_await log.member->read_log(header, at);
-    log.unreadable = error != 0;
-    if (log.unreadable) co_return;
-    std::optional<LogRecord> record =
-        decode_log_header(header.bytes(), label.geometry.member_data_bytes);
-    if (!record || record->epoch != label.log_epoch || record->sequence <= log.last_sequence() ||
-        record->member_number != log.member->number()) {
-      co_return;
-    }
-    at += kBlockBytes;
-    FoundRecord found{std::move(*record), at};
-    const bool intact = co_await is_intact(log, found, log_end);
-    if (!intact) co_return;
-    for (const LogExtent& extent : found.record.extents) at += extent.logged_bytes();
-    log.records.push_back(std::move(found));
-  }
-}
-
 LogSummary summarize(const ScannedLog& log) {
   LogSummary summary{log.member->number(), log.member->is_active(), log.unreadable};
-  for (const FoundRecord& found : log.records) {
-    summary.commits[found.record.sequence] = found.record.members;
+  for (const auto& [sequence, found] : log.records) {
+    summary.commits[sequence] = found.record.members;
+    summary.whole_through = std::max(summary.whole_through, found.record.whole_through());
   }
   if (log.seal) {
     summary.sealed_sequence = log.seal->sequence;
     summary.sealed_members = log.seal->members;
   }
   return summary;
+}
+
+// A telltale that cannot be read proves nothing.
+Task<bool> has_reached_its_place(const LogRecord& commit, std::span<const ScannedLog> logs) {
+  for (const ScannedLog& log : logs) {
+    const Blocks block(kBlockBytes);
+    std::optional<uint64_t> read_at;
+    Errno error = 0;
+    for (const Telltale& telltale : commit.telltales) {
+      if (telltale.member_number != log.member->number()) continue;
+      const uint64_t at = round_down(telltale.offset, kBlockBytes);
+      if (std::exchange(read_at, at) != at) error = co_await log.member->read(block, at);
+      if (error == 0 && load<uint64_t>(block.bytes(), telltale.offset - at) == telltale.value) {
+        co_return true;
+      }
+    }
+  }
+  co_return false;
+}
+
+// Looks for telltales only where a commit would otherwise be discarded.
+Task<ReplayPlan> decide(std::span<const ScannedLog> logs, int data_members) {
+  std::vector<LogSummary> summaries(logs.size());
+  std::ranges::transform(logs, summaries.begin(), summarize);
+  const uint64_t undisputed = plan_replay(summaries, data_members).last_to_redo;
+  std::map<uint64_t, const LogRecord*> disputed;
+  for (const ScannedLog& log : logs) {
+    for (const auto& entry : log.records) {
+      if (entry.first > undisputed) disputed[entry.first] = &entry.second.record;
+    }
+  }
+  uint64_t placed = 0;
+  for (const auto& entry : disputed) {
+    const bool is_placed = co_await has_reached_its_place(*entry.second, logs);
+    if (is_placed) placed = entry.first;
+  }
+  co_return plan_replay(summaries, data_members, placed);
+}
+
+// Rule 1: the label may lack the `written` bits of the regions that the log names.
+void note_written_regions(const ScannedLog& log, DirtyMap& regions, uint64_t slice_width_bytes) {
+  for (const auto& entry : log.records) {
+    for (const LogExtent& extent : entry.second.record.extents) {
+      regions.note_logged({extent.offset / slice_width_bytes,
+                           divide_up(extent.offset + extent.length, slice_width_bytes)});
+    }
+  }
 }
 
 // Drops the members whose logs are damaged. If the array cannot do without them, `force` keeps them
@@ -108,6 +96,7 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
+  if (label.is_in_use) metadata.regions.note_logged({0, label.geometry.slices()});
   const std::vector<Range> regions = metadata.regions.resync_written_regions();
   for (const Range slices : regions) {
     metadata.doubts.insert({Doubt::torn}, label.geometry.rows_of(slices));
@@ -117,8 +106,8 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
 
 Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {
   Overlay overlay;
-  for (const FoundRecord& found : log.records) {
-    if (found.record.sequence > last_sequence) break;
+  for (const auto& [sequence, found] : log.records) {
+    if (sequence > last_sequence) break;
     uint64_t at = found.data_offset;
     for (const LogExtent& extent : found.record.extents) {
       const bool has_data = extent.kind == LogExtent::Kind::data;
@@ -167,20 +156,26 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   std::vector<ScannedLog> logs;
   for (const auto& member : roster->members()) logs.push_back({member.get()});
   TaskGroup group;
-  for (ScannedLog& log : logs) group.spawn(scan(log, ledger.label()));
+  for (ScannedLog& log : logs) group.spawn(scan_log(log, ledger.label()));
   co_await group.join();
   error = co_await ledger.commit_failures();
   if (error != 0) co_return error;
   std::erase_if(logs, [](const ScannedLog& log) { return log.member->has_failed(); });
 
-  std::vector<LogSummary> summaries(logs.size());
-  std::ranges::transform(logs, summaries.begin(), summarize);
-  const ReplayPlan plan = plan_replay(summaries, roster->geometry().data_members);
-  error = co_await drop_damaged_logs(plan, *roster, metadata, force);
+  const Geometry& geometry = roster->geometry();
+  for (const ScannedLog& log : logs) {
+    note_written_regions(log, metadata.regions, geometry.slice_width_bytes());
+  }
+  const ReplayPlan plan = co_await decide(logs, geometry.data_members);
+  error = co_await ledger.commit_failures();
+  if (error == 0) error = co_await drop_damaged_logs(plan, *roster, metadata, force);
   if (error != 0) co_return error;
-  if (plan.last_is_torn) log::info("{}: discarding the last commit, which is torn", ledger.name());
-  if (plan.last_to_redo > 0) {
-    log::info("{}: redoing {} commits from the log", ledger.name(), plan.last_to_redo);
+  if (plan.discarded_commits > 0) {
+    log::info("{}: discarding the last commit{}", ledger.name(),
+              plan.discarded_commits == 1 ? ", which is torn" : "s, of which the first is torn");
+  }
+  if (plan.redone_commits > 0) {
+    log::info("{}: redoing {} commits from the log", ledger.name(), plan.redone_commits);
   }
   for (const ScannedLog& log : logs) {
     if (plan.damaged[log.member->number()]) continue;
@@ -188,7 +183,7 @@ Task<Errno> recover(Metadata& metadata, bool force) {
     if (in_memory) {
       log.member->read_through(std::move(overlay));
     } else {
-      group.spawn(redo(*log.member, std::move(overlay), ledger.label().geometry.member_data_bytes));
+      group.spawn(redo(*log.member, std::move(overlay), geometry.member_data_bytes));
     }
   }
   co_await group.join();
@@ -196,7 +191,7 @@ Task<Errno> recover(Metadata& metadata, bool force) {
 
   error = co_await flusher.flush();
   if (error != 0) co_return error;
-  co_return co_await ledger.begin_log_epoch();
+  co_return co_await ledger.begin_log_epoch(metadata.host.random());
 }
 
 }  // namespace gfraid

@@ -19,20 +19,23 @@ Commits known_commits(std::span<const LogSummary> logs) {
 }
 
 uint64_t first_lacking(const LogSummary& log, const Commits& commits) {
-  for (auto next = commits.upper_bound(log.last_sequence()); next != commits.end(); ++next) {
-    if (next->second[log.member_number]) return next->first;
+  for (const auto& [sequence, members] : commits) {
+    if (members[log.member_number] && !log.commits.contains(sequence)) return sequence;
   }
   return kLacksNothing;
 }
 
-bool is_torn(uint64_t last, std::span<const LogSummary> logs, const Commits& commits) {
-  bool is_sealed = false;
-  bool is_lacking = false;
+uint64_t first_torn(std::span<const LogSummary> logs, const Commits& commits, uint64_t placed) {
+  uint64_t proven = placed;
   for (const LogSummary& log : logs) {
-    is_sealed |= log.sealed_sequence == last;
-    is_lacking |= !log.is_unreadable && first_lacking(log, commits) == last;
+    proven = std::max({proven, log.whole_through, log.sealed_sequence});
   }
-  return !is_sealed && is_lacking;
+  uint64_t torn = kLacksNothing;
+  for (const LogSummary& log : logs) {
+    const uint64_t lacking = first_lacking(log, commits);
+    if (!log.is_unreadable && lacking > proven) torn = std::min(torn, lacking);
+  }
+  return torn;
 }
 
 int count_active_without(const MemberNumbers& members, std::span<const LogSummary> logs) {
@@ -42,16 +45,18 @@ int count_active_without(const MemberNumbers& members, std::span<const LogSummar
 
 }  // namespace
 
-ReplayPlan plan_replay(std::span<const LogSummary> logs, int data_members) {
+ReplayPlan plan_replay(std::span<const LogSummary> logs, int data_members, uint64_t placed) {
   const Commits commits = known_commits(logs);
-  const uint64_t last = commits.empty() ? 0 : commits.rbegin()->first;
-  ReplayPlan plan{.last_is_torn = is_torn(last, logs, commits)};
-  plan.last_to_redo = plan.last_is_torn ? last - 1 : last;
+  const uint64_t torn = first_torn(logs, commits, placed);
+  ReplayPlan plan;
+  for (const auto& entry : commits) {
+    if (entry.first < torn) plan.last_to_redo = entry.first;
+    ++(entry.first < torn ? plan.redone_commits : plan.discarded_commits);
+  }
 
   MemberNumbers unreadable;
   for (const LogSummary& log : logs) {
-    const uint64_t lacking = first_lacking(log, commits);
-    plan.damaged[log.member_number] = lacking != kLacksNothing && lacking <= plan.last_to_redo;
+    plan.damaged[log.member_number] = first_lacking(log, commits) < torn;
     unreadable[log.member_number] = log.is_unreadable;
   }
   // A commit reaches a data member and every parity, so any k whole logs show it.

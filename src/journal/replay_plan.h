@@ -1,16 +1,16 @@
 // Decides which commits a start redoes, and which logs are damaged. No I/O.
 //
-// Commits are written one at a time, and none goes in place before it is whole and sealed. So only
-// the last commit, L, can be torn:
+// A log *lacks* a commit that names its member, but of which it has no record. A commit is *proven*
+// to have been whole by a later header, a seal, or a telltale in its place. No other can have gone
+// in place. So, of each commit:
 //
-//   L is sealed   some readable log lacks L, and nothing older   L
-//   -----------   --------------------------------------------   ---------------------------
-//   yes           either way                                     is redone
-//   no            no                                             is redone
-//   no            yes                                            is torn, and is discarded
+//   it is proven   a readable log lacks it, and no proven one   the commit
+//   ------------   ------------------------------------------   -----------------------------------
+//   yes            either way                                   is redone
+//   no             no                                           is redone, if none before is torn
+//   no             yes                                          is torn, and is discarded
 //
-// A log *lacks* a commit that names its member, but that lies past the log's end. Then, of each
-// log:
+// Then, of each log:
 //
 //   lacks a commit   ends in a    k active members have   the log
 //   that is redone   read error   neither fault
@@ -42,18 +42,18 @@ struct LogSummary {
   std::map<uint64_t, MemberNumbers> commits;  // By sequence: the members that each record names.
   uint64_t sealed_sequence = 0;               // Zero if it has no seal.
   MemberNumbers sealed_members;
-
-  uint64_t last_sequence() const { return commits.empty() ? 0 : commits.rbegin()->first; }
+  uint64_t whole_through = 0;  // What its headers prove.
 };
 
 struct ReplayPlan {
   uint64_t last_to_redo = 0;  // A commit's sequence number.
-  bool last_is_torn = false;
+  size_t redone_commits = 0;
+  size_t discarded_commits = 0;
   MemberNumbers damaged;
   bool can_drop_damaged = true;
 };
 
-// `logs` has one for every live member.
-ReplayPlan plan_replay(std::span<const LogSummary> logs, int data_members);
+// `logs` has one for every live member. `placed` is the last commit whose telltales were found.
+ReplayPlan plan_replay(std::span<const LogSummary> logs, int data_members, uint64_t placed = 0);
 
 }  // namespace gfraid

@@ -1,47 +1,39 @@
 #include "metadata/dirty_map.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
 
 namespace gfraid {
 namespace {
 
-// Setting a `written` bit costs a label write, and keeping it costs nothing until a member drops
-// out. So on a busy array the bit stays set for this many sweeps after the region's last write.
-constexpr uint64_t kWrittenSweeps = 15;
+// A stream that skips the log marks so many more regions, since each mark costs it a label round.
+constexpr uint64_t kRegionsAhead = 3;
 
 }  // namespace
 
 DirtyMap::RegionPin::RegionPin(DirtyMap& map, Range slices)
-    : map_(map),
-      regions_{slices.begin / map.slices_per_region_,
-               divide_up(slices.end, map.slices_per_region_)} {
-  GFRAID_CHECK(slices.begin < slices.end && slices.end <= map.slices_);
-  const std::lock_guard lock(map_.mutex_);
-  for (uint64_t i = regions_.begin; i < regions_.end; ++i) ++map_.regions_[i].pins;
+    : map_(map), pins_(map.pins_.own()), regions_(map.regions_of(slices)) {
+  const std::lock_guard lock(pins_.mutex);
+  sweep_ = map.sweep_;
+  ++pins_.counts[sweep_];
 }
 
 DirtyMap::RegionPin::~RegionPin() {
-  const std::lock_guard lock(map_.mutex_);
-  for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
-    GFRAID_CHECK(map_.regions_[i].pins > 0);
-    --map_.regions_[i].pins;
-    map_.regions_[i].last_sweep = map_.sweep_;
-  }
+  const std::lock_guard lock(pins_.mutex);
+  if (--pins_.counts.at(sweep_) == 0) pins_.counts.erase(sweep_);
 }
 
 bool DirtyMap::RegionPin::mark(bool unlogged) {
-  const std::lock_guard lock(map_.mutex_);
-  map_.in_use_.wanted = true;
-  bool durable = map_.in_use_.durable;
-  for (uint64_t i = regions_.begin; i < regions_.end; ++i) {
-    Region& region = map_.regions_[i];
-    region.written.wanted = true;
-    region.exposed.wanted |= unlogged;
-    durable = durable && region.written.durable && (region.exposed.durable || !unlogged);
-  }
-  return durable;
+  if (map_.is_marked(regions_, sweep_, unlogged)) return true;
+  map_.mark(regions_, unlogged);
+  return map_.is_marked(regions_, sweep_, unlogged);
+}
+
+bool DirtyMap::Flag::clear() {
+  durable = false;
+  return std::exchange(wanted, false);
 }
 
 DirtyMap::DirtyMap(const Label& label, bool in_use)
@@ -51,36 +43,59 @@ DirtyMap::DirtyMap(const Label& label, bool in_use)
       in_use_{in_use} {
   for (size_t i = 0; i < regions_.size(); ++i) {
     const bool unsynced = label.regions.unsynced[i] || label.regions.exposed[i];
-    regions_[i] = {.written = {label.regions.written[i] || unsynced}, .needs_resync = unsynced};
-    regions_[i].missed = regions_[i].written.wanted;
+    regions_[i].missed = regions_[i].written = label.regions.written[i] || unsynced;
+    regions_[i].needs_resync = unsynced;
     in_use_.wanted |= unsynced;
   }
 }
 
-bool DirtyMap::is_written(uint64_t slice) const {
-  const std::lock_guard lock(mutex_);
-  return regions_[slice / slices_per_region_].written.wanted;
+Range DirtyMap::regions_of(Range slices) const {
+  GFRAID_CHECK(slices.begin < slices.end && slices.end <= slices_);
+  return {slices.begin / slices_per_region_, divide_up(slices.end, slices_per_region_)};
 }
 
-bool DirtyMap::is_missed(uint64_t slice) const {
-  const std::lock_guard lock(mutex_);
-  return regions_[slice / slices_per_region_].missed;
+// No sweep clears a region, or `in_use_`, while a pin of its `last_sweep` or earlier lives. So that
+// is read first, and the flags stay as they are then found.
+bool DirtyMap::is_marked(Range regions, uint64_t sweep, bool unlogged) const {
+  for (uint64_t i = regions.begin; i < regions.end; ++i) {
+    const Region& region = regions_[i];
+    if (region.last_sweep < sweep || (unlogged && !region.exposed.durable)) return false;
+  }
+  return in_use_.durable;
 }
 
+void DirtyMap::mark(Range regions, bool unlogged) {
+  const std::lock_guard lock(mutex_);
+  if (unlogged && regions.begin > 0 && regions_[regions.begin - 1].exposed.wanted &&
+      !regions_[regions.begin].exposed.wanted) {
+    regions.end = std::min(regions.end + kRegionsAhead, regions_.size());
+  }
+  in_use_.wanted = true;
+  has_new_marks_ |= !in_use_.durable || unlogged;
+  for (uint64_t i = regions.begin; i < regions.end; ++i) {
+    regions_[i].written = true;
+    regions_[i].exposed.wanted |= unlogged;
+    regions_[i].last_sweep = sweep_.load();
+  }
+}
+
+// The member comes last, since is_missed() takes no lock.
 void DirtyMap::note_join(const std::function<void()>& publish) {
   const std::lock_guard lock(mutex_);
+  for (Region& region : regions_) region.missed = region.written.load();
   publish();
-  for (Region& region : regions_) region.missed = region.written.wanted;
 }
 
-bool DirtyMap::needs_resync(uint64_t slice) const {
+void DirtyMap::note_logged(Range slices) {
   const std::lock_guard lock(mutex_);
-  return regions_[slice / slices_per_region_].needs_resync;
+  const Range regions = regions_of(slices);
+  for (uint64_t i = regions.begin; i < regions.end; ++i) {
+    regions_[i].missed = regions_[i].written = true;
+  }
 }
 
 uint64_t DirtyMap::regions_to_resync() const {
-  const std::lock_guard lock(mutex_);
-  return std::ranges::count(regions_, true, &Region::needs_resync);
+  return std::ranges::count_if(regions_, &Region::needs_resync);
 }
 
 std::vector<Range> DirtyMap::resync_written_regions() {
@@ -88,7 +103,7 @@ std::vector<Range> DirtyMap::resync_written_regions() {
   in_use_.wanted = true;
   std::vector<Range> slices;
   for (uint64_t i = 0; i < regions_.size(); ++i) {
-    if (!regions_[i].written.wanted) continue;
+    if (!regions_[i].written) continue;
     regions_[i].needs_resync = true;
     slices.push_back({i * slices_per_region_, std::min((i + 1) * slices_per_region_, slices_)});
   }
@@ -101,14 +116,22 @@ void DirtyMap::mark_synced_below(uint64_t slice) {
   for (uint64_t i = 0; i < end; ++i) regions_[i].needs_resync = false;
 }
 
+bool DirtyMap::has_new_marks() const {
+  const std::lock_guard lock(mutex_);
+  return has_new_marks_;
+}
+
 DirtyMap::Snapshot DirtyMap::snapshot() const {
   const std::lock_guard lock(mutex_);
-  Snapshot result{.in_use = in_use_.wanted};
-  for (const Region& region : regions_) {
-    GFRAID_CHECK(region.written.wanted || !(region.exposed.wanted || region.needs_resync));
-    result.bits.written.push_back(region.written.wanted);
-    result.bits.unsynced.push_back(region.exposed.wanted || region.needs_resync);
-    result.bits.exposed.push_back(region.exposed.wanted);
+  Snapshot result{RegionBits::none(regions_.size()), in_use_.wanted};
+  for (size_t i = 0; i < regions_.size(); ++i) {
+    const Region& region = regions_[i];
+    const bool unsynced = region.exposed.wanted || region.needs_resync;
+    GFRAID_CHECK(region.written || !unsynced);
+    if (!region.written) continue;
+    result.bits.written[i] = true;
+    result.bits.unsynced[i] = unsynced;
+    result.bits.exposed[i] = region.exposed.wanted;
   }
   return result;
 }
@@ -116,39 +139,40 @@ DirtyMap::Snapshot DirtyMap::snapshot() const {
 void DirtyMap::mark_durable(const Snapshot& snapshot) {
   const std::lock_guard lock(mutex_);
   in_use_.durable = in_use_.wanted && snapshot.in_use;
+  has_new_marks_ = in_use_.wanted && !in_use_.durable;
   for (size_t i = 0; i < regions_.size(); ++i) {
-    Region& region = regions_[i];
-    region.written.durable = region.written.wanted && snapshot.bits.written[i];
-    region.exposed.durable = region.exposed.wanted && snapshot.bits.exposed[i];
+    Flag& exposed = regions_[i].exposed;
+    if (!exposed.wanted) continue;
+    exposed.durable = snapshot.bits.exposed[i];
+    has_new_marks_ |= !exposed.durable;
   }
 }
 
 bool DirtyMap::needs_sweep(bool keep_written) const {
   const std::lock_guard lock(mutex_);
-  if (in_use_.wanted) return true;
-  return !keep_written &&
-         std::ranges::any_of(regions_, [](const Region& region) { return region.written.wanted; });
+  return in_use_.wanted || (!keep_written && std::ranges::any_of(regions_, &Region::written));
 }
 
 void DirtyMap::begin_sweep() {
   const std::lock_guard lock(mutex_);
-  ++sweep_;
+  oldest_pin_ = ++sweep_;
+  pins_.for_each([this](Pins& pins) {
+    const std::lock_guard pins_lock(pins.mutex);
+    if (!pins.counts.empty()) oldest_pin_ = std::min(oldest_pin_, pins.counts.begin()->first);
+  });
 }
 
 bool DirtyMap::finish_sweep(bool keep_written, bool lazy) {
   const std::lock_guard lock(mutex_);
-  const auto is_quiet = [&](const Region& region, uint64_t sweeps) {
-    return region.pins == 0 && region.last_sweep + (lazy ? sweeps : 0) < sweep_;
+  const auto is_quiet = [&](const Region& region) {
+    return region.last_sweep + (lazy ? 1 : 0) < oldest_pin_;
   };
-  const bool all_quiet = std::ranges::all_of(
-      regions_, [&](const Region& region) { return is_quiet(region, 1) && !region.needs_resync; });
-
-  bool changed = all_quiet && in_use_.clear();
+  bool changed =
+      std::ranges::all_of(regions_, is_quiet) && regions_to_resync() == 0 && in_use_.clear();
   for (Region& region : regions_) {
-    if (is_quiet(region, 1)) changed |= region.exposed.clear();
-    if (!keep_written && !region.needs_resync && (all_quiet || is_quiet(region, kWrittenSweeps))) {
-      changed |= region.written.clear();
-    }
+    if (!region.written || !is_quiet(region)) continue;
+    changed |= region.exposed.clear();
+    if (!keep_written && !region.needs_resync) changed |= region.written.exchange(false);
   }
   return changed;
 }

@@ -47,6 +47,7 @@ void change(Label& label, const edit::SaveRebuild& edit) {
 void change(Label& label, const edit::Activate& edit) {
   const MemberRecord old = record_of(edit.member, label);
   GFRAID_CHECK(old.synced_slices == label.geometry.slices());  // Rule 11.
+  GFRAID_CHECK(label.intent_epoch == 0);                       // Rule 22.
   std::erase_if(label.members, [&old](const MemberRecord& other) {
     return other.slot == old.slot && other.uuid != old.uuid;
   });
@@ -84,6 +85,16 @@ void change(Label& label, const edit::SaveScrub& edit) {
   GFRAID_CHECK(edit.scrub.next_slice <= label.geometry.slices());
   label.scrub = edit.scrub;
   if (edit.has_proven_every_row) label.may_have_inverted_blocks = false;
+}
+
+void change(Label& label, const edit::SetIntentEpoch& edit) {
+  GFRAID_CHECK(label.intent_bytes > 0);
+  label.intent_epoch = edit.epoch;
+}
+
+void change(Label& label, const edit::DivideLog& edit) {
+  GFRAID_CHECK(label.intent_epoch == 0 && edit.intent_bytes + kMinLogBytes <= label.log_bytes);
+  label.intent_bytes = edit.intent_bytes;
 }
 
 }  // namespace

@@ -48,10 +48,21 @@ struct SaveScrub {
   bool has_proven_every_row = false;
 };
 
+// Voids the records of the intent log's earlier epochs. Zero closes that log.
+struct SetIntentEpoch {
+  uint64_t epoch;
+};
+
+// Sets aside so much of the log's room for the intent log. Both must be empty.
+struct DivideLog {
+  uint64_t intent_bytes;
+};
+
 }  // namespace edit
 
 using LabelEdit = std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild,
-                               edit::Activate, edit::Retire, edit::ClearErrors, edit::SaveScrub>;
+                               edit::Activate, edit::Retire, edit::ClearErrors, edit::SaveScrub,
+                               edit::SetIntentEpoch, edit::DivideLog>;
 
 void apply_edit(const LabelEdit& edit, Label& label);
 

@@ -54,7 +54,11 @@ Task<Errno> Ledger::commit() { return on(home(), commit_at_home()); }
 
 Task<Errno> Ledger::commit(LabelEdit edit) { return on(home(), commit_at_home(std::move(edit))); }
 
-Task<Errno> Ledger::begin_log_epoch() { return on(home(), begin_log_epoch_at_home()); }
+Task<Errno> Ledger::commit_marks() { return on(home(), commit_marks_at_home()); }
+
+Task<Errno> Ledger::begin_log_epoch(uint64_t epoch) {
+  return on(home(), begin_log_epoch_at_home(epoch));
+}
 
 void Ledger::require_writable() const {
   if (read_only_) throw Error("{} is read-only; start it without --read-only", name());
@@ -71,12 +75,18 @@ Task<Errno> Ledger::commit_failures() {
   co_return members_.has_halted() ? EIO : 0;
 }
 
+Task<Errno> Ledger::commit_marks_at_home() {
+  const Permit turn = co_await marking_.acquire();
+  if (!regions_.has_new_marks()) co_return 0;
+  co_return co_await commit();
+}
+
 // Rule 3. Until now the log has shown what an older copy of a member lacks. The extra round before
 // the log is voided makes that copy's label too old to pass for current.
-Task<Errno> Ledger::begin_log_epoch_at_home() {
+Task<Errno> Ledger::begin_log_epoch_at_home(uint64_t epoch) {
   const Errno error = co_await commit_at_home(std::nullopt);
   if (error != 0) co_return error;
-  label_.log_epoch = host_.random();
+  label_.log_epoch = epoch;
   co_return co_await commit();
 }
 
@@ -140,6 +150,7 @@ Task<Errno> Ledger::commit_at_home(std::optional<LabelEdit> edit) {
 
 Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   label_.regions = snapshot.bits;
+  label_.is_in_use = snapshot.in_use;
   label_.lost_bytes = lost_.snapshot();
   label_.doubts = doubts_.snapshot_for(label_);
   const bool is_dirty = snapshot.in_use || label_.doubts.find({Doubt::torn}) != nullptr;

@@ -54,8 +54,11 @@ class Ledger {
   Task<Errno> commit();
   // Applies `edit`, then commits. On the home executor, it is applied before the caller suspends.
   Task<Errno> commit(LabelEdit edit);
-  // Voids every record in the log, durably.
-  Task<Errno> begin_log_epoch();
+  // Commits only if a write may be waiting for its regions' marks, once other such commits are
+  // done.
+  Task<Errno> commit_marks();
+  // Durably voids the log's records, except those of `epoch` and of the next.
+  Task<Errno> begin_log_epoch(uint64_t epoch);
   // Commits only if some member's failure is not yet durable, and so is usually free. Nothing may
   // rely on a write that skipped or failed on a member until this has returned.
   Task<Errno> commit_failures();
@@ -92,7 +95,8 @@ class Ledger {
 
   void apply(const LabelEdit& edit);
   Task<Errno> commit_at_home(std::optional<LabelEdit> edit = {});
-  Task<Errno> begin_log_epoch_at_home();
+  Task<Errno> commit_marks_at_home();
+  Task<Errno> begin_log_epoch_at_home(uint64_t epoch);
   Task<Errno> write_until_all_agree(const DirtyMap::Snapshot& snapshot);
   Task<> store_last_mark(const Label& label);
   Task<> write_round(const Label& round, const std::vector<Member*>& members);
@@ -116,6 +120,7 @@ class Ledger {
   bool wants_mark_ = false;
   std::string mark_problem_;
 
+  Semaphore marking_;
   Semaphore committing_;
   uint64_t commits_requested_ = 0;
   uint64_t commits_done_ = 0;

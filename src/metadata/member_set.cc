@@ -21,8 +21,9 @@ MemberSet::MemberSet(const OpenedArray& array, Host& host, const Timing& timing,
 }
 
 std::shared_ptr<const Roster> MemberSet::roster() const {
-  const std::lock_guard lock(roster_mutex_);
-  return roster_;
+  RosterCopy& copy = rosters_.own();
+  const std::lock_guard lock(copy.mutex);
+  return copy.roster;
 }
 
 void MemberSet::halt(const std::string& reason) {
@@ -74,9 +75,18 @@ void MemberSet::publish(const Geometry& geometry) {
   std::vector<std::shared_ptr<Member>> members;
   members.reserve(in_service_.size());
   for (const Entry& entry : in_service_) members.push_back(entry.member);
-  auto roster = std::make_shared<const Roster>(geometry, std::move(members));
-  const std::lock_guard lock(roster_mutex_);
-  roster_.swap(roster);
+  const auto roster = std::make_shared<const Roster>(geometry, std::move(members));
+
+  // All copies change at one moment. The old ones go only afterwards, since that may close a disk.
+  struct alignas(128) Holder {
+    std::shared_ptr<const Roster> roster;
+  };
+  std::vector<std::shared_ptr<const Roster>> old;
+  std::vector<std::unique_lock<BriefMutex>> locks;
+  rosters_.for_each([&](RosterCopy& copy) {
+    locks.emplace_back(copy.mutex);
+    old.push_back(std::exchange(copy.roster, {std::make_shared<Holder>(roster), roster.get()}));
+  });
 }
 
 }  // namespace gfraid

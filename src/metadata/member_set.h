@@ -32,7 +32,7 @@ class MemberSet {
   const std::string& array_name() const { return array_name_; }
   const Timing& timing() const { return shared_.timing; }
   std::shared_ptr<const Roster> roster() const;
-  uint64_t bytes_written() const { return shared_.bytes_written; }
+  uint64_t bytes_written() const { return shared_.bytes_written.total(); }
   // Whether some member has failed, and the label does not say so yet.
   bool has_uncommitted_failures() const { return shared_.uncommitted_failures > 0; }
   bool has_halted() const { return halted_; }
@@ -63,6 +63,11 @@ class MemberSet {
   void publish(const Geometry& geometry);
 
  private:
+  struct RosterCopy {
+    BriefMutex mutex;
+    std::shared_ptr<const Roster> roster;  // With a reference count of its own.
+  };
+
   Executor& home_ = Executor::current();
   Host& host_;
   const std::string array_name_;
@@ -71,8 +76,7 @@ class MemberSet {
   std::vector<Entry> spares_;
   std::atomic<bool> halted_ = false;
 
-  mutable BriefMutex roster_mutex_;
-  std::shared_ptr<const Roster> roster_;
+  mutable Striped<RosterCopy> rosters_;
 };
 
 }  // namespace gfraid

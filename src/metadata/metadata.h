@@ -17,7 +17,7 @@ struct Metadata {
       : host(its_host),
         members(array, host, timing, when_overdue),
         md(array),
-        regions(array.label, md.was_dirty()),
+        regions(array.label, array.label.is_in_use || md.was_dirty()),
         lost(array.label.lost_bytes),
         doubts(array.label),
         ledger(array, host, members, md, regions, lost, doubts, read_only),

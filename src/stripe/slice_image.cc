@@ -254,6 +254,7 @@ Task<> SliceImage::heal(Cell& cell, Rows rows) {
     const Rows damaged = rows_of(run) & cell.damaged;
     if (needs_resync || damaged != rows_of(run)) {
       co_await cell.source->write(cell.buffer, offset_, run, priority_);
+      context_.history.note_unlogged({slice_, slice_ + 1}, context_.flusher.ticket());
     }
     if (damaged == 0) continue;
     const bool is_healed = co_await cell.source->rewrite(cell.buffer, offset_, run);

@@ -29,9 +29,8 @@ class Updater {
   }
 
   Task<Errno> run() {
-    const bool may_skip_log = can_skip_log();
     DirtyMap::RegionPin pin(context_.regions, {slice_, slice_ + 1});
-    Errno error = co_await mark_durably(pin, may_skip_log, context_.ledger);
+    Errno error = co_await mark_durably(pin, false, context_.ledger);
     if (error != 0) co_return error;
 
     // Take the roster only after marking the region. A member that joins too late to get this write
@@ -41,14 +40,8 @@ class Updater {
     if (error != 0 || rows_ == 0) co_return error;
 
     RecycledVector<MemberWrite> writes = list_writes();
-    if (may_skip_log && roster_->is_whole()) {
-      GFRAID_CHECK(partial_ == 0 && std::ssize(writes) == geometry().slots());  // Rule 4.
-      co_await write_in_place(writes, update_.priority);
-      context_.journal.note_unlogged_write();
-      context_.history[slice_].unlogged_ticket = context_.flusher.ticket();
-    } else {
-      error = co_await write_through_log(writes);
-    }
+    if (update_.priority != Priority::urgent) pack_parities(writes);
+    error = co_await write_through_log(writes);
     if (error == 0 && context_.doubts.any()) error = co_await forget_doubts();
     if (error != 0 || !context_.lost.any()) co_return error;
     const std::vector<Range> written = new_bytes();
@@ -60,16 +53,6 @@ class Updater {
   bool is_settled_by_admin() const {
     return update_.reason == RewriteReason::trust_data ||
            update_.reason == RewriteReason::trust_parity;
-  }
-
-  // Rule 4.
-  bool can_skip_log() const {
-    if (context_.log_everything || !update_.is_whole_stripe) return false;
-    const bool is_in_log =
-        context_.history[slice_].logged_at_checkpoint >= context_.journal.checkpoint_count();
-    const std::shared_ptr<const Roster> roster = context_.members.roster();
-    return !is_in_log && roster->is_whole() &&
-           !context_.doubts.intersects(roster->geometry().rows_of({slice_, slice_ + 1}));
   }
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
@@ -92,6 +75,7 @@ class Updater {
     for (Buffer& parity : parities_) parity = context_.pool.take();
     const RecycledVector<Coding> codings = list_codings();
     co_await context_.coder.run(codings, urgency_of(update_.priority));
+    list_telltales();
     // An update spends most of its time waiting for the log, so free the old blocks' buffers now.
     if (to_write_ == changed_) {
       old_.reset();
@@ -337,6 +321,32 @@ class Updater {
     return coding;
   }
 
+  // Telltales save a small update the trip for a seal. They need every old block, as it durably is
+  // on its member. And they are of use only if a flush then makes the new blocks durable in place.
+  void list_telltales() {
+    const bool is_plain =
+        rmw_rows_ == rows_ && to_write_ == changed_ && old_->doubts().of_any_kind() == 0;
+    if (!is_plain || update_.priority != Priority::urgent || !context_.flushes_in_place ||
+        !roster_->is_whole() ||
+        context_.journal.may_hold(context_.history.journal_ticket(slice_))) {
+      return;
+    }
+    bool knows_all = true;
+    const auto add = [&](int position, Buffer& buffer, Rows rows) {
+      knows_all &= (rows & ~old_->verbatim(position)) == 0;
+      while (rows != 0 && knows_all) {
+        const MemberWrite write{roster_->targets(slice_, position).front(), &buffer,
+                                slice_ * geometry().slice_width_bytes(), take_run(rows)};
+        write.add_telltales(old_->buffer(position), telltales_);
+      }
+    };
+    for (int position = 0; position < k_; ++position) {
+      add(position, update_.changes[position].buffer, changed_[position]);
+    }
+    for (size_t i = 0; i < parities_.size(); ++i) add(parity_positions_[i], parities_[i], rows_);
+    if (!knows_all) telltales_.clear();
+  }
+
   RecycledVector<MemberWrite> list_writes() {
     RecycledVector<MemberWrite> writes;
     writes.reserve(geometry().slots());
@@ -360,14 +370,36 @@ class Updater {
     return writes;
   }
 
+  // Moves a single row's parities into unused rows of a data buffer. The update then waits for the
+  // log with no scratch, and so a commit can gather many more.
+  void pack_parities(std::span<MemberWrite> writes) {
+    const uint64_t rows = geometry().rows_per_slice();
+    if (old_ || !std::has_single_bit(rows_) || writes.size() >= rows) return;
+    const auto is_changed = [](const Change& change) { return static_cast<bool>(change.buffer); };
+    Buffer& shelf = std::ranges::find_if(update_.changes, is_changed)->buffer;
+    Rows unused = ~rows_;
+    for (MemberWrite& write : writes) {
+      if (std::ranges::none_of(parities_,
+                               [&](Buffer& parity) { return &parity == write.buffer; })) {
+        continue;
+      }
+      const Range row = bytes_of_row(take_row(unused));
+      std::memcpy(shelf.data() + row.begin, write.bytes().data(), kBlockBytes);
+      write = {write.member, &shelf, write.place().begin - row.begin, row};
+    }
+    parities_.clear();
+    scratch_ = {};
+  }
+
   Task<Errno> write_through_log(std::span<MemberWrite> writes) {
     // Logged parity is valid only with the row's unchanged blocks. If those were written without
     // the log they may not be durable yet, so flush them first.
-    const uint64_t ticket = context_.history[slice_].unlogged_ticket;
+    const uint64_t ticket = context_.history.flusher_ticket(slice_);
     Errno error = co_await context_.flusher.flush(ticket);
     GFRAID_CHECK(context_.flusher.has_flushed(ticket));  // Rule 5.
-    if (error == 0) error = co_await context_.journal.apply(writes, update_.priority);
-    context_.history[slice_].logged_at_checkpoint = context_.journal.checkpoint_count();
+    const LoggedUpdate logged{writes, update_.priority, telltales_};
+    if (error == 0) error = co_await context_.journal.apply(logged);
+    context_.history.note_logged({slice_, slice_ + 1}, context_.journal.ticket());
     co_return error;
   }
 
@@ -402,6 +434,7 @@ class Updater {
   std::optional<SliceImage> old_;
   Positions parity_positions_;  // The parity positions that have a member.
   RecycledVector<Buffer> parities_;
+  RecycledVector<Telltale> telltales_;
   std::vector<Range> reclaimed_;  // Bytes of the volume that are no longer lost.
 };
 
@@ -409,7 +442,7 @@ class Updater {
 
 Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger) {
   if (pin.mark(unlogged)) co_return 0;
-  const Errno error = co_await ledger.commit();
+  const Errno error = co_await ledger.commit_marks();
   const bool is_durable = pin.mark(unlogged);
   GFRAID_CHECK(is_durable || error != 0);
   co_return error;

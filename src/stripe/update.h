@@ -13,6 +13,7 @@ namespace gfraid {
 struct Change {
   Buffer buffer;  // Empty if `sectors` is.
   SectorSet sectors;
+  SectorSet volatile_sectors;  // Those of `sectors` that the intent log does not have.
 };
 
 // Why a repair rewrites rows that no client has changed.
@@ -27,15 +28,21 @@ enum class RewriteReason {
 struct SliceUpdate {
   uint64_t slice = 0;
   RecycledVector<Change> changes;  // One for each data position.
-  bool is_whole_stripe = false;    // Clients have newly written all of the slice's stripe.
+  uint64_t last_intent = 0;        // The highest serial of the changes in the intent log, or zero.
   Priority priority = Priority::write_back;
   // Rows to rewrite on every member, for a repair. There must be no `changes` then. Rows for which
   // `reason` turns out not to hold are left alone.
   Rows rows_to_rewrite = 0;
   RewriteReason reason = RewriteReason::proof;
+
+  uint64_t volatile_bytes() const {
+    uint64_t bytes = 0;
+    for (const Change& change : changes) bytes += change.volatile_sectors.bytes();
+    return bytes;
+  }
 };
 
-// Makes the pinned regions' dirty bits durable, as Rule 1 requires before any write to them.
+// Marks the pinned regions, as Rule 1 requires before any write to them.
 Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger);
 
 // Returns when the members have the data and its parity, if only in their caches. Fails with EIO if

@@ -99,6 +99,11 @@ TEST(FuaWrite, TakesAtMostTwoThreadHopsAndTenAllocations) {
   EXPECT_EQ(world.hops - 2, 2 * kWrites);
   EXPECT_GT(allocations, 0U);
   EXPECT_LE(allocations, 10 * kWrites);
+
+  // A frontend runs on a shard's executor, and from there needs no other.
+  world.hops = 0;
+  world.run(write_blocks(array->volume(), kWrites));
+  EXPECT_EQ(world.hops, 0U);
   EXPECT_EQ(world.run(array->stop()), 0);
   world.drain();
 }

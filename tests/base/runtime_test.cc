@@ -7,6 +7,7 @@
 #include "base/reactor.h"
 #include "base/semaphore.h"
 #include "base/signal.h"
+#include "base/watermark.h"
 
 namespace gfraid {
 namespace {
@@ -96,6 +97,28 @@ Task<int> read_closed_descriptor() {
 
 TEST(Reactor, ReturnsTheResultOfARequest) {
   EXPECT_EQ(Reactor().run(read_closed_descriptor()), -EBADF);
+}
+
+Task<uint64_t> level_on_reaching(Watermark& mark, uint64_t level) {
+  co_await mark.reach(level);
+  co_return mark.level();
+}
+
+Task<uint64_t> finish_out_of_order() {
+  Watermark mark;
+  uint64_t level = 0;
+  TaskGroup waiting;
+  waiting.spawn(level_on_reaching(mark, 2), level);
+  for (const uint64_t step : {2, 5, 3, 1}) {
+    co_await yield();
+    mark.finish(step);
+  }
+  co_await waiting.join();
+  co_return level;
+}
+
+TEST(Watermark, RisesOnlyOverStepsWithNoGap) {
+  EXPECT_EQ(Reactor().run(finish_out_of_order()), 3U);
 }
 
 }  // namespace

@@ -205,6 +205,22 @@ TEST_F(Daemon, StatusSaysWhetherParityIsInSync) {
   EXPECT_TRUE(status().parity_is_in_sync);
 }
 
+TEST_F(Daemon, WritesInTheIntentLogOutliveAKill) {
+  create_filled(3, 2);
+  EXPECT_EQ(status().flush, std::nullopt);
+  configure("flush = \"log\"");
+  start();
+  EXPECT_EQ(status().flush, "log");
+  data_.replace(kSectorBytes, kBlockBytes, kBlockBytes, 'x');
+  client().write(kSectorBytes, data_.substr(kSectorBytes, kBlockBytes), LIBNBD_CMD_FLAG_FUA);
+  end_daemon(SIGKILL);
+  fs::remove(disks_[0]);
+  fs::remove(disks_[1]);
+  EXPECT_TRUE(dumps_data({disks_.begin() + 2, disks_.end()}));
+  start();
+  EXPECT_TRUE(serves_data());
+}
+
 TEST_F(Daemon, ReadOnlyWritesNothing) {
   create_filled(2, 1);
   const Words before = snapshot(disks_);

@@ -33,7 +33,7 @@ std::string complaint_about(const std::string& settings) {
 auto settings_of(const Config& c) {
   const ArrayOptions& array = c.engine.array;
   return std::tuple(c.engine.backend, c.engine.gpu, c.engine.cache_bytes, c.engine.shards,
-                    array.consistency, array.verify, array.timing.io_deadline,
+                    array.consistency, array.flush, array.verify, array.timing.io_deadline,
                     array.timing.stall_timeout, array.task_bytes_per_second, c.frontend,
                     c.block_driver, c.nbd_tcp_address, c.wait_for_members, c.alert_program,
                     c.saved_blocks_directory, c.log_level);
@@ -92,6 +92,7 @@ TEST(Config, EveryKeyIsRead) {
     cache_size = "1.5 GiB"
     shards = 3
     consistency = "fast"
+    flush = "log"
     verify = true
     io_deadline_seconds = 7
     stall_timeout_seconds = 90
@@ -104,9 +105,10 @@ TEST(Config, EveryKeyIsRead) {
     saved_blocks_directory = "/srv/saved"
     log_level = "debug")");
   EXPECT_TRUE(settings_of(config) ==
-              std::tuple(Backend::gpu, "2", 1536 * kMiB, size_t{3}, Consistency::fast, true, 7s,
-                         90s, 50 * kMiB, FrontendChoice::both, BlockDriver::nbd, "127.0.0.1:10809",
-                         0s, "/etc/gfraid/alert me", "/srv/saved", log::Level::debug));
+              std::tuple(Backend::gpu, "2", 1536 * kMiB, size_t{3}, Consistency::fast,
+                         std::optional(FlushMode::log), true, 7s, 90s, 50 * kMiB,
+                         FrontendChoice::both, BlockDriver::nbd, "127.0.0.1:10809", 0s,
+                         "/etc/gfraid/alert me", "/srv/saved", log::Level::debug));
 }
 
 TEST(Config, MistakesAreNamedWithFileLineAndCause) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "disk/overlay.h"
+#include "format/intent_record.h"
 #include "format/label.h"
 #include "format/log_record.h"
 #include "format/wire.h"
@@ -40,6 +41,39 @@ TEST(Wire, TheChecksumIsCrc32c) {
   EXPECT_EQ(crc32c(std::as_bytes(std::span("123456789", 9))), 0xe3069283);
 }
 
+TEST(Crc, OfTwoRunsFollowsFromThatOfEach) {
+  std::vector<std::byte> bytes(4 * kBlockBytes + 5);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>(i * i / 7);
+  for (const size_t second : {kBlockBytes, 3 * kBlockBytes}) {
+    EXPECT_EQ(join_crcs(crc32c(std::span(bytes).first(bytes.size() - second)),
+                        crc32c(std::span(bytes).last(second)), second),
+              crc32c(bytes));
+  }
+}
+
+std::vector<std::byte> encode(const IntentRecord& record) {
+  std::vector<std::byte> bytes(record.logged_bytes());
+  encode_intent_record(record, bytes);
+  return bytes;
+}
+
+TEST(IntentRecord, DecodesOnlyIfIntactAndWithinTheVolume) {
+  const Geometry geometry{2, 1, 1, 64 * kKiB, kSectorBytes, kMiB};
+  const std::vector<std::byte> block(kBlockBytes, std::byte{7});
+  const IntentRecord record{3, 4, {{kSectorBytes, 0, block}, {kMiB, 2}}};
+  std::vector<std::byte> bytes = encode(record);
+  EXPECT_EQ(decode_intent_record(bytes, geometry), record);
+  for (std::byte& byte : bytes) {
+    byte ^= std::byte{0x10};
+    ASSERT_FALSE(decode_intent_record(bytes, geometry)) << &byte - bytes.data();
+    byte ^= std::byte{0x10};
+  }
+  for (const Intent& absurd : {Intent{2 * kMiB, 0, block}, Intent{63 * kKiB, 0, block},
+                               Intent{1, 0, block}, Intent{0, 1, block}, Intent{}}) {
+    EXPECT_FALSE(decode_intent_record(encode(IntentRecord{3, 4, {absurd}}), geometry));
+  }
+}
+
 Label sample_label() {
   Label label{.array_uuid = Uuid::from_random(1, 2),
               .name = "tank",
@@ -74,6 +108,9 @@ Label sample_label() {
   label.regions.exposed[99] = true;
   label.lost_bytes.insert({4096, 8704});
   label.lineage.add({22, 3});
+  label.intent_bytes = 128 * kKiB;
+  label.intent_epoch = 25;
+  label.is_in_use = true;
   label.doubts.rows[{Doubt::mismatch}].insert({5, 7});
   label.doubts.rows[{Doubt::mismatch}].insert({20000, 25600});
   label.doubts.rows[{Doubt::no_witness, 2}].insert({6, 7});
@@ -109,6 +146,8 @@ TEST(Label, AValidChecksumOverNonsenseIsNoLabel) {
       [](Label& label) { label.region_bytes = 0; },
       [](Label& label) { label.regions.written.resize(1); },
       [](Label& label) { label.log_bytes = kMiB; },
+      [](Label& label) { label.intent_bytes = 0; },
+      [](Label& label) { label.intent_bytes = label.log_bytes; },
       [](Label& label) { label.name = "../etc"; },
       [](Label& label) { label.members[1].slot = 0; },
       [](Label& label) { label.members[1].slot = 3; },

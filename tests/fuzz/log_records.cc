@@ -85,7 +85,7 @@ class LogWriter {
     for (const LogExtent& extent : record->extents) {
       const uint64_t end = extent.offset + extent.length;
       GFRAID_CHECK(extent.offset < end && end <= data_bytes && end % kBlockBytes == 0);
-      GFRAID_CHECK(extent.logged_bytes() <= kMaxSliceWidthBytes);
+      GFRAID_CHECK(extent.logged_bytes() <= kMaxExtentBytes);
     }
     Block again{};
     encode_log_header(*record, again);

@@ -13,6 +13,7 @@ script_test(Clients.Ext4 slow clients_test.sh test_ext4)
 script_test(Rebuild.ThreeAtOnceUnderFio slow rebuild_test.sh test_three_at_once)
 script_test(Rebuild.CatchUpWritesLittle slow rebuild_test.sh test_catch_up)
 script_test(WriteCost.IsWithinItsBounds slow write_cost_test.sh test_bounds)
+script_test(WriteCost.DoesNotGrowWithTheVolume slow write_cost_test.sh test_large_volume)
 script_test(WriteCost.IsCountedAsByTheKernel slow write_cost_test.sh test_counter)
 script_test(Gpu.MainJob slow gpu_test.sh test_main_job)
 

@@ -51,6 +51,7 @@ in_guest() {
     step refuses_unfinished
     step follows_md
     step refuses_lost_blocks
+    step refuses_intents
 }
 
 # Sets `taken` to so many blank disks.
@@ -143,6 +144,46 @@ refuses_lost_blocks() {
     md_take_over
     md_check
     expect_bytes $md data
+    md_stop
+    forget
+}
+
+is_locked() { [[ $(mdadm --examine "${disks[@]}" | grep -c 'Feature Map : 0x80000000') == "$1" ]]; }
+
+write_first_block() { dd if=data of=$volume bs=4096 count=1 oflag=direct,dsync conv=nocreat status=none; }
+
+# Until the daemon's end, so that the array is never idle.
+rewrite_first_block() {
+    while write_first_block 2>/dev/null; do :; done
+}
+
+# With flush = "log", md would miss the writes that are only in the intent log.
+refuses_intents() {
+    local writer
+    md_create 6 5 --chunk=64 --data-offset=1M
+    md_stop
+    adopt "${disks[@]}"
+    configure 'flush = "log"'
+    start
+    overwrite $volume
+    rewrite_first_block &
+    writer=$!
+    eventually is_locked 5
+    kill -KILL "$(status .pid)"
+    wait $writer
+    eventually quietly gfraid dump --force --output dumped "${disks[@]:2}"
+    expect_bytes dumped
+    refused 'Invalid argument' mdadm --assemble --run --force $md "${disks[@]}"
+    mdadm --stop $md 2>/dev/null || :
+
+    start
+    head -c 4096 /dev/urandom | dd of=data conv=notrunc status=none
+    write_first_block
+    eventually is_locked 0
+    kill -KILL "$(status .pid)"
+    eventually md_assemble --force "${disks[@]}"
+    expect_bytes $md
+    md_wait
     md_stop
     forget
 }

@@ -7,8 +7,10 @@ source "$(dirname "$0")/lib.sh"
 expect_cost() {
     local cost
     start
-    run_fio --end_fsync=1 "${@:2}"
+    run_fio "${@:2}"
+    nbdcopy --flush /dev/null "$uri"  # fio does not wait for a flush at its end.
     cost=$(status '.member_bytes_written / .client_bytes_written')
+    expect "$(status .state)" healthy
     stop
     printf '%.3f  %s\n' "$cost" "${*:2}"
     jq -en "$cost >= 1.25 and $cost <= $1" >/dev/null || fail "the limit is $1"
@@ -16,7 +18,7 @@ expect_cost() {
 
 # Members of 64 GiB, since the size of the log and of a region depend on theirs.
 make_array() {
-    need jq
+    need jq nbdcopy
     need_fio
     make_files d 10 64G
 }
@@ -37,6 +39,21 @@ test_bounds() {
     for request in 4k 1M; do
         expect_cost 1.30 --rw=write --bs=$request --iodepth=32 --size=128M
     done
+}
+
+# Nearly every write is to a region of its own, and the label is at its largest. The members are
+# on tmpfs, since ext4 sets aside megabytes for each such write, and soon has no space left.
+test_large_volume() {
+    local folder
+    need jq nbdcopy
+    need_fio
+    (($(df --output=avail -BM /dev/shm | tr -dc 0-9) >= 512)) || skip "/dev/shm is too small"
+    folder=$(mktemp -d /dev/shm/gfraid-cost.XXXXXX)
+    at_exit rm -rf "$folder"
+    make_files "$folder/d" 10 13T
+    quietly gfraid create tank --parity 2 "${disks[@]}"
+    serve_by_nbd 'shards = 2'
+    expect_cost 6.5 --rw=randwrite --bs=4k --iodepth=32 --io_size=64M --norandommap
 }
 
 kernel_count() {

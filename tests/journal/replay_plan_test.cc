@@ -14,6 +14,7 @@ std::vector<LogSummary> logs_ending_at(const std::vector<uint64_t>& ends) {
   for (const uint64_t end : ends) {
     LogSummary& log = logs.emplace_back(LogSummary{static_cast<int>(logs.size())});
     for (uint64_t sequence = 1; sequence <= end; ++sequence) log.commits[sequence] = 0b1111;
+    log.whole_through = std::max<uint64_t>(end, 1) - 1;
   }
   return logs;
 }
@@ -31,7 +32,7 @@ TEST(ReplayPlan, RedoesWhatEveryLogHas) {
 TEST(ReplayPlan, DiscardsALastCommitThatIsNeitherWholeNorSealed) {
   const ReplayPlan plan = plan_replay(logs_ending_at({3, 2, 3, 2}), 2);
   expect_plan(plan, 2, 0);
-  EXPECT_TRUE(plan.last_is_torn);
+  EXPECT_EQ(plan.discarded_commits, 1U);
 }
 
 TEST(ReplayPlan, BlamesTheLogThatLacksASealedCommit) {
@@ -44,6 +45,18 @@ TEST(ReplayPlan, BlamesTheLogThatLacksASealedCommit) {
 TEST(ReplayPlan, BlamesTheLogThatLacksAnEarlierCommit) {
   expect_plan(plan_replay(logs_ending_at({3, 1, 3, 3}), 2), 3, 0b0010);
   expect_plan(plan_replay(logs_ending_at({3, 1, 2, 3}), 2), 2, 0b0010);
+}
+
+TEST(ReplayPlan, DiscardsEveryCommitFromTheFirstOverlappingOneThatIsTorn) {
+  std::vector<LogSummary> logs = logs_ending_at({3, 3, 3, 3});
+  for (LogSummary& log : logs) log.whole_through = 1;
+  logs[2].commits.erase(2);
+  const ReplayPlan plan = plan_replay(logs, 2);
+  expect_plan(plan, 1, 0);
+  EXPECT_EQ(plan.discarded_commits, 2U);
+
+  logs[0].whole_through = 2;
+  expect_plan(plan_replay(logs, 2), 3, 0b0100);
 }
 
 TEST(ReplayPlan, MissesNoCommitThatDoesNotNameTheMember) {

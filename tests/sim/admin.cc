@@ -18,7 +18,8 @@ bool asks_for_resync(const SimDisk* disk) {
     const size_t size = label_size(disk->peek(offset)).value_or(kBlockBytes);
     Bytes bytes;
     while (bytes.size() < size) {
-      std::ranges::copy(disk->peek(offset + bytes.size()), std::back_inserter(bytes));
+      const Block& block = disk->peek(offset + bytes.size());
+      bytes.insert(bytes.end(), block.begin(), block.end());
     }
     std::optional<LabelCopy> copy = decode_label(bytes);
     if (copy && (!newest || copy->label.rank() > newest->rank())) newest = std::move(copy->label);

@@ -47,6 +47,7 @@ class BadDay {
         oracle_(rig_, shape_, tally),
         shelf_(rig_, census_, tally) {
     rig_.options.consistency = Consistency::strict;
+    rig_.options.flush = FlushMode::in_place;  // The oracle judges each row by its disks.
     rig_.options.verify = dice_.one_in(3);
     log::debug("sim: {}+{}, {} rotating, chunk {}, {} stripes, {} a region, verify {}",
                shape_.data_members, shape_.parity_members, rig_.geometry.rotating_parities,

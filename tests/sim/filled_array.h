@@ -91,12 +91,13 @@ class FilledArray {
     wait_for_tasks();
   }
 
-  // Random bytes, durably.
-  void write(uint64_t offset, size_t length) {
+  // Random bytes.
+  void write(uint64_t offset, size_t length, bool fua = true) {
     const Bytes bytes = rig.random_bytes(length);
     std::ranges::copy(bytes, &contents[offset]);
-    EXPECT_EQ(world.run(rig.write(offset, bytes, true)), 0);
+    EXPECT_EQ(world.run(rig.write(offset, bytes, fua)), 0);
   }
+  void flush() { EXPECT_EQ(world.run(rig.array->volume().flush()), 0); }
   // Fails the test if it reads, but reads wrong.
   Errno read(uint64_t offset, size_t length) {
     Bytes bytes(length);
@@ -133,6 +134,26 @@ class FilledArray {
   }
   uint64_t disk_offset(uint64_t slice) const {
     return rig.data_offset + slice * rig.geometry.slice_width_bytes();
+  }
+
+  // The sum over the members that it was made with.
+  uint64_t total(uint64_t SimDisk::* count) const {
+    uint64_t sum = 0;
+    for (const SimDisk* disk : disks) sum += disk->*count;
+    return sum;
+  }
+  // The blocks that those members get at offsets within `area`, while `action` runs.
+  template <class Action>
+  int blocks_written(Range area, Action action) {
+    int count = 0;
+    for (SimDisk* disk : disks) {
+      disk->on_write = [&](uint64_t offset, const Block&) {
+        count += area.contains(offset) ? 1 : 0;
+      };
+    }
+    action();
+    for (SimDisk* disk : disks) disk->on_write = nullptr;
+    return count;
   }
 
   bool has_reported(Event::Kind kind) const {

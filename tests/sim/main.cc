@@ -19,11 +19,12 @@ using namespace gfraid;
 constexpr int kUsageError = 64;
 constexpr const char* kUsage =
     "Usage: gfraid-sim [--cuts COUNT] [--faults COUNT] [--from SEED] [--step STEP]\n"
+    "                  [--flush in-place|log]\n"
     "           run seed after seed until that many power cuts and passing faults;\n"
-    "           the odd seeds have the default settings\n"
+    "           the odd seeds have the default settings; without --flush, starts take either mode\n"
     "       gfraid-sim --repairs COUNT [--from SEED]\n"
     "           run bad days, with rot and clones, until that many repair commands\n"
-    "       gfraid-sim [--repairs 1] --seed SEED\n"
+    "       gfraid-sim [--repairs 1] [--flush MODE] --seed SEED\n"
     "           replay one seed, with its log\n";
 
 struct Request {
@@ -32,6 +33,8 @@ struct Request {
   uint64_t cuts = 0;
   uint64_t faults = 0;
   uint64_t repairs = 0;
+  std::optional<FlushMode> flush;
+  std::string flush_option;  // As it was typed.
   bool is_replay = false;
 };
 
@@ -54,11 +57,18 @@ std::optional<Request> parse_request(int argc, char** argv) {
       {"--cuts", &request.cuts}, {"--faults", &request.faults}, {"--repairs", &request.repairs},
       {"--from", &request.seed}, {"--step", &request.step},     {"--seed", &request.seed}};
   for (int i = 1; i < argc; i += 2) {
+    const std::string_view value = argv[i + 1];
+    if (argv[i] == std::string_view("--flush") && (value == "log" || value == "in-place")) {
+      request.flush = value == "log" ? FlushMode::log : FlushMode::in_place;
+      request.flush_option = fmt::format("--flush {} ", value);
+      continue;
+    }
     const auto flag = values.find(argv[i]);
-    if (flag == values.end() || !parse(argv[i + 1], *flag->second)) return std::nullopt;
+    if (flag == values.end() || !parse(value, *flag->second)) return std::nullopt;
     request.is_replay |= flag->first == "--seed";
   }
-  if (request.repairs > 0 && request.cuts + request.faults > 0) return std::nullopt;
+  if (request.repairs > 0 && (request.cuts + request.faults > 0 || request.flush))
+    return std::nullopt;
   return request;
 }
 
@@ -84,9 +94,14 @@ int main(int argc, char** argv) {
   uint64_t seed = request->seed;
   do {
     std::snprintf(replay_advice.data(), replay_advice.size(),
-                  "replay with: gfraid-sim %s--seed %llu\n", repairs ? "--repairs 1 " : "",
+                  "replay with: gfraid-sim %s--seed %llu\n",
+                  repairs ? "--repairs 1 " : request->flush_option.c_str(),
                   static_cast<unsigned long long>(seed));
-    (repairs ? sim::have_a_bad_day : sim::simulate)(seed, tally);
+    if (repairs) {
+      sim::have_a_bad_day(seed, tally);
+    } else {
+      sim::simulate(seed, request->flush, tally);
+    }
     seed += request->step;
   } while (!is_met(*request, tally));
 

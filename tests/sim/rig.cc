@@ -62,6 +62,7 @@ SimDisk& Rig::make_disk(bool has_garbage) {
       .path = fmt::format("disk{}", every_disk_.size()),
       .size_bytes = data_offset + geometry.member_data_bytes,
       .sector_bytes = shape_.sector_bytes,
+      .rotational = shape_.rotational,
       .zeroes_cheaply = shape_.zeroes_cheaply && !(has_garbage && world.dice.one_in(8))};
   SimDisk& disk = *every_disk_.emplace_back(std::make_unique<SimDisk>(world, info));
   if (has_garbage) disk.fill_with_garbage(data_offset, info.size_bytes);

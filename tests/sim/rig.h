@@ -51,6 +51,7 @@ struct Shape {
   uint64_t stripes_per_region = 2;
   uint64_t log_bytes = 256 * kKiB;
   uint32_t sector_bytes = kSectorBytes;
+  bool rotational = false;
   bool zeroes_cheaply = true;  // If not, the disks start full of garbage.
 };
 

@@ -15,6 +15,7 @@ void compute(Batch& batch) {
 }  // namespace
 
 bool SimCodec::submit(Batch& batch, Urgency /*urgency*/) {
+  for (const Job& job : batch.jobs()) coded_bytes_ += job.inputs.size() * job.length_bytes;
   if (!has_gpu || world_.dice.one_in(3)) {
     compute(batch);
     return true;

@@ -14,12 +14,13 @@ class SimCodec final : public Codec {
   uint64_t hangs = 0;
 
   bool submit(Batch& batch, Urgency urgency) override;
-  CodecStatus status() const override { return {}; }
+  CodecStatus status() const override { return {.cpu_bytes = coded_bytes_}; }
 
  private:
   void hang(Batch& batch);
 
   World& world_;
+  uint64_t coded_bytes_ = 0;
 };
 
 }  // namespace gfraid::sim

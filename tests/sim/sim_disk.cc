@@ -181,6 +181,7 @@ void SimDisk::write(const DiskCommand& request, uint64_t length, bool durable) {
     return;
   }
   bytes_written += length;
+  ++write_requests;
   for_each_block(request, length, [&](uint64_t offset, const Block& memory) {
     put(offset, garbling_.contains(offset) ? nullptr : std::make_shared<Block>(memory));
   });

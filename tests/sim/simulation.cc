@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "assembly/assemble.h"
+#include "journal/intent_log.h"
 #include "sim/admin.h"
 #include "sim/clients.h"
 #include "sim/drills.h"
@@ -17,7 +18,7 @@ using namespace std::chrono_literals;
 constexpr int kLives = 100;
 
 // Mostly tiny, so that requests collide and a run is quick; now and then wide, or sliced.
-Shape any_shape(Dice& dice) {
+Shape any_shape(Dice& dice, std::optional<FlushMode> flush) {
   Shape shape{.data_members = dice.between(2, dice.one_in(20) ? 12 : 4),
               .parity_members = dice.between(1, dice.one_in(20) ? kMaxParityChunks : 3),
               .chunk_bytes = dice.pick<uint32_t>({4096, 4096, 8192, 8192, 16384}),
@@ -27,6 +28,9 @@ Shape any_shape(Dice& dice) {
               .log_bytes = kMinLogBytes * dice.skewed(4),
               .sector_bytes = dice.one_in(4) ? kBlockBytes : kSectorBytes,
               .zeroes_cheaply = !dice.one_in(6)};
+  shape.rotational = dice.one_in(4);
+  if (flush == FlushMode::log || dice.one_in(2)) shape.log_bytes += kMinLogBytes * dice.skewed(4);
+  if (dice.one_in(8)) shape.data_members = shape.parity_members + 3;  // Small writes then modify.
   if (dice.one_in(100)) {
     shape.chunk_bytes = 2 * kMaxSliceWidthBytes;
     shape.data_members = 2;
@@ -41,6 +45,8 @@ void ration_memory(Rig& rig, Dice& dice) {
   rig.plan.max_payload_bytes = 2 * rig.geometry.stripe_bytes();
   rig.plan.payload_buffers = (2 * stripe_buffers + 1) * dice.skewed(4);
   rig.plan.read_buffers = stripe_buffers * dice.below(2);
+  rig.plan.own_buffers = dice.below(4);
+  rig.plan.decoded_buffers = stripe_buffers * dice.below(3);
   rig.plan.cache_buffers = 4 * stripe_buffers * dice.skewed(3);
   rig.plan.scratch_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.skewed(4);
   rig.plan.reserve_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.below(2);
@@ -54,9 +60,10 @@ const char* name_of(TaskStatus::Kind kind) {
 
 class Simulation {
  public:
-  Simulation(uint64_t seed, Tally& tally)
+  Simulation(uint64_t seed, std::optional<FlushMode> flush, Tally& tally)
       : world_(seed),
-        shape_(any_shape(dice_)),
+        flush_(flush),
+        shape_(any_shape(dice_, flush)),
         rig_(world_, shape_, dice_.between(1, 3)),
         is_strict_(seed % 4 != 0),
         storm_odds_(dice_.pick<uint64_t>({2, 16, 100, 100})),
@@ -79,7 +86,7 @@ class Simulation {
         dice_.one_in(4)) {
       begin_as_md_array();
     }
-    for (int life = 0; life < kLives; ++life) {
+    for (; life_ < kLives; ++life_) {
       rearrange_disks();
       if (dice_.one_in(100) && stage_.margin() >= 1) let_one_member_run_ahead();
       if (dice_.one_in(20)) world_.run(read_without_writing());
@@ -94,6 +101,7 @@ class Simulation {
   void live() {
     stage_.has_crashed = stage_.cable_is_pulled = stage_.is_winding_down = false;
     is_stormy_ = dice_.one_in(storm_odds_);
+    if (life_ == 0 || dice_.one_in(8)) choose_flush_mode();
     rig_.codec.has_gpu = dice_.one_in(2);
     rig_.options.task_bytes_per_second = dice_.one_in(2) ? 0 : 100 * kKiB * dice_.skewed(20);
     // Most lives are short, since it is their ends that are of interest. A start takes about 15
@@ -104,6 +112,12 @@ class Simulation {
     world_.run(serve(), steps, [this] { crash(); });
     calm_down();
     if (std::exchange(stage_.cable_is_pulled, false)) stage_.sound.clear();
+  }
+
+  // An admin may change it between any two starts.
+  void choose_flush_mode() {
+    const bool logs = IntentLog::share_of(shape_.log_bytes) > 0 && dice_.one_in(2);
+    rig_.options.flush = flush_.value_or(logs ? FlushMode::log : FlushMode::in_place);
   }
 
   void calm_down() {
@@ -185,6 +199,7 @@ class Simulation {
   }
 
   void count_circumstances() const {
+    if (rig_.options.flush == FlushMode::log) stage_.count("power cuts with flush = log");
     if (!rig_.array) return stage_.count("power cuts in recovery");
     if (is_stopping_) stage_.count("power cuts in a stop");
     const ArrayStatus status = rig_.array->status();
@@ -349,6 +364,7 @@ class Simulation {
 
   World world_;
   Dice& dice_ = world_.dice;
+  const std::optional<FlushMode> flush_;
   const Shape shape_;
   Rig rig_;
   const bool is_strict_;
@@ -356,15 +372,16 @@ class Simulation {
   Stage stage_;
   std::vector<SimDisk*> unplugged_;
   std::vector<MemberStatus> at_start_;
+  int life_ = 0;
   bool is_stormy_ = false;
   bool is_stopping_ = false;
 };
 
 }  // namespace
 
-void simulate(uint64_t seed, Tally& tally) {
+void simulate(uint64_t seed, std::optional<FlushMode> flush, Tally& tally) {
   try {
-    Simulation(seed, tally).run();
+    Simulation(seed, flush, tally).run();
     run_drills(seed);
   } catch (const Error& error) {
     violation(error.what());

@@ -10,6 +10,7 @@ inline constexpr const char* kPowerCuts = "power cuts";
 
 // The whole life of one array, as the seed has it: many starts, each ended by a power cut, a kill
 // or a stop, and at last a calm in which it must regain full health. Aborts if a promise is broken.
-void simulate(uint64_t seed, Tally& tally);
+// Without `flush`, it changes between the two modes.
+void simulate(uint64_t seed, std::optional<FlushMode> flush, Tally& tally);
 
 }  // namespace gfraid::sim
