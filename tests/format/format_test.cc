@@ -238,16 +238,20 @@ TEST(Lineage, ACopyThatRanWithoutAddingAMarkShowsByItsGeneration) {
 }
 
 TEST(LogRecord, DecodesToWhatWasEncodedIfItFitsTheMember) {
-  LogRecord record{.epoch = 1, .sequence = 2, .member_number = 127};
-  record.members.set(0).set(127);
-  record.extents.assign(kMaxExtentsPerRecord, {4096, 8192, LogExtent::Kind::data, 3});
-  record.extents.back() = {0, kGiB, LogExtent::Kind::zeros};
-  std::vector<std::byte> block(kBlockBytes);
-  encode_log_header(record, block);
-  EXPECT_TRUE(decode_log_header(block, kGiB) == record);
-  EXPECT_FALSE(decode_log_header(block, kGiB - kBlockBytes));
-  block.back() ^= std::byte{1};
-  EXPECT_FALSE(decode_log_header(block, kGiB));
+  for (const size_t count : {kExtentsInOneBlock, kMaxExtentsPerRecord}) {
+    LogRecord record{.epoch = 1, .sequence = 2, .member_number = 127, .overlap = 1};
+    record.members.set(0).set(127);
+    record.extents.assign(count - 1, {4096, 8192, LogExtent::Kind::data, 3});
+    record.extents.back() = {0, kGiB, LogExtent::Kind::zeros};
+    record.telltales.push_back({127, 8, 4});
+    std::vector<std::byte> bytes(log_header_bytes(count));
+    encode_log_header(record, bytes);
+    EXPECT_EQ(log_header_size(bytes), count == kExtentsInOneBlock ? kBlockBytes : 6 * kBlockBytes);
+    EXPECT_TRUE(decode_log_header(bytes, kGiB) == record);
+    EXPECT_FALSE(decode_log_header(bytes, kGiB - kBlockBytes));
+    bytes.back() ^= std::byte{1};
+    EXPECT_FALSE(decode_log_header(bytes, kGiB));
+  }
 }
 
 TEST(Overlay, GivesEachBlockItsLastValue) {

@@ -131,6 +131,9 @@ void RepairOracle::audit(size_t row) {
 
 void RepairOracle::follow_status(size_t row, const RowView& now) {
   const RowView& before = views_[row];
+  for (const HeldBlock& block : before.blocks) {
+    if (block.notice == Notice::traced) truth_[row].may_be_set_aside.set(block.position);
+  }
   if (!now.is_shown) {
     forget_rot_that_is_gone(row, now);
     truth_[row].scars = {};
@@ -329,7 +332,6 @@ void RepairOracle::forget_rot_that_is_gone(size_t row, const RowView& now) {
       return block.is_active && rot.is(block.position, block.disk->peek(census_.disk_offset(row)));
     };
     if (std::ranges::any_of(now.blocks, holds_it)) continue;
-    if (rot.notice == Notice::traced) truth_[row].may_be_set_aside.set(rot.position);
     rot.notice = Notice::none;
   }
   if (!now.may_be_counted) truth_[row].may_be_set_aside.reset();

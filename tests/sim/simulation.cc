@@ -141,6 +141,8 @@ class Simulation {
       if (!stage_.has_crashed) violation(fmt::format("it does not start: {}", error.what()));
       co_return;
     }
+    // The start has replayed intents, which are writes like any other to an array with a loss.
+    if (rig_.array->status().state != ArrayState::healthy) stage_.note_loss();
     check_status(stage_);
     at_start_ = rig_.array->status().members;
     if (dice_.one_in(2)) co_await read_everything(stage_, true);
