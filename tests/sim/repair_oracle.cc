@@ -152,7 +152,13 @@ void RepairOracle::follow_status(size_t row, const RowView& now) {
 // A block that is only copied, or rot that is carried along, is no new wrong, unless it replaces a
 // right block.
 std::vector<TrueRow::Rot> RepairOracle::wrong_writes(size_t row, const RowView& now) const {
+  const std::optional<ClientWrite>& client = client_writes_[row];
+  TrueRow reclaimed = client ? client->former : truth_[row];
   std::vector<TrueRow::Rot> wrong;
+  for (const DiskWrite& write : disk_writes_[row]) {
+    const HeldBlock* held = block_on(views_[row], write.disk);
+    if (held != nullptr) reclaimed.take_back(held->position, write.old_bytes);
+  }
   for (const DiskWrite& write : disk_writes_[row]) {
     const HeldBlock* earlier = block_on(views_[row], write.disk);
     const HeldBlock* block = block_on(now, write.disk);
@@ -167,9 +173,9 @@ std::vector<TrueRow::Rot> RepairOracle::wrong_writes(size_t row, const RowView& 
       return truth.is_forfeit || quality == Quality::right ||
              ((quality == Quality::rotten || is_copy) && !was_right);
     };
-    // A task's write may come just before the client's.
-    const std::optional<ClientWrite>& client = client_writes_[row];
-    if (is_harmless(truth_[row]) || (client && is_harmless(client->former))) continue;
+    // A task's write may come just before the client's, also one that reclaims a block.
+    if (is_harmless(truth_[row])) continue;
+    if (client && (is_harmless(client->former) || is_harmless(reclaimed))) continue;
     wrong.push_back({block->position, write.new_bytes});
   }
   return wrong;
@@ -374,6 +380,7 @@ void RepairOracle::end_read(uint64_t offset, const Block* bytes) {
   const size_t row = census_.row_of(offset);
   const int position = rig_.geometry.locate(offset).position;
   const TrueRow& truth = truth_[row];
+  if (bytes != nullptr && truth.given_up[position]) audit();  // It may have waited for a reclaim.
   if (truth.is_forfeit) return;
   if (bytes == nullptr) {
     check_failed_read(row, position);

@@ -56,6 +56,12 @@ class TrueRow {
   void give_up(int position);
   // What `bytes` were to that position when it was last given up.
   Quality former_quality_of(int position, const Block& bytes) const;
+  // Undoes give_up(), if `bytes` are what was given up, or its rot.
+  void take_back(int position, const Block& bytes) {
+    if (given_up[position] && former_quality_of(position, bytes) != Quality::stale) {
+      set_data(position, bytes);
+    }
+  }
   Quality quality_of(int position, const Block& bytes) const;
   Rot* find_rot(int position, const Block& bytes);
 
