@@ -6,8 +6,7 @@
 // time during which it was busy.
 //
 // - Callers of bulk work that leave the GPU idle are not held up by it. So idle time excuses as
-// much
-//   busy time, and what is left to pay is the time that a launch takes from the cores.
+//   much busy time, and what is left to pay is the time that a launch takes from the cores.
 // - The GPU is paused once it has lost more time than kTrialAllowance. The allowance lets a queue
 //   form first, since a single batch is seldom faster on the GPU.
 // - While it is paused, a small share of the CPU's coding time is added to the time saved. At zero
