@@ -21,7 +21,7 @@ struct MemberStatus {
 };
 
 struct TaskStatus {
-  enum class Kind { rebuild, catch_up, replace, add_parity, resync, scrub, check };
+  enum class Kind { rebuild, catch_up, replace, add_parity, resync, scrub, check, initialize };
 
   Kind kind = Kind::rebuild;
   uint64_t done_bytes = 0;  // This, the total and the rate are per member.
@@ -49,8 +49,12 @@ struct ArrayStatus {
   Geometry geometry;
   ArrayState state = ArrayState::healthy;
   int can_lose = 0;
-  std::string stall;              // Why clients are waiting, if they are.
-  bool parity_is_in_sync = true;  // False until the resync of a new or crashed array is done.
+  std::string stall;                   // Why clients are waiting, if they are.
+  bool parity_is_in_sync = true;       // False until the resync of a new or crashed array is done.
+  std::optional<uint64_t> used_bytes;  // Of an array that runs.
+  // False until the task `initialize` has made the unused space fit for md. gfraid does not need
+  // that.
+  bool is_initialized = true;
   bool read_only = false;
   std::optional<FlushMode> flush;     // Of an array that runs.
   bool md_has_written = false;        // Between the last two starts.

@@ -82,9 +82,9 @@ void list_members(const ArrayStatus& status, const std::vector<KnownMember>& kno
 }
 
 TaskReport report_task(const TaskStatus& task) {
-  return {
-      pick(task.kind, {"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub", "check"}),
-      task.done_bytes, task.total_bytes, task.bytes_per_second, task.paused};
+  return {pick(task.kind, {"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub",
+                           "check", "initialize"}),
+          task.done_bytes, task.total_bytes, task.bytes_per_second, task.paused};
 }
 
 ScrubReport report_scrub(const ArrayStatus& status) {

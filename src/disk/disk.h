@@ -16,6 +16,7 @@ struct DiskInfo {
   bool rotational = false;
   bool grows = false;           // A write past its end extends it, as it does a file.
   bool zeroes_cheaply = false;  // Whether to expect `zero` to work.
+  bool discards = false;        // Whether to expect `discard` to work.
 };
 
 // Offsets, lengths and addresses are multiples of 4 KiB.
@@ -24,8 +25,9 @@ struct DiskCommand {
     read,
     write,
     durable_write,
-    flush,  // Makes durable every write and zeroing that has completed.
-    zero,   // Deallocates, so that the range reads as zeros; or fails with EOPNOTSUPP.
+    flush,    // Makes durable every write and zeroing that has completed.
+    zero,     // Deallocates, so that the range reads as zeros; or fails with EOPNOTSUPP.
+    discard,  // Deallocates, so that the range may read as anything; or fails with EOPNOTSUPP.
   };
 
   Operation operation = Operation::read;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/error.h"
 #include "base/task.h"
@@ -14,9 +15,23 @@ struct VolumeInfo {
   uint32_t sector_bytes = 0;       // Every offset and length is a multiple of this.
   uint32_t chunk_bytes = 0;        // The least I/O worth aligning to.
   uint32_t stripe_bytes = 0;       // The best size and alignment for a write.
+  uint64_t unit_bytes = 0;         // A discard frees only whole, aligned units. Whole stripes.
   uint32_t max_payload_bytes = 0;  // The limit on one read or write.
   bool read_only = false;
   bool rotational = false;
+};
+
+struct Extent {
+  enum class Kind {
+    data,
+    hole,   // Unused, so it reads as zeros. The members may hold other bytes, which md would show.
+    zeros,  // Unused, and the members hold zeros too.
+  };
+
+  uint64_t length = 0;
+  Kind kind = Kind::data;
+
+  bool operator==(const Extent&) const = default;
 };
 
 // Any executor may call these, many at once. Ranges are not empty, are aligned to sectors and lie
@@ -48,6 +63,12 @@ class Volume {
   virtual Task<Errno> discard(uint64_t offset, uint64_t length, bool fua) = 0;
   // Makes durable every change that has completed, whoever made it.
   virtual Task<Errno> flush() = 0;
+
+  // Describes the range from its start, in 1 to `most` extents, which may end before the range
+  // does. Every write that has completed shows as data.
+  virtual Task<std::vector<Extent>> extents(uint64_t /*offset*/, uint64_t length, size_t /*most*/) {
+    co_return std::vector<Extent>(1, {length});
+  }
 };
 
 }  // namespace gfraid

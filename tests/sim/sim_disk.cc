@@ -139,6 +139,8 @@ int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
       if (!info_.zeroes_cheaply) return -EOPNOTSUPP;
       write(request, request.length, false);
       return 0;
+    case Operation::discard:
+      return -EOPNOTSUPP;
     case Operation::flush:
       if (fault() == Fault::failed_flush) {
         lose_power();
