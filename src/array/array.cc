@@ -28,11 +28,12 @@ class Engine final : public Array {
         md_has_written_(assembly.md_has_written),
         notes_(assembly.notes),
         metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report),
-        journal_(members_, ledger_, metadata_.flusher, platform.shards),
+        journal_(metadata_, platform.shards),
         corruption_log_(*platform.host, assembly.label.name),
-        volume_(platform, options, metadata_, journal_, intents_, corruption_log_),
+        volume_(platform, options, metadata_, journal_, allocator_, intents_, corruption_log_),
         membership_(metadata_, journal_, intents_),
-        background_work_(metadata_, volume_, membership_, platform, options) {}
+        background_work_(metadata_, allocator_, journal_, volume_, membership_, platform, options) {
+  }
 
   Task<> start(std::vector<OpenedMember> returning, bool force) {
     for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
@@ -82,6 +83,7 @@ class Engine final : public Array {
     }
     label.lost_bytes = metadata_.lost.snapshot();
     label.doubts = metadata_.doubts.copy();
+    label.has_unsynced_space = metadata_.space.has_unsynced();
 
     ArrayStatus status = status_of(label, metadata_.regions.regions_to_resync() == 0, hung);
     // A member whose activation is still being committed may already be keeping the array alive.
@@ -97,6 +99,9 @@ class Engine final : public Array {
       member.condition = open->health().condition();
       member.counts = open->counts();
     }
+    const Geometry& geometry = label.geometry;
+    status.used_bytes = metadata_.space.count_data_slices(geometry.slices()) *
+                        geometry.slice_width_bytes() * geometry.data_members;
     status.stall = watchdog_.stall();
     status.read_only = options_.read_only;
     status.flush = volume_.flush_mode();
@@ -166,6 +171,7 @@ class Engine final : public Array {
     if (!options_.read_only) co_await membership_.readmit(std::move(returning));
     if (ledger_.label().intent_epoch != 0) co_await replay(force);
     if (options_.read_only) co_return;
+    if (ledger_.label().map.id == 0) require_start(co_await create_map());
     require_start(co_await divide_log());
     membership_.report_absent_spares();
     membership_.probe_spares();
@@ -196,13 +202,36 @@ class Engine final : public Array {
     require_start(error);
   }
 
+  // For an array that is adopted, or of the first release, or that md has written to.
+  Task<Errno> create_map() {
+    Errno error = 0;
+    if (ledger_.label().map.bytes == 0) error = co_await make_room_for_map();
+    if (error != 0) co_return error;
+    co_return co_await metadata_.map_store.create(metadata_.host.random() | 1);
+  }
+
+  Task<Errno> make_room_for_map() {
+    const MapLayout& map = metadata_.space.layout();
+    if (ledger_.label().log_bytes < kMinLogBytes + map.bytes) {
+      throw Error(
+          "{} has too little room before its data for a map of used space, so it can only be read; "
+          "copy its data out with: gfraid dump DEVICE...",
+          ledger_.name());
+    }
+    return change_log_area(edit::MakeRoomForMap{map});
+  }
+
   // Divides the logs' room to suit the flush mode.
   Task<Errno> divide_log() {
     const bool has_intents = volume_.flush_mode() == FlushMode::log;
     const uint64_t intent_bytes = has_intents ? IntentLog::share_of(ledger_.label().log_bytes) : 0;
     if (intent_bytes == ledger_.label().intent_bytes) co_return 0;
-    Errno error = co_await journal_.checkpoint();
     const LabelEdit edit = edit::DivideLog{intent_bytes};
+    co_return co_await change_log_area(edit);
+  }
+
+  Task<Errno> change_log_area(LabelEdit edit) {
+    Errno error = co_await journal_.checkpoint();
     if (error == 0) error = co_await ledger_.commit(edit);
     if (error == 0) journal_.open();
     co_return error;
@@ -310,15 +339,21 @@ class Engine final : public Array {
     });
   }
 
-  // Checkpoints the log, and clears the dirty bits of the regions that are no longer being written.
+  // Makes fills durable, checkpoints the log, and clears the dirty bits of the regions that are no
+  // longer being written.
   Task<> sweep(bool lazy) {
     const auto someone_is_away = [this] {
-      return ledger_.label().active_slots() < ledger_.label().geometry.slots();
+      const Label& label = ledger_.label();
+      return label.active_slots() < label.geometry.slots() ||
+             std::ranges::count(label.members, Uninitialized::written_regions,
+                                &MemberRecord::uninitialized) > 0;
     };
+    Errno error = co_await allocator_.claim_filled();
+    if (error == 0) error = co_await allocator_.save_map(lazy);
     DirtyMap& regions = metadata_.regions;
-    if (!regions.needs_sweep(someone_is_away())) co_return;
+    if (error != 0 || !regions.needs_sweep(someone_is_away())) co_return;
     regions.begin_sweep();
-    const Errno error = co_await journal_.checkpoint();
+    error = co_await journal_.checkpoint();
     if (error == 0 && regions.finish_sweep(someone_is_away(), lazy)) co_await ledger_.commit();
   }
 
@@ -329,6 +364,7 @@ class Engine final : public Array {
   MemberSet& members_ = metadata_.members;
   Ledger& ledger_ = metadata_.ledger;
   Journal journal_;
+  Allocator allocator_{metadata_, journal_};
   IntentLog intents_{members_, ledger_, journal_, metadata_.host,
                      [this] { return volume_.write_back_intents(); }};
   CorruptionLog corruption_log_;

@@ -61,10 +61,11 @@ class Array {
   // After a restart, a trust_data or trust_parity scrub continues as an ordinary healing scrub.
   virtual Task<> scrub(RepairMode mode) = 0;
   // A pause and a rate limit last until the array is stopped. A pause also ends with cancel_task().
-  // A pause made during a scrub holds up only the scrub.
+  // A pause made during a scrub, or during initialization, holds up only that.
   virtual void pause_tasks(bool paused) = 0;
   virtual void limit_tasks(uint64_t bytes_per_second) = 0;
-  // Ends a scrub, or drops the members that are being rebuilt. A resync cannot be cancelled.
+  // Ends a scrub, or drops the members that are being rebuilt. A resync or initialization cannot be
+  // cancelled.
   virtual Task<> cancel_task() = 0;
 };
 

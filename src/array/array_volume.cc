@@ -1,16 +1,10 @@
 #include "array/array_volume.h"
 
 #include <algorithm>
-#include <cstring>
-
-#include "stripe/loss.h"
 
 namespace gfraid {
 namespace {
 
-// Bytes of each member in one step. Writes to that range, and checkpoints, wait for the step.
-constexpr uint64_t kDeallocationStepBytes = 8 * kGiB;
-constexpr uint64_t kZeroPayloadBytes = kMiB;
 // Larger requests are few enough to share the common payload space.
 constexpr size_t kMostOwnBuffers = 4;
 
@@ -30,14 +24,17 @@ FlushMode choose_flush_mode(const ArrayOptions& options, const Label& label) {
 }  // namespace
 
 ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
-                         Journal& journal, IntentLog& intents, CorruptionLog& corruption_log)
+                         Journal& journal, Allocator& allocator, IntentLog& intents,
+                         CorruptionLog& corruption_log)
     : members_(metadata.members),
       regions_(metadata.regions),
       lost_(metadata.lost),
       doubts_(metadata.doubts),
+      space_(metadata.space),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       journal_(journal),
+      allocator_(allocator),
       intents_(intents),
       pool_(*platform.pool),
       geometry_(ledger_.label().geometry),
@@ -47,7 +44,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
             .sector_bytes = geometry_.sector_bytes,
             .chunk_bytes = geometry_.chunk_bytes,
             .stripe_bytes = geometry_.stripe_bytes(),
-            .unit_bytes = geometry_.stripe_bytes(),
+            .unit_bytes = space_.layout().unit_bytes * geometry_.data_members,
             .max_payload_bytes = platform.plan.max_payload_bytes,
             .read_only = options.read_only},
       history_(geometry_.slices()),
@@ -61,9 +58,11 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .regions = regions_,
                          .lost = lost_,
                          .doubts = doubts_,
+                         .space = space_,
                          .ledger = ledger_,
                          .flusher = flusher_,
                          .journal = journal,
+                         .allocator = allocator,
                          .history = history_,
                          .corruption_log = corruption_log,
                          .pool = pool_,
@@ -91,13 +90,6 @@ RecycledVector<RecycledVector<PlacedPiece>> ArrayVolume::split_by_shard(Payload&
     part.push_back({place, &piece});
   }
   return parts;
-}
-
-template <class... Args>
-Task<> ArrayVolume::on_every_shard(Task<> (Shard::*method)(Args...), Args... args) {
-  TaskGroup group;
-  for (const auto& shard : shards_) group.spawn(on(shard->executor(), (*shard.*method)(args...)));
-  co_await group.join();
 }
 
 std::optional<size_t> ArrayVolume::own_shard_index() const {
@@ -207,6 +199,16 @@ Task<bool> ArrayVolume::write_through_here(std::span<const PlacedPiece> pieces) 
 
 // For the writes that the shards have made safe.
 Task<Errno> ArrayVolume::make_durable() {
+  return space_.filled_ranges() > 0 ? claim_and_sync() : sync();
+}
+
+Task<Errno> ArrayVolume::claim_and_sync() {
+  const Errno error = co_await allocator_.claim_filled();
+  if (error != 0) co_return error;
+  co_return co_await sync();
+}
+
+Task<Errno> ArrayVolume::sync() {
   return flush_mode_ == FlushMode::log ? intents_.sync() : journal_.flush();
 }
 
@@ -224,6 +226,8 @@ Task<Errno> ArrayVolume::flush_in_place() {
   if (info_.read_only) co_return 0;
   const Range all{0, geometry_.slices()};
   co_await on_every_shard(&Shard::write_back, all);
+  const Errno error = co_await allocator_.claim_filled();
+  if (error != 0) co_return error;
   co_return co_await journal_.flush();
 }
 
@@ -240,93 +244,6 @@ Task<Errno> ArrayVolume::replay(uint64_t offset, std::span<const std::byte> byte
 }
 
 Task<> ArrayVolume::write_back_intents() { return on_every_shard(&Shard::write_back_intents); }
-
-Task<Errno> ArrayVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua,
-                                      bool may_deallocate) {
-  const uint64_t end = offset + length;
-  const Range middle = may_deallocate ? stripes_to_deallocate({offset, end}) : Range{end, end};
-  const Range head{offset, middle.begin};
-  const Range tail{middle.end, end};
-  Errno error = co_await write_zero_payloads(head);
-  if (error == 0) error = co_await deallocate(middle);
-  if (error == 0) error = co_await write_zero_payloads(tail);
-  if (error == 0 && fua) error = co_await flush();
-  co_return error;
-}
-
-Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
-  const Range stripes = stripes_to_deallocate({offset, offset + length});
-  Errno error = co_await deallocate(stripes);
-  if (error == 0 && fua) error = co_await make_durable();
-  co_return error;
-}
-
-// The whole stripes within `bytes`, provided that every member can zero them cheaply. They need no
-// encoding, since the parity of zeros is zeros.
-Range ArrayVolume::stripes_to_deallocate(Range bytes) const {
-  const Range stripes{round_up(bytes.begin, info_.stripe_bytes),
-                      round_down(bytes.end, info_.stripe_bytes)};
-  const std::shared_ptr<const Roster> roster = members_.roster();
-  const bool is_cheap = std::ranges::all_of(
-      roster->members(), [](const auto& member) { return member->disk()->info().zeroes_cheaply; });
-  return is_cheap && stripes.begin < stripes.end ? stripes : Range{bytes.end, bytes.end};
-}
-
-Task<Errno> ArrayVolume::deallocate(Range bytes) {
-  const uint64_t slice_bytes = uint64_t{geometry_.slice_width_bytes()} * geometry_.data_members;
-  const uint64_t step = kDeallocationStepBytes * geometry_.data_members;
-  Errno error = 0;
-  for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
-    const std::vector<Range> part(1, {at, std::min(at + step, bytes.end)});
-    const Range slices{part[0].begin / slice_bytes, part[0].end / slice_bytes};
-    GFRAID_CHECK(part[0].begin % slice_bytes == 0 && part[0].end % slice_bytes == 0);
-    const Permit turn = co_await deallocating_.acquire();
-    co_await on_every_shard(&Shard::hold, slices);
-    error = co_await zero_held_slices(slices);
-    if (error == 0) error = co_await forget_loss(lost_, ledger_, flusher_, part);
-    if (error == 0) error = co_await forget_doubts(geometry_.rows_of(slices));
-    co_await on_every_shard(&Shard::release);
-  }
-  co_return error;
-}
-
-Task<Errno> ArrayVolume::zero_held_slices(Range slices) {
-  DirtyMap::RegionPin pin(regions_, slices);
-  Errno error = co_await mark_durably(pin, false, ledger_);
-  if (error != 0) co_return error;
-
-  const uint32_t width = geometry_.slice_width_bytes();
-  const std::shared_ptr<const Roster> roster = members_.roster();
-  std::vector<MemberWrite> writes;
-  for (const auto& member : roster->members()) {
-    writes.push_back({member.get(), nullptr, slices.begin * width, {0, slices.size() * width}});
-  }
-  const LoggedUpdate zeroing{writes};
-  error = co_await journal_.apply(zeroing);
-  history_.note_logged(slices, journal_.ticket());
-  co_return error;
-}
-
-Task<Errno> ArrayVolume::forget_doubts(Range rows) {
-  if (!doubts_.intersects(rows)) co_return 0;
-  const Errno error = co_await flusher_.flush();
-  if (error != 0) co_return error;
-  doubts_.erase(rows);
-  co_return co_await ledger_.commit();
-}
-
-Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {
-  const uint64_t step = std::min<uint64_t>(kZeroPayloadBytes, info_.max_payload_bytes);
-  Errno error = 0;
-  for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
-    Payload payload = co_await allocate(at, static_cast<uint32_t>(std::min(step, bytes.end - at)));
-    for (const Payload::Piece& piece : payload.pieces()) {
-      std::memset(piece.bytes().data(), 0, piece.length);
-    }
-    error = co_await write(std::move(payload), false);
-  }
-  co_return error;
-}
 
 Task<RepairResult> ArrayVolume::repair(uint64_t slice, RepairMode mode, ReadRetries& retries) {
   Shard& shard = *shards_[shard_index(slice)];

@@ -15,7 +15,8 @@ namespace gfraid {
 class ArrayVolume final : public Volume {
  public:
   ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
-              Journal& journal, IntentLog& intents, CorruptionLog& corruption_log);
+              Journal& journal, Allocator& allocator, IntentLog& intents,
+              CorruptionLog& corruption_log);
 
   const VolumeInfo& info() const override { return info_; }
   Task<Payload> allocate(uint64_t offset, uint32_t length) override;
@@ -26,6 +27,7 @@ class ArrayVolume final : public Volume {
                            bool may_deallocate) override;
   Task<Errno> discard(uint64_t offset, uint64_t length, bool fua) override;
   Task<Errno> flush() override;
+  Task<std::vector<Extent>> extents(uint64_t offset, uint64_t length, size_t most) override;
 
   FlushMode flush_mode() const { return flush_mode_; }
   // Makes every completed write durable in place, whatever the flush mode.
@@ -45,6 +47,12 @@ class ArrayVolume final : public Volume {
   uint64_t bytes_written() const { return bytes_written_.total(); }
 
  private:
+  enum class Deallocation {
+    free,            // Only whole units, whatever the members then hold.
+    zero_data,       // All stripes that hold data, and the members get zeros there.
+    zero_everything  // Unused stripes too, since md must find zeros in them.
+  };
+
   size_t shard_index(uint64_t slice) const { return slice / slices_per_run_ % shards_.size(); }
   RecycledVector<RecycledVector<PlacedPiece>> split_by_shard(Payload& payload) const;
   void check_bounds(const Payload& payload) const;
@@ -55,23 +63,37 @@ class ArrayVolume final : public Volume {
   Task<Errno> read_with_replayed(Payload& payload);
   Task<bool> write_through_here(std::span<const PlacedPiece> pieces);
   Task<Errno> make_durable();
+  Task<Errno> claim_and_sync();
+  Task<Errno> sync();
   // Runs a method of every shard, each on its own executor.
   template <class... Args>
-  Task<> on_every_shard(Task<> (Shard::*method)(Args...), Args... args);
+  Task<> on_every_shard(Task<> (Shard::*method)(Args...), Args... args) {
+    TaskGroup group;
+    for (const auto& shard : shards_) group.spawn(on(shard->executor(), (*shard.*method)(args...)));
+    co_await group.join();
+  }
 
-  Range stripes_to_deallocate(Range bytes) const;
-  Task<Errno> deallocate(Range bytes);
-  Task<Errno> zero_held_slices(Range slices);
+  // In volume_space.cc:
+  Range stripes_within(Range bytes) const;
+  Range slices_around(Range bytes) const;
+  Range bytes_around(Range slices) const;
+  Task<Errno> deallocate(Range bytes, Deallocation how);
+  Task<Errno> deallocate_step(Range slices, Deallocation how);
+  Task<Errno> zero_held_slices(Range slices, Deallocation how);
   Task<Errno> forget_doubts(Range rows);
+  Task<Errno> write_missing_zeros(Range bytes);
   Task<Errno> write_zero_payloads(Range bytes);
+  Task<RangeSet> list_data_outside_used_space(Range bytes);
 
   const MemberSet& members_;
   DirtyMap& regions_;
   LostBytes& lost_;
   Doubts& doubts_;
+  SpaceMap& space_;
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;
+  Allocator& allocator_;
   IntentLog& intents_;
   BufferPool& pool_;
   const Geometry geometry_;  // Its parity count may be out of date.

@@ -36,14 +36,18 @@ Instant now() { return Executor::current().now(); }
 
 }  // namespace
 
-BackgroundWork::BackgroundWork(Metadata& metadata, ArrayVolume& volume, Membership& membership,
+BackgroundWork::BackgroundWork(Metadata& metadata, Allocator& allocator, Journal& journal,
+                               ArrayVolume& volume, Membership& membership,
                                const Platform& platform, const ArrayOptions& options)
     : host_(metadata.host),
       members_(metadata.members),
       regions_(metadata.regions),
       doubts_(metadata.doubts),
+      space_(metadata.space),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
+      allocator_(allocator),
+      journal_(journal),
       volume_(volume),
       membership_(membership),
       timing_(options.timing),
@@ -65,9 +69,7 @@ void BackgroundWork::wake() {
 
 void BackgroundWork::pause(bool paused) {
   const std::optional<TaskStatus> task = status();
-  pause_ = !paused                        ? Pause::nothing
-           : task && is_scrub(task->kind) ? Pause::scrub
-                                          : Pause::everything;
+  pause_ = !paused ? Pause::nothing : task ? pause_for(task->kind) : Pause::everything;
   trouble_.clear();
   wake();
 }
@@ -92,8 +94,14 @@ Task<> BackgroundWork::begin_scrub(RepairMode mode) {
 Task<> BackgroundWork::cancel() {
   const Permit idle = co_await interrupt();
   const std::optional<TaskStatus> task = status();
-  if (!task && pause_ != Pause::nothing) co_return pause(false);
+  const bool has_only_initialization = task && task->kind == Kind::initialize;
+  if ((!task || has_only_initialization) && pause_ != Pause::nothing) co_return pause(false);
   if (!task) throw Error("{} has no task to cancel", ledger_.name());
+  if (has_only_initialization) {
+    throw Error(
+        "{} is initializing its unused space, which md needs; pause that, or limit its rate",
+        ledger_.name());
+  }
   if (task->kind == Kind::resync) {
     throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
                 ledger_.name());
@@ -127,7 +135,9 @@ Task<> BackgroundWork::run() {
     std::optional<Pass> pass = plan();
     if (!pass) continue;
     pass_ = &*pass;
-    co_await work_through(*pass);
+    bytes_per_second_ = 0;
+    Task<> work = pass->kind == Kind::initialize ? initialize(*pass) : work_through(*pass);
+    co_await work;
     if (pass->saved_slice == geometry().slices()) co_await finish(*pass);
     pass_ = nullptr;
   }
@@ -148,9 +158,19 @@ std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
 
   pass.next_slice = 0;
   if (regions_.regions_to_resync() > 0) return pass;
-  if (label.scrub.state == ScrubState::idle) return std::nullopt;
-  pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
-  pass.next_slice = label.scrub.next_slice;
+  if (label.scrub.state != ScrubState::idle) {
+    pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
+    pass.next_slice = label.scrub.next_slice;
+    return pass;
+  }
+
+  pass.kind = Kind::initialize;
+  for (const auto& member : pass.roster->members()) {
+    const MemberRecord* record = label.find(member->uuid());
+    if (record == nullptr || record->state != MemberState::active) continue;
+    if (!record->is_initialized()) pass.targets.push_back(member);
+  }
+  if (pass.targets.empty() && !space_.has_unsynced()) return std::nullopt;
   return pass;
 }
 
@@ -160,19 +180,21 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   TaskGroup repairs;
   throttle_.begin_pass();
   Instant last_save = now();
+  uint64_t visits_until = 0;  // A unit that is partly filled is visited, though it is not used yet.
   pass.first_slice = pass.saved_slice = pass.next_slice;
-  bytes_per_second_ = 0;
 
   while (pass.frontier() < geometry().slices() && !must_end(pass)) {
     const bool has_more = pass.next_slice < geometry().slices();
     if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
-      const std::chrono::duration<double> elapsed = now() - std::exchange(last_save, now());
-      const auto bytes = static_cast<double>((pass.frontier() - pass.saved_slice) * width);
-      bytes_per_second_ = static_cast<uint64_t>(bytes / elapsed.count());
+      measure_rate(pass, last_save);
       co_await save_progress(pass);
     } else if (has_more && !needs_repair(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry().slices(), round_up(pass.next_slice + 1, slices_per_region));
+    } else if (has_more && pass.next_slice >= visits_until && !space_.is_used(pass.next_slice)) {
+      const Range rest{pass.next_slice, geometry().slices()};
+      pass.next_slice = co_await allocator_.skip_unused(rest);
+      visits_until = pass.next_slice + 1;
     } else if (const std::optional<Instant> start = throttle_.next_start(pass.in_flight);
                !has_more || !start || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
@@ -180,6 +202,7 @@ Task<> BackgroundWork::work_through(Pass& pass) {
       co_await changed_.wait_for(*start - now());
     } else {
       throttle_.note_start();
+      pass.moved_bytes += width;
       repairs.spawn(repair(pass, pass.next_slice++));
     }
   }
@@ -190,13 +213,22 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   co_await save_progress(pass);
 }
 
-bool BackgroundWork::is_paused(const Pass& pass) const {
-  return pause_ == Pause::everything || (pause_ == Pause::scrub && is_scrub(pass.kind));
+void BackgroundWork::measure_rate(Pass& pass, Instant& since) {
+  const std::chrono::duration<double> elapsed = now() - std::exchange(since, now());
+  const auto bytes = static_cast<double>(std::exchange(pass.moved_bytes, 0));
+  bytes_per_second_ = static_cast<uint64_t>(bytes / elapsed.count());
+}
+
+// A pause made during a task that adds no redundancy must not hold up one that does.
+BackgroundWork::Pause BackgroundWork::pause_for(Kind kind) {
+  if (kind == Kind::initialize) return Pause::initialization;
+  return is_scrub(kind) ? Pause::scrub : Pause::everything;
 }
 
 bool BackgroundWork::must_end(const Pass& pass) const {
   return stopping_ || is_paused(pass) || interruptions_ > 0 || members_.has_halted() ||
-         pass.roster != members_.roster();
+         pass.roster != members_.roster() ||
+         (pass.kind == Kind::initialize && ledger_.label().scrub.state != ScrubState::idle);
 }
 
 // If `slice` needs no repair, neither does the rest of its region. A member that is catching up
@@ -304,6 +336,8 @@ Task<> BackgroundWork::clear_rebuilt_blocks(Pass& pass, const Member& member) {
 }
 
 Task<> BackgroundWork::finish(Pass& pass) {
+  if (pause_ == pause_for(pass.kind) && pause_ != Pause::everything) pause_ = Pause::nothing;
+  if (pass.kind == Kind::initialize) co_return;
   for (const auto& member : pass.targets) co_await membership_.activate(member);
   for (const auto& member : pass.targets) co_await clear_rebuilt_blocks(pass, *member);
   if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
@@ -312,7 +346,6 @@ Task<> BackgroundWork::finish(Pass& pass) {
   ScrubRecord scrub = ledger_.label().scrub;
   scrub.state = ScrubState::idle;
   scrub.finished_unix_time = host_.unix_time();
-  if (pause_ == Pause::scrub) pause_ = Pause::nothing;
   const LabelEdit edit =
       edit::SaveScrub{scrub, pass.first_slice == 0 && pass.roster->is_whole() && !doubts_.any()};
   const Errno error = co_await ledger_.commit(edit);
@@ -325,9 +358,15 @@ std::optional<TaskStatus> BackgroundWork::status() const {
   const std::optional<Pass> next = pass_ == nullptr ? plan() : std::nullopt;
   if (pass_ == nullptr && !next) return std::nullopt;
   const Pass& pass = pass_ != nullptr ? *pass_ : *next;
+  const auto bytes_below = [&](uint64_t slice) {
+    const bool counts_all = pass.kind == Kind::initialize;
+    return (counts_all ? slice : space_.count_data_slices(slice)) * geometry().slice_width_bytes();
+  };
+  const uint64_t done_bytes = bytes_below(pass.frontier());
   return TaskStatus{.kind = pass.kind,
-                    .done_bytes = pass.frontier() * geometry().slice_width_bytes(),
-                    .total_bytes = geometry().member_data_bytes,
+                    .done_bytes = done_bytes,
+                    .total_bytes = std::max({bytes_below(geometry().slices()), done_bytes,
+                                             uint64_t{geometry().slice_width_bytes()}}),
                     .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
                     .paused = is_paused(pass)};
 }

@@ -1,6 +1,6 @@
-// Work in the background: rebuild, then resync, then scrub. Each is a pass over the slices, many at
-// a time, whose progress goes into the label so that it resumes after a restart. Runs on the home
-// executor.
+// Work in the background: rebuild, then resync, then scrub, which visit only used space; and last,
+// initialization of the rest. Each is a pass over the slices, whose progress goes into the label so
+// that it resumes after a restart. Runs on the home executor.
 #pragma once
 
 #include <memory>
@@ -18,8 +18,8 @@ namespace gfraid {
 
 class BackgroundWork {
  public:
-  BackgroundWork(Metadata& metadata, ArrayVolume& volume, Membership& membership,
-                 const Platform& platform, const ArrayOptions& options);
+  BackgroundWork(Metadata& metadata, Allocator& allocator, Journal& journal, ArrayVolume& volume,
+                 Membership& membership, const Platform& platform, const ArrayOptions& options);
 
   // Works until stop().
   Task<> run();
@@ -41,19 +41,20 @@ class BackgroundWork {
   const std::string& trouble() const { return trouble_; }
 
  private:
-  enum class Pause { nothing, scrub, everything };
+  enum class Pause { nothing, scrub, initialization, everything };
 
   struct Pass {
     TaskStatus::Kind kind;
     uint64_t next_slice = 0;
     std::shared_ptr<const Roster> roster;
-    std::vector<std::shared_ptr<Member>> targets;  // The members being rebuilt.
+    std::vector<std::shared_ptr<Member>> targets;  // The members being rebuilt, or initialized.
     std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
     size_t in_flight = 0;
     size_t waiting = 0;   // Those of `unfinished` that cannot be read yet, and are being retried.
     RepairResult totals;  // Since the progress was last saved.
     uint64_t first_slice = 0;
     uint64_t saved_slice = 0;
+    uint64_t moved_bytes = 0;  // Of each member, since the rate was last measured.
     bool is_ending = false;
 
     // Every slice below this is done.
@@ -63,7 +64,14 @@ class BackgroundWork {
   const Geometry& geometry() const { return ledger_.label().geometry; }
   std::optional<Pass> plan() const;
   Task<> work_through(Pass& pass);
-  bool is_paused(const Pass& pass) const;
+  Task<> initialize(Pass& pass);
+  bool newcomers_lack(const Pass& pass, uint64_t slice) const;
+  Task<> save_initialization(Pass& pass);
+  void measure_rate(Pass& pass, Instant& since);
+  bool is_paused(const Pass& pass) const {
+    return pause_ == Pause::everything || pause_ == pause_for(pass.kind);
+  }
+  static Pause pause_for(TaskStatus::Kind kind);
   bool must_end(const Pass& pass) const;
   bool needs_repair(const Pass& pass, uint64_t slice) const;
   Task<> repair(Pass& pass, uint64_t slice);
@@ -77,8 +85,11 @@ class BackgroundWork {
   const MemberSet& members_;
   DirtyMap& regions_;
   const Doubts& doubts_;
+  const SpaceMap& space_;
   Ledger& ledger_;
   Flusher& flusher_;
+  Allocator& allocator_;
+  Journal& journal_;
   ArrayVolume& volume_;
   Membership& membership_;
   const Timing timing_;

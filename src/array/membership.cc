@@ -14,6 +14,7 @@ Membership::Membership(Metadata& metadata, Journal& journal, IntentLog& intents)
       members_(metadata.members),
       regions_(metadata.regions),
       doubts_(metadata.doubts),
+      map_store_(metadata.map_store),
       ledger_(metadata.ledger),
       journal_(journal),
       intents_(intents),
@@ -91,6 +92,7 @@ Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
   co_await ignoring_result(intents_.close());
   const Permit turn = co_await changing_.acquire();
   Permit no_intents = co_await intents_.close();
+  co_await map_store_.save_all();  // Rule 26.
   if (members_.has_halted()) co_return EIO;
   if (member->has_failed()) co_return 0;
   const MemberRecord* predecessor = label().find(member->slot(), MemberState::active);

@@ -61,6 +61,7 @@ class Membership {
   MemberSet& members_;
   const DirtyMap& regions_;
   const Doubts& doubts_;
+  MapStore& map_store_;
   Ledger& ledger_;
   Journal& journal_;
   IntentLog& intents_;

@@ -147,9 +147,13 @@ void Shard::add_intents(SliceUpdate& update) {
   }
 }
 
-Task<> Shard::write_back(Range slices) {
-  const RecycledSet<uint64_t> pending = write_backs_.pending(
+RecycledSet<uint64_t> Shard::pending_within(Range slices) const {
+  return write_backs_.pending(
       [slices](const SliceUpdate& update) { return slices.contains(update.slice); });
+}
+
+Task<> Shard::write_back(Range slices) {
+  const RecycledSet<uint64_t> pending = pending_within(slices);
   co_await write_backs_.finish(pending, Priority::urgent);
 }
 
@@ -157,6 +161,11 @@ Task<> Shard::write_back_intents() {
   const RecycledSet<uint64_t> pending =
       write_backs_.pending([](const SliceUpdate& update) { return update.last_intent != 0; });
   co_await write_backs_.finish(pending, Priority::write_back);
+}
+
+Task<std::vector<uint64_t>> Shard::list_pending(Range slices) {
+  const RecycledSet<uint64_t> pending = pending_within(slices);
+  co_return std::vector(pending.begin(), pending.end());
 }
 
 Task<> Shard::write_back_idle(bool with_intents) {

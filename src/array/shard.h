@@ -43,6 +43,8 @@ class Shard {
   // Writes every completed write in `slices` to the members.
   Task<> write_back(Range slices);
   Task<> write_back_intents();
+  // Those of `slices` that have completed writes which may not be on the members yet.
+  Task<std::vector<uint64_t>> list_pending(Range slices);
   // Starts to write back the slices that have not been written to since the last call. Those that
   // are wholly in the intent log go only `with_intents`.
   Task<> write_back_idle(bool with_intents);
@@ -56,6 +58,7 @@ class Shard {
 
  private:
   Task<> make_slices_safe(const RecycledSet<uint64_t>& slices);
+  RecycledSet<uint64_t> pending_within(Range slices) const;
   void add_intents(SliceUpdate& update);
 
   Executor& executor_;

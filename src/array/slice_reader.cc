@@ -58,8 +58,14 @@ Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
 Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece placed) const {
   Payload::Piece& piece = *placed.piece;
   const Range in_volume{piece.volume_offset, piece.volume_offset + piece.length};
+  if (context_.lost.intersects(in_volume)) co_return false;
+  const uint32_t times_freed = context_.space.times_freed(placed.place.slice);
+  if (!context_.space.holds_data(placed.place.slice)) {
+    std::ranges::fill(piece.bytes(), std::byte{0});
+    co_return true;
+  }
   Member* member = prompt_source(roster, placed.place);
-  if (member == nullptr || context_.lost.intersects(in_volume)) co_return false;
+  if (member == nullptr) co_return false;
   const Range bytes = range_in_buffer(piece);
   const Range blocks{round_down(bytes.begin, kBlockBytes), round_up(bytes.end, kBlockBytes)};
   const uint64_t offset = placed.place.slice * roster.geometry().slice_width_bytes();
@@ -72,7 +78,8 @@ Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece place
   const Patience patience = can_detour ? Patience::brief : Patience::until_silent;
   const Errno error =
       co_await member->read(piece.buffer, offset, blocks, Priority::urgent, patience);
-  co_return error == 0 && !context_.lost.intersects(in_volume);
+  co_return error == 0 && !context_.lost.intersects(in_volume) &&
+      context_.space.times_freed(placed.place.slice) == times_freed;
 }
 
 SectorSet SliceReader::unwritten_sectors(Geometry::Place place) const {
@@ -212,6 +219,15 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
     }
   }
 
+  const uint64_t slice = pieces.front().place.slice;
+  if (!context_.space.holds_data(slice)) {
+    for (const PlacedPiece& placed : pieces) {
+      std::ranges::fill(placed.piece->bytes(), std::byte{0});
+      copy_unwritten_sectors(placed);
+    }
+    co_return 0;
+  }
+
   const std::shared_ptr<const Roster> roster = context_.members.roster();
   if (has_decoded(*roster, pieces)) {
     for (const PlacedPiece& placed : pieces) take_decoded(*roster, placed);
@@ -219,7 +235,6 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   }
   const Permit scratch = co_await acquire_either(context_.scratch, context_.read_reserve,
                                                  most_scratch_buffers(roster->geometry()));
-  const uint64_t slice = pieces.front().place.slice;
   SliceImage image(context_, *roster, slice, {.heals = heals});
   if (!context_.verify) rows &= image.doubts().of(Doubt::mismatch);
   if (rows != 0) co_await image.check(rows);

@@ -93,6 +93,10 @@ ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
   if (label.active_slots() - failing - hung < label.geometry.slots() - (is_adding ? 1 : 0)) {
     status.state = spare_parities < 0 ? ArrayState::failed : ArrayState::degraded;
   }
+  status.is_initialized = !label.has_unsynced_space &&
+                          std::ranges::all_of(label.members, [](const MemberRecord& member) {
+                            return member.state != MemberState::active || member.is_initialized();
+                          });
   status.parity_is_in_sync = parity_is_in_sync;
   status.can_lose = parity_is_in_sync ? label.doubts.margin(spare_parities - failing - hung) : 0;
   return status;

@@ -50,7 +50,7 @@ struct ArrayStatus {
   ArrayState state = ArrayState::healthy;
   int can_lose = 0;
   std::string stall;                   // Why clients are waiting, if they are.
-  bool parity_is_in_sync = true;       // False until the resync of a new or crashed array is done.
+  bool parity_is_in_sync = true;       // False until the resync of a crashed array is done.
   std::optional<uint64_t> used_bytes;  // Of an array that runs.
   // False until the task `initialize` has made the unused space fit for md. gfraid does not need
   // that.

@@ -31,6 +31,8 @@ class Throttle {
   // When the next slice may start. Returns nothing if a slice in flight has to finish first.
   std::optional<Instant> next_start(size_t in_flight);
   void note_start();
+  // For work that only md waits for: the pause after a step that moved `bytes` on each member.
+  Duration rest_after(uint64_t bytes, Duration took);
 
  private:
   bool are_clients_active();

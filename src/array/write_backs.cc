@@ -58,6 +58,10 @@ void WriteBacks::start_windows(Priority priority) {
   std::ranges::sort(slices);
   const size_t most = most_slices_in_a_window(context_, geometry_);
   RecycledVector<Taken> window;
+  // Used and unused space go different ways.
+  const auto is_next = [this](uint64_t last, uint64_t slice) {
+    return last + 1 == slice && context_.space.is_used(last) == context_.space.is_used(slice);
+  };
   const auto start = [&] {
     if (!window.empty()) background_.spawn(write_window(std::exchange(window, {}), priority));
   };
@@ -68,7 +72,8 @@ void WriteBacks::start_windows(Priority priority) {
       background_.spawn(write_slice(slice, priority));
       continue;
     }
-    if (window.size() == most || (!window.empty() && window.back().slice() + 1 != slice)) start();
+    if (window.size() == most || (!window.empty() && !is_next(window.back().slice(), slice)))
+      start();
     window.push_back({std::move(*lock), *cache_.take(slice)});
   }
   start();

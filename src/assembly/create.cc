@@ -37,21 +37,26 @@ Task<Errno> erase(std::shared_ptr<Disk> disk, Duration deadline = kDefaultIoDead
   co_return 0;
 }
 
-// Fails with EOPNOTSUPP if that would be slow.
-Task<Errno> zero_cheaply(std::shared_ptr<Disk> disk, uint64_t bytes) {
-  if (!disk->info().zeroes_cheaply) co_return EOPNOTSUPP;
+Task<Errno> deallocate(std::shared_ptr<Disk> disk, Operation how, uint64_t bytes) {
   for (uint64_t at = 0; at < bytes; at += kMaxZeroingBytes) {
     const uint64_t length = std::min(kMaxZeroingBytes, bytes - at);
-    const Errno error = co_await perform(disk, DiskIo(Operation::zero, at, length));
+    const Errno error = co_await perform(disk, DiskIo(how, at, length));
     if (error != 0) co_return error;
   }
   co_return co_await perform(disk, DiskIo(Operation::flush));
 }
 
+// Fails with EOPNOTSUPP if the disk is erased, but to zero it would be slow. A mere discard may
+// leave anything, even in the labels' places.
 Task<Errno> wipe(std::shared_ptr<Disk> disk, uint64_t bytes) {
-  const Errno error = co_await erase(disk);
+  Errno error = co_await erase(disk);
   if (error != 0) co_return error;
-  co_return co_await zero_cheaply(disk, bytes);
+  if (disk->info().zeroes_cheaply) co_return co_await deallocate(disk, Operation::zero, bytes);
+  if (disk->info().discards) {
+    error = co_await deallocate(disk, Operation::discard, bytes);
+    if (error != kOverdue) error = co_await erase(disk);
+  }
+  co_return error != 0 ? error : EOPNOTSUPP;
 }
 
 void throw_if_failed(const Disk& disk, Errno error) {
@@ -60,10 +65,14 @@ void throw_if_failed(const Disk& disk, Errno error) {
               describe_errno(error));
 }
 
-Task<> write_labels(const Assembly& assembly, Host& host) {
+// With `space`, first writes a map in which all is in that state.
+Task<> write_labels(const Assembly& assembly, Host& host, std::optional<Space> space) {
   Metadata metadata(assembly, host, false);
   const std::shared_ptr<const Roster> roster = metadata.members.roster();
-  co_await metadata.ledger.commit();
+  if (space) metadata.space.set({0, assembly.label.geometry.slices()}, *space);
+  Task<Errno> writing =
+      space ? metadata.map_store.create(host.random() | 1) : metadata.ledger.commit();
+  co_await writing;
   for (const auto& member : roster->members()) {
     if (member->has_failed()) throw_if_failed(*member->disk(), member->failure().error);
   }
@@ -122,11 +131,12 @@ Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Dis
     plan.opened.push_back({members.back().uuid, disks[slot]});
   }
   plan.label = new_label(array.name, geometry, std::move(members), host);
+  apply_edit(edit::MakeRoomForMap{MapLayout::plan(geometry, plan.label.log_bytes)}, plan.label);
   return plan;
 }
 
 Task<bool> create_array(Assembly plan, Host& host) {
-  Label& label = plan.label;
+  const Label& label = plan.label;
   std::vector<Errno> errors(plan.opened.size());
   TaskGroup wipes;
   for (size_t i = 0; i < errors.size(); ++i) {
@@ -139,12 +149,13 @@ Task<bool> create_array(Assembly plan, Host& host) {
   }
 
   const bool zeroed = std::ranges::count(errors, EOPNOTSUPP) == 0;
-  label.regions.unsynced.assign(label.region_count(), !zeroed);
-  co_await write_labels(plan, host);
+  co_await write_labels(plan, host, zeroed ? Space::zeroed : Space::unsynced);
   co_return zeroed;
 }
 
-Task<> adopt_array(Assembly assembly, Host& host) { co_await write_labels(assembly, host); }
+Task<> adopt_array(Assembly assembly, Host& host) {
+  co_await write_labels(assembly, host, std::nullopt);
+}
 
 Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks,
                       Duration deadline) {

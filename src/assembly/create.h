@@ -32,9 +32,9 @@ Label new_label(const std::string& name, const Geometry& geometry,
 Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Disk>>& disks,
                     Host& host);
 
-// Destroys what the disks of `plan` hold, and makes them the array. Returns false if they could not
-// be zeroed cheaply, in which case parity is made in the background once the array runs.
-// Throws Error if a disk fails.
+// Destroys what the disks of `plan` hold, and makes them an array whose space is all unused.
+// Returns false if they could not be zeroed cheaply, in which case they are initialized in the
+// background once the array runs. Throws Error if a disk fails.
 Task<bool> create_array(Assembly plan, Host& host);
 
 // Labels the members of an array from assemble_from_md(). Changes no data byte, and may be run

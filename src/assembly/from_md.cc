@@ -49,7 +49,7 @@ void require_same_shape(const Label& label, const MdView& view) {
                     theirs.chunk_bytes == ours.chunk_bytes &&
                     theirs.member_data_bytes == ours.member_data_bytes;
   const bool log_fits = std::ranges::all_of(view.in_sync, [&](const DeviceMetadata* device) {
-    return device == nullptr || device->md->data_offset() >= kLogOffset + label.log_bytes;
+    return device == nullptr || device->md->data_offset() >= label.metadata_end();
   });
   if (same && log_fits) return;
   throw Error(
@@ -173,6 +173,7 @@ void follow_md(Assembly& assembly, const std::vector<DeviceMetadata>& devices, H
 
   label.log_epoch = host.random();
   label.intent_epoch = 0;
+  label.map.id = 0;
   if (view.dirty) distrust_all_parity(label);
   distrust_mismatches(label);
   assembly.md_has_written = true;

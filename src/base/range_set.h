@@ -15,6 +15,7 @@ struct Range {
 
   uint64_t size() const { return end - begin; }
   bool contains(uint64_t value) const { return begin <= value && value < end; }
+  bool overlaps(Range other) const { return begin < other.end && other.begin < end; }
   bool operator==(const Range&) const = default;
 };
 

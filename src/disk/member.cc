@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/signal.h"
+#include "format/wire.h"
 
 namespace gfraid {
 namespace {
@@ -54,6 +55,7 @@ Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, SharedMem
 void Member::update_from(const MemberRecord& record) {
   GFRAID_CHECK(record.uuid == uuid_ && record.slot == slot_ && record.number == number_);
   synced_slices_ = record.state == MemberState::active ? kAllSlices : record.synced_slices;
+  is_initialized_ = record.is_initialized();
 }
 
 void Member::fail(FailureCause cause, Errno error) {
@@ -292,6 +294,42 @@ Task<> Member::zero(Range range) {
     range.begin += length;
   }
   note_unflushed();
+}
+
+// Nothing relies on a discard, so only one that may still land later counts as a failure.
+Task<> Member::discard(Range range) {
+  if (disk()->info().zeroes_cheaply) co_return co_await zero(range);
+  GFRAID_CHECK(range.end <= shared_.data_bytes);
+  Errno error = 0;
+  while (range.size() > 0 && error == 0 && disk()->info().discards && !failed_) {
+    const uint64_t length = std::min(range.size(), kMaxZeroingBytes);
+    error = co_await start(DiskIo(Operation::discard, data_offset_ + range.begin, length));
+    if (means_disk_is_gone(error)) handle_write_result(error);
+    note_unflushed();
+    range.begin += length;
+  }
+}
+
+Task<> Member::clear(Range range) {
+  if (!disk()->info().zeroes_cheaply) {
+    range.begin = co_await skip_zeros(range);
+    if (disk()->info().discards) {
+      co_await discard(range);
+      range.begin = co_await skip_zeros(range);
+    }
+  }
+  if (range.size() > 0) co_await zero(range);
+}
+
+// Returns an offset below which the range has been read as zeros.
+Task<uint64_t> Member::skip_zeros(Range range) {
+  while (range.size() > 0) {
+    const Blocks blocks(std::min(range.size(), kZeroWriteBytes));
+    const Errno error = co_await read(blocks, range.begin);
+    if (error != 0 || !is_zero(blocks.bytes())) break;
+    range.begin += blocks.bytes().size();
+  }
+  co_return range.begin;
 }
 
 Task<> Member::flush() {

@@ -48,6 +48,9 @@ class Member {
   // Whether its contents can be trusted in that slice.
   bool holds(uint64_t slice) const { return !has_failed() && slice < synced_slices_; }
   bool is_active() const { return holds(kAllSlices - 1); }
+  // Whether it holds what the map says in unused space too.
+  bool is_initialized() const { return is_initialized_; }
+  bool deallocates() const { return disk()->info().zeroes_cheaply || disk()->info().discards; }
   // Whether it is a former member, which lacks only the writes that it missed.
   bool has_returned() const { return has_returned_; }
   // Takes over the member's state and rebuild progress from `record`, which must be durable.
@@ -100,6 +103,10 @@ class Member {
   }
   Task<> write(Blocks blocks, uint64_t offset);
   Task<> zero(Range range);
+  // Gives up the range, if the disk can. It may then hold anything.
+  Task<> discard(Range range);
+  // Leaves the range reading as zeros, with as few writes as it can: a sparse disk stays sparse.
+  Task<> clear(Range range);
   Task<> flush();
 
   // Whether any block other than the one at `offset` can be read. That distinguishes a bad sector
@@ -125,6 +132,7 @@ class Member {
                    Patience patience, bool may_merge);
   Task<Errno> read_through_overlay(Buffer& buffer, uint64_t offset, Range range);
   Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset);
+  Task<uint64_t> skip_zeros(Range range);
   uint64_t next_sample();
   Errno handle_read_result(Errno error, std::span<const std::byte> bytes);
   void handle_write_result(Errno error, FailureCause cause = FailureCause::write_error);
@@ -141,6 +149,7 @@ class Member {
   std::atomic<uint64_t> samples_ = 0;
 
   std::atomic<uint64_t> synced_slices_ = 0;
+  std::atomic<bool> is_initialized_ = false;
   // Starts as true, since a killed daemon may have left writes in the disk's cache.
   std::atomic<bool> needs_flush_ = true;
   std::atomic<uint64_t> read_errors_;

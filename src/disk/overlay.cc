@@ -7,15 +7,16 @@
 namespace gfraid {
 
 void Overlay::set(Range range, std::optional<uint64_t> logged_at) {
-  if (!logged_at) {
-    logged_.erase(logged_.lower_bound(range.begin), logged_.lower_bound(range.end));
-    zeros_.insert(range);
-    return;
-  }
-  zeros_.erase(range);
+  erase(range);
+  if (!logged_at) return zeros_.insert(range);
   for (uint64_t at = 0; at < range.size(); at += kBlockBytes) {
     logged_[range.begin + at] = *logged_at + at;
   }
+}
+
+void Overlay::erase(Range range) {
+  logged_.erase(logged_.lower_bound(range.begin), logged_.lower_bound(range.end));
+  zeros_.erase(range);
 }
 
 Overlay::Run Overlay::first_run(Range range) const {

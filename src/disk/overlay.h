@@ -23,6 +23,8 @@ class Overlay {
   // `range` is to hold what lies on the disk at `logged_at`, or else zeros.
   void set(Range range, std::optional<uint64_t> logged_at);
 
+  // `range` is to stay as it is.
+  void erase(Range range);
   bool empty() const { return logged_.empty() && zeros_.empty(); }
   // The longest run that `range` begins with.
   Run first_run(Range range) const;

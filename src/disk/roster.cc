@@ -38,6 +38,11 @@ bool Roster::is_rotational() const {
                              [](const auto& member) { return member->disk()->info().rotational; });
 }
 
+bool Roster::zeroes_cheaply() const {
+  return std::ranges::all_of(
+      members_, [](const auto& member) { return member->disk()->info().zeroes_cheaply; });
+}
+
 bool Roster::is_whole() const {
   return std::ranges::all_of(by_slot_, [](const std::vector<Member*>& members) {
     return members.size() == 1 && members.front()->is_active();

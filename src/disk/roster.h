@@ -29,6 +29,8 @@ class Roster {
   bool is_whole() const;
   // Some member is a spinning disk.
   bool is_rotational() const;
+  // Every member does.
+  bool zeroes_cheaply() const;
 
  private:
   Geometry geometry_;

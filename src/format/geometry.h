@@ -59,6 +59,11 @@ struct Geometry {
     return {slices.begin * rows_per_slice(), slices.end * rows_per_slice()};
   }
 
+  // Where they lie in each member's data.
+  Range member_bytes_of(Range slices) const {
+    return {slices.begin * slice_width_bytes(), slices.end * slice_width_bytes()};
+  }
+
   Place locate(uint64_t volume_offset) const;
   // Where a data position's share of the slice begins in the volume.
   uint64_t volume_offset(uint64_t slice, int position) const;

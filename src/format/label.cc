@@ -74,8 +74,8 @@ bool Label::has_sane_members() const {
         (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
         (!member.is_live() || find(member.slot, member.state) == &member) &&
         member.scope <= RebuildScope::new_parity && member.synced_slices <= geometry.slices() &&
-        member.data_offset >= kLogOffset + log_bytes && member.data_offset < uint64_t{1} << 62 &&
-        member.data_offset % kBlockBytes == 0;
+        member.uninitialized <= Uninitialized::everything && member.data_offset >= metadata_end() &&
+        member.data_offset < uint64_t{1} << 62 && member.data_offset % kBlockBytes == 0;
     if (!is_sane) return false;
     numbers.set(member.number);
   }
@@ -97,7 +97,8 @@ bool Label::would_mislead_md() const {
   const bool has_mismatch = doubts.find({Doubt::mismatch}) != nullptr;
   for (int slot = 0; slot < geometry.md_slots(); ++slot) {
     if (doubts.find({Doubt::no_witness, slot}) != nullptr) return true;
-    if (has_mismatch && find(slot, MemberState::active) == nullptr) return true;
+    const MemberRecord* member = find(slot, MemberState::active);
+    if (has_mismatch && (member == nullptr || !member->is_initialized())) return true;
   }
   return !lost_bytes.empty() || intent_epoch != 0;
 }

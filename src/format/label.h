@@ -20,6 +20,7 @@
 #include "format/doubt_record.h"
 #include "format/geometry.h"
 #include "format/lineage.h"
+#include "format/map_sector.h"
 
 namespace gfraid {
 
@@ -51,6 +52,9 @@ enum class RebuildScope : uint8_t {
   everything = 1,
   new_parity = 2,  // Everything, and its slot has never been part of the array.
 };
+
+// The unused space in which a member may hold anything, because its rebuild went past that.
+enum class Uninitialized : uint8_t { nothing = 0, written_regions = 1, everything = 2 };
 
 enum class FailureCause : uint8_t {
   none = 0,
@@ -99,7 +103,8 @@ struct MemberRecord {
   MemberState state = MemberState::active;
   RebuildScope scope = RebuildScope::written_regions;
   uint64_t data_offset = 0;
-  uint64_t synced_slices = 0;
+  uint64_t synced_slices = 0;  // Of its rebuild; or, once it is active, of its initialization.
+  Uninitialized uninitialized = Uninitialized::nothing;
   ErrorCounts errors;
   bool is_failing = false;  // It serves, but is not to be relied on.
 
@@ -110,6 +115,10 @@ struct MemberRecord {
   History left_history;
 
   bool is_live() const { return state == MemberState::active || state == MemberState::rebuilding; }
+  // Whether it is right in unused space too. md is told of no other member.
+  bool is_initialized() const {
+    return state == MemberState::active && uninitialized == Uninitialized::nothing;
+  }
   // A truncated device needs a full rebuild: its size can be restored, but not its contents.
   void rule_out_catching_up() { scope = std::max(scope, RebuildScope::everything); }
   bool operator==(const MemberRecord&) const = default;
@@ -164,6 +173,7 @@ struct Label {
   uint64_t region_bytes = 0;
   uint64_t log_bytes = 0;
   uint64_t intent_bytes = 0;  // The end of `log_bytes` that is set aside for the intent log.
+  MapLayout map;
 
   uint64_t generation = 0;
   uint64_t base_generation = 0;  // One that reached every member that this label lists as live.
@@ -175,8 +185,9 @@ struct Label {
 
   std::vector<MemberRecord> members;
   RegionBits regions;
-  bool is_in_use = false;  // The log may name regions that lack their `written` bit.
-  RangeSet lost_bytes;     // Ranges of the volume.
+  bool is_in_use = false;           // The log may name regions that lack their `written` bit.
+  bool has_unsynced_space = false;  // Parity may be wrong in some unused space.
+  RangeSet lost_bytes;              // Ranges of the volume.
   DoubtRecord doubts;
   // The array has run under the first release, whose rebuilds wrote doubtful blocks inverted.
   bool may_have_inverted_blocks = false;
@@ -186,6 +197,8 @@ struct Label {
   std::pair<uint64_t, uint64_t> rank() const { return {base_generation, generation}; }
   LogArea log_area() const { return {kLogOffset, log_bytes - intent_bytes}; }
   LogArea intent_area() const { return {log_area().end(), intent_bytes}; }
+  uint64_t map_offset() const { return kLogOffset + log_bytes; }
+  uint64_t metadata_end() const { return map_offset() + map.bytes; }
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
   Range slices_of_region(uint64_t region) const {

@@ -13,11 +13,13 @@ constexpr uint8_t kDiskNoSlot = 0xff;
 // Incompatible features.
 constexpr uint32_t kExtended = 1;  // An Extension follows the header.
 constexpr uint32_t kTwoLogs = 2;   // A LogState follows that.
-constexpr uint32_t kFeatures = kExtended | kTwoLogs;
+constexpr uint32_t kSpaceMap = 4;  // And then a MapLayout.
+constexpr uint32_t kFeatures = kExtended | kTwoLogs | kSpaceMap;
 // Bits of Extension::flags.
 constexpr uint64_t kInvertedBlocks = 1;
 constexpr uint64_t kMergedDoubts = 2;
 constexpr uint64_t kInUse = 4;
+constexpr uint64_t kUnsyncedSpace = 8;
 
 struct Section {
   uint32_t offset;
@@ -78,7 +80,9 @@ struct LogState {
   uint64_t intent_epoch;
 };
 constexpr size_t kLogStateAt = sizeof(LabelHeader) + sizeof(Extension);
-constexpr size_t kSectionsAt = kLogStateAt + sizeof(LogState);
+constexpr size_t kMapLayoutAt = kLogStateAt + sizeof(LogState);
+constexpr size_t kSectionsAt = kMapLayoutAt + sizeof(MapLayout);
+static_assert(kSectionsAt == 352);
 
 struct DiskMember {
   Uuid uuid;
@@ -87,7 +91,7 @@ struct DiskMember {
   MemberState state;
   RebuildScope scope;
   FailureCause failure_cause;
-  uint8_t is_failing;
+  uint8_t flags;  // Bit 0 if it is failing, and above that what is uninitialized.
   uint16_t failure_errno;
   int64_t failure_unix_time;
   uint64_t data_offset;
@@ -110,7 +114,8 @@ DiskMember to_disk(const MemberRecord& member) {
           .state = member.state,
           .scope = member.scope,
           .failure_cause = member.failure.cause,
-          .is_failing = static_cast<uint8_t>(member.is_failing),
+          .flags = static_cast<uint8_t>(static_cast<int>(member.uninitialized) << 1 |
+                                        (member.is_failing ? 1 : 0)),
           .failure_errno = static_cast<uint16_t>(member.failure.error),
           .failure_unix_time = member.failure.unix_time,
           .data_offset = member.data_offset,
@@ -128,8 +133,9 @@ MemberRecord from_disk(const DiskMember& member) {
           .scope = member.scope,
           .data_offset = member.data_offset,
           .synced_slices = member.synced_slices,
+          .uninitialized = static_cast<Uninitialized>(member.flags >> 1),
           .errors = member.errors,
-          .is_failing = member.is_failing != 0,
+          .is_failing = (member.flags & 1) != 0,
           .failure = {member.failure_cause, member.failure_errno, member.failure_unix_time},
           .left_generation = member.left_generation,
           .left_history = member.left_history};
@@ -265,6 +271,7 @@ bool decode_extension(std::span<const std::byte> bytes, Label& label) {
   label.doubts.is_merged = (extension.flags & kMergedDoubts) != 0;
   label.may_have_inverted_blocks = (extension.flags & kInvertedBlocks) != 0;
   label.is_in_use = (extension.flags & kInUse) != 0;
+  label.has_unsynced_space = (extension.flags & kUnsyncedSpace) != 0;
   label.scrub.accepted_rows = extension.scrub_accepted_rows;
   label.scrub.unchecked_rows = extension.scrub_unchecked_rows;
   return true;
@@ -277,6 +284,11 @@ bool decode_log_state(std::span<const std::byte> bytes, Label& label) {
   if (state.intent_bytes == 0) return state.intent_epoch == 0;
   return state.intent_bytes % kBlockBytes == 0 && state.intent_bytes >= kMinLogBytes &&
          state.intent_bytes <= label.log_bytes - kMinLogBytes;
+}
+
+bool decode_map_layout(std::span<const std::byte> bytes, Label& label) {
+  label.map = load<MapLayout>(bytes, kMapLayoutAt);
+  return label.map == MapLayout{} || (label.map.suits(label.geometry) && label.has_sane_members());
 }
 
 }  // namespace
@@ -298,7 +310,8 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
   header.lost = append(bytes, label.lost_bytes.ranges());
   const Extension extension{.flags = (label.may_have_inverted_blocks ? kInvertedBlocks : 0) |
                                      (label.doubts.is_merged ? kMergedDoubts : 0) |
-                                     (label.is_in_use ? kInUse : 0),
+                                     (label.is_in_use ? kInUse : 0) |
+                                     (label.has_unsynced_space ? kUnsyncedSpace : 0),
                             .scrub_accepted_rows = label.scrub.accepted_rows,
                             .scrub_unchecked_rows = label.scrub.unchecked_rows,
                             .exposed = append(bytes, pack(label.regions.exposed)),
@@ -306,6 +319,7 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
                             .doubts = append(bytes, encode_doubts(label.doubts))};
   store(bytes, sizeof(LabelHeader), extension);
   store(bytes, kLogStateAt, LogState{label.intent_bytes, label.intent_epoch});
+  store(bytes, kMapLayoutAt, label.map);
   bytes.resize(round_up(bytes.size(), kBlockBytes));
   GFRAID_CHECK(bytes.size() <= kMaxLabelBytes);
 
@@ -351,6 +365,9 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
     return std::nullopt;
   }
   if ((header.incompatible_features & kTwoLogs) != 0 && !decode_log_state(bytes, label)) {
+    return std::nullopt;
+  }
+  if ((header.incompatible_features & kSpaceMap) != 0 && !decode_map_layout(bytes, label)) {
     return std::nullopt;
   }
   return LabelCopy{std::move(label), header.member_uuid};

@@ -19,7 +19,13 @@ inline constexpr size_t kMaxExtentsPerRecord = 1000;
 inline constexpr uint64_t kMaxExtentBytes = kMiB;  // Of data.
 
 struct LogExtent {
-  enum class Kind : uint32_t { data = 1, zeros = 2 };
+  enum class Kind : uint32_t {
+    data = 1,
+    zeros = 2,
+    // These two say what has become of whole units. Either voids the earlier extents there.
+    unused = 4,
+    filled = 5,  // They are used, and durable in place.
+  };
 
   uint64_t offset = 0;  // Into the member's data. Both offset and length are whole blocks.
   uint64_t length = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <span>
 
 #include "journal/log_space.h"
@@ -14,6 +15,9 @@ struct LoggedUpdate {
   Priority priority = Priority::urgent;
   // One for each sector that the writes change, or none. With them the commit may need no seal.
   std::span<const Telltale> telltales;
+  // For an update with no data. It is called once a cut can no longer undo the update, before
+  // anything goes in place, and before a checkpoint can take it out of the log.
+  const std::function<void()>* take_effect = nullptr;
 };
 
 // Blocks for each member number, which serve for one header after another.
@@ -51,6 +55,7 @@ class GroupCommit {
   Priority priority_ = Priority::background;
   bool needs_seal_ = false;
   bool has_data_ = false;
+  const std::function<void()>* take_effect_ = nullptr;
 };
 
 }  // namespace gfraid

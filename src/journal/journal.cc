@@ -7,10 +7,12 @@
 namespace gfraid {
 
 // Spinning disks get one lane, since they do best with few commits that are long.
-Journal::Journal(const MemberSet& members, Ledger& ledger, Flusher& flusher,
-                 std::span<Executor* const> executors)
-    : members_(members), ledger_(ledger), flusher_(flusher) {
-  const bool is_rotational = members.roster()->is_rotational();
+Journal::Journal(Metadata& metadata, std::span<Executor* const> executors)
+    : members_(metadata.members),
+      ledger_(metadata.ledger),
+      flusher_(metadata.flusher),
+      map_store_(metadata.map_store) {
+  const bool is_rotational = members_.roster()->is_rotational();
   for (const Executor* executor : executors.first(is_rotational ? 1 : executors.size())) {
     lanes_.emplace_back(*executor, is_rotational);
   }
@@ -201,6 +203,7 @@ Task<Errno> Journal::retire_old_epochs() {
   co_await placed_.reach(last);
   const uint64_t written = flusher_.ticket();
   Errno error = co_await flusher_.flush(written);
+  if (error == 0) error = co_await map_store_.save();
   if (error == 0) error = co_await ledger_.begin_log_epoch(epoch);
   if (error != 0) co_return error;
 

@@ -6,7 +6,8 @@
 //   - Nothing goes in place before its commit is whole, and before a later start can prove that,
 //     even if a member has lost its record: by a *seal*, or by the commit's telltales.
 //   - When a half of the log is full, commits go on in the other. Meanwhile a *checkpoint* waits
-//     until the first half's updates are durable in place, and then retires its epoch.
+//     until the first half's updates are durable in place, saves the map of used space, and then
+//     retires its epoch.
 //
 // Any executor may use it.
 #pragma once
@@ -17,15 +18,13 @@
 
 #include "base/watermark.h"
 #include "journal/commit_queue.h"
-#include "metadata/flusher.h"
-#include "metadata/ledger.h"
+#include "metadata/metadata.h"
 
 namespace gfraid {
 
 class Journal {
  public:
-  Journal(const MemberSet& members, Ledger& ledger, Flusher& flusher,
-          std::span<Executor* const> executors);
+  Journal(Metadata& metadata, std::span<Executor* const> executors);
 
   // Begins to use the area and epoch that the label names. The log must be empty, and idle.
   void open();
@@ -78,6 +77,7 @@ class Journal {
   const MemberSet& members_;
   Ledger& ledger_;
   Flusher& flusher_;
+  MapStore& map_store_;
   uint64_t most_update_bytes_ = 0;
   std::deque<Lane> lanes_;
   std::atomic<uint64_t> retired_through_ = 0;  // A sequence number.

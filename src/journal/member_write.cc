@@ -44,7 +44,7 @@ void WriteRuns::log_into(LogRecord& record, DiskIo& io) const {
   for (size_t index = 0; index < run_count(); ++index) {
     const MemberWrite& first = *run(index).front();
     LogExtent extent{first.place().begin, run(index).back()->place().end - first.place().begin};
-    if (first.buffer == nullptr) extent.kind = LogExtent::Kind::zeros;
+    if (first.buffer == nullptr) extent.kind = first.mark;
     for (const MemberWrite* write : run(index)) {
       if (write->buffer == nullptr) continue;
       GFRAID_CHECK(write->crc.has_value());
@@ -60,7 +60,7 @@ void WriteRuns::start_in_place(TaskGroup& group, Priority priority) const {
   for (size_t index = 0; index < run_count(); ++index) {
     const MemberWrite& first = *run(index).front();
     if (first.buffer == nullptr) {
-      group.spawn(member().zero(first.place()));
+      if (first.mark == LogExtent::Kind::zeros) group.spawn(member().zero(first.place()));
       continue;
     }
     DiskIo io = member().begin_write(first.place().begin);

@@ -11,13 +11,14 @@
 namespace gfraid {
 
 // Blocks on their way to one member: the bytes `range` of `buffer`, whose byte 0 corresponds to
-// `offset` in the member's data. With no buffer, that range is zeroed.
+// `offset` in the member's data. With no buffer, the log gets a `mark` for that range.
 struct MemberWrite {
   Member* member = nullptr;
   Buffer* buffer = nullptr;
   uint64_t offset = 0;
   Range range;
   std::optional<uint32_t> crc;  // The journal fills it in, unless the caller has it already.
+  LogExtent::Kind mark = LogExtent::Kind::zeros;  // Only zeros go in place too.
 
   std::span<std::byte> bytes() const { return {buffer->data() + range.begin, range.size()}; }
   Range place() const { return {offset + range.begin, offset + range.end}; }

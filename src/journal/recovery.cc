@@ -63,12 +63,49 @@ Task<ReplayPlan> decide(std::span<const ScannedLog> logs, int data_members) {
   co_return plan_replay(summaries, data_members, placed);
 }
 
-// Rule 1: the label may lack the `written` bits of the regions that the log names.
-void note_written_regions(const ScannedLog& log, DirtyMap& regions, uint64_t slice_width_bytes) {
+// The units that an extent touches, in slices.
+Range units_of(const LogExtent& extent, const SpaceMap& space, uint64_t slice_width_bytes) {
+  return space.units_around({extent.offset / slice_width_bytes,
+                             divide_up(extent.offset + extent.length, slice_width_bytes)});
+}
+
+// Rule 1: the label may lack the `written` bits of the regions that the log names. A write that is
+// the first in its unit has had zeros put into the rest of that.
+void note_written_regions(const ScannedLog& log, Metadata& metadata, uint64_t slice_width_bytes) {
   for (const auto& entry : log.records) {
     for (const LogExtent& extent : entry.second.record.extents) {
-      regions.note_logged({extent.offset / slice_width_bytes,
-                           divide_up(extent.offset + extent.length, slice_width_bytes)});
+      metadata.regions.note_logged(units_of(extent, metadata.space, slice_width_bytes));
+    }
+  }
+}
+
+// Rule 26: what no member can tell is used, and its parity is made anew.
+Task<Errno> load_map(Metadata& metadata) {
+  const RangeSet lost = co_await metadata.map_store.load();
+  const Errno error = co_await metadata.ledger.commit_failures();
+  if (lost.empty() || error != 0) co_return error;
+  log::warning(
+      "{}: part of its map of used space is damaged on every member. That space now counts as "
+      "used, and is resynced; fstrim frees it again",
+      metadata.ledger.name());
+  for (const Range slices : lost.ranges()) metadata.regions.resync(slices);
+  co_return co_await metadata.ledger.commit();
+}
+
+// Brings the map up to date with the commits that are redone, in their order.
+void replay_onto_map(std::span<const ScannedLog> logs, uint64_t last_sequence, SpaceMap& space,
+                     uint64_t slice_width_bytes) {
+  std::multimap<uint64_t, const LogRecord*> records;
+  for (const ScannedLog& log : logs) {
+    for (const auto& [sequence, found] : log.records) {
+      if (sequence <= last_sequence) records.emplace(sequence, &found.record);
+    }
+  }
+  for (const auto& entry : records) {
+    for (const LogExtent& extent : entry.second->extents) {
+      if (extent.kind == LogExtent::Kind::zeros) continue;
+      space.set(units_of(extent, space, slice_width_bytes),
+                extent.kind == LogExtent::Kind::unused ? Space::unsynced : Space::used);
     }
   }
 }
@@ -96,7 +133,10 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());
-  if (label.is_in_use) metadata.regions.note_logged({0, label.geometry.slices()});
+  if (label.is_in_use) {
+    metadata.regions.note_logged({0, label.geometry.slices()});
+    metadata.space.set({0, label.geometry.slices()}, Space::used);
+  }
   const std::vector<Range> regions = metadata.regions.resync_written_regions();
   for (const Range slices : regions) {
     metadata.doubts.insert({Doubt::torn}, label.geometry.rows_of(slices));
@@ -110,9 +150,14 @@ Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {
     if (sequence > last_sequence) break;
     uint64_t at = found.data_offset;
     for (const LogExtent& extent : found.record.extents) {
-      const bool has_data = extent.kind == LogExtent::Kind::data;
-      overlay.set({extent.offset, extent.offset + extent.length},
-                  has_data ? std::optional(at) : std::nullopt);
+      const Range range{extent.offset, extent.offset + extent.length};
+      if (extent.kind == LogExtent::Kind::data) {
+        overlay.set(range, at);
+      } else if (extent.kind == LogExtent::Kind::zeros) {
+        overlay.set(range, std::nullopt);
+      } else {
+        overlay.erase(range);
+      }
       at += extent.logged_bytes();
     }
   }
@@ -164,11 +209,14 @@ Task<Errno> recover(Metadata& metadata, bool force) {
 
   const Geometry& geometry = roster->geometry();
   for (const ScannedLog& log : logs) {
-    note_written_regions(log, metadata.regions, geometry.slice_width_bytes());
+    note_written_regions(log, metadata, geometry.slice_width_bytes());
   }
   const ReplayPlan plan = co_await decide(logs, geometry.data_members);
   error = co_await ledger.commit_failures();
-  if (error == 0) error = co_await drop_damaged_logs(plan, *roster, metadata, force);
+  if (error == 0) error = co_await load_map(metadata);
+  if (error != 0) co_return error;
+  replay_onto_map(logs, plan.last_to_redo, metadata.space, geometry.slice_width_bytes());
+  error = co_await drop_damaged_logs(plan, *roster, metadata, force);
   if (error != 0) co_return error;
   if (plan.discarded_commits > 0) {
     log::info("{}: discarding the last commit{}", ledger.name(),
@@ -190,6 +238,7 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   if (in_memory) co_return 0;
 
   error = co_await flusher.flush();
+  if (error == 0) error = co_await metadata.map_store.save();
   if (error != 0) co_return error;
   co_return co_await ledger.begin_log_epoch(metadata.host.random());
 }

@@ -1,6 +1,7 @@
 #include "metadata/dirty_map.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/check.h"
@@ -92,6 +93,20 @@ void DirtyMap::note_logged(Range slices) {
   for (uint64_t i = regions.begin; i < regions.end; ++i) {
     regions_[i].missed = regions_[i].written = true;
   }
+}
+
+bool DirtyMap::needs_resync(Range slices) const {
+  const Range regions = regions_of(slices);
+  return std::ranges::any_of(std::span(regions_).subspan(regions.begin, regions.size()),
+                             &Region::needs_resync);
+}
+
+void DirtyMap::resync(Range slices) {
+  note_logged(slices);
+  const std::lock_guard lock(mutex_);
+  in_use_.wanted = true;
+  const Range regions = regions_of(slices);
+  for (uint64_t i = regions.begin; i < regions.end; ++i) regions_[i].needs_resync = true;
 }
 
 uint64_t DirtyMap::regions_to_resync() const {

@@ -67,11 +67,15 @@ class DirtyMap {
   // For a start: the log shows that these slices were written before it.
   void note_logged(Range slices);
 
-  // Whether parity may not match the data in the slice's region, after a crash or in a new array.
+  // Whether parity may not match the data in the slice's region, after a crash.
   bool needs_resync(uint64_t slice) const {
     return regions_[slice / slices_per_region_].needs_resync;
   }
+  // In any of their regions.
+  bool needs_resync(Range slices) const;
   uint64_t regions_to_resync() const;
+  // For a start: marks their regions as written, and as needing a resync.
+  void resync(Range slices);
   // Marks every written region as needing a resync, and returns the slices of those regions.
   std::vector<Range> resync_written_regions();
   // The regions that lie wholly below `slice` have been resynced, durably.

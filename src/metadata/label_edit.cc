@@ -51,11 +51,27 @@ void change(Label& label, const edit::Activate& edit) {
   std::erase_if(label.members, [&old](const MemberRecord& other) {
     return other.slot == old.slot && other.uuid != old.uuid;
   });
-  record_of(edit.member, label) = {.uuid = old.uuid,
-                                   .number = old.number,
-                                   .slot = old.slot,
-                                   .data_offset = old.data_offset,
-                                   .errors = old.errors};
+  const Uninitialized skipped = old.scope == RebuildScope::written_regions
+                                    ? std::max(old.uninitialized, Uninitialized::written_regions)
+                                    : Uninitialized::everything;
+  record_of(edit.member, label) = {
+      .uuid = old.uuid,
+      .number = old.number,
+      .slot = old.slot,
+      .data_offset = old.data_offset,
+      .uninitialized = edit.has_unused_space ? skipped : Uninitialized::nothing,
+      .errors = old.errors};
+}
+
+void change(Label& label, const edit::SaveInitialization& edit) {
+  for (const Uuid& member : edit.members) {
+    MemberRecord& record = record_of(member, label);
+    GFRAID_CHECK(record.state == MemberState::active);
+    record.synced_slices = std::max(record.synced_slices, edit.slices);
+    if (record.synced_slices < label.geometry.slices()) continue;
+    record.synced_slices = 0;
+    record.uninitialized = Uninitialized::nothing;
+  }
 }
 
 void change(Label& label, const edit::Retire& edit) {
@@ -95,6 +111,19 @@ void change(Label& label, const edit::SetIntentEpoch& edit) {
 void change(Label& label, const edit::DivideLog& edit) {
   GFRAID_CHECK(label.intent_epoch == 0 && edit.intent_bytes + kMinLogBytes <= label.log_bytes);
   label.intent_bytes = edit.intent_bytes;
+}
+
+void change(Label& label, const edit::MakeRoomForMap& edit) {
+  GFRAID_CHECK(label.intent_epoch == 0 && label.map.bytes == 0 && edit.map.id == 0);
+  GFRAID_CHECK(edit.map.bytes + kMinLogBytes <= label.log_bytes);
+  label.log_bytes -= edit.map.bytes;
+  label.intent_bytes = 0;
+  label.map = edit.map;
+}
+
+void change(Label& label, const edit::SetMapId& edit) {
+  GFRAID_CHECK(label.map.suits(label.geometry));
+  label.map.id = edit.id;
 }
 
 }  // namespace

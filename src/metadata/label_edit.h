@@ -31,6 +31,13 @@ struct SaveRebuild {
 // Makes a rebuilt member the only one of its slot.
 struct Activate {
   Uuid member;
+  bool has_unused_space = false;  // The array has some, which the rebuild may have gone past.
+};
+
+// Records that these active members are durably initialized below `slices`.
+struct SaveInitialization {
+  std::vector<Uuid> members;
+  uint64_t slices;
 };
 
 // Removes a member that is not live. Its record stays only if it explains an empty slot. A parity
@@ -58,11 +65,22 @@ struct DivideLog {
   uint64_t intent_bytes;
 };
 
+// Takes the room for a void map from the end of the logs, which must be empty.
+struct MakeRoomForMap {
+  MapLayout map;
+};
+
+// Names the map that the members hold. Zero voids it.
+struct SetMapId {
+  uint64_t id;
+};
+
 }  // namespace edit
 
-using LabelEdit = std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild,
-                               edit::Activate, edit::Retire, edit::ClearErrors, edit::SaveScrub,
-                               edit::SetIntentEpoch, edit::DivideLog>;
+using LabelEdit =
+    std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild, edit::Activate,
+                 edit::Retire, edit::ClearErrors, edit::SaveScrub, edit::SetIntentEpoch,
+                 edit::DivideLog, edit::SaveInitialization, edit::MakeRoomForMap, edit::SetMapId>;
 
 void apply_edit(const LabelEdit& edit, Label& label);
 

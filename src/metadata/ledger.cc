@@ -20,13 +20,15 @@ void copy_errors(const Member& member, MemberRecord& record) {
 }  // namespace
 
 Ledger::Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md,
-               DirtyMap& regions, const LostBytes& lost, Doubts& doubts, bool read_only)
+               DirtyMap& regions, const LostBytes& lost, Doubts& doubts, const SpaceMap& space,
+               bool read_only)
     : host_(host),
       members_(members),
       md_(md),
       regions_(regions),
       lost_(lost),
       doubts_(doubts),
+      space_(space),
       read_only_(read_only),
       label_(array.label),
       committed_(std::make_shared<Label>(label_)) {
@@ -113,7 +115,7 @@ Task<Errno> Ledger::start_rebuild(edit::StartRebuild edit, const OpenedMember& o
 Task<Errno> Ledger::activate(const Member& member) {
   const MemberRecord* active = label().find(member.slot(), MemberState::active);
   const std::shared_ptr<Member> predecessor = active ? members_.find(active->uuid) : nullptr;
-  apply(edit::Activate{member.uuid()});
+  apply(edit::Activate{member.uuid(), !space_.is_all(Space::used, {0, label_.geometry.slices()})});
   const Errno error = co_await commit();
   if (error != 0 || !predecessor) co_return error;
   members_.detach(predecessor->uuid());
@@ -153,7 +155,9 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   label_.is_in_use = snapshot.in_use;
   label_.lost_bytes = lost_.snapshot();
   label_.doubts = doubts_.snapshot_for(label_);
-  const bool is_dirty = snapshot.in_use || label_.doubts.find({Doubt::torn}) != nullptr;
+  label_.has_unsynced_space = space_.has_unsynced();
+  const bool is_dirty =
+      snapshot.in_use || label_.has_unsynced_space || label_.doubts.find({Doubt::torn}) != nullptr;
   std::vector<Departure> dropped;
   Label round;
   for (bool agreed = false; !agreed;) {
@@ -298,6 +302,14 @@ void Ledger::announce(const Departure& departure) {
                   fmt::format("{0} is degraded, with {1} of {2} members; see: gfraid status {0}",
                               label_.name, label_.active_slots(), label_.geometry.slots()),
                   record->slot, path});
+}
+
+Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger) {
+  if (pin.mark(unlogged)) co_return 0;
+  const Errno error = co_await ledger.commit_marks();
+  const bool is_durable = pin.mark(unlogged);
+  GFRAID_CHECK(is_durable || error != 0);
+  co_return error;
 }
 
 }  // namespace gfraid

@@ -30,6 +30,7 @@
 #include "metadata/md_mirror.h"
 #include "metadata/member_set.h"
 #include "metadata/opened_array.h"
+#include "metadata/space_map.h"
 
 namespace gfraid {
 
@@ -39,7 +40,7 @@ class Ledger {
   // commits change only what is in memory. Otherwise this throws Error if the generation or md's
   // event count is too high to go on counting.
   Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
-         const LostBytes& lost, Doubts& doubts, bool read_only);
+         const LostBytes& lost, Doubts& doubts, const SpaceMap& space, bool read_only);
 
   // From any executor:
 
@@ -111,6 +112,7 @@ class Ledger {
   DirtyMap& regions_;
   const LostBytes& lost_;
   Doubts& doubts_;
+  const SpaceMap& space_;
   const bool read_only_;
   Label label_;
   mutable BriefMutex committed_mutex_;
@@ -125,5 +127,8 @@ class Ledger {
   uint64_t commits_requested_ = 0;
   uint64_t commits_done_ = 0;
 };
+
+// Marks the pinned regions, as Rule 1 requires before any write to them.
+Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger);
 
 }  // namespace gfraid

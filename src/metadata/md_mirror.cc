@@ -39,8 +39,8 @@ Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, 
   std::vector<Member*> veterans;
   std::vector<Member*> newcomers;
   for (Member* member : members) {
-    const bool active = label.find(member->uuid())->state == MemberState::active;
-    if (!active || member->slot() >= label.geometry.md_slots()) continue;
+    const bool is_whole = label.find(member->uuid())->is_initialized();
+    if (!is_whole || member->slot() >= label.geometry.md_slots()) continue;
     state.slots[member->number()] = member->slot();
     const bool is_known_to_md = written_ ? written_->slots[member->number()] == member->slot()
                                          : found_.contains(member->uuid());
@@ -74,7 +74,7 @@ Task<bool> MdMirror::write_each(const std::vector<Member*>& members, const Label
                                 const MdState& state, int64_t unix_time) {
   TaskGroup writes;
   for (Member* member : members) {
-    GFRAID_CHECK(label.find(member->uuid())->state == MemberState::active);  // Rule 11.
+    GFRAID_CHECK(label.find(member->uuid())->is_initialized());  // Rule 11.
     MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
     superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
                         state, events_, unix_time);

@@ -10,7 +10,7 @@
 
 namespace gfraid {
 
-// Keeps md's superblocks saying what the label says, on the active members of md's slots.
+// Keeps md's superblocks saying what the label says, on the initialized members of md's slots.
 class MdMirror {
  public:
   explicit MdMirror(const OpenedArray& array);

@@ -5,6 +5,7 @@
 #include "metadata/flusher.h"
 #include "metadata/ledger.h"
 #include "metadata/lost_bytes.h"
+#include "metadata/map_store.h"
 #include "metadata/member_set.h"
 
 namespace gfraid {
@@ -20,8 +21,10 @@ struct Metadata {
         regions(array.label, array.label.is_in_use || md.was_dirty()),
         lost(array.label.lost_bytes),
         doubts(array.label),
-        ledger(array, host, members, md, regions, lost, doubts, read_only),
-        flusher(members, ledger) {}
+        space(array.label),
+        ledger(array, host, members, md, regions, lost, doubts, space, read_only),
+        flusher(members, ledger),
+        map_store(space, members, ledger) {}
 
   Host& host;
   MemberSet members;
@@ -29,8 +32,10 @@ struct Metadata {
   DirtyMap regions;
   LostBytes lost;
   Doubts doubts;
+  SpaceMap space;
   Ledger ledger;
   Flusher flusher;
+  MapStore map_store;
 };
 
 }  // namespace gfraid

@@ -251,6 +251,14 @@ Task<Errno> reclaim_stranded_blocks(ShardContext& context, const Roster& roster,
 
 Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
                                 ReadRetries& retries) {
+  if (!context.space.is_used(slice)) {
+    const Range slices{slice, slice + 1};
+    const uint64_t next = co_await context.allocator.skip_unused(slices);
+    if (next > slice) co_return RepairResult{};
+    const Errno error = co_await context.allocator.claim(slices);
+    if (error != 0) co_return RepairResult{error};
+  }
+
   const std::shared_ptr<const Roster> roster = context.members.roster();
   if (context.doubts.any() && mode != RepairMode::check && !context.ledger.is_read_only()) {
     const Errno error = co_await reclaim_stranded_blocks(context, *roster, slice, retries);

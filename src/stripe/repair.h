@@ -24,7 +24,7 @@ struct RepairResult {
 };
 
 // Reads the whole slice from every member that has it, and checks it with any parity to spare.
-// Brings the record of doubts up to date.
+// Brings the record of doubts up to date. A slice that holds no data needs nothing.
 Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
                                 ReadRetries& retries);
 

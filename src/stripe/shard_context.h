@@ -4,6 +4,7 @@
 #include "base/semaphore.h"
 #include "journal/journal.h"
 #include "metadata/metadata.h"
+#include "stripe/allocator.h"
 #include "stripe/coder.h"
 #include "stripe/corruption_log.h"
 #include "stripe/slice_history.h"
@@ -19,9 +20,11 @@ struct ShardContext {
   DirtyMap& regions;
   LostBytes& lost;
   Doubts& doubts;
+  SpaceMap& space;
   Ledger& ledger;
   Flusher& flusher;
   Journal& journal;
+  Allocator& allocator;
   SliceHistory& history;
   CorruptionLog& corruption_log;
   BufferPool& pool;

@@ -3,6 +3,7 @@
 #include "stripe/slice_image.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/signal.h"
@@ -19,6 +20,7 @@ SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t sli
       urgency_(urgency_of(priority_)),
       heal_(options.heals && !context.ledger.is_read_only()),
       trusts_parity_(options.trusts_parity || context.trusts_parity),
+      is_blank_(options.is_blank),
       is_missed_(context.regions.is_missed(slice)),
       doubts_(context.doubts, geometry_, slice),
       // A detour decodes, which needs the parity to be in sync.
@@ -108,8 +110,12 @@ Task<> SliceImage::read(int position, Rows rows) {
   Rows failed = 0;
   while (rows != 0) {
     const Range run = take_run(rows);
-    const Errno error =
-        co_await source->read(buffer(position), offset_, run, priority_, detour_.patience);
+    Errno error = 0;
+    if (is_blank_) {
+      std::memset(buffer(position).data() + run.begin, 0, run.size());
+    } else {
+      error = co_await source->read(buffer(position), offset_, run, priority_, detour_.patience);
+    }
     if (error != 0) planned_with_.reset();
     if (error == kAbandoned) co_return;
     (error == 0 ? valid_[position] : failed) |= rows_of(run);

@@ -33,6 +33,7 @@ class SliceImage {
     bool may_detour = true;        // Avoid sick members where the others suffice.
     bool trusts_old_data = false;  // Use a data block whose only doubt is `old` as it is.
     bool trusts_parity = false;    // Even an undecided row is decoded.
+    bool is_blank = false;         // The members are known to hold zeros, so none is read.
   };
 
   // The caller must hold permits for most_scratch_buffers().
@@ -150,6 +151,7 @@ class SliceImage {
   const Urgency urgency_;
   const bool heal_;
   const bool trusts_parity_;
+  const bool is_blank_;
   const bool is_missed_;  // A member that has returned may have missed a write to this slice.
   SliceDoubts doubts_;
   bool may_detour_;

@@ -31,6 +31,7 @@ class Updater {
   Task<Errno> run() {
     DirtyMap::RegionPin pin(context_.regions, {slice_, slice_ + 1});
     Errno error = co_await mark_durably(pin, false, context_.ledger);
+    if (error == 0 && !context_.space.is_used(slice_)) error = co_await claim();
     if (error != 0) co_return error;
 
     // Take the roster only after marking the region. A member that joins too late to get this write
@@ -53,6 +54,13 @@ class Updater {
   bool is_settled_by_admin() const {
     return update_.reason == RewriteReason::trust_data ||
            update_.reason == RewriteReason::trust_parity;
+  }
+
+  Task<Errno> claim() {
+    const Range slices{slice_, slice_ + 1};
+    is_blank_ = !context_.space.holds_data(slice_) &&
+                !context_.doubts.intersects(context_.members.roster()->geometry().rows_of(slices));
+    return context_.allocator.claim(slices);
   }
 
   // Leaves whole new blocks in the changes' buffers, and their parity in `parities_`.
@@ -121,11 +129,11 @@ class Updater {
   // Chooses how each row gets its parity, and loads the old blocks for that. For a rewrite, also
   // removes from `rows_` the rows for which its RewriteReason does not hold.
   Task<Errno> load_old_data() {
-    old_.emplace(
-        context_, *roster_, slice_,
-        SliceImage::Options{.priority = update_.priority,
-                            .trusts_old_data = is_settled_by_admin(),
-                            .trusts_parity = update_.reason == RewriteReason::trust_parity});
+    old_.emplace(context_, *roster_, slice_,
+                 SliceImage::Options{.priority = update_.priority,
+                                     .trusts_old_data = is_settled_by_admin(),
+                                     .trusts_parity = update_.reason == RewriteReason::trust_parity,
+                                     .is_blank = is_blank_});
     const SliceDoubts& doubts = old_->doubts();
     // A reclaim rewrites the parities, and comes before the repair has checked the slice.
     const bool checks_all = context_.verify || update_.reason == RewriteReason::reclaim;
@@ -420,6 +428,7 @@ class Updater {
   ReadRetries& retries_;
   const uint64_t slice_;
   const int k_;
+  bool is_blank_ = false;      // The slice held no data, and now holds zeros.
   Rows rows_ = 0;              // The rows that get new parity.
   Rows partial_ = 0;           // Those of `rows_` that keep some old data.
   Rows rmw_rows_ = 0;          // Those of `partial_` that use read-modify-write.
@@ -439,14 +448,6 @@ class Updater {
 };
 
 }  // namespace
-
-Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger) {
-  if (pin.mark(unlogged)) co_return 0;
-  const Errno error = co_await ledger.commit_marks();
-  const bool is_durable = pin.mark(unlogged);
-  GFRAID_CHECK(is_durable || error != 0);
-  co_return error;
-}
 
 Task<Errno> update_slice(ShardContext& context, SliceUpdate& update, ReadRetries& retries) {
   if (context.members.has_halted()) co_return EIO;

@@ -42,9 +42,6 @@ struct SliceUpdate {
   }
 };
 
-// Marks the pinned regions, as Rule 1 requires before any write to them.
-Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger);
-
 // Returns when the members have the data and its parity, if only in their caches. Fails with EIO if
 // the array has halted, and with ENOSPC if blocks are lost and the label cannot list them. EAGAIN
 // means that the update needs old blocks which cannot be read at present. Nothing has changed then,

@@ -22,24 +22,30 @@ class Window {
   }
 
   Task<Errno> run() {
-    bool skips_log = can_skip_log();
+    Allocator::Fill fill;
+    if (!context_.space.is_all(Space::used, slices_)) fill = co_await take_space();
+    if (fill.error != 0) co_return fill.error;
+    const bool fills = fill.hold != nullptr;
+    bool skips_log = !fills && can_skip_log();
     DirtyMap::RegionPin pin(context_.regions, slices_);
     Errno error = co_await mark_durably(pin, skips_log, context_.ledger);
     if (error != 0) co_return error;
-
     // As for any update, the roster comes after the mark.
     roster_ = context_.members.roster();
     skips_log &= roster_->is_whole();
     const Permit scratch =
         co_await context_.scratch.acquire(updates_.size() * geometry().parity_members);
-    if (!skips_log) sums_.resize(updates_.size() * sums_per_slice());
+    if (!skips_log && !fills) sums_.resize(updates_.size() * sums_per_slice());
     {
       const RecycledVector<Coding> codings = list_codings();
       co_await context_.coder.run(codings, urgency_of(priority_));
     }
 
     RecycledVector<MemberWrite> writes = list_writes();
-    if (skips_log) {
+    if (fills) {
+      co_await write_in_place(writes, priority_);
+      context_.space.fill(slices_);
+    } else if (skips_log) {
       GFRAID_CHECK(writes.size() == updates_.size() * geometry().slots());  // Rule 4.
       co_await write_in_place(writes, priority_);
       context_.journal.note_unlogged_write();
@@ -57,14 +63,27 @@ class Window {
   const Geometry& geometry() const { return roster_->geometry(); }
   size_t sums_per_slice() const { return size_t{geometry().rows_per_slice()} * geometry().slots(); }
 
-  // Rule 4.
+  bool has_intents() const {
+    return std::ranges::any_of(updates_,
+                               [](const SliceUpdate* update) { return update->last_intent != 0; });
+  }
+
+  // Begins a fill, or else makes all of the space used.
+  Task<Allocator::Fill> take_space() {
+    Allocator::Fill fill;
+    if (!has_intents()) fill = co_await context_.allocator.begin_fill(slices_);
+    if (fill.error == 0 && !fill.hold) fill.error = co_await context_.allocator.claim(slices_);
+    co_return fill;
+  }
+
+  // Rule 4, for used space.
   bool can_skip_log() const {
-    const auto is_in_a_log = [this](const SliceUpdate* update) {
-      return update->last_intent != 0 ||
-             context_.journal.may_hold(context_.history.journal_ticket(update->slice));
+    const auto is_in_the_log = [this](const SliceUpdate* update) {
+      return context_.journal.may_hold(context_.history.journal_ticket(update->slice));
     };
-    return !context_.log_everything && std::ranges::none_of(updates_, is_in_a_log) &&
-           context_.members.roster()->is_whole();
+    return !context_.log_everything && !has_intents() &&
+           std::ranges::none_of(updates_, is_in_the_log) &&
+           !context_.space.has_unsaved_claims(slices_) && context_.members.roster()->is_whole();
   }
 
   Buffer& buffer(size_t index, int position) {

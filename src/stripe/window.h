@@ -1,5 +1,6 @@
 // The write path of streams. A *window* is a run of slices that clients have newly written in full.
-// It reads nothing, is coded in one batch, and gives each member long requests.
+// It reads nothing, is coded in one batch, and gives each member long requests. In unused space it
+// skips the log.
 #pragma once
 
 #include <span>

@@ -82,6 +82,7 @@ TEST(Glitch, AResyncLeavesNoRowBehind) {
     for (const Duration length : kGlitchLengths) {
       World world(1);
       Rig rig(world, {.parity_members = 3, .zeroes_cheaply = false});
+      rig.destroy_map();
       rig.options.task_bytes_per_second = 1;
       world.run(rig.start());
       rig.disks[slot]->set_fault(Fault::unreadable, length);

@@ -250,6 +250,7 @@ TEST(Silent, IsNotReadAroundByWayOfAWrongParityWhileAnotherCanTell) {
 TEST(Silent, IsNotReadAroundWhereParityIsNotInSync) {
   World world(1);
   Rig rig(world, {.parity_members = 1, .zeroes_cheaply = false});
+  rig.destroy_map();
   rig.options.task_bytes_per_second = 1;
   world.run(rig.start());
   const uint64_t offset = rig.geometry.volume_offset(5, 0);

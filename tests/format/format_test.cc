@@ -80,7 +80,8 @@ Label sample_label() {
               .created_unix_time = 3,
               .geometry = {2, 1, 1, 64 * kKiB, 4096, 100 * kMiB},
               .region_bytes = kMiB,
-              .log_bytes = 512 * kKiB,
+              .log_bytes = 508 * kKiB,
+              .map = {kBlockBytes, 128 * kKiB, 26},
               .generation = 9,
               .base_generation = 8,
               .history = {4, 5},
@@ -99,6 +100,7 @@ Label sample_label() {
                            RebuildScope::everything,
                            2 * kMiB,
                            15,
+                           Uninitialized::everything,
                            {16, 17, 18},
                            true,
                            {FailureCause::write_error, ENOSPC, 19},
@@ -110,7 +112,7 @@ Label sample_label() {
   label.lineage.add({22, 3});
   label.intent_bytes = 128 * kKiB;
   label.intent_epoch = 25;
-  label.is_in_use = true;
+  label.is_in_use = label.has_unsynced_space = true;
   label.doubts.rows[{Doubt::mismatch}].insert({5, 7});
   label.doubts.rows[{Doubt::mismatch}].insert({20000, 25600});
   label.doubts.rows[{Doubt::no_witness, 2}].insert({6, 7});
@@ -178,7 +180,7 @@ std::vector<std::byte> label_with_word(size_t offset, uint32_t value) {
 TEST(Label, OnlyAnIncompatibleFeatureOrVersionIsRefused) {
   EXPECT_THROW(decode_label(label_with_word(16, kFormatVersion + 1)), Error);
   EXPECT_EQ(encode(decode_label(label_with_word(20, 4))->label), encode(sample_label()));
-  EXPECT_THROW(decode_label(label_with_word(24, 4)), Error);
+  EXPECT_THROW(decode_label(label_with_word(24, 8)), Error);
 }
 
 // Scattered evenly over a member of 20 TB.
@@ -186,6 +188,7 @@ Label label_with_mismatches(uint64_t count) {
   Label label = sample_label();
   label.geometry.member_data_bytes = label.region_bytes = round_down(20'000'000'000'000, kMiB);
   label.regions = RegionBits::none(1);
+  label.map = MapLayout::plan(label.geometry, kBlockBytes);
   label.doubts.is_merged = false;
   const uint64_t step = label.geometry.member_data_bytes / kBlockBytes / (count + 1);
   for (uint64_t i = 1; i <= count; ++i) {

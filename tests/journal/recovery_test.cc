@@ -71,7 +71,8 @@ TEST(Recovery, ReadsOnlyWhatWasDirty) {
   array.rig.array->pause_tasks(false);
   array.wait_for_tasks();
   EXPECT_EQ(array.status().can_lose, 2);
-  EXPECT_LT(array.disks[0]->bytes_read - before, array.rig.geometry.member_data_bytes / 100);
+  EXPECT_LT(array.disks[0]->bytes_read - before,
+            array.rig.map_bytes.size() + array.rig.geometry.member_data_bytes / 100);
 }
 
 // Its header or its data, on a data member or a parity.

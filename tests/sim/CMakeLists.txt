@@ -2,8 +2,8 @@ add_library(sim STATIC md_stand_in.cc oracle.cc rig.cc sim_codec.cc sim_disk.cc 
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(sim PUBLIC gfraid_array)
 
-add_executable(gfraid-sim admin.cc bad_day.cc census.cc clients.cc drills.cc main.cc repair_oracle.cc
-                          shelf.cc simulation.cc true_row.cc variety.cc weather.cc)
+add_executable(gfraid-sim admin.cc bad_day.cc census.cc clients.cc drills.cc main.cc map_damage.cc
+                          repair_oracle.cc shelf.cc simulation.cc true_row.cc variety.cc weather.cc)
 target_link_libraries(gfraid-sim PRIVATE sim)
 
 if(GFRAID_SANITIZE)

@@ -13,18 +13,9 @@ constexpr size_t kMostDisks = 100;
 
 // Whether a start that went by this disk's label would resync, or find bytes in doubt or lost.
 bool asks_for_resync(const SimDisk* disk) {
-  std::optional<Label> newest;
-  for (const uint64_t offset : kLabelOffsets) {
-    const size_t size = label_size(disk->peek(offset)).value_or(kBlockBytes);
-    Bytes bytes;
-    while (bytes.size() < size) {
-      const Block& block = disk->peek(offset + bytes.size());
-      bytes.insert(bytes.end(), block.begin(), block.end());
-    }
-    std::optional<LabelCopy> copy = decode_label(bytes);
-    if (copy && (!newest || copy->label.rank() > newest->rank())) newest = std::move(copy->label);
-  }
-  return !newest || std::ranges::count(newest->regions.unsynced, true) > 0 ||
+  const std::optional<LabelCopy> copy = label_on(*disk);
+  const Label* newest = copy ? &copy->label : nullptr;
+  return newest == nullptr || std::ranges::count(newest->regions.unsynced, true) > 0 ||
          !newest->lost_bytes.empty() || newest->doubts.find({Doubt::torn}) != nullptr;
 }
 
@@ -263,6 +254,7 @@ Task<> nurse_to_health(Stage& stage) {
   const ArrayStatus status = array.status();
   if (status.scrub.damaged_blocks != 0 || status.damage.rows != 0 || !status.lost_bytes.empty())
     violation("a second scrub still finds damage");
+  if (!status.is_initialized) violation("the unused space is never made fit for md");
   if (status.can_lose != status.geometry.parity_members) {
     violation("the array does not regain its redundancy");
   }

@@ -33,7 +33,7 @@ const char* name_of_scrub(RepairMode mode) {
 
 const char* name_of_task(TaskStatus::Kind kind) {
   constexpr std::array kNames = {"rebuild", "catch-up", "replace", "add-parity",
-                                 "resync",  "scrub",    "scrub"};
+                                 "resync",  "scrub",    "scrub",   "initialization"};
   return kNames[static_cast<size_t>(kind)];
 }
 

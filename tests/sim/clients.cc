@@ -36,9 +36,10 @@ class Client {
   Task<> act() {
     const int choice = dice_.between(0, 99);
     if (choice < 60) return write(somewhere(), fua());
-    if (choice < 80) return read(stage_, somewhere(), false);
-    if (choice < 84) return zero(somewhere(), fua());
-    if (choice < 88) return discard(somewhere(), fua());
+    if (choice < 76) return read(stage_, somewhere(), false);
+    if (choice < 78) return look_for_holes(somewhere());
+    if (choice < 82) return zero(dice_.one_in(4) ? some_units() : somewhere(), fua());
+    if (choice < 88) return discard(dice_.one_in(2) ? some_units() : somewhere(), fua());
     if (choice < 88 + flush_percent_) return flush();
     return sleep_for(1us * dice_.skewed(dice_.one_in(4) ? 200'000 : 2000));
   }
@@ -70,6 +71,29 @@ class Client {
     return last_ = {begin, std::min(begin + length, info_.size_bytes)};
   }
 
+  Range some_units() {
+    const uint64_t begin = round_down(dice_.below(info_.size_bytes), info_.unit_bytes);
+    const uint64_t length = info_.unit_bytes * dice_.skewed(6);
+    return last_ = {begin, std::min(begin + length, info_.size_bytes)};
+  }
+
+  // To be told of a hole is to read zeros.
+  Task<> look_for_holes(Range range) {
+    const Oracle::Moment begun = stage_.oracle.begin_read();
+    const std::vector<Extent> extents =
+        co_await volume_.extents(range.begin, range.size(), dice_.skewed(8));
+    if (stage_.has_crashed) co_return;
+    for (const Extent& extent : extents) {
+      if (extent.length == 0 || extent.length > range.size())
+        violation("an extent is out of range");
+      if (extent.kind != Extent::Kind::data) {
+        stage_.oracle.check_read(begun, range.begin, Bytes(extent.length));
+      }
+      range.begin += extent.length;
+    }
+    stage_.oracle.end_read(begun, range.begin, {});
+  }
+
   Task<> zero(Range range, bool fua) {
     const Oracle::Moment change = stage_.oracle.begin_write(range.begin, Bytes(range.size()));
     log::debug("sim: zero {} at {}+{}, fua {}", change, range.begin, range.size(), fua);
@@ -80,6 +104,7 @@ class Client {
 
   Task<> discard(Range range, bool fua) {
     const Oracle::Moment change = stage_.oracle.begin_discard(range);
+    log::debug("sim: discard {} at {}+{}, fua {}", change, range.begin, range.size(), fua);
     stage_.count("discards");
     const Errno error = co_await volume_.discard(range.begin, range.size(), fua);
     if (succeeded(stage_, error, "discard")) stage_.oracle.end_change(change, range, fua);

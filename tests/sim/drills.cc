@@ -23,6 +23,7 @@ class Drill {
       : world_(seed), rig_(world_, wide_shape(world_.dice, starts_in_sync)) {
     rig_.options.consistency = Consistency::fast;
     rig_.options.task_bytes_per_second = 1;  // So that a resync gets nowhere.
+    if (!starts_in_sync) rig_.destroy_map();
     world_.run(rig_.start());
   }
 

@@ -73,20 +73,38 @@ Block MdStandIn::parity_of(uint64_t offset, int parity) const {
   return std::bit_cast<Block>(sum);
 }
 
+bool MdStandIn::would_start() const {
+  return is_whole() || (!dirty_ && std::ranges::count(members_, nullptr) == 1);
+}
+
+// A missing block is the sum of the other data and P.
+Block MdStandIn::data_at(uint64_t offset, int position) const {
+  const uint64_t slice = offset / rig_.geometry.slice_width_bytes();
+  if (const SimDisk* disk = member_at(slice, position))
+    return disk->peek(rig_.data_offset + offset);
+  Block sum{};
+  for (int other = 0; other <= rig_.geometry.data_members; ++other) {
+    if (other == position) continue;
+    std::ranges::transform(sum, member_at(slice, other)->peek(rig_.data_offset + offset),
+                           sum.begin(), std::bit_xor());
+  }
+  return sum;
+}
+
 void MdStandIn::check(const Oracle& oracle) const {
-  if (!is_whole()) return;
+  if (!would_start()) return;
   const Geometry& geometry = rig_.geometry;
   for (uint64_t offset = 0; offset < geometry.member_data_bytes; offset += kBlockBytes) {
     const uint64_t at = rig_.data_offset + offset;
-    if (std::ranges::any_of(members_, [at](SimDisk* disk) { return disk->is_damaged(at); })) {
-      continue;
-    }
+    const auto is_damaged = [at](SimDisk* disk) { return disk != nullptr && disk->is_damaged(at); };
+    if (std::ranges::any_of(members_, is_damaged)) continue;
     const uint64_t slice = offset / geometry.slice_width_bytes();
     for (int position = 0; position < geometry.data_members; ++position) {
-      oracle.check_durable(
+      oracle.check_for_md(
           geometry.volume_offset(slice, position) + offset % geometry.slice_width_bytes(),
-          member_at(slice, position)->peek(at));
+          data_at(offset, position));
     }
+    if (!is_whole()) continue;
     for (int parity = 0; parity < geometry.rotating_parities && !dirty_; ++parity) {
       if (parity_of(offset, parity) == member_at(slice, geometry.data_members + parity)->peek(at)) {
         continue;

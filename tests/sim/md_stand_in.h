@@ -19,6 +19,8 @@ class MdStandIn {
 
   // Every slot has a member that md takes for in sync.
   bool is_whole() const;
+  // That, or it is clean and lacks one member.
+  bool would_start() const;
   const std::vector<SimDisk*>& members() const { return members_; }
 
   // P5: the members that md trusts hold every flushed byte, and an array that it takes for clean
@@ -30,6 +32,7 @@ class MdStandIn {
 
  private:
   SimDisk* member_at(uint64_t slice, int position) const;
+  Block data_at(uint64_t offset, int position) const;
   Block parity_of(uint64_t offset, int parity) const;
 
   Rig& rig_;

@@ -20,11 +20,9 @@ uint64_t hash_of_zeros() {
 
 }  // namespace
 
-Oracle::Oracle(const Geometry& geometry, bool starts_zeroed)
-    : geometry_(geometry), any_exposed_(!starts_zeroed) {
-  const Sector zeroed = {{Kind::value, hash_of_zeros()}};
-  const Sector unknown = {{Kind::anything}, {Kind::exposed}};
-  sectors_.resize(geometry.size_bytes() / kSectorBytes, starts_zeroed ? zeroed : unknown);
+Oracle::Oracle(const Geometry& geometry, bool starts_zeroed) : geometry_(geometry) {
+  const Sector blank = {{starts_zeroed ? Kind::value : Kind::discarded, hash_of_zeros()}};
+  sectors_.resize(geometry.size_bytes() / kSectorBytes, blank);
 }
 
 std::span<Oracle::Sector> Oracle::sectors_of(Range bytes) {
@@ -90,14 +88,15 @@ Oracle::Moment Oracle::begin_read() {
 
 void Oracle::end_read(Moment begun, uint64_t offset, std::span<const std::byte> bytes) {
   --reads_in_flight_;
-  check(begun, offset, bytes);
+  check_read(begun, offset, bytes);
 }
 
-void Oracle::check_durable(uint64_t offset, std::span<const std::byte> bytes) const {
-  check(0, offset, bytes);
+void Oracle::check_for_md(uint64_t offset, std::span<const std::byte> bytes) const {
+  check(0, offset, bytes, true);
 }
 
-void Oracle::check(Moment moment, uint64_t offset, std::span<const std::byte> bytes) const {
+void Oracle::check(Moment moment, uint64_t offset, std::span<const std::byte> bytes,
+                   bool is_md) const {
   for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
     const Sector& sector = sectors_[(offset + at) / kSectorBytes];
     const Moment superseded = superseded_before(sector, moment);
@@ -107,8 +106,9 @@ void Oracle::check(Moment moment, uint64_t offset, std::span<const std::byte> by
     for (const Candidate& candidate : sector) {
       if (candidate.ended < superseded) continue;
       matches |= candidate.kind <= Kind::discarded && candidate.hash == hash;
-      is_excused |=
-          candidate.kind == Kind::anything || (candidate.kind == Kind::exposed && member_lost_);
+      is_excused |= candidate.kind == Kind::anything ||
+                    (candidate.kind == Kind::exposed && member_lost_) ||
+                    (candidate.kind == Kind::discarded && is_md);
     }
     if (matches || is_excused) continue;
     std::string allowed;
@@ -125,9 +125,31 @@ void Oracle::check(Moment moment, uint64_t offset, std::span<const std::byte> by
 void Oracle::pin(uint64_t offset, std::span<const std::byte> bytes) {
   for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
     Sector& sector = sectors_[(offset + at) / kSectorBytes];
+    // Zeros may come from the map alone, while the members keep a write that the cut has undone.
+    const uint64_t hash = hash_of(bytes, at);
+    const bool may_be_stale =
+        hash == hash_of_zeros() && std::ranges::any_of(sector, [hash](const Candidate& candidate) {
+          return candidate.kind != Kind::value || candidate.hash != hash;
+        });
     std::erase_if(sector,
                   [](const Candidate& candidate) { return candidate.kind != Kind::exposed; });
-    sector.push_back({Kind::value, hash_of(bytes, at)});
+    sector.push_back({may_be_stale ? Kind::discarded : Kind::value, hash});
+  }
+}
+
+void Oracle::note_md_has_written() {
+  for (Sector& sector : sectors_) {
+    for (Candidate& candidate : sector) {
+      if (candidate.kind == Kind::discarded) candidate.kind = Kind::anything;
+    }
+  }
+}
+
+void Oracle::note_map_lost() {
+  any_exposed_ = true;
+  for (Sector& sector : sectors_) {
+    if (std::ranges::count(sector, hash_of_zeros(), &Candidate::hash) == 0) continue;
+    sector.insert(sector.end(), {{Kind::anything}, {Kind::exposed}});
   }
 }
 

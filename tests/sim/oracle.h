@@ -27,16 +27,23 @@ class Oracle {
   void end_flush(Moment begun);
 
   Moment begin_read();
+  void check_read(Moment begun, uint64_t offset, std::span<const std::byte> bytes) const {
+    check(begun, offset, bytes, false);
+  }
   void end_read(Moment begun, uint64_t offset, std::span<const std::byte> bytes);
-  // For what may have been read at any time since it was last made durable.
-  void check_durable(uint64_t offset, std::span<const std::byte> bytes) const;
+  // For what md reads: any value since the last durable one, or anything in space that may be
+  // unused.
+  void check_for_md(uint64_t offset, std::span<const std::byte> bytes) const;
   // After a recovery and before any change: whichever value it chose must now stay.
   void pin(uint64_t offset, std::span<const std::byte> bytes);
 
   // The daemon is gone, with or without the disks' caches.
   void crash();
-  // Space that was never written, on disks that were not zeroed, may change with a loss until the
-  // first resync ends.
+  // All space counts as used from now on, so what was unused shows what the members hold.
+  void note_md_has_written();
+  // The same, even where clients have written zeros. And that may change with a loss, until the
+  // resync ends.
+  void note_map_lost();
   void note_member_loss() { member_lost_ = true; }
   void note_resync_ended(bool is_healthy);
 
@@ -45,7 +52,7 @@ class Oracle {
 
   enum class Kind {
     value,
-    discarded,  // Zeros, but it supersedes nothing.
+    discarded,  // Zeros, but it supersedes nothing. The members may hold anything.
     exposed,    // Anything, if a member is lost before the resync ends.
     anything,
   };
@@ -60,7 +67,7 @@ class Oracle {
 
   static Moment superseded_before(const Sector& sector, Moment moment);
   void forget_overwritten(Sector& sector) const;
-  void check(Moment moment, uint64_t offset, std::span<const std::byte> bytes) const;
+  void check(Moment moment, uint64_t offset, std::span<const std::byte> bytes, bool is_md) const;
   std::span<Sector> sectors_of(Range bytes);
 
   const Geometry geometry_;

@@ -5,6 +5,30 @@
 #include "assembly/assemble.h"
 
 namespace gfraid::sim {
+namespace {
+
+MapLayout map_of(const Shape& shape) {
+  const uint64_t units = divide_up(shape.stripes, shape.stripes_per_unit);
+  return {divide_up(units, kUnitsPerMapBlock) * kBlockBytes,
+          shape.stripes_per_unit * shape.chunk_bytes};
+}
+
+}  // namespace
+
+std::optional<LabelCopy> label_on(const SimDisk& disk) {
+  std::optional<LabelCopy> newest;
+  for (const uint64_t offset : kLabelOffsets) {
+    const size_t size = label_size(disk.peek(offset)).value_or(kBlockBytes);
+    Bytes bytes;
+    while (bytes.size() < size) {
+      const Block& block = disk.peek(offset + bytes.size());
+      bytes.insert(bytes.end(), block.begin(), block.end());
+    }
+    std::optional<LabelCopy> copy = decode_label(bytes);
+    if (copy && (!newest || copy->label.rank() > newest->label.rank())) newest = std::move(copy);
+  }
+  return newest;
+}
 
 Task<std::string> SimHost::save_block(int slot, uint64_t volume_offset,
                                       std::span<const std::byte> bytes) {
@@ -30,7 +54,8 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
           shape.chunk_bytes,
           shape.sector_bytes,
           shape.stripes * shape.chunk_bytes},
-      data_offset(std::max(kMiB, kLogOffset + shape.log_bytes)),
+      map_bytes{kLogOffset + shape.log_bytes, kLogOffset + shape.log_bytes + map_of(shape).bytes},
+      data_offset(std::max(kMiB, map_bytes.end)),
       plan(MemoryPlan::make(geometry, 0, shards)),
       options{.timing = {.io_deadline = 50 * kTick, .stall_timeout = 300 * kTick, .tick = kTick}},
       shape_(shape) {
@@ -45,6 +70,7 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
   }
   Label& label = assembly.label = new_label("sim", geometry, std::move(members), host);
   label.log_bytes = shape.log_bytes;
+  label.map = map_of(shape);
   label.region_bytes = shape.stripes_per_region * shape.chunk_bytes;
   label.regions = RegionBits::none(label.region_count());
   world.run(create_array(std::move(assembly), host));
@@ -63,7 +89,8 @@ SimDisk& Rig::make_disk(bool has_garbage) {
       .size_bytes = data_offset + geometry.member_data_bytes,
       .sector_bytes = shape_.sector_bytes,
       .rotational = shape_.rotational,
-      .zeroes_cheaply = shape_.zeroes_cheaply && !(has_garbage && world.dice.one_in(8))};
+      .zeroes_cheaply = shape_.zeroes_cheaply && !(has_garbage && world.dice.one_in(8)),
+      .discards = shape_.discards};
   SimDisk& disk = *every_disk_.emplace_back(std::make_unique<SimDisk>(world, info));
   if (has_garbage) disk.fill_with_garbage(data_offset, info.size_bytes);
   return disk;
@@ -109,6 +136,10 @@ void Rig::crash(bool loses_power) {
     disk->kill_process();
     if (loses_power) disk->lose_power();
   }
+}
+
+void Rig::destroy_map() const {
+  for (SimDisk* disk : disks) disk->fill_with_garbage(map_bytes.begin, map_bytes.end);
 }
 
 Task<> Rig::add(DeviceMetadata device) const {

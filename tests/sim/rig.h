@@ -42,6 +42,9 @@ class SimHost final : public Host {
   World& world_;
 };
 
+// The newer of its two copies, read behind the engine's back.
+std::optional<LabelCopy> label_on(const SimDisk& disk);
+
 struct Shape {
   int data_members = 4;
   int parity_members = 2;
@@ -53,6 +56,8 @@ struct Shape {
   uint32_t sector_bytes = kSectorBytes;
   bool rotational = false;
   bool zeroes_cheaply = true;  // If not, the disks start full of garbage.
+  bool discards = false;       // Those that cannot zero cheaply.
+  uint64_t stripes_per_unit = 1;
 };
 
 class Rig {
@@ -67,6 +72,7 @@ class Rig {
   SimHost host;
   SimCodec codec;
   Geometry geometry;  // As created.
+  Range map_bytes;    // Where the map of used space lies on each disk, as created.
   uint64_t data_offset;
   MemoryPlan plan;  // Its shares may shrink between starts.
   ArrayOptions options;
@@ -85,6 +91,9 @@ class Rig {
   Task<Errno> stop();
   // The engine lives on, cut off from the disks, until it is stopped.
   void crash(bool loses_power);
+  // On every disk. The next start takes all space for used, and resyncs it.
+  void destroy_map() const;
+
   Task<> add(DeviceMetadata device) const;
   Task<> wait_for_tasks() const;
 

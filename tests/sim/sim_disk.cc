@@ -140,7 +140,9 @@ int SimDisk::execute(const DiskCommand& request, uint64_t serial) {
       write(request, request.length, false);
       return 0;
     case Operation::discard:
-      return -EOPNOTSUPP;
+      if (!info_.discards) return -EOPNOTSUPP;
+      write(request, request.length, false);
+      return 0;
     case Operation::flush:
       if (fault() == Fault::failed_flush) {
         lose_power();
@@ -180,6 +182,15 @@ void SimDisk::write(const DiskCommand& request, uint64_t length, bool durable) {
   };
   if (request.operation == Operation::zero) {
     for (uint64_t at = 0; at < length; at += kBlockBytes) put(request.offset + at, nullptr);
+    return;
+  }
+  if (request.operation == Operation::discard) {
+    bytes_discarded += length;
+    const bool leaves_zeros = world_.dice.one_in(2);
+    for (uint64_t at = 0; at < length; at += kBlockBytes) {
+      if (!leaves_zeros && world_.dice.one_in(2)) continue;
+      put(request.offset + at, leaves_zeros ? nullptr : std::make_shared<Block>(garbage()));
+    }
     return;
   }
   bytes_written += length;
@@ -252,12 +263,14 @@ void SimDisk::poke(uint64_t offset, const Block& block) {
   cache_.erase(offset);
 }
 
+Block SimDisk::garbage() const {
+  std::array<uint64_t, kBlockBytes / 8> words{world_.dice.next()};
+  for (size_t i = 1; i < words.size(); ++i) words[i] = words[i - 1] * 0x5851f42d4c957f2d + 1;
+  return std::bit_cast<Block>(words);
+}
+
 void SimDisk::fill_with_garbage(uint64_t begin, uint64_t end) {
-  for (uint64_t offset = begin; offset < end; offset += kBlockBytes) {
-    std::array<uint64_t, kBlockBytes / 8> words{world_.dice.next()};
-    for (size_t i = 1; i < words.size(); ++i) words[i] = words[i - 1] * 0x5851f42d4c957f2d + 1;
-    poke(offset, std::bit_cast<Block>(words));
-  }
+  for (uint64_t offset = begin; offset < end; offset += kBlockBytes) poke(offset, garbage());
 }
 
 // From one flipped bit to a block of garbage.

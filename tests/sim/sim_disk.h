@@ -41,6 +41,7 @@ class SimDisk {
   bool transfers_short = false;                       // Now and then.
   uint64_t bytes_read = 0;
   uint64_t bytes_written = 0;
+  uint64_t bytes_discarded = 0;
   uint64_t write_requests = 0;
   // Hears of each block that is about to be written.
   std::function<void(uint64_t offset, const Block& bytes)> on_write;
@@ -96,6 +97,7 @@ class SimDisk {
     std::optional<uint32_t> crc;  // Of a write that was held up, when that began.
   };
 
+  Block garbage() const;
   void check_range(const DiskCommand& request) const;
   void submit(DiskRequest& request, bool abandoned);
   bool holds_up(Pending& pending);

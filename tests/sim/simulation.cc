@@ -7,6 +7,7 @@
 #include "sim/admin.h"
 #include "sim/clients.h"
 #include "sim/drills.h"
+#include "sim/map_damage.h"
 #include "sim/md_stand_in.h"
 #include "sim/weather.h"
 
@@ -27,7 +28,9 @@ Shape any_shape(Dice& dice, std::optional<FlushMode> flush) {
               .stripes_per_region = dice.skewed(4),
               .log_bytes = kMinLogBytes * dice.skewed(4),
               .sector_bytes = dice.one_in(4) ? kBlockBytes : kSectorBytes,
-              .zeroes_cheaply = !dice.one_in(6)};
+              .zeroes_cheaply = !dice.one_in(3),
+              .discards = dice.one_in(2),
+              .stripes_per_unit = dice.skewed(3)};
   shape.rotational = dice.one_in(4);
   if (flush == FlushMode::log || dice.one_in(2)) shape.log_bytes += kMinLogBytes * dice.skewed(4);
   if (dice.one_in(8)) shape.data_members = shape.parity_members + 3;  // Small writes then modify.
@@ -54,8 +57,8 @@ void ration_memory(Rig& rig, Dice& dice) {
 }
 
 const char* name_of(TaskStatus::Kind kind) {
-  return std::array{"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub", "scrub"}
-      [static_cast<size_t>(kind)];
+  return std::array{"rebuild", "catch-up", "replace", "add-parity",
+                    "resync",  "scrub",    "scrub",   "initialization"}[static_cast<size_t>(kind)];
 }
 
 class Simulation {
@@ -89,6 +92,7 @@ class Simulation {
     for (; life_ < kLives; ++life_) {
       rearrange_disks();
       if (dice_.one_in(100) && stage_.margin() >= 1) let_one_member_run_ahead();
+      map_damage_.prepare_start();
       if (dice_.one_in(20)) world_.run(read_without_writing());
       live();
       show_to_md();
@@ -141,6 +145,7 @@ class Simulation {
       if (!stage_.has_crashed) violation(fmt::format("it does not start: {}", error.what()));
       co_return;
     }
+    map_damage_.note_start();
     // The start has replayed intents, which are writes like any other to an array with a loss.
     if (rig_.array->status().state != ArrayState::healthy) stage_.note_loss();
     check_status(stage_);
@@ -293,14 +298,15 @@ class Simulation {
     MdStandIn md(rig_);
     // With enough parities, gfraid can go on without any of md's members. Nothing then tells md.
     const auto is_sound = [this](SimDisk* disk) { return stage_.sound.contains(disk); };
-    if (!md.is_whole() || std::ranges::none_of(md.members(), is_sound)) return;
+    if (!md.would_start() || std::ranges::none_of(md.members(), is_sound)) return;
     md.check(stage_.oracle);
     stage_.count("checks of what md would read");
-
+    if (!md.is_whole()) return;
     const auto is_flawless = [](SimDisk* disk) {
       return !disk->has_unreadable_blocks() && !disk->has_corrupt_blocks();
     };
     if (!dice_.one_in(10) || !std::ranges::all_of(rig_.disks, is_flawless)) return;
+    stage_.oracle.note_md_has_written();
     md_writes(md);
     stage_.sound = {md.members().begin(), md.members().end()};
     stage_.count("md writes");
@@ -373,6 +379,7 @@ class Simulation {
   const uint64_t storm_odds_;
   Stage stage_;
   std::vector<SimDisk*> unplugged_;
+  MapDamage map_damage_{stage_};
   std::vector<MemberStatus> at_start_;
   int life_ = 0;
   bool is_stormy_ = false;

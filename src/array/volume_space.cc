@@ -1,0 +1,206 @@
+// The part of ArrayVolume that deals in space: discards, zeros, and where the data is.
+
+#include <algorithm>
+#include <cstring>
+
+#include "array/array_volume.h"
+#include "stripe/loss.h"
+
+namespace gfraid {
+namespace {
+
+// Bytes of each member in one step. Writes to that range, and checkpoints, wait for the step.
+constexpr uint64_t kDeallocationStepBytes = 8 * kGiB;
+constexpr uint64_t kZeroPayloadBytes = kMiB;
+
+Extent::Kind kind_of_extent(Space state) {
+  if (state == Space::used) return Extent::Kind::data;
+  return state == Space::zeroed ? Extent::Kind::zeros : Extent::Kind::hole;
+}
+
+}  // namespace
+
+// Empty, at the end of `bytes`, if they hold no whole stripe.
+Range ArrayVolume::stripes_within(Range bytes) const {
+  const Range stripes{round_up(bytes.begin, info_.stripe_bytes),
+                      round_down(bytes.end, info_.stripe_bytes)};
+  return stripes.begin < stripes.end ? stripes : Range{bytes.end, bytes.end};
+}
+
+// These two round outwards to whole stripes.
+Range ArrayVolume::slices_around(Range bytes) const {
+  return {bytes.begin / info_.stripe_bytes * geometry_.slices_per_stripe(),
+          divide_up(bytes.end, info_.stripe_bytes) * geometry_.slices_per_stripe()};
+}
+
+Range ArrayVolume::bytes_around(Range slices) const {
+  return {slices.begin / geometry_.slices_per_stripe() * info_.stripe_bytes,
+          divide_up(slices.end, geometry_.slices_per_stripe()) * info_.stripe_bytes};
+}
+
+// Whole stripes of zeros need no encoding, since their parity is zeros too.
+Task<Errno> ArrayVolume::write_zeroes(uint64_t offset, uint64_t length, bool fua,
+                                      bool may_deallocate) {
+  const Range bytes{offset, offset + length};
+  Errno error = 0;
+  if (may_deallocate) {
+    const bool is_cheap = members_.roster()->zeroes_cheaply();
+    const Range middle = is_cheap ? stripes_within(bytes) : Range{bytes.end, bytes.end};
+    const Range head{bytes.begin, middle.begin};
+    const Range tail{middle.end, bytes.end};
+    error = co_await write_missing_zeros(head);
+    if (error == 0) error = co_await deallocate(middle, Deallocation::zero_everything);
+    if (error == 0) error = co_await write_missing_zeros(tail);
+  } else {
+    error = co_await write_zero_payloads(bytes);
+  }
+  if (error == 0 && fua) error = co_await flush();
+  co_return error;
+}
+
+Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
+  const Range stripes = stripes_within({offset, offset + length});
+  const bool is_cheap = members_.roster()->zeroes_cheaply();
+  Errno error =
+      co_await deallocate(stripes, is_cheap ? Deallocation::zero_data : Deallocation::free);
+  if (error == 0 && fua) error = co_await make_durable();
+  co_return error;
+}
+
+// `bytes` are whole stripes. Each step is whole units, or lies within one.
+Task<Errno> ArrayVolume::deallocate(Range bytes, Deallocation how) {
+  if (bytes.size() == 0) co_return 0;
+  Range rest = slices_around(bytes);
+  if (how == Deallocation::free) rest = space_.units_within(rest);
+  const uint64_t most =
+      round_up(kDeallocationStepBytes / geometry_.slice_width_bytes(), space_.slices_per_unit());
+
+  Errno error = 0;
+  while (rest.size() > 0 && error == 0) {
+    Range step = space_.units_within({rest.begin, std::min(rest.begin + most, rest.end)});
+    if (step.begin != rest.begin) {
+      step = {rest.begin, std::min(round_up(rest.begin + 1, space_.slices_per_unit()), rest.end)};
+    }
+    error = co_await deallocate_step(step, how);
+    rest.begin = step.end;
+  }
+  co_return error;
+}
+
+Task<Errno> ArrayVolume::deallocate_step(Range slices, Deallocation how) {
+  const Permit turn = co_await deallocating_.acquire();
+  co_await on_every_shard(&Shard::hold, slices);
+  Task<Errno> change = space_.units_around(slices) == slices
+                           ? allocator_.free(slices, how != Deallocation::free)
+                           : zero_held_slices(slices, how);
+  Errno error = co_await change;
+  history_.note_logged(slices, journal_.ticket());
+  const std::vector<Range> bytes(1, bytes_around(slices));
+  if (error == 0) error = co_await forget_loss(lost_, ledger_, flusher_, bytes);
+  if (error == 0) error = co_await forget_doubts(geometry_.rows_of(slices));
+  co_await on_every_shard(&Shard::release);
+  co_return error;
+}
+
+// For part of a unit.
+Task<Errno> ArrayVolume::zero_held_slices(Range slices, Deallocation how) {
+  const bool is_filled = !space_.filled_within(slices).empty();
+  const Space state = space_.state_of(slices.begin);
+  const bool is_blank = state != Space::used && !is_filled;
+  if (is_blank && (state == Space::zeroed || how == Deallocation::zero_data)) co_return 0;
+
+  DirtyMap::RegionPin pin(regions_, slices);
+  Errno error = co_await mark_durably(pin, false, ledger_);
+  if (error == 0) error = co_await allocator_.claim(slices);
+  if (error != 0) co_return error;
+  const std::shared_ptr<const Roster> roster = members_.roster();
+  std::vector<MemberWrite> writes;
+  for (const auto& member : roster->members()) {
+    writes.push_back({.member = member.get(), .range = geometry_.member_bytes_of(slices)});
+  }
+  const LoggedUpdate zeroing{writes};
+  co_return co_await journal_.apply(zeroing);
+}
+
+Task<Errno> ArrayVolume::forget_doubts(Range rows) {
+  if (!doubts_.intersects(rows)) co_return 0;
+  const Errno error = co_await flusher_.flush();
+  if (error != 0) co_return error;
+  doubts_.erase(rows);
+  co_return co_await ledger_.commit();
+}
+
+// Skips the space in which the members hold zeros already.
+Task<Errno> ArrayVolume::write_missing_zeros(Range bytes) {
+  Errno error = 0;
+  while (bytes.size() > 0 && error == 0) {
+    const std::vector<Extent> first = co_await extents(bytes.begin, bytes.size(), 1);
+    const Range part{bytes.begin, bytes.begin + first.front().length};
+    if (first.front().kind != Extent::Kind::zeros) error = co_await write_zero_payloads(part);
+    bytes.begin = part.end;
+  }
+  co_return error == 0 && members_.has_halted() ? EIO : error;
+}
+
+Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {
+  const uint64_t step = std::min<uint64_t>(kZeroPayloadBytes, info_.max_payload_bytes);
+  Errno error = 0;
+  for (uint64_t at = bytes.begin; at < bytes.end && error == 0; at += step) {
+    Payload payload = co_await allocate(at, static_cast<uint32_t>(std::min(step, bytes.end - at)));
+    for (const Payload::Piece& piece : payload.pieces()) {
+      std::memset(piece.bytes().data(), 0, piece.length);
+    }
+    error = co_await write(std::move(payload), false);
+  }
+  co_return error;
+}
+
+// A write is cached, then perhaps filled, and then used. It is looked for in that order, so that
+// one which moves on meanwhile is still found. Lost bytes count as data, so that readers see their
+// errors. After a halt, all does: a write-back may have failed.
+Task<RangeSet> ArrayVolume::list_data_outside_used_space(Range bytes) {
+  const Range slices = slices_around(bytes);
+  RangeSet data = lost_.snapshot();
+  for (const auto& shard : shards_) {
+    if (!shard->has_pending_writes()) continue;
+    const std::vector<uint64_t> pending =
+        co_await on(shard->executor(), shard->list_pending(slices));
+    for (const uint64_t slice : pending) data.insert(bytes_around({slice, slice + 1}));
+  }
+  for (const Range filled : space_.filled_within(slices).ranges())
+    data.insert(bytes_around(filled));
+  const auto end = replayed_.lower_bound(bytes.end);
+  for (auto sector = replayed_.lower_bound(bytes.begin); sector != end; ++sector) {
+    const uint64_t first = round_down(sector->first, info_.sector_bytes);
+    data.insert({first, first + info_.sector_bytes});
+  }
+  if (members_.has_halted()) data.insert(bytes);
+  co_return data;
+}
+
+Task<std::vector<Extent>> ArrayVolume::extents(uint64_t offset, uint64_t length, size_t most) {
+  Range rest{offset, offset + length};
+  if (space_.is_all(Space::used, slices_around(rest))) co_return std::vector<Extent>(1, {length});
+  const RangeSet data = co_await list_data_outside_used_space(rest);
+
+  std::vector<Extent> found;
+  while (rest.size() > 0) {
+    const std::optional<Range> next_data = data.first_within(rest);
+    Extent extent{next_data ? next_data->size() : 0};
+    if (!next_data || next_data->begin > rest.begin) {
+      const Range before{rest.begin, next_data ? next_data->begin : rest.end};
+      const SpaceMap::Run run = space_.first_run(slices_around(before));
+      extent = {std::min(bytes_around(run.slices).end, before.end) - rest.begin,
+                kind_of_extent(run.state)};
+    }
+    if (found.empty() || found.back().kind != extent.kind) {
+      if (found.size() == most) break;
+      found.push_back({0, extent.kind});
+    }
+    found.back().length += extent.length;
+    rest.begin += extent.length;
+  }
+  co_return found;
+}
+
+}  // namespace gfraid

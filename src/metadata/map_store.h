@@ -1,0 +1,49 @@
+#pragma once
+
+#include "base/semaphore.h"
+#include "metadata/ledger.h"
+#include "metadata/member_set.h"
+#include "metadata/space_map.h"
+
+namespace gfraid {
+
+// Keeps the map of used space on the members. Every active member has all of it, so it survives
+// whatever the array does. Between two saves the log names the changes, and so after a cut an old
+// sector serves as well as a new one.
+class MapStore {
+ public:
+  MapStore(SpaceMap& space, const MemberSet& members, Ledger& ledger)
+      : space_(space), members_(members), ledger_(ledger), id_(ledger.label().map.id) {}
+
+  // These two are for a start, and run on the home executor.
+
+  // Takes the newest copy of each sector. Returns the slices of those that have no intact copy,
+  // which stay used.
+  Task<RangeSet> load();
+  // Writes the map as it now is under a new id, and then names that in the label.
+  Task<Errno> create(uint64_t id);
+
+  // From any executor. They fail only if the array has halted.
+
+  // Makes every change so far durable.
+  Task<Errno> save();
+  // The same, and gives the whole map to any member that has joined.
+  Task<Errno> save_all();
+
+ private:
+  struct Found;
+
+  Task<> read(Range blocks, std::span<Found> found) const;
+  Task<> read(Member& member, Range blocks, std::span<Found> found) const;
+  void take(uint64_t index, const Found& found, RangeSet& lost);
+  Task<> write(std::span<const SpaceMap::Block> run, const Roster& roster) const;
+
+  SpaceMap& space_;
+  const MemberSet& members_;
+  Ledger& ledger_;
+  uint64_t id_;
+  uint64_t serial_ = 0;
+  Semaphore saving_;
+};
+
+}  // namespace gfraid

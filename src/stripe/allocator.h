@@ -1,0 +1,79 @@
+#pragma once
+
+#include <span>
+
+#include "base/range_lock.h"
+#include "journal/journal.h"
+#include "metadata/metadata.h"
+
+namespace gfraid {
+
+// Moves space between used and unused, in the order that Rules 23 to 26 demand.
+//
+//                 fill, with no log
+//                  .--------------.                claim: zero what is not filled, flush,
+//                  v              |                and log it if anything was
+//     unsynced, synced or zeroed -'  --------------------------------------------------->  used
+//        |                  ^        <---------------------------------------------------
+//        '------------------'                      free: log it, then tell the members
+//            initialize
+//
+// Fills share their units' lock, and every other step has it alone. Ranges are of slices. Any
+// executor may use it, and it fails only if the array has halted.
+class Allocator {
+ public:
+  // A write of whole slices into unused space. They must not be claimed or freed while it lives.
+  struct Fill {
+    Errno error = 0;
+    RangeLock::Hold hold;  // Null if some of the space is used, or after an error.
+  };
+
+  struct Step {
+    Errno error = 0;
+    uint64_t end = 0;    // Nothing is left to do below this slice.
+    uint64_t bytes = 0;  // About what each member had to read or write.
+  };
+
+  Allocator(Metadata& metadata, Journal& journal);
+
+  // The caller then writes the slices in place, and tells the SpaceMap, before it lets go.
+  Task<Fill> begin_fill(Range slices);
+  // Makes the units around `slices` used, as they must be before a logged write or a repair.
+  Task<Errno> claim(Range slices);
+  // Makes every completed fill durable.
+  Task<Errno> claim_filled();
+  // Makes whole units unused, durably. The caller keeps all else away from them. With `zeroes`,
+  // every member gets zeros there; else those that can deallocate do.
+  Task<Errno> free(Range slices, bool zeroes);
+
+  // For a pass over the data: returns the first of `slices` that it must visit, or their end. Rows
+  // before that are no longer in doubt.
+  Task<uint64_t> skip_unused(Range slices);
+  // Takes one step towards zeros in the unsynced space of `slices`. With `for_newcomers`, in all of
+  // their unused space, as far as members that are not yet initialized need that.
+  Task<Step> initialize(Range slices, bool for_newcomers);
+
+  // Cools the blocks of the map that are idle, and saves it.
+  Task<Errno> save_map(bool lazy);
+
+ private:
+  Task<Errno> heat(Range units);
+  Task<Errno> claim_locked(std::span<const Range> units);
+  Task<Errno> record(std::span<const Range> units, const Roster& roster,
+                     std::span<const LogExtent::Kind> kinds, std::function<void()> take_effect);
+  void free_in_sync(Range units);
+  Task<Errno> clear(SpaceMap::Run run);
+
+  const MemberSet& members_;
+  DirtyMap& regions_;
+  Doubts& doubts_;
+  SpaceMap& space_;
+  MapStore& store_;
+  Ledger& ledger_;
+  Flusher& flusher_;
+  Journal& journal_;
+  const Geometry geometry_;  // Its parity count may be out of date.
+  RangeLock locks_;
+};
+
+}  // namespace gfraid
