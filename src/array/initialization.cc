@@ -18,6 +18,9 @@ Task<> BackgroundWork::initialize(Pass& pass) {
   const uint64_t slices = geometry().slices();
   Instant last_save = executor.now();
   Instant last_measure = last_save;
+  // Lets a burst of discards share one pass, and clients show themselves.
+  co_await sleep_for(timing_.tick / 16);
+
   Range alike;  // Regions that the newcomers lack, or that they do not.
   while (pass.next_slice < slices && !must_end(pass)) {
     const bool for_newcomers = newcomers_lack(pass, pass.next_slice);

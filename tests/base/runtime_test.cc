@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/range_lock.h"
 #include "base/reactor.h"
 #include "base/semaphore.h"
 #include "base/signal.h"
@@ -119,6 +120,33 @@ Task<uint64_t> finish_out_of_order() {
 
 TEST(Watermark, RisesOnlyOverStepsWithNoGap) {
   EXPECT_EQ(Reactor().run(finish_out_of_order()), 3U);
+}
+
+Task<> hold_for_a_turn(RangeLock& lock, Range range, RangeLock::Mode mode, int name,
+                       std::vector<int>& order) {
+  const RangeLock::Hold hold = co_await lock.acquire(range, mode);
+  order.push_back(name);
+  co_await yield();
+}
+
+Task<std::vector<int>> contend_for_ranges() {
+  using Mode = RangeLock::Mode;
+  RangeLock lock;
+  std::vector<int> order;
+  TaskGroup group;
+  group.spawn(hold_for_a_turn(lock, {0, 4}, Mode::shared, 1, order));
+  group.spawn(hold_for_a_turn(lock, {3, 6}, Mode::exclusive, 2, order));
+  group.spawn(hold_for_a_turn(lock, {5, 7}, Mode::shared, 3, order));
+  group.spawn(hold_for_a_turn(lock, {0, 3}, Mode::shared, 4, order));
+  EXPECT_FALSE(lock.try_acquire({6, 8}));
+  EXPECT_TRUE(lock.try_acquire({7, 8}));
+  co_await group.join();
+  EXPECT_TRUE(lock.try_acquire({0, 8}));
+  co_return order;
+}
+
+TEST(RangeLock, LetsNobodyOvertakeAClaimThatItConflictsWith) {
+  EXPECT_EQ(Reactor().run(contend_for_ranges()), (std::vector{1, 4, 2, 3}));
 }
 
 }  // namespace

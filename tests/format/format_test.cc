@@ -74,6 +74,33 @@ TEST(IntentRecord, DecodesOnlyIfIntactAndWithinTheVolume) {
   }
 }
 
+TEST(MapSector, DecodesOnlyIfIntactAndInItsPlace) {
+  const MapSector sector{3, true, {4, 5}};
+  std::vector<std::byte> bytes(kSectorBytes);
+  encode_map_sector(sector, 6, 7, bytes);
+  EXPECT_EQ(decode_map_sector(bytes, 6, 7), sector);
+  EXPECT_FALSE(decode_map_sector(bytes, 8, 7));
+  EXPECT_FALSE(decode_map_sector(bytes, 6, 8));
+  for (std::byte& byte : bytes) {
+    byte ^= std::byte{0x10};
+    ASSERT_FALSE(decode_map_sector(bytes, 6, 7)) << &byte - bytes.data();
+    byte ^= std::byte{0x10};
+  }
+}
+
+TEST(MapLayout, GetsCoarserToKeepWithinItsShareOfTheLog) {
+  const auto plan = [](uint64_t member_bytes, uint64_t log_bytes) {
+    const Geometry geometry{8, 2, 2, 64 * kKiB, kSectorBytes, member_bytes};
+    const MapLayout map = MapLayout::plan(geometry, log_bytes);
+    EXPECT_TRUE(map.suits(geometry));
+    return map;
+  };
+  EXPECT_EQ(plan(kGiB, 64 * kMiB), (MapLayout{2 * kBlockBytes, 64 * kKiB}));
+  EXPECT_EQ(plan(4096 * kGiB, 128 * kMiB), (MapLayout{1012 * kKiB, 1088 * kKiB}));
+  EXPECT_EQ(plan(4096 * kGiB, 512 * kKiB), (MapLayout{64 * kKiB, 17216 * kKiB}));
+  EXPECT_EQ(plan(uint64_t{1} << 56, 128 * kMiB).bytes, kMiB);
+}
+
 Label sample_label() {
   Label label{.array_uuid = Uuid::from_random(1, 2),
               .name = "tank",

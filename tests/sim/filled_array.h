@@ -14,10 +14,7 @@ class FilledArray {
  public:
   explicit FilledArray(const Shape& shape = {}, uint64_t seed = 1,
                        void (*ration)(MemoryPlan&) = nullptr)
-      : world(seed), rig(world, shape) {
-    log::set_level(log::Level::off);
-    disks = rig.disks;
-    contents.resize(rig.geometry.size_bytes());
+      : FilledArray(shape, seed, Blank{}) {
     start();
     write(0, contents.size());
     stop();
@@ -158,6 +155,16 @@ class FilledArray {
 
   bool has_reported(Event::Kind kind) const {
     return std::ranges::count(rig.host.events, kind, &Event::kind) > 0;
+  }
+
+ protected:
+  struct Blank {};
+
+  // Neither started nor filled.
+  FilledArray(const Shape& shape, uint64_t seed, Blank /*tag*/) : world(seed), rig(world, shape) {
+    log::set_level(log::Level::off);
+    disks = rig.disks;
+    contents.resize(rig.geometry.size_bytes());
   }
 };
 

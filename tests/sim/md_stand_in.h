@@ -19,7 +19,8 @@ class MdStandIn {
 
   // Every slot has a member that md takes for in sync.
   bool is_whole() const;
-  // That, or it is clean and lacks one member.
+  bool is_clean() const { return !dirty_; }
+  // Whole, or clean and without one member.
   bool would_start() const;
   const std::vector<SimDisk*>& members() const { return members_; }
 

@@ -1,0 +1,109 @@
+// What a start makes of the members' copies of the map.
+
+#include "sim/blank_array.h"
+
+namespace gfraid::sim {
+namespace {
+
+// Its map has three blocks.
+constexpr Shape kManyUnits{
+    .chunk_bytes = kBlockBytes, .stripes = 2 * kUnitsPerMapBlock + 1, .stripes_per_region = 64};
+
+uint64_t bytes_for_a_block_of_the_map(const BlankArray& array) {
+  return kUnitsPerMapBlock * array.unit;
+}
+
+void write_under_each_block(BlankArray& array) {
+  for (uint64_t i = 0; i < 3; ++i) array.write(i * bytes_for_a_block_of_the_map(array), array.unit);
+}
+
+void expect_what_was_written(BlankArray& array) {
+  for (uint64_t i = 0; i < 3; ++i) {
+    EXPECT_EQ(array.read(i * bytes_for_a_block_of_the_map(array), array.unit), 0);
+  }
+}
+
+TEST(MapStore, NeedsOneCopyOfEachBlockAndMendsTheOthers) {
+  BlankArray array(kManyUnits);
+  write_under_each_block(array);
+  array.stop();
+  for (int slot = 0; slot < 6; ++slot) {
+    for (uint64_t block = 0; block < 3; ++block) {
+      const uint64_t at = array.rig.map_bytes.begin + block * kBlockBytes;
+      if (std::cmp_not_equal(block, slot)) array.disks[slot]->make_unreadable(at);
+    }
+  }
+  array.start();
+  EXPECT_EQ(array.status().used_bytes, 3 * array.unit);
+  expect_what_was_written(array);
+  EXPECT_TRUE(std::ranges::none_of(array.disks, &SimDisk::has_unreadable_blocks));
+}
+
+TEST(MapStore, TakesTheNewestCopyWhenOthersHaveLostAWrite) {
+  for (const int honest : {0, 5}) {
+    BlankArray array;
+    const uint64_t at = array.rig.map_bytes.begin;
+    const Block old = array.disks[0]->peek(at);
+    array.write(0, array.unit);
+    array.stop();
+    for (SimDisk* disk : array.disks) {
+      if (disk != array.disks[honest]) disk->poke(at, old);
+    }
+    array.start();
+    EXPECT_EQ(array.read_all(), 0);
+  }
+}
+
+TEST(MapStore, CountsOnlyALostPartAsUsedAndResyncsIt) {
+  BlankArray array(kManyUnits);
+  write_under_each_block(array);
+  array.stop();
+  const uint64_t first = array.rig.map_bytes.begin;
+  // A write that went to the wrong place.
+  for (SimDisk* disk : array.disks) disk->poke(first + kBlockBytes, disk->peek(first));
+  array.start();
+  EXPECT_EQ(array.status().used_bytes, bytes_for_a_block_of_the_map(array) + 2 * array.unit);
+  EXPECT_FALSE(array.status().parity_is_in_sync);
+  expect_what_was_written(array);
+}
+
+TEST(MapStore, ForgetsZerosOnlyUnderTheBlocksThatAStreamWasWriting) {
+  BlankArray array(kManyUnits);
+  const uint64_t span = bytes_for_a_block_of_the_map(array);
+  array.write(span, array.unit);
+  array.cut_power();
+  array.rig.options.read_only = true;
+  array.start();
+  EXPECT_EQ(array.world.run(array.volume().extents(0, array.contents.size(), 8)),
+            (std::vector<Extent>{{span, Extent::Kind::zeros},
+                                 {array.unit, Extent::Kind::data},
+                                 {span - array.unit, Extent::Kind::hole},
+                                 {array.unit, Extent::Kind::zeros}}));
+}
+
+TEST(MapStore, GivesAllOfTheMapToARebuiltMember) {
+  BlankArray array(kManyUnits);
+  array.write(0, array.unit);
+  array.rebuild(2);
+  array.stop();
+  for (SimDisk* disk : array.disks) {
+    if (disk == array.disks[2]) continue;
+    disk->fill_with_garbage(array.rig.map_bytes.begin, array.rig.map_bytes.end);
+  }
+  array.start();
+  EXPECT_EQ(array.status().used_bytes, array.unit);
+}
+
+// The damaged logs may be the only ones that name the write.
+TEST(MapStore, AStartThatIsForcedPastADamagedLogTakesAllSpaceForUsed) {
+  BlankArray array;
+  array.write_block(3, 0);
+  array.cut_power();
+  for (SimDisk* disk : array.disks) disk->make_unreadable(kLogOffset);
+  array.start(true);
+  EXPECT_EQ(array.status().used_bytes, array.contents.size());
+  EXPECT_EQ(array.read_all(), 0);
+}
+
+}  // namespace
+}  // namespace gfraid::sim
