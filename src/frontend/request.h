@@ -6,11 +6,12 @@
 
 #include "base/error.h"
 #include "base/task.h"
+#include "frontend/discard_joiner.h"
 #include "frontend/volume.h"
 
 namespace gfraid {
 
-enum class Operation { read, write, flush, discard, write_zeroes, unsupported };
+enum class Operation { read, write, flush, discard, write_zeroes, extents, unsupported };
 
 struct BlockRequest {
   Operation operation = Operation::unsupported;
@@ -20,12 +21,16 @@ struct BlockRequest {
   bool may_deallocate = false;
 
   bool has_payload() const { return operation == Operation::read || operation == Operation::write; }
+  bool only_looks() const {
+    return operation == Operation::read || operation == Operation::extents;
+  }
 };
 
 // The answer to a request that must not reach the volume: an error, or 0 for an empty range.
 std::optional<Errno> answer_without_volume(const VolumeInfo& volume, const BlockRequest& request);
 
 // Carries out a flush, a discard or a write of zeroes.
-Task<Errno> execute_without_payload(Volume& volume, const BlockRequest& request);
+Task<Errno> execute_without_payload(Volume& volume, DiscardJoiner& discards,
+                                    const BlockRequest& request);
 
 }  // namespace gfraid

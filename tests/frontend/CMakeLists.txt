@@ -5,7 +5,9 @@ target_link_libraries(memory_volume PUBLIC gfraid_frontend)
 add_executable(serve_memory serve_memory.cc)
 target_link_libraries(serve_memory PRIVATE memory_volume)
 
-gfraid_test(nbd SOURCES nbd_session_test.cc nbd_test.cc USES memory_volume PkgConfig::nbd)
+gfraid_test(nbd SOURCES discard_joiner_test.cc nbd_session_test.cc nbd_structured_test.cc
+                        nbd_test.cc
+            USES memory_volume PkgConfig::nbd)
 
 set(device_test ${CMAKE_CURRENT_SOURCE_DIR}/device_test.sh $<TARGET_FILE:serve_memory>)
 add_test(NAME BlockDevice.Ublk COMMAND ${device_test} ublk --systemd)

@@ -54,8 +54,26 @@ Task<Errno> MemoryVolume::discard(uint64_t offset, uint64_t length, bool fua) {
 
 Task<Errno> MemoryVolume::flush() { return admit({Operation::flush}); }
 
+Task<std::vector<Extent>> MemoryVolume::extents(uint64_t offset, uint64_t length, size_t most) {
+  const BlockRequest request{Operation::extents, offset, length};
+  co_await admit(request);
+  const std::lock_guard lock(mutex_);
+  const std::vector<std::byte> zeros(info_.sector_bytes);
+  std::vector<Extent> found;
+  for (uint64_t at = offset; at < offset + length; at += zeros.size()) {
+    Extent::Kind kind = at < info_.size_bytes / 2 ? Extent::Kind::zeros : Extent::Kind::hole;
+    if (std::memcmp(&bytes_[at], zeros.data(), zeros.size()) != 0) kind = Extent::Kind::data;
+    if (found.empty() || found.back().kind != kind) {
+      if (found.size() == most) break;
+      found.push_back({0, kind});
+    }
+    found.back().length += zeros.size();
+  }
+  co_return found;
+}
+
 std::string MemoryVolume::last_request() const {
-  constexpr std::array kNames{"read", "write", "flush", "discard", "zero", "nothing"};
+  constexpr std::array kNames{"read", "write", "flush", "discard", "zero", "extents", "nothing"};
   const std::lock_guard lock(mutex_);
   return fmt::format("{} {}+{}{}{}", kNames.at(static_cast<size_t>(last_.operation)), last_.offset,
                      last_.length, last_.fua ? " fua" : "", last_.may_deallocate ? " hole" : "");
@@ -68,7 +86,7 @@ Task<Errno> MemoryVolume::admit(BlockRequest request) {
   GFRAID_CHECK(operation == Operation::flush || length > 0);
   GFRAID_CHECK(offset % info_.sector_bytes == 0 && length % info_.sector_bytes == 0);
   GFRAID_CHECK(offset <= info_.size_bytes && length <= info_.size_bytes - offset);
-  GFRAID_CHECK(!info_.read_only || operation == Operation::read || operation == Operation::flush);
+  GFRAID_CHECK(!info_.read_only || request.only_looks() || operation == Operation::flush);
   {
     const std::lock_guard lock(mutex_);
     last_ = request;

@@ -22,6 +22,7 @@ class MemoryVolume final : public Volume {
                                         .sector_bytes = 512,
                                         .chunk_bytes = 64 * kKiB,
                                         .stripe_bytes = 512 * kKiB,
+                                        .unit_bytes = 512 * kKiB,
                                         .max_payload_bytes = 32 * kMiB};
 
   explicit MemoryVolume(const VolumeInfo& info);
@@ -34,6 +35,8 @@ class MemoryVolume final : public Volume {
                            bool may_deallocate) override;
   Task<Errno> discard(uint64_t offset, uint64_t length, bool fua) override;
   Task<Errno> flush() override;
+  // Sectors of zeros count as `zeros` in the first half of the volume, and as `hole` in the second.
+  Task<std::vector<Extent>> extents(uint64_t offset, uint64_t length, size_t most) override;
 
   // The latest request to arrive, such as "write 4096+512 fua".
   std::string last_request() const;

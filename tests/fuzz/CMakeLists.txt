@@ -11,7 +11,7 @@ endif()
 
 # The libraries of these files would bring in the whole engine, and treble the build time.
 set(borrowed src/daemon/messages.cc src/daemon/report.cc src/frontend/nbd/protocol.cc
-             src/frontend/request.cc tests/sim/world.cc)
+             src/frontend/discard_joiner.cc src/frontend/request.cc tests/sim/world.cc)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 target_sources(fuzz_targets PRIVATE ${borrowed})
 target_link_libraries(fuzz_targets PRIVATE nlohmann_json::nlohmann_json)

@@ -12,6 +12,9 @@ namespace {
 
 constexpr uint64_t kExportName = 1;
 constexpr uint64_t kGo = 7;
+constexpr uint64_t kStructuredReply = 8;
+constexpr uint64_t kListContexts = 9;
+constexpr uint64_t kSetContexts = 10;
 constexpr uint64_t kAck = 1;
 
 std::string big_endian(uint64_t value, int width) {
@@ -40,13 +43,28 @@ std::string field(Input& input, uint64_t right, int width) {
   return big_endian(input.one_in(16) ? input.number() : right, width);
 }
 
+std::string make_queries(Input& input) {
+  const size_t count = input.below(3);
+  std::string data = field(input, count, 4);
+  for (size_t i = 0; i < count; ++i) {
+    const std::string query =
+        input.one_in(4) ? input.text(20) : input.pick({"base:allocation", "base:"});
+    data += field(input, query.size(), 4) + query;
+  }
+  return data;
+}
+
 std::string make_option(Input& input) {
-  const auto option = input.pick<uint64_t>({kGo, kExportName, 2, 3, 6, 8});
+  const auto option = input.pick<uint64_t>(
+      {kGo, kExportName, 2, 3, 6, kStructuredReply, kListContexts, kSetContexts, 11});
   std::string data = input.one_in(4) ? input.text(12) : input.pick({"", "tank"});
   if (option == kGo || option == 6) {
     const size_t wishes = input.below(3);
     data.insert(0, field(input, data.size(), 4));
     data += field(input, wishes, 2) + std::string(2 * wishes, 0);
+  } else if (option == kListContexts || option == kSetContexts) {
+    data.insert(0, field(input, data.size(), 4));
+    data += make_queries(input);
   }
   if (input.one_in(32)) data.resize(nbd::kMaxOptionBytes - 1 + input.below(3));
   std::string bytes = field(input, 0x49484156454f5054, 8);
@@ -83,6 +101,7 @@ bool shake_hands(std::string_view client, const VolumeInfo& volume) {
     return bytes;
   };
 
+  nbd::Terms terms;
   feed();
   while (std::optional<std::string_view> header = feed()) {
     const bool has_magic = take(*header, 8) == "IHAVEOPT";
@@ -103,7 +122,15 @@ bool shake_hands(std::string_view client, const VolumeInfo& volume) {
       GFRAID_CHECK(!handshake.succeeded() || take_number(output, 8) == volume.size_bytes);
       continue;
     }
-    const bool is_agreed = last_reply_type(output, option) == kAck && option == kGo;
+    const bool is_granted = last_reply_type(output, option) == kAck;
+    if (option == kStructuredReply && is_granted) terms.structured_replies = true;
+    if (option == kSetContexts) {
+      terms.block_status = is_granted && output.find("base:allocation") != std::string_view::npos;
+      GFRAID_CHECK(terms.structured_replies || !is_granted);
+    }
+    GFRAID_CHECK(handshake.terms().structured_replies == terms.structured_replies);
+    GFRAID_CHECK(handshake.terms().block_status == terms.block_status);
+    const bool is_agreed = is_granted && option == kGo;
     GFRAID_CHECK(handshake.succeeded() == is_agreed);
     GFRAID_CHECK(!is_agreed || is_export(take(data, take_number(data, 4))));
   }
@@ -118,36 +145,67 @@ void check_fit_for_volume(const BlockRequest& request, const VolumeInfo& volume)
   GFRAID_CHECK(request.offset < end && end <= volume.size_bytes);
   GFRAID_CHECK((request.offset | end) % volume.sector_bytes == 0);
   GFRAID_CHECK(!request.has_payload() || request.length <= volume.max_payload_bytes);
-  GFRAID_CHECK(request.operation == Operation::read || !volume.read_only);
+  GFRAID_CHECK(request.only_looks() || !volume.read_only);
 }
 
-void send_request(Input& input, const VolumeInfo& volume) {
+// `data_bytes` follow the head.
+void check_chunk(std::string_view head, const nbd::Command& command, uint64_t type,
+                 uint64_t data_bytes) {
+  GFRAID_CHECK(take_number(head, 4) == 0x668e33ef && take_number(head, 2) == 1);
+  GFRAID_CHECK(take_number(head, 2) == type && take_number(head, 8) == command.cookie);
+  const uint64_t length = take_number(head, 4);
+  GFRAID_CHECK(length == head.size() + data_bytes);
+  if (type == 1) GFRAID_CHECK(take_number(head, 8) == command.request.offset);
+  if (type == 0x8001) GFRAID_CHECK(take_number(head, 4) != 0 && take_number(head, 2) == 0);
+}
+
+void check_replies(const nbd::Command& command, bool reaches_volume, Errno error) {
+  const BlockRequest& request = command.request;
+  const nbd::ReplyHead plain(command.cookie, command.has_structured_reply, error);
+  std::string_view reply = text_of(plain.bytes());
+  if (!command.has_structured_reply) {
+    GFRAID_CHECK(request.operation != Operation::extents && take_number(reply, 4) == 0x67446698);
+    GFRAID_CHECK((take_number(reply, 4) == 0) == (error == 0));
+    GFRAID_CHECK(take_number(reply, 8) == command.cookie && reply.empty());
+    return;
+  }
+  check_chunk(reply, command, error == 0 ? 0 : 0x8001, 0);
+  if (!reaches_volume) return;
+  if (request.operation == Operation::read) {
+    check_chunk(text_of(nbd::ReplyHead::of_read(command).bytes()), command, 1, request.length);
+  } else {
+    const Extent all{request.length, Extent::Kind::hole};
+    check_chunk(text_of(nbd::ReplyHead::of_extents(command.cookie, {&all, 1}).bytes()), command, 5,
+                0);
+  }
+}
+
+void send_request(Input& input, const VolumeInfo& volume, nbd::Terms terms) {
   const uint64_t type = input.one_in(16) ? input.below(65536) : input.below(8);
   const uint64_t cookie = input.number();
   const uint64_t base = input.one_in(2) ? volume.size_bytes : 0;
   const uint64_t offset = base - input.number();
   const auto length = static_cast<uint32_t>(input.number());
   std::string header = field(input, 0x25609513, 4);
-  header += field(input, input.below(4), 2);
+  header += field(input, input.one_in(2) ? 0 : input.below(16), 2);
   header += big_endian(type, 2) + big_endian(cookie, 8);
   header += big_endian(offset, 8) + big_endian(length, 4);
 
   const auto command =
-      nbd::parse_command(std::as_bytes(std::span(header)).first<nbd::kRequestBytes>());
+      nbd::parse_command(std::as_bytes(std::span(header)).first<nbd::kRequestBytes>(), terms);
   GFRAID_CHECK(command.has_value() == header.starts_with("\x25\x60\x95\x13"));
   if (!command) return;
   const BlockRequest& request = command->request;
   GFRAID_CHECK(command->cookie == cookie && request.offset == offset && request.length == length);
   GFRAID_CHECK(command->data_bytes == (type == 1 ? length : 0));
   GFRAID_CHECK(command->disconnect == (type == 2));
+  GFRAID_CHECK(command->has_structured_reply ==
+               (terms.structured_replies && (type == 0 || type == 7)));
+  GFRAID_CHECK(request.operation != Operation::extents || terms.block_status);
 
   const std::optional<Errno> answer = answer_without_volume(volume, request);
   if (!answer) check_fit_for_volume(request, volume);
-  const Errno error = answer.value_or(input.byte());
-  const auto bytes = nbd::encode_reply(cookie, error);
-  std::string_view reply = text_of(bytes);
-  GFRAID_CHECK(take_number(reply, 4) == 0x67446698);
-  GFRAID_CHECK((take_number(reply, 4) == 0) == (error == 0) && take_number(reply, 8) == cookie);
+  check_replies(*command, !answer, answer.value_or(input.byte()));
 }
 
 }  // namespace
@@ -164,7 +222,9 @@ bool nbd_client(Input input) {
   std::string client = field(input, input.below(4), 4);
   for (size_t options = 1 + input.below(4); options > 0; --options) client += make_option(input);
   const bool is_connected = shake_hands(client, volume);
-  while (!input.empty()) send_request(input, volume);
+  nbd::Terms terms{.structured_replies = input.one_in(2)};
+  terms.block_status = terms.structured_replies && input.one_in(2);
+  while (!input.empty()) send_request(input, volume, terms);
   return is_connected;
 }
 

@@ -11,29 +11,35 @@ namespace {
 
 // Up to this size, a copy costs less than a system call of its own.
 constexpr uint32_t kSmallWriteBytes = 32 * kKiB;
+// Bounds the memory that lists of extents take while they wait for a client.
+constexpr size_t kMaxExtentListsInFlight = 16;
 
 static_assert(kMaxOptionBytes <= Stream::kBufferBytes);
 
 }  // namespace
 
-Task<bool> shake_hands(Stream& stream, const std::string& export_name, const VolumeInfo& volume) {
+Task<std::optional<Terms>> shake_hands(Stream& stream, const std::string& export_name,
+                                       const VolumeInfo& volume) {
   const Instant deadline = Executor::current().now() + kHandshakeLimit;
   Handshake handshake(export_name, volume);
   while (true) {
     const bool sent = co_await stream.send_all(handshake.output(), deadline);
-    if (!sent) co_return false;
+    if (!sent) co_return std::nullopt;
     const size_t wanted_bytes = handshake.wanted_bytes();
-    if (wanted_bytes == 0) co_return handshake.succeeded();
+    if (handshake.succeeded()) co_return handshake.terms();
+    if (wanted_bytes == 0) co_return std::nullopt;
     const bool arrived = co_await stream.fill(wanted_bytes, deadline);
-    if (!arrived) co_return false;
+    if (!arrived) co_return std::nullopt;
     if (stream.phase() != Phase::serving) handshake.announce_shutdown();
     handshake.receive(stream.take(wanted_bytes));
   }
 }
 
-Connection::Connection(Stream& stream, Volume& volume)
+Connection::Connection(Stream& stream, Volume& volume, Terms terms)
     : stream_(stream),
       volume_(volume),
+      terms_(terms),
+      discards_(volume, Executor::current()),
       window_(volume.info().max_payload_bytes / 2),
       replies_(stream, volume) {}
 
@@ -52,7 +58,7 @@ Task<bool> Connection::receive_command() {
   const bool arrived = co_await stream_.fill(kRequestBytes);
   if (!arrived) co_return false;
   const std::optional<Command> command =
-      parse_command(stream_.take(kRequestBytes).first<kRequestBytes>());
+      parse_command(stream_.take(kRequestBytes).first<kRequestBytes>(), terms_);
   if (!command) log::warning("dropping an NBD client, which sent something that is not a request");
   if (!command || command->disconnect) co_return false;
 
@@ -65,12 +71,14 @@ Task<bool> Connection::receive_command() {
   if (request.operation == Operation::write) {
     co_return co_await receive_write(*command, std::move(place));
   }
-  if (request.operation != Operation::read) {
+  if (request.operation == Operation::extents) {
+    requests_.spawn(describe(*command, std::move(place)));
+  } else if (request.operation != Operation::read) {
     requests_.spawn(execute(*command, std::move(place)));
   } else if (!replies_.client_gone()) {
     Payload payload =
         co_await volume_.allocate_to_read(request.offset, static_cast<uint32_t>(request.length));
-    requests_.spawn(read(command->cookie, std::move(place), std::move(payload)));
+    requests_.spawn(read(*command, std::move(place), std::move(payload)));
   }
   co_return true;
 }
@@ -82,7 +90,8 @@ Task<bool> Connection::receive_unwanted(const Command& command, Permit place, Er
     co_return false;
   }
   const bool skipped = co_await stream_.skip(command.data_bytes);
-  if (skipped) replies_.push(command.cookie, std::move(place), answer);
+  if (skipped)
+    replies_.push({command.cookie, command.has_structured_reply, answer}, std::move(place));
   co_return skipped;
 }
 
@@ -118,6 +127,7 @@ Task<bool> Connection::receive_write(const Command& command, Permit place) {
 
 size_t Connection::window_bytes(const BlockRequest& request) const {
   const size_t capacity = window_.capacity();
+  if (request.operation == Operation::extents) return capacity / kMaxExtentListsInFlight;
   const uint64_t held_bytes = request.operation == Operation::read
                                   ? round_up(request.length, volume_.info().chunk_bytes)
                                   : 0;
@@ -133,9 +143,20 @@ uint32_t Connection::part_bytes(uint64_t offset, uint64_t remaining_bytes) const
   return static_cast<uint32_t>(boundary > offset ? boundary - offset : limit);
 }
 
-Task<> Connection::read(uint64_t cookie, Permit place, Payload payload) {
+Task<> Connection::read(Command command, Permit place, Payload payload) {
   const Errno error = co_await volume_.read(payload);
-  replies_.push(cookie, std::move(place), error, std::move(payload));
+  if (error == 0) {
+    replies_.push(ReplyHead::of_read(command), std::move(place), std::move(payload));
+  } else {
+    replies_.push({command.cookie, command.has_structured_reply, error}, std::move(place));
+  }
+}
+
+Task<> Connection::describe(Command command, Permit place) {
+  const size_t most = command.wants_one_extent ? 1 : kMaxExtents;
+  const std::vector<Extent> extents =
+      co_await volume_.extents(command.request.offset, command.request.length, most);
+  replies_.push(ReplyHead::of_extents(command.cookie, extents), std::move(place));
 }
 
 Task<> Connection::write_part(std::shared_ptr<Write> write, Payload payload) {
@@ -145,12 +166,13 @@ Task<> Connection::write_part(std::shared_ptr<Write> write, Payload payload) {
 }
 
 Task<> Connection::execute(Command command, Permit place) {
-  const Errno error = co_await execute_without_payload(volume_, command.request);
-  replies_.push(command.cookie, std::move(place), error);
+  const Errno error = co_await execute_without_payload(volume_, discards_, command.request);
+  replies_.push({command.cookie, false, error}, std::move(place));
 }
 
 void Connection::finish_part(Write& write) {
-  if (--write.unfinished == 0) replies_.push(write.cookie, std::move(write.place), write.error);
+  if (--write.unfinished == 0)
+    replies_.push({write.cookie, false, write.error}, std::move(write.place));
 }
 
 }  // namespace gfraid::nbd

@@ -8,10 +8,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/semaphore.h"
 #include "base/signal.h"
+#include "frontend/discard_joiner.h"
 #include "frontend/nbd/protocol.h"
 #include "frontend/nbd/reply_queue.h"
 #include "frontend/nbd/stream.h"
@@ -22,12 +24,13 @@ namespace gfraid::nbd {
 inline constexpr size_t kMaxRequestsInFlight = 128;
 inline constexpr Duration kHandshakeLimit = std::chrono::seconds(10);
 
-// True if the handshake succeeded, so that NBD's transmission phase follows.
-Task<bool> shake_hands(Stream& stream, const std::string& export_name, const VolumeInfo& volume);
+// Nothing unless the handshake succeeded, so that NBD's transmission phase follows.
+Task<std::optional<Terms>> shake_hands(Stream& stream, const std::string& export_name,
+                                       const VolumeInfo& volume);
 
 class Connection {
  public:
-  Connection(Stream& stream, Volume& volume);
+  Connection(Stream& stream, Volume& volume, Terms terms);
 
   // Serves requests until the client leaves or the server closes, and then finishes those begun.
   Task<> transmit();
@@ -50,13 +53,16 @@ class Connection {
   size_t window_bytes(const BlockRequest& request) const;
   uint32_t part_bytes(uint64_t offset, uint64_t remaining_bytes) const;
 
-  Task<> read(uint64_t cookie, Permit place, Payload payload);
+  Task<> read(Command command, Permit place, Payload payload);
+  Task<> describe(Command command, Permit place);
   Task<> write_part(std::shared_ptr<Write> write, Payload payload);
   Task<> execute(Command command, Permit place);
   void finish_part(Write& write);
 
   Stream& stream_;
   Volume& volume_;
+  Terms terms_;
+  DiscardJoiner discards_;
   Semaphore window_;  // Bounds the requests in flight, and the bytes of the reads among them.
   ReplyQueue replies_;
   TaskGroup requests_;

@@ -13,14 +13,14 @@ constexpr uint32_t kSlowStepBytes = 128 * kKiB;
 
 }  // namespace
 
-void ReplyQueue::push(uint64_t cookie, Permit place, Errno error, Payload data) {
+void ReplyQueue::push(ReplyHead head, Permit place, Payload data) {
   if (client_gone_) return;
-  replies_.push_back({.header = encode_reply(cookie, error),
+  replies_.push_back({.head = std::move(head),
                       .place = std::move(place),
                       .deadline = Executor::current().now() + kPatience,
                       .data_offset = data.offset(),
-                      .data_bytes = error == 0 ? data.length() : 0});
-  if (error == 0 && !client_slow_) replies_.back().data = std::move(data);
+                      .data_bytes = data.length()});
+  if (!client_slow_) replies_.back().data = std::move(data);
   changed_.notify_all();
 }
 
@@ -48,7 +48,7 @@ Task<> ReplyQueue::run() {
 Task<bool> ReplyQueue::send_promptly() {
   outgoing_.clear();
   for (const Reply& reply : replies_) {
-    outgoing_.append(reply.header);
+    outgoing_.append(reply.head.bytes());
     outgoing_.append(reply.data);
     if (outgoing_.next().size() == IOV_MAX) break;
   }
@@ -59,8 +59,8 @@ Task<bool> ReplyQueue::send_promptly() {
 
   client_slow_ = *sent == 0;
   front_sent_bytes_ += *sent;
-  while (!replies_.empty() && front_sent_bytes_ >= kReplyBytes + replies_.front().data_bytes) {
-    front_sent_bytes_ -= kReplyBytes + replies_.front().data_bytes;
+  while (!replies_.empty() && front_sent_bytes_ >= replies_.front().bytes()) {
+    front_sent_bytes_ -= replies_.front().bytes();
     replies_.pop_front();
   }
   co_return true;
@@ -69,9 +69,10 @@ Task<bool> ReplyQueue::send_promptly() {
 // Gives up the replies' buffers, then empties the queue at whatever pace the client sets.
 Task<bool> ReplyQueue::send_slowly() {
   // The rest of a sector that is partly sent is kept, so that no sector mixes two reads.
-  const size_t data_sent_bytes = std::max(front_sent_bytes_, kReplyBytes) - kReplyBytes;
+  const size_t head_bytes = replies_.front().head.bytes().size();
+  const size_t data_sent_bytes = std::max(front_sent_bytes_, head_bytes) - head_bytes;
   auto done_bytes = static_cast<uint32_t>(round_up(data_sent_bytes, volume_.info().sector_bytes));
-  std::vector<std::byte> lead(kReplyBytes + done_bytes - std::exchange(front_sent_bytes_, 0));
+  std::vector<std::byte> lead(head_bytes + done_bytes - std::exchange(front_sent_bytes_, 0));
   outgoing_.drain_into(lead);
   for (Reply& reply : replies_) reply.data = {};
 
@@ -81,7 +82,8 @@ Task<bool> ReplyQueue::send_slowly() {
     if (!sent) co_return false;
     replies_.pop_front();
     if (replies_.empty()) break;
-    lead.assign(replies_.front().header.begin(), replies_.front().header.end());
+    const std::span<const std::byte> head = replies_.front().head.bytes();
+    lead.assign(head.begin(), head.end());
     done_bytes = 0;
   }
   client_slow_ = false;
@@ -95,7 +97,7 @@ Task<bool> ReplyQueue::send_data_again(const Reply& reply, uint32_t done_bytes) 
     Payload payload = co_await volume_.allocate_to_read(reply.data_offset + done_bytes, length);
     const Errno error = co_await volume_.read(payload);
     if (error != 0) {
-      // The header has promised success, and the protocol has no other way to take that back.
+      // The head has promised success, and the protocol has no other way to take that back.
       log::warning("dropping an NBD client, whose read failed in mid-reply: {}",
                    describe_errno(error));
       co_return false;

@@ -6,7 +6,6 @@
 // That is sound because a read may return any value that a sector had while it was in flight.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -26,7 +25,7 @@ class ReplyQueue {
   ReplyQueue(Stream& stream, Volume& volume) : stream_(stream), volume_(volume) {}
 
   // Holds the permit `place` until the reply is sent. `data` is what a successful read returns.
-  void push(uint64_t cookie, Permit place, Errno error, Payload data = {});
+  void push(ReplyHead head, Permit place, Payload data = {});
 
   // Sends replies, or drops them once the client is gone, until the queue is closed and empty.
   Task<> run();
@@ -35,12 +34,14 @@ class ReplyQueue {
 
  private:
   struct Reply {
-    std::array<std::byte, kReplyBytes> header;
+    ReplyHead head;
     Permit place;
     Instant deadline;
     uint64_t data_offset;
     uint32_t data_bytes;
     Payload data;
+
+    size_t bytes() const { return head.bytes().size() + data_bytes; }
   };
 
   Task<bool> send_promptly();

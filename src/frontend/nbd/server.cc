@@ -117,11 +117,10 @@ Task<> Server::serve_client(FileDescriptor socket, bool handshake) {
 
 Task<> Server::run_connection(int socket, bool handshake) {
   Stream stream(socket, phase_);
-  if (handshake) {
-    const bool agreed = co_await shake_hands(stream, export_name_, volume_.info());
-    if (!agreed) co_return;
-  }
-  Connection connection(stream, volume_);
+  std::optional<Terms> terms = Terms();
+  if (handshake) terms = co_await shake_hands(stream, export_name_, volume_.info());
+  if (!terms) co_return;
+  Connection connection(stream, volume_, *terms);
   co_await connection.transmit();
 }
 

@@ -23,7 +23,9 @@ constexpr std::string_view kCharacterPrefix = "ublkc";
 
 constexpr uint32_t kMaxRequestBytes = 2 * kMiB;
 constexpr uint32_t kMaxZeroBytes = 256 * kMiB;
-constexpr uint32_t kMaxDiscardBytes = kGiB;
+// The kernel's own limit, so that it cuts a discard as seldom as it can. The granularity is only a
+// chunk: the kernel mishandles one that is no power of two, and file systems trim nothing smaller.
+constexpr uint32_t kMaxDiscardBytes = UINT32_MAX;
 static_assert(kMaxRequestBytes / kBlockBytes < IOV_MAX, "one call copies a whole payload");
 
 uint8_t shift_of(uint32_t bytes) { return static_cast<uint8_t>(std::countr_zero(bytes)); }
@@ -66,8 +68,8 @@ void remove_leftovers(Control& control, uint64_t identity) {
 
 class Device final : public KernelDevice {
  public:
-  explicit Device(std::span<Reactor* const> reactors)
-      : reactors_(reactors.begin(), reactors.end()) {}
+  Device(Volume& volume, std::span<Reactor* const> reactors)
+      : reactors_(reactors.begin(), reactors.end()), discards_(volume, *reactors.front()) {}
 
   ~Device() override {
     if (!id_) return;
@@ -99,12 +101,14 @@ class Device final : public KernelDevice {
     file_ = FileDescriptor(open(path.c_str(), O_RDWR | O_CLOEXEC));
     if (!file_) throw Error("cannot open {}: {}", path, describe_errno(errno));
     for (uint16_t i = 0; i < count; ++i) {
-      const Errno error = reactors_[i]->run(queues_.emplace_back(volume, file_.get(), i).start());
+      const Errno error =
+          reactors_[i]->run(queues_.emplace_back(volume, discards_, file_.get(), i).start());
       if (error != 0) throw Error("cannot start a queue of {}: {}", path, describe_errno(error));
     }
   }
 
   std::vector<Reactor*> reactors_;
+  DiscardJoiner discards_;
   Control control_;
   std::optional<uint32_t> id_;
   FileDescriptor file_;
@@ -124,7 +128,7 @@ std::optional<std::string> obstacle() {
 
 std::unique_ptr<KernelDevice> start_device(Volume& volume, std::span<Reactor* const> reactors,
                                            DeviceLink& link) {
-  auto device = std::make_unique<Device>(reactors);
+  auto device = std::make_unique<Device>(volume, reactors);
   device->start(volume, link);
   return device;
 }

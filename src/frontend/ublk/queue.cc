@@ -49,8 +49,8 @@ int32_t result_of(const BlockRequest& request, Errno error) {
 
 }  // namespace
 
-Queue::Queue(Volume& volume, int device, uint16_t index)
-    : volume_(volume), device_(device), index_(index) {
+Queue::Queue(Volume& volume, DiscardJoiner& discards, int device, uint16_t index)
+    : volume_(volume), discards_(discards), device_(device), index_(index) {
   const size_t position =
       UBLKSRV_CMD_BUF_OFFSET + index * descriptor_area_bytes(UBLK_MAX_QUEUE_DEPTH);
   void* area = mmap(nullptr, descriptor_area_bytes(kQueueDepth), PROT_READ,
@@ -93,7 +93,8 @@ Task<> Queue::serve(uint16_t tag) {
 Task<Errno> Queue::execute(BlockRequest request, uint16_t tag) {
   const std::optional<Errno> answer = answer_without_volume(volume_.info(), request);
   if (answer) co_return *answer;
-  if (!request.has_payload()) co_return co_await execute_without_payload(volume_, request);
+  if (!request.has_payload())
+    co_return co_await execute_without_payload(volume_, discards_, request);
 
   const auto length = static_cast<uint32_t>(request.length);
   if (request.operation == Operation::read) {

@@ -18,7 +18,7 @@ inline constexpr uint16_t kQueueDepth = 128;
 class Queue {
  public:
   // `device` is the character device. Throws Error.
-  Queue(Volume& volume, int device, uint16_t index);
+  Queue(Volume& volume, DiscardJoiner& discards, int device, uint16_t index);
   Queue(const Queue&) = delete;
   ~Queue();
 
@@ -33,6 +33,7 @@ class Queue {
   Errno copy_payload(const Payload& payload, Operation operation, uint16_t tag);
 
   Volume& volume_;
+  DiscardJoiner& discards_;  // Shared by the queues of a device.
   int device_;
   uint16_t index_;
   std::span<const ublksrv_io_desc> descriptors_;  // Written by the kernel, one for each tag.
