@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <thread>
@@ -43,6 +46,61 @@ class Relay final : public Reactor::Completion, public Recycled {
   DiskRequest& request_;
 };
 
+// io_uring has no discard before Linux 6.12, so the ioctl runs on a thread of its own. That thread
+// may outlive the reactor, and so reports only to an eventfd, which the reactor polls.
+class Discard final : public Reactor::Completion {
+ public:
+  static void start(DiskRequest& request, std::shared_ptr<FileDescriptor> device,
+                    bool is_possible) {
+    auto* discard = new Discard(request);
+    discard->refusal_ = is_possible ? discard->start_thread(std::move(device)) : EOPNOTSUPP;
+    discard->await_end();
+  }
+
+  // Even if the poll has failed, the request must not end before the ioctl does.
+  void completed(int /*result*/) override {
+    eventfd_t error_plus_one = refusal_ + 1;
+    if (refusal_ == 0 && eventfd_read(ended_->get(), &error_plus_one) != 0) return await_end();
+    DiskRequest& request = request_;
+    delete this;
+    request.completed(1 - static_cast<int>(error_plus_one));
+  }
+
+ private:
+  explicit Discard(DiskRequest& request) : request_(request) {}
+
+  // ECANCELED is how io_uring reports a shortage of threads, for which the disk is not blamed.
+  Errno start_thread(std::shared_ptr<FileDescriptor> device) {
+    ended_ = std::make_shared<FileDescriptor>(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!*ended_) return ECANCELED;
+    const std::array range{request_.offset, request_.length};
+    try {
+      start_abandonable<void>([device = std::move(device), ended = ended_, range]() mutable {
+        const Errno error = ioctl(device->get(), BLKDISCARD, range.data()) == 0 ? 0 : errno;
+        device.reset();
+        eventfd_write(ended->get(), error + 1);
+      });
+    } catch (const ThreadShortage&) {
+      return ECANCELED;
+    }
+    return 0;
+  }
+
+  void await_end() {
+    io_uring_sqe* sqe = Reactor::current().next_sqe();
+    if (refusal_ == 0) {
+      io_uring_prep_poll_add(sqe, ended_->get(), POLLIN);
+    } else {
+      io_uring_prep_nop(sqe);
+    }
+    io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(this));
+  }
+
+  DiskRequest& request_;
+  std::shared_ptr<FileDescriptor> ended_;
+  Errno refusal_ = 0;  // Why there is no thread.
+};
+
 uint64_t block_device_bytes(int fd) {
   uint64_t bytes = 0;
   return ioctl(fd, BLKGETSIZE64, &bytes) == 0 ? bytes : 0;
@@ -64,8 +122,9 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
     if (ioctl(fd, BLKSSZGET, &sector_bytes) == 0) info.sector_bytes = sector_bytes;
     const BlockDevice device(status.st_rdev);
     info.rotational = device.queue_attribute("rotational") != 0;
-    info.zeroes_cheaply = device.queue_attribute("write_zeroes_max_bytes") != 0 &&
-                          device.queue_attribute("discard_max_bytes") != 0;
+    info.discards = device.queue_attribute("discard_max_bytes") != 0;
+    info.zeroes_cheaply = info.discards && device.queue_attribute("write_zeroes_max_bytes") != 0 &&
+                          !device.zeroes_by_writing();
   } else {
     info.grows = true;
     info.zeroes_cheaply = can_punch_holes(fd, info.size_bytes);
@@ -121,18 +180,18 @@ bool may_block_submitter(int fd) {
 }  // namespace
 
 FileDisk::FileDisk(FileDescriptor fd, DiskInfo info)
-    : fd_(std::move(fd)),
+    : fd_(std::make_shared<FileDescriptor>(std::move(fd))),
       info_(std::move(info)),
-      may_block_submitter_(may_block_submitter(fd_.get())) {}
+      may_block_submitter_(may_block_submitter(fd_->get())) {}
 
 // close() can block on a hung device, so it runs on another thread. Wait briefly for it, since the
 // caller may want to reopen the device next.
 FileDisk::~FileDisk() {
-  const auto fd = std::make_shared<FileDescriptor>(std::move(fd_));
+  const auto share = std::make_shared<std::shared_ptr<FileDescriptor>>(std::move(fd_));
   try {
-    start_abandonable<void>([fd] { *fd = FileDescriptor(); }).wait_for(kClosePatience);
+    start_abandonable<void>([share] { share->reset(); }).wait_for(kClosePatience);
   } catch (const ThreadShortage&) {
-    *fd = FileDescriptor();
+    share->reset();
   }
 }
 
@@ -167,15 +226,18 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
 }
 
 void FileDisk::submit(DiskRequest& request) {
+  if (request.operation == DiskRequest::Operation::discard) {
+    return Discard::start(request, fd_, info_.discards);
+  }
   Reactor& reactor = Reactor::current();
   io_uring_sqe* sqe = reactor.next_sqe();
   if (request.operation == DiskRequest::Operation::flush) {
-    io_uring_prep_fsync(sqe, fd_.get(), IORING_FSYNC_DATASYNC);
+    io_uring_prep_fsync(sqe, fd(), IORING_FSYNC_DATASYNC);
   } else if (request.operation == DiskRequest::Operation::zero) {
-    io_uring_prep_fallocate(sqe, fd_.get(), kDeallocate, static_cast<off_t>(request.offset),
+    io_uring_prep_fallocate(sqe, fd(), kDeallocate, static_cast<off_t>(request.offset),
                             static_cast<off_t>(request.length));
   } else {
-    prepare_transfer(reactor, sqe, fd_.get(), request);
+    prepare_transfer(reactor, sqe, fd(), request);
   }
   if (may_block_submitter_) io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
   io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
@@ -184,12 +246,12 @@ void FileDisk::submit(DiskRequest& request) {
 Presence FileDisk::presence() const {
   // AT_STATX_DONT_SYNC uses cached attributes, since a network or FUSE file system may hang.
   struct statx status{};
-  if (statx(fd_.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-            STATX_TYPE | STATX_NLINK | STATX_SIZE, &status) != 0) {
+  if (statx(fd(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_NLINK | STATX_SIZE,
+            &status) != 0) {
     return Presence::gone;
   }
   const bool is_block_device = S_ISBLK(status.stx_mode);
-  const uint64_t size_bytes = is_block_device ? block_device_bytes(fd_.get()) : status.stx_size;
+  const uint64_t size_bytes = is_block_device ? block_device_bytes(fd()) : status.stx_size;
   if (is_block_device ? size_bytes == 0 : status.stx_nlink == 0) return Presence::gone;
   return size_bytes < info_.size_bytes ? Presence::shrunk : Presence::whole;
 }

@@ -35,10 +35,10 @@ class FileDisk final : public Disk {
   void submit(DiskRequest& request) override;
   Presence presence() const override;
 
-  int fd() const { return fd_.get(); }
+  int fd() const { return fd_->get(); }
 
  private:
-  FileDescriptor fd_;
+  std::shared_ptr<FileDescriptor> fd_;  // A discard that hangs may outlive this object.
   DiskInfo info_;
   bool may_block_submitter_;
   ExitHazard hazard_;

@@ -61,6 +61,21 @@ uint64_t BlockDevice::queue_attribute(const char* name) const {
   return read_number(parent().value_or(*this).folder_ / "queue" / name);
 }
 
+bool BlockDevice::zeroes_by_writing() const {
+  std::vector<BlockDevice> devices{*this};
+  while (!devices.empty()) {
+    const fs::path folder = devices.back().parent().value_or(devices.back()).folder_;
+    devices.pop_back();
+    for (const fs::path& entry : list_directory(folder / "device/scsi_disk")) {
+      if (read_attribute(entry / "zeroing_mode") == "writesame") return true;
+    }
+    for (const fs::path& entry : list_directory(folder / "slaves")) {
+      devices.emplace_back(parse_number(read_attribute(entry / "dev").value_or("")));
+    }
+  }
+  return false;
+}
+
 std::optional<BlockDevice> BlockDevice::parent() const {
   if (!read_attribute(folder_ / "partition")) return std::nullopt;
   return BlockDevice(parse_number(read_attribute(folder_ / "../dev").value_or("")));

@@ -25,6 +25,9 @@ class BlockDevice {
   uint64_t offset_bytes() const;
   // A number from its request queue, such as "rotational". A partition shares its disk's.
   uint64_t queue_attribute(const char* name) const;
+  // Whether its write-zeroes is SCSI's WRITE SAME without UNMAP, here or on a disk beneath it. That
+  // writes every block, and frees none.
+  bool zeroes_by_writing() const;
   // The disk that a partition is part of.
   std::optional<BlockDevice> parent() const;
   std::vector<BlockDevice> partitions() const;

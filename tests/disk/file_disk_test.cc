@@ -16,15 +16,28 @@ namespace {
 
 constexpr uint64_t kFileBytes = kMiB;
 
-std::shared_ptr<Disk> file_in_memory() {
+std::shared_ptr<Disk> file_in_memory(bool claims_to_discard = false) {
   FileDescriptor fd(memfd_create("member", MFD_CLOEXEC));
   GFRAID_CHECK(ftruncate(fd.get(), kFileBytes) == 0);
-  return std::make_shared<FileDisk>(std::move(fd), DiskInfo{.size_bytes = kFileBytes});
+  return std::make_shared<FileDisk>(
+      std::move(fd), DiskInfo{.size_bytes = kFileBytes, .discards = claims_to_discard});
 }
 
 Task<Errno> transfer(std::shared_ptr<Disk> disk, DiskIo::Operation operation, uint64_t offset,
                      Blocks blocks) {
   co_return co_await perform(disk, DiskIo(operation, offset, blocks));
+}
+
+Task<Errno> discard_all(std::shared_ptr<Disk> disk) {
+  co_return co_await perform(disk, DiskIo(DiskIo::Operation::discard, 0, kFileBytes));
+}
+
+TEST(FileInMemory, RefusesADiscard) {
+  EXPECT_EQ(Reactor().run(discard_all(file_in_memory())), EOPNOTSUPP);
+}
+
+TEST(FileInMemory, PassesOnTheAnswerOfTheDiscardIoctl) {
+  EXPECT_EQ(Reactor().run(discard_all(file_in_memory(true))), ENOTTY);
 }
 
 TEST(FileInMemory, ReadsWhatWasWritten) {
