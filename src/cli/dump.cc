@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <deque>
 #include <future>
+#include <utility>
 
 #include "assembly/access.h"
 #include "assembly/assemble.h"
@@ -51,13 +52,21 @@ void require_safe_output(const Arguments& arguments) {
   require_no_live_member(found, ask_running_arrays(arguments.directories));
 }
 
-// Where the dump goes. If this class creates the file, it leaves it sparse.
+// Whether a seek over some bytes leaves zeros there: in a regular file, at or past its end.
+bool can_skip_zeros(int fd) {
+  struct stat status{};
+  return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+         (::fcntl(fd, F_GETFL) & O_APPEND) == 0 && ::lseek(fd, 0, SEEK_CUR) >= status.st_size;
+}
+
+// Where the dump goes. A regular file is left sparse.
 class Output {
  public:
   Output(const Arguments& arguments, uint64_t size_bytes) : name_(arguments.output) {
     if (writes_to_standard_output(arguments)) {
       name_ = "standard output";
       fd_ = FileDescriptor(::dup(STDOUT_FILENO));
+      is_sparse_ = can_skip_zeros(fd_.get());
       return;
     }
     if (const std::optional<BlockDevice> device = BlockDevice::at(name_)) {
@@ -67,16 +76,24 @@ class Output {
       held_ = Claim({&name_, 1}, arguments.force, ask_running_arrays(arguments.directories)).take();
     }
     fd_ = FileDescriptor(::open(name_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-    struct stat status{};
-    if (!fd_ || ::fstat(fd_.get(), &status) != 0) fail(errno);
-    is_sparse_ = S_ISREG(status.st_mode);
+    if (!fd_) fail(errno);
+    is_sparse_ = can_skip_zeros(fd_.get());
   }
 
   void append(std::span<const std::byte> bytes) {
-    if (is_sparse_ && is_zero(bytes)) {
-      if (::lseek(fd_.get(), std::ssize(bytes), SEEK_CUR) < 0) fail(errno);
-    } else if (const Errno error = write_all(fd_.get(), bytes)) {
-      fail(error);
+    if (bytes.empty()) return;
+    if (is_sparse_ && is_zero(bytes)) return append_zeros(bytes.size());
+    write(bytes);
+  }
+
+  void append_zeros(uint64_t length) {
+    if (is_sparse_) {
+      if (::lseek(fd_.get(), static_cast<off_t>(length), SEEK_CUR) < 0) fail(errno);
+      return;
+    }
+    const std::vector<std::byte> zeros(std::min(length, kPieceBytes));
+    for (uint64_t done = 0; done < length; done += zeros.size()) {
+      write(std::span(zeros).first(std::min<uint64_t>(zeros.size(), length - done)));
     }
   }
 
@@ -86,6 +103,10 @@ class Output {
   }
 
  private:
+  void write(std::span<const std::byte> bytes) {
+    if (const Errno error = write_all(fd_.get(), bytes)) fail(error);
+  }
+
   [[noreturn]] void fail(Errno error) const {
     throw Error("cannot write {}: {}", name_, describe_errno(error));
   }
@@ -112,7 +133,9 @@ Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
   return assemble(devices, std::nullopt, arguments.force, host);
 }
 
+// Data, or else unused space.
 struct Piece {
+  uint64_t unused_bytes = 0;
   std::vector<std::byte> bytes;
   std::vector<Range> unreadable;  // Of the volume. They are zeros in `bytes`.
 };
@@ -136,17 +159,31 @@ Piece read_piece(RunningArray& array, uint64_t offset, uint64_t length) {
   return piece;
 }
 
+// Begins the piece at `offset`, and moves that past it. `left` is what remains of the extent there.
+std::future<Piece> start_piece(RunningArray& array, uint64_t& offset, Extent& left) {
+  const VolumeInfo& volume = array.volume().info();
+  if (left.length == 0) left = array.extent_at(offset, volume.size_bytes - offset);
+  const bool is_data = left.kind == Extent::Kind::data;
+  const uint64_t length =
+      is_data ? std::min<uint64_t>({left.length, kPieceBytes, volume.max_payload_bytes})
+              : left.length;
+  const uint64_t begin = std::exchange(offset, offset + length);
+  left.length -= length;
+  if (is_data) return std::async(std::launch::async, read_piece, std::ref(array), begin, length);
+  return std::async(std::launch::deferred, [length] { return Piece{.unused_bytes = length}; });
+}
+
 RangeSet copy_volume(RunningArray& array, Output& output) {
   const VolumeInfo& volume = array.volume().info();
-  const uint64_t step = std::min<uint64_t>(kPieceBytes, volume.max_payload_bytes);
+  Extent left;
   RangeSet unreadable;
   std::deque<std::future<Piece>> reads;
   for (uint64_t next = 0; next < volume.size_bytes || !reads.empty(); reads.pop_front()) {
-    for (; next < volume.size_bytes && reads.size() < kReadsInFlight; next += step) {
-      reads.push_back(std::async(std::launch::async, read_piece, std::ref(array), next,
-                                 std::min(step, volume.size_bytes - next)));
+    while (next < volume.size_bytes && reads.size() < kReadsInFlight) {
+      reads.push_back(start_piece(array, next, left));
     }
     const Piece piece = reads.front().get();
+    output.append_zeros(piece.unused_bytes);
     output.append(piece.bytes);
     for (const Range& range : piece.unreadable) unreadable.insert(range);
   }

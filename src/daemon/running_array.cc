@@ -40,6 +40,11 @@ Task<Errno> read_volume(Volume& volume, uint64_t offset, std::span<std::byte> by
   co_return error;
 }
 
+Task<Extent> first_extent(Volume& volume, uint64_t offset, uint64_t length) {
+  const std::vector<Extent> extents = co_await volume.extents(offset, length, 1);
+  co_return extents.front();
+}
+
 }  // namespace
 
 RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Host& host,
@@ -83,6 +88,10 @@ ArrayStatus RunningArray::status() { return call(&Array::status); }
 
 Errno RunningArray::read(uint64_t offset, std::span<std::byte> bytes) {
   return home().run(read_volume(volume(), offset, bytes));
+}
+
+Extent RunningArray::extent_at(uint64_t offset, uint64_t length) {
+  return home().run(first_extent(volume(), offset, length));
 }
 
 Errno RunningArray::stop() {

@@ -43,6 +43,8 @@ class RunningArray {
 
   // The range must be within the limits that Volume states.
   Errno read(uint64_t offset, std::span<std::byte> bytes);
+  // The first of Volume::extents.
+  Extent extent_at(uint64_t offset, uint64_t length);
 
   // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
   Errno stop();
