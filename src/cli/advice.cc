@@ -123,8 +123,19 @@ void advise_on_health(const Report& report, std::vector<Advice>& advice) {
   }
 }
 
+Advice for_initialize(const Report& report, bool is_paused) {
+  return {
+      fmt::format(
+          "Unused space is being initialized for Linux md{}. Your data does not depend on that. "
+          "Until it ends, md sees the array as dirty, and a rebuilt member as missing.",
+          is_paused ? ", but tasks are paused, so a rebuild onto a spare would wait too" : ""),
+      {command(is_paused ? "resume" : "wait", report)}};
+}
+
 void advise_on_task(const Report& report, std::vector<Advice>& advice) {
-  if (report.task && report.task->paused) {
+  if (report.task && report.task->is_initialize()) {
+    advice.push_back(for_initialize(report, report.task->paused));
+  } else if (report.task && report.task->paused) {
     advice.push_back(
         {fmt::format("The {} is paused.", report.task->kind), {command("resume", report)}});
   } else if (report.is_paused) {

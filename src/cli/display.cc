@@ -21,6 +21,12 @@ std::string shape(int k, int m, uint32_t chunk_bytes, uint64_t size_bytes) {
 
 void field(const char* name, const std::string& value) { say("  {:9} {}", name, value); }
 
+std::string describe_use(uint64_t used_bytes, uint64_t size_bytes) {
+  const double share =
+      static_cast<double>(used_bytes) / static_cast<double>(std::max<uint64_t>(size_bytes, 1));
+  return fmt::format("{} ({:.1f}%)", format_size(used_bytes), 100 * share);
+}
+
 std::string describe_backend(const Report& report) {
   std::string text = report.backend;
   if (report.backend == "gpu") text += fmt::format(" ({})", report.gpu_name);
@@ -93,6 +99,13 @@ void show_remarks(const Report& report) {
         "Linux md has written to this array since gfraid last ran it. The old log is void, and "
         "any dedicated parity counts only once it has been recomputed.");
   }
+  // While the task is there, the advice says this.
+  if (report.initialized == false && !report.task) {
+    lines.emplace_back(
+        "Its unused space is not initialized, which matters only to Linux md. Before you hand it "
+        "to "
+        "md, let it run until no task is left.");
+  }
   for (const std::string& note : report.notes) lines.push_back("Note: " + note);
   if (!lines.empty()) say("");
   for (const std::string& line : lines) say("  {}", line);
@@ -129,6 +142,7 @@ void show_status(const Report& report) {
           shape(report.data_members, report.parity_members, report.chunk_bytes, report.size_bytes) +
               (dedicated > 0 ? ", " + count_of(dedicated, "dedicated parity member") : "") +
               (report.read_only ? ", read-only" : ""));
+    if (report.used_bytes) field("used", describe_use(*report.used_bytes, report.size_bytes));
     if (!report.block_device.empty()) field("device", report.block_device);
     if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
     if (report.pid != 0) field("backend", describe_backend(report));

@@ -242,7 +242,7 @@ class Grammar {
                   "As --trust-data; and where data is missing, accept what the parities give")
         ->excludes("--check-only");
     command("wait", wait, "Show the progress, and return when no task is left").name();
-    command("pause", steer_task, "Pause the rebuild, resync or scrub").name();
+    command("pause", steer_task, "Pause the rebuild, scrub or other task").name();
     command("resume", steer_task, "Let it go on").name();
     command("cancel", steer_task, "End the scrub, or drop the members being rebuilt").name();
     command("limit", steer_task, "Limit the rate of tasks on each member, until the next start")

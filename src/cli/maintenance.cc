@@ -2,6 +2,7 @@
 // itself, and then waits for any task that it starts, since nobody else would finish that.
 
 #include <algorithm>
+#include <utility>
 
 #include "assembly/claim.h"
 #include "assembly/identity.h"
@@ -41,7 +42,9 @@ bool is_filling(const Report& report) {
   return std::ranges::any_of(report.members, &MemberReport::is_being_filled);
 }
 
-bool is_repairing(const Report& report) { return !report.task->is_scrub(); }
+bool is_repairing(const Report& report) {
+  return !report.task->is_scrub() && !report.task->is_initialize();
+}
 
 bool is_rebuilding(const Report& report) {
   return is_repairing(report) && report.task->kind != "resync";
@@ -49,13 +52,25 @@ bool is_rebuilding(const Report& report) {
 
 bool is_working(const Report& /*report*/) { return true; }
 
-// Waits while there is a task, and `goes_on` says that it is still of interest.
-Report follow(Session& session, bool (*goes_on)(const Report&)) {
+std::string describe_last_task(const Report& report) {
+  return fmt::format(
+      "{} {}: {}. What is left is only for Linux md, and you need not wait for it.", report.name,
+      report.state == "healthy" ? "is fully redundant" : "is repaired as far as it can be",
+      report.summary());
+}
+
+// Waits while there is a task, and `goes_on` says that it is still of interest. With `for_md`, any
+// task is, until md could take the array.
+Report follow(Session& session, bool (*goes_on)(const Report&), bool for_md = false) {
   Progress progress;
+  bool has_remarked = false;
   for (auto pause = 10ms;; pause = std::min(2 * pause, 250ms)) {
     Report report = session.report();
-    if (!report.task || report.state == "failed" || report.read_only || !goes_on(report)) {
-      return report;
+    if (!report.task || report.state == "failed" || report.read_only) return report;
+    const bool md_must_wait = report.task->is_initialize() || report.initialized == false;
+    if (!goes_on(report) && !(for_md && md_must_wait)) return report;
+    if (report.task->is_initialize() && !std::exchange(has_remarked, true)) {
+      progress.remark(describe_last_task(report));
     }
     progress.show(*report.task);
     session.pause(pause);
@@ -89,10 +104,22 @@ bool announce(const Report& report, const std::string& uuid) {
   return true;
 }
 
-ExitCode see_through(Session& session, const Reply& reply, bool wait,
-                     bool (*goes_on)(const Report&)) {
-  wait = wait || session.is_local();
-  const Report report = wait ? follow(session, goes_on) : *reply.report;
+// Whether the command has given a slot to a device. A spare takes no work.
+bool has_taken_a_slot(const Reply& reply) {
+  return reply.report &&
+         std::ranges::any_of(reply.report->members, [&](const MemberReport& member) {
+           return member.slot &&
+                  (member.is_being_filled() || std::ranges::count(reply.uuids, member.uuid) > 0);
+         });
+}
+
+// `is_asked_to_wait` is --wait. Without it, a command that runs the array itself still finishes its
+// own work. `is_idle` means that there is none, so that the exit code can tell the outcome.
+ExitCode see_through(Session& session, const Reply& reply, bool is_asked_to_wait,
+                     bool (*goes_on)(const Report&), bool is_idle = false) {
+  const bool wait = is_asked_to_wait || session.is_local() || is_idle;
+  const bool for_md = is_asked_to_wait || (session.is_local() && has_taken_a_slot(reply));
+  const Report report = wait ? follow(session, goes_on, for_md) : *reply.report;
   bool is_done = !(wait && is_filling(report));
   for (const std::string& uuid : reply.uuids) is_done = announce(report, uuid) && is_done;
   conclude(session, report);
@@ -140,11 +167,11 @@ ExitCode rebuild(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   const Reply reply = session.call(request);
   const Report& report = *reply.report;
-  if (report.task && report.task->paused && is_repairing(report)) {
+  if (report.task && report.task->paused && !report.task->is_scrub()) {
     session.call({.command = "resume"});
   }
   const bool is_idle = !report.task || !is_repairing(report);
-  return see_through(session, reply, arguments.wait || is_idle, is_repairing);
+  return see_through(session, reply, arguments.wait, is_repairing, is_idle);
 }
 
 ExitCode scrub(const Arguments& arguments) {

@@ -54,6 +54,13 @@ void add_health(Metrics& metrics, const Report& report, const std::string& array
   metrics.add("stalled", "1 while clients wait for the members.", array,
               report.stall.empty() ? 0 : 1);
   metrics.add("size_bytes", "The size of the volume.", array, report.size_bytes);
+  if (report.used_bytes) {
+    metrics.add("used_bytes", "The part of the volume that holds data.", array, *report.used_bytes);
+  }
+  if (report.initialized) {
+    metrics.add("initialized", "1 if the unused space is fit for Linux md.", array,
+                *report.initialized ? 1 : 0);
+  }
   metrics.add("lost_bytes", "Bytes that read as errors.", array, lost_bytes);
 
   const ScrubReport& scrub = report.scrub;

@@ -28,6 +28,10 @@ Progress::~Progress() {
   if (on_terminal_) std::fputs(kClearLine, stderr);
 }
 
+void Progress::remark(const std::string& line) const {
+  std::fprintf(stderr, "%s%s\n", on_terminal_ ? kClearLine : "", line.c_str());
+}
+
 void Progress::show(const TaskReport& task) {
   if (on_terminal_) {
     std::string bar(std::min(kBarCells, static_cast<size_t>(task.percent() * kBarCells / 100)),

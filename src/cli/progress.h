@@ -18,6 +18,8 @@ class Progress {
   ~Progress();
 
   void show(const TaskReport& task);
+  // A line that stays, above the bar.
+  void remark(const std::string& line) const;
 
  private:
   const bool on_terminal_;

@@ -201,10 +201,10 @@ ExitCode create(const Arguments& arguments) {
   Reactor reactor;
 
   file.create(plan.label.array_uuid, members_of(plan));
-  bool is_in_sync = false;
+  bool is_initialized = false;
   try {
     claim.take();
-    is_in_sync = reactor.run(create_array(plan, host));
+    is_initialized = reactor.run(create_array(plan, host));
   } catch (...) {
     file.remove();
     throw;
@@ -212,8 +212,10 @@ ExitCode create(const Arguments& arguments) {
   say("Created {}: {}. Its config is {}.", arguments.name, describe(plan.label.geometry),
       file.path().string());
   explain_layout(plan.label.geometry);
-  if (!is_in_sync) {
-    say("Once it runs, parity is made in the background. Until then it can lose no member.");
+  if (!is_initialized) {
+    say("It is fully redundant now. Once it runs, its unused space is initialized in the "
+        "background, "
+        "which only Linux md needs.");
   }
   say_how_to_start(arguments.name);
   return kExitDone;

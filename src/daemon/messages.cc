@@ -27,10 +27,10 @@ GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, damaged_blocks, heale
 GFRAID_JSON_FIELDS(DamageStatus, rows, undecided_rows, is_merged)
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
 GFRAID_JSON_FIELDS(Advice, text, commands)
-GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, data_members, parity_members,
-                   rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, read_only,
-                   flush, md_has_written, members, departed, task, is_paused, scrub, damage,
-                   lost_ranges, backend, gpu_name, fallback_reason, gpu_bytes, cpu_bytes,
+GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, used_bytes, data_members, parity_members,
+                   rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, initialized,
+                   read_only, flush, md_has_written, members, departed, task, is_paused, scrub,
+                   damage, lost_ranges, backend, gpu_name, fallback_reason, gpu_bytes, cpu_bytes,
                    client_bytes_written, member_bytes_written, pid, block_device, nbd_socket, notes,
                    advice)
 GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data, trust_parity,

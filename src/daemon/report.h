@@ -41,7 +41,7 @@ struct MemberReport {
 };
 
 struct TaskReport {
-  std::string kind;  // rebuild, catch-up, replace, add-parity, resync, scrub or check
+  std::string kind;  // rebuild, catch-up, replace, add-parity, resync, scrub, check or initialize
   uint64_t done_bytes = 0;
   uint64_t total_bytes = 0;
   uint64_t bytes_per_second = 0;
@@ -53,6 +53,7 @@ struct TaskReport {
                : 100.0 * static_cast<double>(done_bytes) / static_cast<double>(total_bytes);
   }
   bool is_scrub() const { return kind == "scrub" || kind == "check"; }
+  bool is_initialize() const { return kind == "initialize"; }
 };
 
 struct ScrubReport {
@@ -82,13 +83,15 @@ struct Report {
   std::string uuid;
   std::string state = "stopped";  // Or healthy, degraded or failed.
   uint64_t size_bytes = 0;
-  int data_members = 0;  // Zero, as are the next three, if no member can be read.
+  std::optional<uint64_t> used_bytes;  // Only while it runs.
+  int data_members = 0;                // Zero, as are the next three, if no member can be read.
   int parity_members = 0;
   int rotating_parities = 0;
   uint32_t chunk_bytes = 0;
   int can_lose = 0;
   std::string stall;  // Why clients are waiting. Empty if they are not.
   bool parity_is_in_sync = false;
+  std::optional<bool> initialized;  // Whether its unused space is fit for md, if that is known.
   bool read_only = false;
   std::optional<std::string> flush;  // As in the config. Only while it runs.
   bool md_has_written = false;
