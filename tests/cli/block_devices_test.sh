@@ -116,6 +116,31 @@ test_files_that_cannot_have_holes() {
     gfraid stop thick
 }
 
+# Sectors that a disk has been sent: field 7 counts writes, and field 14 discards.
+sectors() { awk -v field="$2" '{ print $field }' "/sys/block/${1#/dev/}/stat"; }
+
+# Like many, they offer WRITE SAME too, which would write every block.
+test_disks_that_have_only_unmap() {
+    local disks before
+    modprobe sd_mod
+    modprobe scsi_debug add_host=3 per_host_store=1 dev_size_mb=32 lbpu=1 delay=0
+    until [[ -e /dev/sdc ]]; do sleep 0.1; done
+    disks=(/dev/sd{a..c})
+    expect 0 writesame cat /sys/block/sda/device/scsi_disk/*/zeroing_mode
+    expect 0 'only Linux md needs' gfraid create unmap --parity 1 "${disks[@]}"
+    expect 0 '' test "$(sectors /dev/sda 7)" -lt $((8 * 2048))
+    echo 'task_rate_limit = "1 KiB/s"' >>"$GFRAID_CONFIG_DIR/unmap.toml"
+    expect 0 'can lose 1 member' gfraid start unmap
+    gfraid pause unmap
+
+    dd if=/dev/urandom of=/dev/gfraid/unmap bs=1M count=4 oflag=direct conv=fsync status=none
+    before=$(sectors /dev/sda 14)
+    blkdiscard --force --length 4M /dev/gfraid/unmap
+    expect 0 '' cmp --bytes=4M /dev/gfraid/unmap /dev/zero
+    gfraid stop unmap
+    expect 0 '' test $(($(sectors /dev/sda 14) - before)) -ge $((2 * 2048))
+}
+
 modprobe --all loop ext4 raid456
 test_overlap_and_use
 test_stable_names_and_import
@@ -123,3 +148,4 @@ test_a_mounted_volume
 test_md_has_taken_the_members
 test_late_disks
 test_files_that_cannot_have_holes
+test_disks_that_have_only_unmap

@@ -161,10 +161,11 @@ TEST_F(Provision, TheJsonHasThePromisedFields) {
   expect(0, {"add", "tank", "blank"});
   const json report = json::parse(expect(0, {"status", "tank", "--json"}).out);
   const json promised = {
-      {"name", "tank"},    {"state", "healthy"},       {"size_bytes", 12 * kMiB},
-      {"data_members", 3}, {"parity_members", 3},      {"chunk_bytes", 64 * kKiB},
-      {"can_lose", 3},     {"task", nullptr},          {"backend", "cpu"},
-      {"gpu_bytes", 0},    {"parity_is_in_sync", true}};
+      {"name", "tank"},     {"state", "healthy"},        {"size_bytes", 12 * kMiB},
+      {"data_members", 3},  {"parity_members", 3},       {"chunk_bytes", 64 * kKiB},
+      {"can_lose", 3},      {"task", nullptr},           {"backend", "cpu"},
+      {"gpu_bytes", 0},     {"parity_is_in_sync", true}, {"used_bytes", 12 * kMiB},
+      {"initialized", true}};
   for (const auto& field : promised.items()) {
     EXPECT_EQ(report.at(field.key()), field.value()) << field.key();
   }

@@ -63,6 +63,29 @@ test_qemu() {
     quietly qemu-img compare -f raw -F qcow2 image "$uri"
 }
 
+# expect_map TEXT gives the offset in MiB, and the state, of each extent.
+expect_map() {
+    expect "$(nbdinfo --map --json "$uri" | jq -r "map(\"\(.offset / $mib):\(.type)\") | join(\" \")")" "$1"
+}
+
+test_holes() {
+    need nbdinfo nbdcopy qemu-img qemu-io
+    start_array
+    expect_map 0:3
+    quietly qemu-io -f raw -c 'write -P 7 8M 4M' -c 'write -P 8 40M 4k' "$uri"
+    expect_map "0:3 8:0 12:3 40:0 40.5:3"
+    quietly qemu-io -f raw -d unmap -c 'discard 9M 2M' -c flush "$uri"
+    quietly gfraid wait tank
+    expect_map "0:3 8:0 9:3 11:0 12:3 40:0 40.5:3"
+
+    lose_three
+    expect "$(qemu-img map -f raw --output=json "$uri" | jq 'map(select(.data).length) | add')" \
+        $((5 * mib / 2))
+    qemu-img convert -f raw -O raw "$uri" copy
+    (($(du -k copy | cut -f 1) <= 2560)) || fail "the copy is not sparse: $(du -k copy)"
+    expect_volume copy
+}
+
 test_fio() {
     local job=(--rw=randwrite --bsrange=512-256k --iodepth=16 --fsync=64 --verify=crc32c
         --numjobs=4 --size=16M --offset_increment=16M)

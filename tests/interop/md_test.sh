@@ -36,7 +36,7 @@ test_md() {
 # The rest runs in the guest, whose /dev/ramN are the disks.
 
 in_guest() {
-    modprobe brd rd_nr=80 rd_size=$((12 * 1024))
+    modprobe brd rd_nr=100 rd_size=$((12 * 1024))
     modprobe -a raid456 ublk_drv ext4
     echo 0 >$start_ro_setting
     disks_taken=0
@@ -52,6 +52,9 @@ in_guest() {
     step follows_md
     step refuses_lost_blocks
     step refuses_intents
+    step shares_old_disks_early
+    step shares_old_disks_when_initialized
+    step trims_an_adopted_array
 }
 
 # Sets `taken` to so many blank disks.
@@ -125,6 +128,7 @@ refuses_lost_blocks() {
     disks=("${taken[@]:0:4}")
     create 2
     start
+    fill
     quietly gfraid wait tank
     stop
     offset=$(gfraid examine --json "${disks[1]}" | jq '.[0].data_offset_bytes')
@@ -388,6 +392,131 @@ follows_md() {
     quietly gfraid adopt tank --force "${disks[@]}"
     start
     expect_bytes $volume
+    stop
+    forget
+}
+
+# Sets `taken` to so many disks that are full of garbage, and can neither discard nor zero.
+take_old() {
+    local disk
+    take "$1"
+    for disk in "${taken[@]}"; do
+        echo 0 >"/sys/block/${disk#/dev/}/queue/discard_max_bytes"
+        dd if=/dev/urandom of="$disk" bs=1M count=5 conv=fsync status=none
+    done
+}
+
+# put DEVICE OFFSET_KIB LENGTH_KIB writes random bytes, there and in `data`.
+put() {
+    head -c "$3K" /dev/urandom >piece
+    dd if=piece of=data bs=1M seek="$2K" oflag=seek_bytes conv=notrunc status=none
+    dd if=piece of="$1" bs=1M seek="$2K" oflag=seek_bytes conv=fsync status=none
+    written+=("$2 $3")
+}
+
+# put_zeros FALLOCATE_OPTION OFFSET_KIB LENGTH_KIB sends write-zeroes.
+put_zeros() {
+    fallocate --punch-hole --offset "$2K" --length "$3K" data
+    fallocate "$1" --offset "$2K" --length "$3K" $volume
+    sync $volume
+    written+=("$2 $3")
+}
+
+# Leaves a 3+2 array running, with `initialize` paused. Stripes have 192 KiB.
+write_to_old_disks() {
+    written=()
+    take_old 5
+    disks=("${taken[@]}")
+    quietly gfraid create tank --parity 2 "${disks[@]}"
+    configure 'frontend = "ublk"' 'backend = "cpu"' 'cache_size = "48 MiB"' \
+        'wait_for_members_seconds = 0' 'task_rate_limit = "1 KiB/s"'
+    start
+    quietly gfraid pause tank
+    expect "$(status '"\(.state) \(.can_lose) \(.task.kind) \(.initialized)"')" "healthy 2 initialize false"
+    [[ $(gfraid status tank) == *'md sees the array as dirty'*'gfraid resume tank'* ]] || fail "no advice"
+    refused initialize gfraid cancel tank
+    rm -f data
+    truncate -s "$(status .size_bytes)" data
+    put $volume 192 768
+    put $volume 1100 4
+    put $volume 1300 300
+    put_zeros --punch-hole 380 400
+    put_zeros --punch-hole 1900 500
+    put_zeros --zero-range 2500 400
+    expect_bytes $volume
+}
+
+# md has the array, whose unused space may hold anything.
+take_turns_on_old_disks() {
+    local range offset length
+    for range in "${written[@]}"; do
+        read -r offset length <<<"$range"
+        cmp --ignore-initial="${offset}K" --bytes="${length}K" $md data || fail "md misreads $range"
+    done
+    dd if=$md of=data bs=1M iflag=direct status=none
+    put $md 1700 4
+    put $md 2960 100
+    md_stop
+    md_assemble --run "${disks[@]:1}"
+    expect_bytes $md
+    put $md 8 4
+    md_stop
+    lose "${disks[0]}"
+    start
+    expect "$(status '.used_bytes == .size_bytes')" true
+    expect_bytes $volume
+    stop
+    forget
+}
+
+shares_old_disks_early() {
+    write_to_old_disks
+    stop
+    md_assemble "${disks[@]}"
+    eventually grep -qx none $md_sys/resync_start
+    expect "$(<$md_sys/last_sync_action)" resync
+    md_wait
+    take_turns_on_old_disks
+}
+
+shares_old_disks_when_initialized() {
+    local said
+    write_to_old_disks
+    quietly gfraid fail tank 2
+    take_old 1
+    disks[2]=${taken[0]}
+    quietly gfraid limit tank 8M
+    said=$(gfraid rebuild tank "${disks[2]}" --wait 2>&1)
+    [[ $said == *'is fully redundant'*initialize* ]] || fail "the rebuild said: $said"
+    stop
+    md_take_over
+    md_check
+    take_turns_on_old_disks
+}
+
+is_stopped() { [[ $(status .state) == stopped ]]; }
+
+trims_an_adopted_array() {
+    size=8M md_create 6 5 --chunk=64
+    rm -r files && mkdir -p files tree/files
+    mkfs.ext4 -q -d tree $md
+    add_file $md
+    md_stop
+    adopt "${disks[@]}"
+    start
+    expect "$(status '.used_bytes == .size_bytes')" true
+    mount $volume mnt
+    fstrim mnt
+    umount mnt
+    expect "$(status '.used_bytes < .size_bytes / 2')" true
+    add_file $volume
+    kill -KILL "$(status .pid)"
+    eventually is_stopped
+    lose "${disks[@]:1:2}"
+    start
+    quietly e2fsck -fn $volume
+    add_file $volume
+    expect "$(status '.used_bytes < .size_bytes / 2')" true
     stop
     forget
 }

@@ -77,20 +77,27 @@ test_soak() {
     echo "$descriptors descriptors and $sockets sockets, before and after"
 }
 
+# expect_peak_within CACHE_MIB
+expect_peak_within() {
+    local peak_mib
+    pid=$(status .pid)
+    peak_mib=$(($(memory_kib VmHWM) / 1024))
+    echo "a cache of $1 MiB: at most $peak_mib MiB resident"
+    ((peak_mib <= $1 + 64)) || fail "that is more than the cache and 64 MiB"
+}
+
 # stay_within_memory CHUNK CACHE_MIB, with nearly as many clients as are let in.
 stay_within_memory() {
-    local peak_mib crowd=(--numjobs=120 --thread --iodepth=128 --norandommap --randrepeat=0)
+    local crowd=(--numjobs=120 --thread --iodepth=128 --norandommap --randrepeat=0)
     make_files "$1-" 11 64M
     quietly gfraid create tank --parity 3 --chunk "$1" "${disks[@]}"
     serve_by_nbd 'shards = 8' "cache_size = \"$2 MiB\""
     start
-    pid=$(status .pid)
     quietly gfraid fail tank 0
     run_fio "${crowd[@]}" --rw=randrw --bs=4k --io_size=1M
     run_fio "${crowd[@]}" --rw=randrw --bs=4M --iodepth=2 --io_size=16M
-    peak_mib=$(($(memory_kib VmHWM) / 1024))
-    echo "chunks of $1 and a cache of $2 MiB: at most $peak_mib MiB resident"
-    ((peak_mib <= $2 + 64)) || fail "that is more than the cache and 64 MiB"
+    echo -n "chunks of $1 and "
+    expect_peak_within "$2"
     stop
     forget
     rm "${disks[@]}"
@@ -102,6 +109,29 @@ test_memory() {
     stay_within_memory 4k 256
     stay_within_memory 64k 64
     stay_within_memory 1M 512
+}
+
+# The writes are scattered, so that they touch all of the map of used space.
+test_pebibyte() {
+    local folder began
+    local job=(--rw=randwrite --bs=4k --iodepth=32 --io_size=2M --norandommap --verify=crc32c)
+    need jq
+    need_fio
+    (($(df --output=avail -BM /dev/shm | tr -dc 0-9) >= 512)) || skip "/dev/shm is too small"
+    folder=$(mktemp -d /dev/shm/gfraid-huge.XXXXXX)
+    at_exit rm -rf "$folder"
+    make_files "$folder/d" 10 129T
+    create 2
+    start
+    (($(status .size_bytes) >= 1 << 50)) || fail "the array is too small"
+    run_fio "${job[@]}"
+    expect_peak_within 64
+    stop
+    began=${EPOCHREALTIME/[.,]/}
+    start
+    echo "It started in $(((${EPOCHREALTIME/[.,]/} - began) / 1000)) ms."
+    run_fio "${job[@]}" --verify_only
+    expect_peak_within 64
 }
 
 main "$@"

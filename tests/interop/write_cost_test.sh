@@ -16,6 +16,13 @@ expect_cost() {
     jq -en "$cost >= 1.25 and $cost <= $1" >/dev/null || fail "the limit is $1"
 }
 
+# trim SIZE, from the volume's start.
+trim() {
+    start
+    run_fio --rw=trim --bs="$1" --size="$1"
+    stop
+}
+
 # Members of 64 GiB, since the size of the log and of a region depend on theirs.
 make_array() {
     need jq nbdcopy
@@ -28,6 +35,14 @@ test_bounds() {
     make_array
     quietly gfraid create tank --parity 2 "${disks[@]}"
     serve_by_nbd 'shards = 2'
+    # Unused space skips the log, whether it is new or trimmed.
+    expect_cost 1.30 --rw=write --bs=1M --iodepth=32 --size=128M
+    expect_cost 1.30 --rw=write --bs=4k --iodepth=1 --offset=128M --size=128M
+    for request in 4k 1M; do
+        trim 128M
+        expect_cost 1.30 --rw=write --bs=$request --iodepth=32 --size=128M
+    done
+    # From here on the streams go over used space.
     # At worst each stripe has a commit to itself, with a header and a seal: 1.25 * (2 + 2 / 16).
     expect_cost 2.70 --rw=write --bs=4k --iodepth=1 --size=128M
     expect_cost 2.70 --rw=write --bs=1M --iodepth=32 --size=128M

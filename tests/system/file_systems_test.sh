@@ -13,7 +13,7 @@ members=(/dev/vd{a..k})
 # make_array OPTION... DEVICE...
 make_array() {
     gfraid create tank "$@" >/dev/null
-    echo 'cache_size = "40 MiB"' >>/etc/gfraid/tank.toml
+    printf '%s\n' 'cache_size = "40 MiB"' 'wait_for_members_seconds = 0' >>/etc/gfraid/tank.toml
     gfraid start tank
 }
 
@@ -96,7 +96,52 @@ survive_three_failures() {
     mount $device /mnt
     diff -r $tree /mnt/before
     diff -r $tree /mnt/during
+    step survive_a_trim "$1"
+}
+
+used_bytes() { gfraid status tank --json | grep -oP '"used_bytes": \K\d+' || :; }
+
+# It is mounted. The daemon is killed after fstrim, and three members come back blank.
+survive_a_trim() {
+    local before slot
+    head -c 8M /dev/urandom >/mnt/trimmed
+    sync -f /mnt
+    before=$(used_bytes)
+    rm /mnt/trimmed
+    mount -o remount,ro /mnt # XFS frees a file's blocks in the background.
+    mount -o remount,rw /mnt
+    fstrim /mnt
+    (($(used_bytes) <= before - 6 * 1024 * 1024)) || fail "of $before bytes, $(used_bytes) are still used"
+    cp -r $tree /mnt/after
+    sync -f /mnt
+    systemctl kill --kill-who=main --signal=KILL gfraid@tank
+    eventually systemctl --quiet is-failed gfraid@tank
+    umount /mnt 2>/dev/null || ! mountpoint -q /mnt # systemd may get there first.
+
+    for slot in 1 4 8; do blkdiscard --force "${members[slot]}" 2>/dev/null; done
+    gfraid start tank
+    expect_state tank "can lose no member"
+    mount $device /mnt
+    for slot in before during after; do diff -r $tree /mnt/$slot; done
     umount /mnt
+    check_file_system "$1"
+    gfraid rebuild tank "${members[1]}" "${members[4]}" "${members[8]}" --wait
+}
+
+# The kernel cuts it every 4 GiB or so, in the middle of a stripe.
+free_all_with_one_discard() {
+    local gib
+    truncate -s 4G /run/thin{0..3}
+    gfraid create thin --parity 1 /run/thin{0..3} >/dev/null
+    echo 'cache_size = "40 MiB"' >>/etc/gfraid/thin.toml
+    gfraid start thin
+    for gib in 4 8; do
+        dd if=/dev/urandom of=/dev/gfraid/thin bs=1M seek=$((gib * 1024 - 1)) count=2 oflag=direct status=none
+    done
+    blkdiscard /dev/gfraid/thin
+    gfraid status thin | grep 'used  *0 B'
+    gfraid stop thin
+    rm /run/thin{0..3} /etc/gfraid/thin.toml
 }
 
 # On a new array, with one parity because they are slow to emulate. It is larger than memory.
@@ -161,6 +206,7 @@ in_guest() {
     step survive_three_failures ext4 2 3 7
     step survive_sigkill
     step scrub_as_the_timer_would
+    step free_all_with_one_discard
     step write_four_times_the_memory
     step remove_package
 }
