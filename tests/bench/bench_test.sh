@@ -33,9 +33,12 @@ test_array() {
     local small=(array --cache-size 48M --backend cpu) ran='[length, all(.gb_per_s > 0)]'
     need jq
     expect "$(bench "$ran" "${small[@]}" --size 24M --shape 4+1 2+3 --chunk 256K --shards 2)" \
-        '[18,true]'
-    expect "$(bench "$ran" "${small[@]}" --free-members --size 256M --nbd --clients 2)" '[9,true]'
+        '[20,true]'
+    expect "$(bench "$ran" "${small[@]}" --free-members --size 256M --nbd --clients 2)" '[10,true]'
     quietly gfraid-bench "${small[@]}" --free-members --size 1G --shape 16+4 --shards 2 --job scrub
+    # Free members are never filled, yet their space is used: only write-new skips the log.
+    expect "$(bench 'map(.member_bytes_per_byte | floor)' "${small[@]}" --free-members --size 256M \
+        --shape 4+2 --job write write-new)" '[3,1]'
     small+=(--size 24M --shape 4+2 --job write)
     expect "$(bench '.[0].member_bytes_per_byte | floor' "${small[@]}" --fast)" 1
     # By default, 4+2 writes each byte one and a half times in the log, and again in place.

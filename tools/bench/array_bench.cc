@@ -28,7 +28,7 @@ struct ArrayJob {
 
 // In the order in which they run. Free members read at no cost only while the pool is blank.
 using Kind = ArrayJob::Kind;
-constexpr std::array<ArrayJob, 9> kJobs = {{
+constexpr std::array<ArrayJob, 10> kJobs = {{
     {"codec", Kind::codec},
     {"scrub", Kind::scrub},
     {"rebuild", Kind::rebuild},
@@ -36,6 +36,7 @@ constexpr std::array<ArrayJob, 9> kJobs = {{
     {"read", Kind::clients},
     {"random-read", Kind::clients, {false, true, kBlockBytes, 32}},
     {"write", Kind::clients, {.writes = true}},
+    {"write-new", Kind::clients, {.writes = true, .is_one_pass = true}},
     {"random-write", Kind::clients, {true, true, kBlockBytes, 32}},
     {"fua-write", Kind::clients, {true, true, kBlockBytes, 1, true}},
 }};
@@ -142,6 +143,9 @@ class Measurement {
     }
     Duration clients_time{};
     run_clients(array, options_.seconds / 4, clients_time);  // To warm up.
+    if (job_.load.is_one_pass) {
+      for (const Range share : list_shares(engine.volume().info())) array.discard(share);
+    }
 
     const ArrayStatus before = engine.status();
     const Stopwatch stopwatch;
@@ -171,17 +175,25 @@ class Measurement {
     }
   }
 
-  // Each has a part of the volume to itself.
+  // The part of the volume that each client has to itself, in whole requests.
+  std::vector<Range> list_shares(const VolumeInfo& volume) const {
+    const uint64_t stride = round_down(volume.size_bytes / options_.clients, volume.stripe_bytes);
+    const uint64_t bytes = round_down(stride, job_.load.request_bytes);
+    if (bytes == 0) throw Error("the volume is too small; raise --size");
+    std::vector<Range> shares;
+    for (uint64_t at = 0; std::ssize(shares) < options_.clients; at += stride) {
+      shares.push_back({at, at + bytes});
+    }
+    return shares;
+  }
+
   std::vector<Client> run_clients(TestArray& array, double seconds, Duration& clients_time) {
     RunningArray& engine = array.engine();
-    const VolumeInfo& volume = engine.volume().info();
-    const uint64_t share = round_down(volume.size_bytes / options_.clients, volume.stripe_bytes);
-    if (share < job_.load.request_bytes) throw Error("the volume is too small; raise --size");
     const Instant end =
         std::chrono::steady_clock::now() + std::chrono::duration_cast<Duration>(Seconds(seconds));
     std::vector<Client> clients;
-    for (uint64_t at = 0; std::ssize(clients) < options_.clients; at += share) {
-      clients.emplace_back(job_.load, array.contents(), Range{at, at + share}, end);
+    for (const Range share : list_shares(engine.volume().info())) {
+      clients.emplace_back(job_.load, array.contents(), share, end);
     }
     if (options_.over_nbd) {
       clients_time = run_over_nbd(socket_, clients);

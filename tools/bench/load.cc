@@ -61,6 +61,12 @@ Task<> run_clients(Volume& volume, std::span<Reactor* const> reactors, std::span
 Client::Client(const Load& load, Contents& contents, Range range, Instant end)
     : load_(load), contents_(contents), range_(range), end_(end), random_(range.begin) {}
 
+bool Client::goes_on(Instant now) const {
+  if (error_ != 0) return false;
+  if (load_.is_one_pass) return begun_ < range_.size() / load_.request_bytes;
+  return now < end_ || begun_ == 0;
+}
+
 uint64_t Client::next_offset() {
   const uint64_t index = load_.random ? random_() : begun_;
   ++begun_;

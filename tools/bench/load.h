@@ -20,6 +20,7 @@ struct Load {
   uint32_t request_bytes = kMiB;
   int depth = 8;  // Requests that each client keeps in flight.
   bool fua = false;
+  bool is_one_pass = false;  // It ends with its range, and not at a time.
 };
 
 // One client's choice of requests, and its record of how they went. For one thread.
@@ -32,7 +33,7 @@ class Client {
   Contents& contents() const { return contents_; }
 
   // Every client makes at least one request.
-  bool goes_on(Instant now) const { return error_ == 0 && (now < end_ || begun_ == 0); }
+  bool goes_on(Instant now) const;
   uint64_t next_offset();
   // `error` is EBADMSG for a read that returned wrong bytes.
   void finished(uint64_t offset, Duration latency, Errno error);

@@ -5,6 +5,7 @@
 
 #include "assembly/assemble.h"
 #include "free_disk.h"
+#include "metadata/metadata.h"
 
 namespace gfraid::bench {
 namespace {
@@ -37,6 +38,13 @@ Task<Errno> write_first_edition(Volume& volume, Range range) {
   co_return error;
 }
 
+// The array then starts as all used, as an adopted one does. Its members must hold zeros.
+Task<> void_map(const Assembly& assembly, Host& host) {
+  Metadata metadata(assembly, host, false);
+  const LabelEdit edit = edit::SetMapId{0};
+  co_await metadata.ledger.commit_or_throw(edit);
+}
+
 Task<Errno> flip_block(std::shared_ptr<Disk> disk, uint64_t offset) {
   const Blocks block(kBlockBytes);
   const Errno error = co_await perform(disk, DiskIo(DiskIo::Operation::read, offset, block));
@@ -62,10 +70,14 @@ TestArray::TestArray(const TestArrayOptions& options, Shape shape)
   {
     Reactor reactor;
     reactor.run(create_array(plan_, host_));
-    std::vector<std::shared_ptr<Disk>> lent(disks_.all().size());
-    std::ranges::transform(disks_.all(), lent.begin(), lend);
-    engine_.emplace(assemble(reactor.run(examine(std::move(lent))), std::nullopt, false, host_),
-                    options.engine, host_);
+    const auto find_array = [&] {
+      std::vector<std::shared_ptr<Disk>> lent(disks_.all().size());
+      std::ranges::transform(disks_.all(), lent.begin(), lend);
+      return assemble(reactor.run(examine(std::move(lent))), std::nullopt, false, host_);
+    };
+    // Free members get only the samples, so writing does not make their space used.
+    if (is_free) reactor.run(void_map(find_array(), host_));
+    engine_.emplace(find_array(), options.engine, host_);
   }
   for (const Range range :
        is_free ? contents_.samples() : std::vector{Range{0, geometry_.size_bytes()}}) {
@@ -73,6 +85,14 @@ TestArray::TestArray(const TestArrayOptions& options, Shape shape)
   }
   require(engine_->reactors()[0]->run(engine_->volume().flush()), "a flush");
   await_task({});
+  if (engine_->status().used_bytes != geometry_.size_bytes()) {
+    throw Error("part of the array is unused, where a benchmark would measure nothing");
+  }
+}
+
+void TestArray::discard(Range range) {
+  require(engine_->reactors()[0]->run(engine_->volume().discard(range.begin, range.size(), true)),
+          "a discard");
 }
 
 void TestArray::degrade() { lose_members(0); }

@@ -33,6 +33,8 @@ class TestArray {
   RunningArray& engine() { return *engine_; }
   Contents& contents() { return contents_; }
 
+  // Makes the units within `range` unused. The caller must write all of it again.
+  void discard(Range range);
   // Fails the members in the first m slots.
   void degrade();
   // Onto the disks that degrade() freed.

@@ -1,6 +1,9 @@
 gfraid_library(disk_models SOURCES contents.cc enclosure.cc hdd.cc ssd.cc USES gfraid_base)
 target_include_directories(gfraid_disk_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
+add_executable(mark-used mark_used.cc)
+target_link_libraries(mark-used PRIVATE gfraid_daemon)
+
 pkg_check_modules(fuse IMPORTED_TARGET fuse3)
 if(NOT fuse_FOUND)
   message(STATUS "No libfuse3 found: modelled-disks will not be built")

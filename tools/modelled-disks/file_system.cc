@@ -115,6 +115,10 @@ void on_fsync(fuse_req_t handle, fuse_ino_t inode, int, fuse_file_info*) {
 
 void on_fallocate(fuse_req_t handle, fuse_ino_t inode, int mode, off_t offset, off_t size,
                   fuse_file_info*) {
+  if (rig_of(handle).lacks_discard()) {
+    fuse_reply_err(handle, EOPNOTSUPP);
+    return;
+  }
   const int fd = inode == kControlInode ? -1 : rig_of(handle).contents(disk_of(inode));
   fuse_reply_err(handle, fallocate(fd, mode, offset, size) == 0 ? 0 : errno);
 }

@@ -35,6 +35,7 @@ int run(int argc, char** argv) {
   app.add_option("--clock", options.clock_file, "A new file, to share the clock with a guest");
   app.add_option("--trace", options.trace_file, "A file that gets a line for each request");
   app.add_flag("--no-fua", options.lacks_fua, "Take a FUA write as a write and then a flush");
+  app.add_flag("--no-discard", options.lacks_discard, "Refuse to punch holes or to zero a range");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -14,7 +14,8 @@ def distinct: reduce .[] as $item ([]; if index([$item]) then . else . + [$item]
 def grown(counter): (.after | counter) - (.before | counter);
 def on_disks(counter): grown([.disks[] | counter] | add);
 
-# One record's rates: those of fio's jobs, and a rebuild's, which is what the spare takes.
+# One record's rates: those of fio's jobs, and a rebuild's. That is what the spare takes, or the
+# space that it has covered if it went past some.
 def samples:
   . as $record
   | grown(.seconds) as $seconds
@@ -24,7 +25,8 @@ def samples:
      lateness: (grown(.lateness_seconds) | over($record | grown(.latency_seconds))),
      drift: ($seconds - (.fio.jobs[0].job_runtime | over(1000) // $seconds) | fabs),
      wall: grown(.unix_time)}
-  + ((select($is_rebuild) | {unit: "MB/s", rate: (grown(.disks[-2].written_bytes) / $seconds / 1e6)}),
+  + ((select($is_rebuild)
+      | {unit: "MB/s", rate: ((.covered_bytes // grown(.disks[-2].written_bytes)) / $seconds / 1e6)}),
      (.fio.jobs[]
       | .jobname as $name
       | ([.read, .write] | max_by(.io_bytes)) as $io

@@ -19,7 +19,10 @@ std::vector<Contents> copy_all(const std::vector<Contents>& disks) {
 
 }  // namespace
 
-Rig::Rig(const RigOptions& options) : lacks_fua_(options.lacks_fua), time_(options.clock_file) {
+Rig::Rig(const RigOptions& options)
+    : lacks_fua_(options.lacks_fua),
+      lacks_discard_(options.lacks_discard),
+      time_(options.clock_file) {
   for (const DiskSpec& disk : options.disks) {
     enclosure_.add(disk.profile, disk.size_bytes);
     contents_.emplace_back(disk.size_bytes);

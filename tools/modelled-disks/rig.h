@@ -23,12 +23,14 @@ struct RigOptions {
   std::string clock_file;
   std::string trace_file;
   bool lacks_fua = false;
+  bool lacks_discard = false;
 };
 
 class Rig {
  public:
   explicit Rig(const RigOptions& options);
 
+  bool lacks_discard() const { return lacks_discard_; }
   size_t disk_count() const { return enclosure_.size(); }
   int64_t size_bytes(size_t disk) const { return contents_[disk].size_bytes(); }
   // Bytes move at once, and only the answers wait.
@@ -48,6 +50,7 @@ class Rig {
 
  private:
   const bool lacks_fua_;
+  const bool lacks_discard_;
   Timekeeper time_;
   Enclosure enclosure_;
   std::vector<Contents> contents_;

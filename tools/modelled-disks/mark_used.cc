@@ -1,0 +1,46 @@
+// mark-used DEVICE...: makes all of a stopped array count as used, with no need to write it.
+// Only for a new array on disks of zeros, since it takes the parity of unused space to be right.
+#include <cstdio>
+
+#include "assembly/access.h"
+#include "assembly/assemble.h"
+#include "base/exit_code.h"
+#include "base/reactor.h"
+#include "base/text.h"
+#include "daemon/system_host.h"
+#include "metadata/metadata.h"
+
+namespace gfraid::modelled {
+namespace {
+
+// An array with a void map starts as all used. One of the first release has no other.
+Task<> void_map(const Assembly& assembly, Host& host) {
+  if (assembly.label.map.id == 0) co_return;
+  Metadata metadata(assembly, host, false);
+  const LabelEdit edit = edit::SetMapId{0};
+  co_await metadata.ledger.commit_or_throw(edit);
+}
+
+void mark_used(const std::vector<std::string>& paths) {
+  SystemHost host;
+  const Assembly assembly =
+      assemble(open_all(paths, FileDisk::Access::read_write), std::nullopt, false, host);
+  Reactor().run(void_map(assembly, host));
+}
+
+}  // namespace
+}  // namespace gfraid::modelled
+
+int main(int argc, char** argv) {
+  if (argc < 2) {
+    std::fputs("Usage: mark-used DEVICE...\n", stderr);
+    return gfraid::kExitUsage;
+  }
+  try {
+    gfraid::modelled::mark_used({argv + 1, argv + argc});
+    return gfraid::kExitDone;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "mark-used: %s\n", gfraid::printable(error.what()).c_str());
+    return gfraid::kExitFailed;
+  }
+}
