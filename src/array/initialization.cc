@@ -33,12 +33,15 @@ Task<> BackgroundWork::initialize(Pass& pass) {
     const Instant began = executor.now();
     const Allocator::Step step = co_await allocator_.initialize(alike, for_newcomers);
     if (step.error != 0) co_return;
-    pass.moved_bytes += (step.end - pass.next_slice) * geometry().slice_width_bytes();
-    pass.next_slice = step.end;
+    // A unit may reach into a region that the newcomers lack, and then needs another step.
+    const uint64_t end = for_newcomers ? step.end : std::min(step.end, alike.end);
+    pass.moved_bytes += (end - pass.next_slice) * geometry().slice_width_bytes();
+    pass.next_slice = end;
 
     const Duration took = executor.now() - began;
     while (pass.next_slice < slices && !must_end(pass)) {
-      const Duration rest = began + took + throttle_.rest_after(step.bytes, took) - executor.now();
+      const Duration pause = throttle_.rest_after(step.bytes, took, for_newcomers);
+      const Duration rest = began + took + pause - executor.now();
       if (rest <= Duration::zero()) break;
       co_await changed_.wait_for(std::min(rest, timing_.tick));
     }

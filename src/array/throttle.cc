@@ -25,8 +25,10 @@ constexpr size_t kSlicesAtOnceBesideClients = 4;
 // enough to be worth the seeks, and then rests for half the time that the burst took.
 constexpr uint64_t kBurstBytes = 2 * kMiB;
 constexpr Duration kLongestRest = 250ms;
-// Initialization adds no redundancy, so beside clients it takes only a sliver of the time.
+// Initialization adds no redundancy, so beside clients it takes only a sliver of the time. A new
+// member gets more: md has to do without it meanwhile, and the other members are left alone.
 constexpr int kRestsPerStep = 64;
+constexpr int kRestsPerStepForNewcomers = 4;
 constexpr Duration kLongestStepRest = 10s;
 
 }  // namespace
@@ -75,12 +77,12 @@ void Throttle::note_start() {
   last_start_ = std::max(last_start_ + spacing(), now - 10ms);
 }
 
-Duration Throttle::rest_after(uint64_t bytes, Duration took) {
+Duration Throttle::rest_after(uint64_t bytes, Duration took, bool for_newcomers) {
   are_clients_active();
   const bool expects_clients = Executor::current().now() < clients_expected_until_;
   const Duration for_limit = spacing() * static_cast<int64_t>(bytes / slice_width_bytes_) - took;
-  return std::max(expects_clients ? std::min(took * kRestsPerStep, kLongestStepRest) : 0s,
-                  for_limit);
+  const int rests = for_newcomers ? kRestsPerStepForNewcomers : kRestsPerStep;
+  return std::max(expects_clients ? std::min(took * rests, kLongestStepRest) : 0s, for_limit);
 }
 
 bool Throttle::are_clients_active() {

@@ -32,7 +32,7 @@ class Throttle {
   std::optional<Instant> next_start(size_t in_flight);
   void note_start();
   // For work that only md waits for: the pause after a step that moved `bytes` on each member.
-  Duration rest_after(uint64_t bytes, Duration took);
+  Duration rest_after(uint64_t bytes, Duration took, bool for_newcomers);
 
  private:
   bool are_clients_active();

@@ -90,9 +90,10 @@ Task<Errno> ArrayVolume::deallocate(Range bytes, Deallocation how) {
 Task<Errno> ArrayVolume::deallocate_step(Range slices, Deallocation how) {
   const Permit turn = co_await deallocating_.acquire();
   co_await on_every_shard(&Shard::hold, slices);
-  Task<Errno> change = space_.units_around(slices) == slices
-                           ? allocator_.free(slices, how != Deallocation::free)
-                           : zero_held_slices(slices, how);
+  const auto leaving =
+      how == Deallocation::free ? Allocator::Leaving::anything : Allocator::Leaving::zeros;
+  Task<Errno> change = space_.units_around(slices) == slices ? allocator_.free(slices, leaving)
+                                                             : zero_held_slices(slices, how);
   Errno error = co_await change;
   history_.note_logged(slices, journal_.ticket());
   const std::vector<Range> bytes(1, bytes_around(slices));
@@ -167,8 +168,9 @@ Task<RangeSet> ArrayVolume::list_data_outside_used_space(Range bytes) {
         co_await on(shard->executor(), shard->list_pending(slices));
     for (const uint64_t slice : pending) data.insert(bytes_around({slice, slice + 1}));
   }
-  for (const Range filled : space_.filled_within(slices).ranges())
+  for (const Range filled : space_.filled_within(slices).ranges()) {
     data.insert(bytes_around(filled));
+  }
   const auto end = replayed_.lower_bound(bytes.end);
   for (auto sector = replayed_.lower_bound(bytes.begin); sector != end; ++sector) {
     const uint64_t first = round_down(sector->first, info_.sector_bytes);

@@ -78,9 +78,14 @@ bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_
   return true;
 }
 
-void distrust_all_parity(Label& label) {
+void resync_everything(Label& label) {
   label.regions.written.assign(label.region_count(), true);
-  label.regions.unsynced = label.regions.exposed = label.regions.written;
+  label.regions.unsynced = label.regions.written;
+}
+
+void distrust_all_parity(Label& label) {
+  resync_everything(label);
+  label.regions.exposed = label.regions.unsynced;
 }
 
 // In a mismatched row, md may have recomputed the parity, or updated it from a wrong block.
@@ -174,6 +179,8 @@ void follow_md(Assembly& assembly, const std::vector<DeviceMetadata>& devices, H
   label.log_epoch = host.random();
   label.intent_epoch = 0;
   label.map.id = 0;
+  // md was told to resync, but `mdadm --force` makes it skip that.
+  if (label.has_unsynced_space) resync_everything(label);
   if (view.dirty) distrust_all_parity(label);
   distrust_mismatches(label);
   assembly.md_has_written = true;

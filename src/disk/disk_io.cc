@@ -26,6 +26,14 @@ Blocks::Blocks(std::span<const std::byte> contents) : Blocks(contents.size()) {
   std::memcpy(memory_.get(), contents.data(), contents.size());
 }
 
+Blocks Blocks::zeros(size_t bytes) {
+  static const Blocks kZeros(kZeroWriteBytes);
+  GFRAID_CHECK(bytes <= kZeroWriteBytes && bytes % kBlockBytes == 0);
+  Blocks part = kZeros;
+  part.size_ = bytes;
+  return part;
+}
+
 DiskIo::DiskIo(Operation operation, uint64_t offset, Blocks blocks)
     : DiskIo(operation, offset, blocks.bytes().size()) {
   parts_.push_back({blocks.bytes().data(), length_});

@@ -22,6 +22,8 @@ inline constexpr Errno kAbandoned = ECANCELED;  // Patience ran out, or the queu
 
 // Caps one request, so that it can meet its deadline on a device that zeroes by writing.
 inline constexpr uint64_t kMaxZeroingBytes = kGiB;
+// The same, where zeros have to be written out or read.
+inline constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
 
 // The most buffers that the kernel takes in one request.
 inline constexpr size_t kMaxParts = 1024;
@@ -46,6 +48,8 @@ class Blocks {
   Blocks() = default;
   explicit Blocks(size_t bytes);
   explicit Blocks(std::span<const std::byte> contents);
+  // Up to kZeroWriteBytes that all callers share, so they must not be changed.
+  static Blocks zeros(size_t bytes);
 
   std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
 

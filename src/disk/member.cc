@@ -11,7 +11,6 @@ namespace {
 
 using Operation = DiskIo::Operation;
 
-constexpr uint64_t kZeroWriteBytes = 256 * kKiB;
 // A member with more corruption than this is worn: a stray write would not explain so much.
 constexpr uint64_t kMostCorruptBytes = 256 * kMiB;
 
@@ -285,7 +284,7 @@ Task<> Member::zero(Range range) {
     const bool by_writing = error == EOPNOTSUPP;
     const uint64_t length = std::min(range.size(), by_writing ? kZeroWriteBytes : kMaxZeroingBytes);
     if (by_writing) {
-      co_await write(Blocks(length), range.begin);
+      co_await write(Blocks::zeros(length), range.begin);
     } else {
       error = co_await start(DiskIo(Operation::zero, data_offset_ + range.begin, length));
       if (error == EOPNOTSUPP) continue;

@@ -128,8 +128,9 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
   if (!force) {
     throw Error(
         "the log of {} on {} is damaged, and no member can be spared. If the array was cut off, "
-        "what was last written may be lost, and blocks of a missing member may read as errors. "
-        "Bring the other members back; or accept that with --force, then check the file system",
+        "what was last written may be lost, blocks of a missing member may read as errors, and "
+        "unused space may show old bytes. Bring the other members back; or accept that with "
+        "--force, then check the file system and run fstrim",
         label.name, damaged.front()->path());
   }
   log::error("{}: going on without the log on {}", label.name, damaged.front()->path());

@@ -117,6 +117,12 @@ RangeSet SpaceMap::filled_within(Range slices) const {
   return wanted.intersection(filled_);
 }
 
+RangeSet SpaceMap::filled_units(Range slices) const {
+  RangeSet units;
+  for (const Range filled : filled_within(slices).ranges()) units.insert(units_around(filled));
+  return units;
+}
+
 uint64_t SpaceMap::count_data_slices(uint64_t end) const {
   const Range whole_units{0, end / slices_per_unit_};
   uint64_t count = 0;

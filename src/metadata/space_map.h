@@ -57,6 +57,8 @@ class SpaceMap {
   // Whether the slice is used or filled. Any other reads as zeros.
   bool holds_data(uint64_t slice) const;
   RangeSet filled_within(Range slices) const;
+  // The whole units around those.
+  RangeSet filled_units(Range slices) const;
   size_t filled_ranges() const { return filled_ranges_; }
   // Changes before the members lose the slice's bytes. A read that takes no lock compares it.
   uint32_t times_freed(uint64_t slice) const {

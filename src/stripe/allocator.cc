@@ -72,29 +72,20 @@ Task<Errno> Allocator::claim(Range slices) {
 }
 
 Task<Errno> Allocator::claim_filled() {
-  RangeSet around;
-  for (const Range slices : space_.filled_within({0, geometry_.slices()}).ranges()) {
-    around.insert(space_.units_around(slices));
-  }
-  const std::vector<Range> locked = around.ranges();
+  const std::vector<Range> locked = space_.filled_units({0, geometry_.slices()}).ranges();
   const RangeLock::Hold hold = co_await locks_.acquire(locked, Mode::exclusive);
 
   // Others may have claimed or freed some of them meanwhile.
-  around = {};
-  for (const Range units : locked) {
-    for (const Range slices : space_.filled_within(units).ranges()) {
-      around.insert(space_.units_around(slices));
-    }
-  }
-  const std::vector<Range> units = around.ranges();
+  RangeSet remaining;
+  for (const Range units : locked) remaining.insert(space_.filled_units(units));
+  const std::vector<Range> units = remaining.ranges();
   co_return co_await claim_locked(units);
 }
 
-// A unit with nothing filled needs no record: the write that it is claimed for will name it.
 Task<Errno> Allocator::claim_locked(std::span<const Range> units) {
   std::list<DirtyMap::RegionPin> pins;
   std::vector<SpaceMap::Run> gaps;
-  RangeSet to_record;
+  RangeSet filled;
   Errno error = 0;
   for (const Range range : units) {
     for (const SpaceMap::Run run : space_.runs(range)) {
@@ -103,20 +94,33 @@ Task<Errno> Allocator::claim_locked(std::span<const Range> units) {
       if (error == 0 && run.state == Space::synced) error = co_await heat(run.slices);
       RangeSet empty;
       empty.insert(run.slices);
-      for (const Range filled : space_.filled_within(run.slices).ranges()) {
-        empty.erase(filled);
-        to_record.insert(space_.units_around(filled));
-      }
+      for (const Range part : space_.filled_within(run.slices).ranges()) empty.erase(part);
       for (const Range gap : empty.ranges()) gaps.push_back({gap, run.state});
+      filled.insert(space_.filled_units(run.slices));
     }
   }
   if (error != 0) co_return error;
 
   // As for any update, the roster comes after the marks.
   const std::shared_ptr<const Roster> roster = members_.roster();
+  const bool has_zeroed = co_await zero_gaps(gaps, *roster);
+  // A unit with nothing filled needs no record: the write that it is claimed for will name it.
+  if (!filled.empty()) {
+    error = co_await record_filled(filled.ranges(), *roster);
+  } else if (has_zeroed) {
+    error = co_await flush_zeros();
+  }
+  if (error != 0) co_return error;
+  for (const Range range : units) space_.set(range, Space::used);
+  co_return 0;
+}
+
+// Returns whether any member lacked those zeros.
+Task<bool> Allocator::zero_gaps(std::span<const SpaceMap::Run> gaps, const Roster& roster) {
+  const Permit turn = co_await zeroing_.acquire();
   TaskGroup writes;
   bool has_written = false;
-  for (const auto& member : roster->members()) {
+  for (const auto& member : roster.members()) {
     std::vector<Range> bytes;
     for (const SpaceMap::Run& gap : gaps) {
       if (lacks_zeros(*member, gap.state)) bytes.push_back(geometry_.member_bytes_of(gap.slices));
@@ -126,21 +130,26 @@ Task<Errno> Allocator::claim_locked(std::span<const Range> units) {
     writes.spawn(zero_ranges(*member, std::move(bytes)));
   }
   co_await writes.join();
-  if (has_written || !to_record.empty()) error = co_await flusher_.flush();  // Rule 24.
-  if (has_written && to_record.empty()) journal_.note_unlogged_write();
+  co_return has_written;
+}
 
-  const std::vector<Range> filled = to_record.ranges();
-  for (std::span rest(filled); !rest.empty() && error == 0;) {
+// They leave a trace in the log, or an older copy of a member could pass for one that has them.
+Task<Errno> Allocator::flush_zeros() {
+  journal_.note_unlogged_write();
+  return journal_.flush();
+}
+
+Task<Errno> Allocator::record_filled(std::vector<Range> units, const Roster& roster) {
+  Errno error = co_await flusher_.flush();  // Rule 24.
+  for (std::span<const Range> rest(units); !rest.empty() && error == 0;) {
     const std::span<const Range> part = rest.first(std::min(rest.size(), kMostRangesInARecord));
     rest = rest.subspan(part.size());
     static constexpr std::array kFilled = {LogExtent::Kind::filled};
-    error = co_await record(part, *roster, kFilled, [this, part] {
+    error = co_await record(part, roster, kFilled, [this, part] {
       for (const Range range : part) space_.set(range, Space::used);
     });
   }
-  if (error != 0) co_return error;
-  for (const Range range : units) space_.set(range, Space::used);
-  co_return 0;
+  co_return error;
 }
 
 Task<Errno> Allocator::record(std::span<const Range> units, const Roster& roster,
@@ -159,7 +168,8 @@ Task<Errno> Allocator::record(std::span<const Range> units, const Roster& roster
   co_return co_await journal_.apply(update);
 }
 
-Task<Errno> Allocator::free(Range slices, bool zeroes) {
+Task<Errno> Allocator::free(Range slices, Leaving leaving) {
+  const bool zeroes = leaving == Leaving::zeros;
   const RangeLock::Hold hold = co_await locks_.acquire(slices, Mode::exclusive);
   const bool is_free =
       zeroes ? space_.is_all(Space::zeroed, slices) : !space_.has_any(Space::used, slices);
@@ -195,8 +205,8 @@ Task<Errno> Allocator::free(Range slices, bool zeroes) {
 
 // For members that keep their bytes.
 void Allocator::free_in_sync(Range units) {
-  for (const Range filled : space_.filled_within(units).ranges()) {
-    space_.set(space_.units_around(filled), Space::unsynced);
+  for (const Range filled : space_.filled_units(units).ranges()) {
+    space_.set(filled, Space::unsynced);
   }
   for (const SpaceMap::Run& run : space_.runs(units)) {
     if (run.state == Space::used) space_.set(run.slices, Space::synced);
@@ -211,8 +221,8 @@ Task<uint64_t> Allocator::skip_unused(Range slices) {
   const Range units = space_.units_around(slices);
   const RangeLock::Hold hold = co_await locks_.acquire(units, Mode::exclusive);
   slices.end = space_.find(Space::used, slices);
-  if (const auto filled = space_.filled_within(units).first_within(units)) {
-    slices.end = std::clamp(space_.units_around(*filled).begin, slices.begin, slices.end);
+  if (const auto filled = space_.filled_units(units).first_within(units)) {
+    slices.end = std::clamp(filled->begin, slices.begin, slices.end);
   }
   const Range rows = geometry_.rows_of(slices);
   if (doubts_.intersects(rows)) doubts_.erase(rows);
@@ -235,12 +245,11 @@ Task<Allocator::Step> Allocator::initialize(Range slices, bool for_newcomers) {
   const RangeLock::Hold hold = co_await locks_.acquire(units, Mode::exclusive);
 
   SpaceMap::Run run = space_.first_run(units);
-  if (const auto filled = space_.filled_within(run.slices).first_within(run.slices)) {
-    const Range around = space_.units_around(*filled);
-    run.slices.end = around.begin;
+  if (const auto filled = space_.filled_units(run.slices).first_within(run.slices)) {
+    run.slices.end = filled->begin;
     if (run.slices.size() == 0) {
-      const Errno error = co_await claim_locked({&around, 1});
-      co_return Step{error, around.end};
+      const Errno error = co_await claim_locked({&*filled, 1});
+      co_return Step{error, filled->end};
     }
   }
   if (run.state == Space::used || (run.state != Space::unsynced && !for_newcomers)) {
@@ -268,8 +277,11 @@ Task<Errno> Allocator::clear(SpaceMap::Run run) {
   }
   co_await clears.join();
   // Newcomers are flushed before their progress is recorded, and are not relied on until then.
-  if (run.state != Space::zeroed) error = co_await flusher_.flush();
-  journal_.note_unlogged_write();
+  if (run.state == Space::zeroed) {
+    journal_.note_unlogged_write();
+  } else {
+    error = co_await flush_zeros();
+  }
   if (error == 0) space_.set(run.slices, state_after_clearing(*roster));
   co_return error;
 }

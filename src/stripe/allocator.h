@@ -16,7 +16,7 @@ namespace gfraid {
 //     unsynced, synced or zeroed -'  --------------------------------------------------->  used
 //        |                  ^        <---------------------------------------------------
 //        '------------------'                      free: log it, then tell the members
-//            initialize
+//     initialize: to zeroed, or to synced where zeros rest on a discard
 //
 // Fills share their units' lock, and every other step has it alone. Ranges are of slices. Any
 // executor may use it, and it fails only if the array has halted.
@@ -30,8 +30,13 @@ class Allocator {
 
   struct Step {
     Errno error = 0;
-    uint64_t end = 0;    // Nothing is left to do below this slice.
+    uint64_t end = 0;    // Nothing is left to do below it. It may be past what was asked for.
     uint64_t bytes = 0;  // About what each member had to read or write.
+  };
+
+  enum class Leaving {
+    anything,  // The members that can, deallocate the space.
+    zeros,     // On every member.
   };
 
   Allocator(Metadata& metadata, Journal& journal);
@@ -42,9 +47,8 @@ class Allocator {
   Task<Errno> claim(Range slices);
   // Makes every completed fill durable.
   Task<Errno> claim_filled();
-  // Makes whole units unused, durably. The caller keeps all else away from them. With `zeroes`,
-  // every member gets zeros there; else those that can deallocate do.
-  Task<Errno> free(Range slices, bool zeroes);
+  // Makes whole units unused, durably. The caller keeps all else away from them.
+  Task<Errno> free(Range slices, Leaving leaving);
 
   // For a pass over the data: returns the first of `slices` that it must visit, or their end. Rows
   // before that are no longer in doubt.
@@ -59,6 +63,9 @@ class Allocator {
  private:
   Task<Errno> heat(Range units);
   Task<Errno> claim_locked(std::span<const Range> units);
+  Task<bool> zero_gaps(std::span<const SpaceMap::Run> gaps, const Roster& roster);
+  Task<Errno> flush_zeros();
+  Task<Errno> record_filled(std::vector<Range> units, const Roster& roster);
   Task<Errno> record(std::span<const Range> units, const Roster& roster,
                      std::span<const LogExtent::Kind> kinds, std::function<void()> take_effect);
   void free_in_sync(Range units);
@@ -74,6 +81,7 @@ class Allocator {
   Journal& journal_;
   const Geometry geometry_;  // Its parity count may be out of date.
   RangeLock locks_;
+  Semaphore zeroing_{32};  // Each claim that zeroes has a request out on every member.
 };
 
 }  // namespace gfraid

@@ -29,16 +29,16 @@ TEST(Initialization, ComesAfterTheArrayIsRedundantAgain) {
   SimDisk& disk = array.add_spare();
   EXPECT_EQ(array.status().task->total_bytes, 40 * array.rig.geometry.chunk_bytes);
 
-  uint64_t written_until_redundant = 0;
+  uint64_t written_bytes = 0;
   disk.on_write = [&](uint64_t offset, const Block&) {
-    if (offset >= array.rig.data_offset && array.status().can_lose < 2) {
-      written_until_redundant += kBlockBytes;
-    }
+    if (offset >= array.rig.data_offset) written_bytes += kBlockBytes;
   };
   array.rig.array->pause_tasks(false);
-  array.wait_for_tasks();
+  while (array.status().can_lose < 2) array.wait(Rig::kTick / 64);
   disk.on_write = nullptr;
-  EXPECT_EQ(written_until_redundant, 40 * array.rig.geometry.chunk_bytes);
+  EXPECT_EQ(written_bytes, 40 * array.rig.geometry.chunk_bytes);
+  EXPECT_FALSE(array.status().is_initialized);
+  array.wait_for_tasks();
   EXPECT_TRUE(array.status().is_initialized);
 }
 
@@ -97,6 +97,20 @@ TEST(Initialization, AfterACatchUpVisitsOnlyTheRegionsThatWereMissed) {
   array.restart_with(1);
   EXPECT_LT(array.disks[1]->bytes_read - before, 21 * array.rig.geometry.chunk_bytes);
   EXPECT_TRUE(array.members_hold_zeros({0, array.contents.size()}));
+}
+
+TEST(Initialization, ReachesTheMissedPartOfAUnitThatSpansTwoRegions) {
+  Shape shape = kLargePlainDisks;
+  shape.stripes_per_unit = 8;
+  BlankArray array(shape);
+  array.write(0, 2 * array.unit);
+  array.initialize();
+  array.restart_without(1);
+  const uint64_t stripe = array.rig.geometry.stripe_bytes();
+  array.write(21 * stripe, stripe, false);
+  array.discard(2 * array.unit, array.unit);
+  array.restart_with(1);
+  EXPECT_TRUE(array.members_hold_zeros({2 * array.unit, 3 * array.unit}));
 }
 
 TEST(Initialization, YieldsToAScrubAndItsPauseHoldsUpNoRebuild) {

@@ -1,4 +1,4 @@
-// Labels with any fields under a valid CRC: decoded, assembled and started.
+// Labels and maps with any fields under a valid CRC: decoded, assembled and started.
 
 #include <bitset>
 
@@ -19,6 +19,15 @@ void seal(MemoryDisk& disk, uint64_t offset) {
   const Blocks copy(length);
   disk.read(offset, copy.bytes());
   store(disk.blocks[offset], kLabelCrcAt, crc32c(copy.bytes().subspan(kLengthAt)));
+}
+
+void harm_map(Shelf& shelf, Input& input) {
+  const FieldEdit edit(input, 32);
+  for (MemoryDisk* disk : shelf.choose(input)) {
+    Block& block = disk->blocks[kLogOffset + kLogBytes];
+    edit.apply(block);
+    store(block, 0, crc32c(std::span(block).first(kSectorBytes).subspan(sizeof(uint32_t))));
+  }
 }
 
 void check_placement(const Geometry& geometry, uint64_t offset) {
@@ -58,12 +67,13 @@ bool label(Input input) {
   if (input.one_in(4)) {
     for (MemoryDisk* disk : shelf.choose(input)) seal_as_md(*disk);
   }
+  while (input.one_in(4) && !input.empty()) harm_map(shelf, input);
   for (int step = 0; step < kMaxLabelSteps && !input.empty(); ++step) {
     if (input.one_in(8)) {
       shelf.meddle(input);
       continue;
     }
-    const FieldEdit edit(input, input.pick<size_t>({272, 1024}));
+    const FieldEdit edit(input, input.pick<size_t>({352, 1024}));
     const size_t spared_copy = input.below(8);
     for (MemoryDisk* disk : shelf.choose(input)) {
       for (size_t copy = 0; copy < kLabelOffsets.size(); ++copy) {

@@ -108,7 +108,13 @@ Shelf::Shelf(int data_members, int parity_members, bool rotating) : world(0) {
     plan.label.doubts.rows[{Doubt::no_witness, 1}].insert({0, 1});
   }
   plan.label.doubts.rows[{Doubt::mismatch}].insert({0, 1});
-  world.run(adopt_array(plan, *this));
+  // An adopted array gets its map only later.
+  if (parity_members == 1) {
+    world.run(adopt_array(plan, *this));
+    return;
+  }
+  plan.label.map = MapLayout::plan(geometry, kLogBytes);
+  world.run(create_array(plan, *this));
 }
 
 Shelf::Shelf(Input& input) : Shelf(sample(input.below(kSamples))) {}
@@ -186,9 +192,10 @@ void Shelf::check_what_was_written(const Metadata& metadata) {
     GFRAID_CHECK(device.copy->label == label && device.copy->member_uuid == member->uuid());
     const uint64_t data_offset = label.find(member->uuid())->data_offset;
     const RangeSet& changed = dynamic_cast<const MemoryDisk&>(*device.disk).changed;
-    GFRAID_CHECK(!changed.intersects({kLogOffset, data_offset}));
+    GFRAID_CHECK(!changed.intersects({kLogOffset, label.map_offset()}));
+    GFRAID_CHECK(!changed.intersects({label.metadata_end(), data_offset}));
     GFRAID_CHECK(!changed.intersects({data_offset + label.geometry.member_data_bytes, UINT64_MAX}));
-    if (!member->is_active() || member->slot() >= label.geometry.md_slots()) continue;
+    if (!member->is_initialized() || member->slot() >= label.geometry.md_slots()) continue;
     GFRAID_CHECK(device.md && device.md->is_signed() && device.md->data_offset() == data_offset);
     GFRAID_CHECK(device.md->slot_of(device.md->member_number()) == member->slot());
     check_same_shape(*device.md, label.geometry);
