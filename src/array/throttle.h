@@ -31,6 +31,10 @@ class Throttle {
   // When the next slice may start. Returns nothing if a slice in flight has to finish first.
   std::optional<Instant> next_start(size_t in_flight);
   void note_start();
+  // The most that the limit lets each member move in one step of initialization.
+  uint64_t bytes_per_step() const {
+    return limit_bytes_per_second_ != 0 ? limit_bytes_per_second_ : ~uint64_t{0};
+  }
   // For work that only md waits for: the pause after a step that moved `bytes` on each member.
   Duration rest_after(uint64_t bytes, Duration took, bool for_newcomers);
 

@@ -229,7 +229,7 @@ Task<uint64_t> Allocator::skip_unused(Range slices) {
   co_return slices.end;
 }
 
-Task<Allocator::Step> Allocator::initialize(Range slices, bool for_newcomers) {
+Task<Allocator::Step> Allocator::initialize(Range slices, bool for_newcomers, uint64_t most_bytes) {
   Range units = space_.units_around(slices);
   if (!for_newcomers) {
     units.begin = space_.find(Space::unsynced, units);
@@ -239,8 +239,8 @@ Task<Allocator::Step> Allocator::initialize(Range slices, bool for_newcomers) {
   if (units.size() == 0) co_return Step{.end = units.end};
 
   const bool is_cheap = members_.roster()->zeroes_cheaply();
-  const uint64_t most_slices =
-      (is_cheap ? kMaxZeroingBytes : kInitializationStepBytes) / geometry_.slice_width_bytes();
+  most_bytes = is_cheap ? kMaxZeroingBytes : std::min(most_bytes, kInitializationStepBytes);
+  const uint64_t most_slices = divide_up(most_bytes, geometry_.slice_width_bytes());
   units = space_.units_around({units.begin, std::min(units.begin + most_slices, units.end)});
   const RangeLock::Hold hold = co_await locks_.acquire(units, Mode::exclusive);
 

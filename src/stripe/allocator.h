@@ -54,8 +54,9 @@ class Allocator {
   // before that are no longer in doubt.
   Task<uint64_t> skip_unused(Range slices);
   // Takes one step towards zeros in the unsynced space of `slices`. With `for_newcomers`, in all of
-  // their unused space, as far as members that are not yet initialized need that.
-  Task<Step> initialize(Range slices, bool for_newcomers);
+  // their unused space, as far as members that are not yet initialized need that. It writes
+  // at least one unit, and else at most `most_bytes` of a member.
+  Task<Step> initialize(Range slices, bool for_newcomers, uint64_t most_bytes);
 
   // Cools the blocks of the map that are idle, and saves it.
   Task<Errno> save_map(bool lazy);
