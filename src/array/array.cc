@@ -5,6 +5,7 @@
 
 #include "array/array_volume.h"
 #include "array/background_work.h"
+#include "array/checksum_switch.h"
 #include "array/membership.h"
 #include "array/read_repair.h"
 #include "array/watchdog.h"
@@ -27,7 +28,8 @@ class Engine final : public Array {
       : options_(options),
         md_has_written_(assembly.md_has_written),
         notes_(assembly.notes),
-        metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report),
+        metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report,
+                  platform.plan.sum_pages),
         journal_(metadata_, platform.shards),
         corruption_log_(*platform.host, assembly.label.name),
         volume_(platform, options, metadata_, journal_, allocator_, intents_, corruption_log_),
@@ -100,8 +102,13 @@ class Engine final : public Array {
       member.counts = open->counts();
     }
     const Geometry& geometry = label.geometry;
-    status.used_bytes = metadata_.space.count_data_slices(geometry.slices()) *
+    status.used_bytes = metadata_.space.count_data_slices({0, geometry.slices()}) *
                         geometry.slice_width_bytes() * geometry.data_members;
+    if (const SumTable* table = metadata_.checksums.table(); table != nullptr && status.checksums) {
+      status.checksums->covered_bytes = metadata_.checksums.covered_bytes();
+      status.checksums->path = table->shares().path();
+      status.checksums->problem = table->shares().problem();
+    }
     status.stall = watchdog_.stall();
     status.read_only = options_.read_only;
     status.flush = volume_.flush_mode();
@@ -153,6 +160,16 @@ class Engine final : public Array {
 
   Task<Uuid> add_parity(DeviceMetadata device) override {
     return then_wake(membership_.add_parity(std::move(device)));
+  }
+
+  Task<> turn_on_checksums(std::shared_ptr<Disk> device) override {
+    const Permit no_pass = co_await background_work_.interrupt();
+    co_await then_wake(checksum_switch_.turn_on(std::move(device)));
+  }
+
+  Task<> turn_off_checksums() override {
+    const Permit no_pass = co_await background_work_.interrupt();
+    co_await then_wake(checksum_switch_.turn_off());
   }
 
   Task<> scrub(RepairMode mode) override {
@@ -218,7 +235,7 @@ class Engine final : public Array {
           "copy its data out with: gfraid dump DEVICE...",
           ledger_.name());
     }
-    return change_log_area(edit::MakeRoomForMap{map});
+    return journal_.rearrange(edit::MakeRoomForMap{map});
   }
 
   // Divides the logs' room to suit the flush mode.
@@ -227,14 +244,7 @@ class Engine final : public Array {
     const uint64_t intent_bytes = has_intents ? IntentLog::share_of(ledger_.label().log_bytes) : 0;
     if (intent_bytes == ledger_.label().intent_bytes) co_return 0;
     const LabelEdit edit = edit::DivideLog{intent_bytes};
-    co_return co_await change_log_area(edit);
-  }
-
-  Task<Errno> change_log_area(LabelEdit edit) {
-    Errno error = co_await journal_.checkpoint();
-    if (error == 0) error = co_await ledger_.commit(edit);
-    if (error == 0) journal_.open();
-    co_return error;
+    co_return co_await journal_.rearrange(edit);
   }
 
   Task<Errno> close_intents() {
@@ -249,6 +259,7 @@ class Engine final : public Array {
     co_await intents_.drain();
     co_await volume_.drain();
     co_await journal_.drain();
+    co_await metadata_.checksums.drain();
   }
 
   Task<Errno> leave_clean() {
@@ -257,6 +268,7 @@ class Engine final : public Array {
     co_await drain();
     if (error != 0 || options_.read_only) co_return error;
     co_await sweep(false);
+    co_await metadata_.checksums.drain();
     co_return co_await ledger_.commit_new_mark();
   }
 
@@ -351,8 +363,10 @@ class Engine final : public Array {
     Errno error = co_await allocator_.claim_filled();
     if (error == 0) error = co_await allocator_.save_map(lazy);
     DirtyMap& regions = metadata_.regions;
-    if (error != 0 || !regions.needs_sweep(someone_is_away())) co_return;
-    regions.begin_sweep();
+    const bool has_marks = regions.needs_sweep(someone_is_away());
+    if (has_marks) regions.begin_sweep();
+    if (error == 0) error = co_await metadata_.checksums.save();  // Rule 27.
+    if (error != 0 || !has_marks) co_return;
     error = co_await journal_.checkpoint();
     if (error == 0 && regions.finish_sweep(someone_is_away(), lazy)) co_await ledger_.commit();
   }
@@ -371,6 +385,7 @@ class Engine final : public Array {
   ArrayVolume volume_;
   Membership membership_;
   BackgroundWork background_work_;
+  ChecksumSwitch checksum_switch_{metadata_, journal_, intents_, volume_};
   ReadRepair read_repair_{members_, volume_};
   Watchdog watchdog_{members_, ledger_, metadata_.host};
 

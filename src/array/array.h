@@ -57,15 +57,20 @@ class Array {
   virtual Task<Uuid> replace(Uuid member, DeviceMetadata device) = 0;
   virtual Task<Uuid> add_parity(DeviceMetadata device) = 0;
 
+  // Gives the array a new table of checksums on `device`; or, without one, on the members, unless
+  // it has a table that works. The task `checksum` then fills it. The caller must have made sure
+  // that `device` is large enough, and may be overwritten.
+  virtual Task<> turn_on_checksums(std::shared_ptr<Disk> device) = 0;
+  virtual Task<> turn_off_checksums() = 0;
+
   // Starts a scrub from the beginning, after any rebuild or resync. Refused while a scrub runs.
   // After a restart, a trust_data or trust_parity scrub continues as an ordinary healing scrub.
   virtual Task<> scrub(RepairMode mode) = 0;
   // A pause and a rate limit last until the array is stopped. A pause also ends with cancel_task().
-  // A pause made during a scrub, or during initialization, holds up only that.
+  // A pause made during a scrub, checksumming or initialization holds up only that.
   virtual void pause_tasks(bool paused) = 0;
   virtual void limit_tasks(uint64_t bytes_per_second) = 0;
-  // Ends a scrub, or drops the members that are being rebuilt. A resync or initialization cannot be
-  // cancelled.
+  // Ends a scrub, or drops the members that are being rebuilt. No other task can be cancelled.
   virtual Task<> cancel_task() = 0;
 };
 

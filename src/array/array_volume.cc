@@ -31,6 +31,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
       lost_(metadata.lost),
       doubts_(metadata.doubts),
       space_(metadata.space),
+      checksums_(metadata.checksums),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       journal_(journal),
@@ -59,6 +60,8 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .lost = lost_,
                          .doubts = doubts_,
                          .space = space_,
+                         .coverage = metadata.coverage,
+                         .checksums = checksums_,
                          .ledger = ledger_,
                          .flusher = flusher_,
                          .journal = journal,
@@ -72,6 +75,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .log_everything = options.consistency == Consistency::strict,
                          .flushes_in_place = flush_mode_ == FlushMode::in_place,
                          .trusts_parity = options.trusts_parity,
+                         .overrules_sums = options.overrules_sums,
                          .coder = Coder(*platform.codec, geometry_.data_members),
                          .scratch = Semaphore(platform.plan.scratch_buffers),
                          .read_reserve = Semaphore(platform.plan.reserve_buffers)});
@@ -244,6 +248,15 @@ Task<Errno> ArrayVolume::replay(uint64_t offset, std::span<const std::byte> byte
 }
 
 Task<> ArrayVolume::write_back_intents() { return on_every_shard(&Shard::write_back_intents); }
+
+// If the array has halted meanwhile, the caller's next commit fails.
+Task<Permit> ArrayVolume::hold_everything() {
+  Permit turn = co_await deallocating_.acquire();
+  const Range all{0, geometry_.slices()};
+  co_await on_every_shard(&Shard::hold, all);
+  co_await allocator_.claim_filled();
+  co_return turn;
+}
 
 Task<RepairResult> ArrayVolume::repair(uint64_t slice, RepairMode mode, ReadRetries& retries) {
   Shard& shard = *shards_[shard_index(slice)];

@@ -38,6 +38,11 @@ class ArrayVolume final : public Volume {
   void drop_stuck_writes(bool drops) { drops_stuck_writes_ = drops; }
   Task<> write_back_intents();
 
+  // Writes back the cache, and then keeps every slice from being changed or
+  // repaired until release_everything(). The caller holds the permit until then.
+  Task<Permit> hold_everything();
+  Task<> release_everything() { return on_every_shard(&Shard::release); }
+
   Task<RepairResult> repair(uint64_t slice, RepairMode mode, ReadRetries& retries);
   Task<> write_back_idle(bool with_intents);
   // Waits for the shards' background work.
@@ -75,7 +80,6 @@ class ArrayVolume final : public Volume {
 
   // In volume_space.cc:
   Range stripes_within(Range bytes) const;
-  Range slices_around(Range bytes) const;
   Range bytes_around(Range slices) const;
   Task<Errno> deallocate(Range bytes, Deallocation how);
   Task<Errno> deallocate_step(Range slices, Deallocation how);
@@ -90,6 +94,7 @@ class ArrayVolume final : public Volume {
   LostBytes& lost_;
   Doubts& doubts_;
   SpaceMap& space_;
+  const Checksums& checksums_;
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;

@@ -16,6 +16,9 @@ constexpr int kTicksBetweenSaves = 2;
 
 bool is_scrub(Kind kind) { return kind == Kind::scrub || kind == Kind::check; }
 
+// Nobody has asked for these, and they give way to all else.
+bool is_chore(Kind kind) { return kind == Kind::checksum || kind == Kind::initialize; }
+
 Kind kind_of(const MemberRecord& member, const Label& label) {
   if (member.scope == RebuildScope::new_parity) return Kind::add_parity;
   if (label.find(member.slot, MemberState::active) != nullptr) return Kind::replace;
@@ -44,6 +47,8 @@ BackgroundWork::BackgroundWork(Metadata& metadata, Allocator& allocator, Journal
       regions_(metadata.regions),
       doubts_(metadata.doubts),
       space_(metadata.space),
+      coverage_(metadata.coverage),
+      checksums_(metadata.checksums),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       allocator_(allocator),
@@ -94,10 +99,15 @@ Task<> BackgroundWork::begin_scrub(RepairMode mode) {
 Task<> BackgroundWork::cancel() {
   const Permit idle = co_await interrupt();
   const std::optional<TaskStatus> task = status();
-  const bool has_only_initialization = task && task->kind == Kind::initialize;
-  if ((!task || has_only_initialization) && pause_ != Pause::nothing) co_return pause(false);
+  if ((!task || is_chore(task->kind)) && pause_ != Pause::nothing) co_return pause(false);
   if (!task) throw Error("{} has no task to cancel", ledger_.name());
-  if (has_only_initialization) {
+  if (task->kind == Kind::checksum) {
+    throw Error(
+        "{0} is computing its checksums; pause that, limit its rate, or run: gfraid "
+        "checksums {0} off",
+        ledger_.name());
+  }
+  if (task->kind == Kind::initialize) {
     throw Error(
         "{} is initializing its unused space, which md needs; pause that, or limit its rate",
         ledger_.name());
@@ -164,6 +174,12 @@ std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
     return pass;
   }
 
+  if (coverage_.has_gaps() && can_close_gaps()) {
+    pass.kind = Kind::checksum;
+    pass.gaps = coverage_.gaps();
+    return pass;
+  }
+
   pass.kind = Kind::initialize;
   for (const auto& member : pass.roster->members()) {
     const MemberRecord* record = label.find(member->uuid());
@@ -180,7 +196,8 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   TaskGroup repairs;
   throttle_.begin_pass();
   Instant last_save = now();
-  uint64_t visits_until = 0;  // A unit that is partly filled is visited, though it is not used yet.
+  // A slice that has been found to need a visit, though it may be only filled, and not yet used.
+  std::optional<uint64_t> chosen;
   pass.first_slice = pass.saved_slice = pass.next_slice;
 
   while (pass.frontier() < geometry().slices() && !must_end(pass)) {
@@ -191,10 +208,13 @@ Task<> BackgroundWork::work_through(Pass& pass) {
     } else if (has_more && !needs_repair(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry().slices(), round_up(pass.next_slice + 1, slices_per_region));
-    } else if (has_more && pass.next_slice >= visits_until && !space_.is_used(pass.next_slice)) {
+    } else if (has_more && pass.next_slice != chosen &&
+               (pass.kind == Kind::checksum || !space_.is_used(pass.next_slice))) {
       const Range rest{pass.next_slice, geometry().slices()};
-      pass.next_slice = co_await allocator_.skip_unused(rest);
-      visits_until = pass.next_slice + 1;
+      Task<uint64_t> skipping = space_.is_used(rest.begin) ? skip_covered(pass, rest.begin)
+                                                           : allocator_.skip_unused(rest);
+      pass.next_slice = co_await skipping;
+      if (pass.next_slice == rest.begin) chosen = rest.begin;
     } else if (const std::optional<Instant> start = throttle_.next_start(pass.in_flight);
                !has_more || !start || pass.waiting >= kMostWaitingSlices) {
       co_await changed_.wait();
@@ -222,13 +242,16 @@ void BackgroundWork::measure_rate(Pass& pass, Instant& since) {
 // A pause made during a task that adds no redundancy must not hold up one that does.
 BackgroundWork::Pause BackgroundWork::pause_for(Kind kind) {
   if (kind == Kind::initialize) return Pause::initialization;
+  if (kind == Kind::checksum) return Pause::checksum;
   return is_scrub(kind) ? Pause::scrub : Pause::everything;
 }
 
 bool BackgroundWork::must_end(const Pass& pass) const {
+  if (pass.kind == Kind::checksum && !can_close_gaps()) return true;
+  if (pass.kind == Kind::initialize && coverage_.has_gaps() && can_close_gaps()) return true;
   return stopping_ || is_paused(pass) || interruptions_ > 0 || members_.has_halted() ||
          pass.roster != members_.roster() ||
-         (pass.kind == Kind::initialize && ledger_.label().scrub.state != ScrubState::idle);
+         (is_chore(pass.kind) && ledger_.label().scrub.state != ScrubState::idle);
 }
 
 // If `slice` needs no repair, neither does the rest of its region. A member that is catching up
@@ -248,7 +271,8 @@ bool BackgroundWork::needs_repair(const Pass& pass, uint64_t slice) const {
 
 Task<> BackgroundWork::repair(Pass& pass, uint64_t slice) {
   pass.unfinished.insert(slice);
-  const RepairMode mode = is_scrub(pass.kind) ? scrub_mode_ : RepairMode::rebuild;
+  RepairMode mode = is_scrub(pass.kind) ? scrub_mode_ : RepairMode::rebuild;
+  if (pass.kind == Kind::checksum) mode = RepairMode::sum;
   ReadRetries retries(timing_);
   ++pass.in_flight;
   RepairResult result = co_await volume_.repair(slice, mode, retries);
@@ -285,7 +309,9 @@ Task<RepairResult> BackgroundWork::retry(Pass& pass, uint64_t slice, RepairMode 
 
 Task<> BackgroundWork::save_progress(Pass& pass) {
   const uint64_t frontier = pass.frontier();
-  Errno error = co_await flusher_.flush();
+  const uint64_t written = flusher_.ticket();
+  Errno error = co_await checksums_.save();  // Rule 27.
+  if (error == 0) error = co_await flusher_.flush(written);
   // Commit an extra label, so that a copy of a member from before the flush is seen to be outdated.
   if (error == 0 && !pass.targets.empty()) error = co_await ledger_.commit();
   if (error != 0) co_return;
@@ -293,8 +319,9 @@ Task<> BackgroundWork::save_progress(Pass& pass) {
   GFRAID_CHECK(frontier >= pass.saved_slice && frontier <= pass.frontier());  // Rule 14.
   pass.saved_slice = frontier;
   if (pass.kind == Kind::resync) regions_.mark_synced_below(frontier);
-  Task<Errno> committing =
-      pass.kind == Kind::resync ? ledger_.commit() : ledger_.commit(take_progress(pass));
+  if (pass.kind == Kind::checksum) close_gaps(pass);
+  const bool has_record = pass.kind != Kind::resync && pass.kind != Kind::checksum;
+  Task<Errno> committing = has_record ? ledger_.commit(take_progress(pass)) : ledger_.commit();
   co_await committing;
 }
 
@@ -337,7 +364,7 @@ Task<> BackgroundWork::clear_rebuilt_blocks(Pass& pass, const Member& member) {
 
 Task<> BackgroundWork::finish(Pass& pass) {
   if (pause_ == pause_for(pass.kind) && pause_ != Pause::everything) pause_ = Pause::nothing;
-  if (pass.kind == Kind::initialize) co_return;
+  if (is_chore(pass.kind)) co_return;
   for (const auto& member : pass.targets) co_await membership_.activate(member);
   for (const auto& member : pass.targets) co_await clear_rebuilt_blocks(pass, *member);
   if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
@@ -359,8 +386,13 @@ std::optional<TaskStatus> BackgroundWork::status() const {
   if (pass_ == nullptr && !next) return std::nullopt;
   const Pass& pass = pass_ != nullptr ? *pass_ : *next;
   const auto bytes_below = [&](uint64_t slice) {
-    const bool counts_all = pass.kind == Kind::initialize;
-    return (counts_all ? slice : space_.count_data_slices(slice)) * geometry().slice_width_bytes();
+    if (pass.kind == Kind::initialize) return slice * geometry().slice_width_bytes();
+    RangeSet visited;
+    visited.insert({0, slice});
+    if (pass.kind == Kind::checksum) visited = visited.intersection(pass.gaps);
+    uint64_t slices = 0;
+    for (const Range range : visited.ranges()) slices += space_.count_data_slices(range);
+    return slices * geometry().slice_width_bytes();
   };
   const uint64_t done_bytes = bytes_below(pass.frontier());
   return TaskStatus{.kind = pass.kind,

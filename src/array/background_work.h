@@ -1,6 +1,6 @@
-// Work in the background: rebuild, then resync, then scrub, which visit only used space; and last,
-// initialization of the rest. Each is a pass over the slices, whose progress goes into the label so
-// that it resumes after a restart. Runs on the home executor.
+// Work in the background: rebuild, resync, scrub and checksumming, in that order, which visit only
+// used space; and last, initialization of the rest. Each is a pass over the slices, whose progress
+// goes into the label so that it resumes after a restart. Runs on the home executor.
 #pragma once
 
 #include <memory>
@@ -41,7 +41,7 @@ class BackgroundWork {
   const std::string& trouble() const { return trouble_; }
 
  private:
-  enum class Pause { nothing, scrub, initialization, everything };
+  enum class Pause { nothing, scrub, checksum, initialization, everything };
 
   struct Pass {
     TaskStatus::Kind kind;
@@ -49,12 +49,14 @@ class BackgroundWork {
     std::shared_ptr<const Roster> roster;
     std::vector<std::shared_ptr<Member>> targets;  // The members being rebuilt, or initialized.
     std::set<uint64_t> unfinished;                 // Slices in flight, or that failed.
+    RangeSet gaps;  // Those of the checksums that this pass is to close.
     size_t in_flight = 0;
     size_t waiting = 0;   // Those of `unfinished` that cannot be read yet, and are being retried.
     RepairResult totals;  // Since the progress was last saved.
     uint64_t first_slice = 0;
     uint64_t saved_slice = 0;
-    uint64_t moved_bytes = 0;  // Of each member, since the rate was last measured.
+    uint64_t closed_slice = 0;  // The gaps below it have been closed, and may open again.
+    uint64_t moved_bytes = 0;   // Of each member, since the rate was last measured.
     bool is_ending = false;
 
     // Every slice below this is done.
@@ -64,6 +66,9 @@ class BackgroundWork {
   const Geometry& geometry() const { return ledger_.label().geometry; }
   std::optional<Pass> plan() const;
   Task<> work_through(Pass& pass);
+  bool can_close_gaps() const;
+  Task<uint64_t> skip_covered(const Pass& pass, uint64_t slice);
+  void close_gaps(Pass& pass);
   Task<> initialize(Pass& pass);
   bool newcomers_lack(const Pass& pass, uint64_t slice) const;
   Task<> save_initialization(Pass& pass);
@@ -86,6 +91,8 @@ class BackgroundWork {
   DirtyMap& regions_;
   const Doubts& doubts_;
   const SpaceMap& space_;
+  Coverage& coverage_;
+  const Checksums& checksums_;
   Ledger& ledger_;
   Flusher& flusher_;
   Allocator& allocator_;

@@ -15,6 +15,7 @@ Membership::Membership(Metadata& metadata, Journal& journal, IntentLog& intents)
       regions_(metadata.regions),
       doubts_(metadata.doubts),
       map_store_(metadata.map_store),
+      checksums_(metadata.checksums),
       ledger_(metadata.ledger),
       journal_(journal),
       intents_(intents),
@@ -93,6 +94,10 @@ Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
   const Permit turn = co_await changing_.acquire();
   Permit no_intents = co_await intents_.close();
   co_await map_store_.save_all();  // Rule 26.
+  if (SumTable* table = checksums_.table()) {
+    co_await journal_.checkpoint();  // Rule 27: the log may have commits from before it joined.
+    co_await table->save_for_newcomers();
+  }
   if (members_.has_halted()) co_return EIO;
   if (member->has_failed()) co_return 0;
   const MemberRecord* predecessor = label().find(member->slot(), MemberState::active);
@@ -245,7 +250,7 @@ uint64_t Membership::new_member_data_offset() const {
 }
 
 void Membership::require_fit(const DiskInfo& disk) const {
-  const uint64_t needed_bytes = new_member_data_offset() + label().geometry.member_data_bytes;
+  const uint64_t needed_bytes = new_member_data_offset() + label().member_bytes();
   if (disk.size_bytes < needed_bytes) {
     throw Error("{} is too small, at {} bytes; a member of {} needs at least {}", disk.path,
                 disk.size_bytes, ledger_.name(), needed_bytes);

@@ -62,6 +62,7 @@ class Membership {
   const DirtyMap& regions_;
   const Doubts& doubts_;
   MapStore& map_store_;
+  const Checksums& checksums_;
   Ledger& ledger_;
   Journal& journal_;
   IntentLog& intents_;

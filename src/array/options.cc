@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "metadata/sum_cache.h"
 
 namespace gfraid {
 namespace {
@@ -15,6 +16,7 @@ constexpr uint64_t kRunBytes = 4 * kMiB;
 constexpr uint64_t kBytesForEachMember = 48 * kMiB;
 // The most that a buffer in use ties up on the heap: a cache entry, or a request's coroutines.
 constexpr uint64_t kBookkeepingBytes = 4 * kKiB;
+constexpr uint64_t kLeastSumPages = 64;
 
 }  // namespace
 
@@ -44,7 +46,8 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   spare -= plan.payload_buffers;
   plan.shards = std::clamp<size_t>(spare / least_shard, 1, max_shards);
   spare -= plan.shards * least_shard;
-  spare = spare * width / (width + kBookkeepingBytes);
+  plan.sum_pages = std::max(spare / 16 * width / SumCache::kPageBytes, kLeastSumPages);
+  spare = (spare - spare / 16) * width / (width + kBookkeepingBytes);
   plan.read_buffers = spare / 32;
   plan.payload_buffers += spare / 16 - plan.read_buffers;
   const size_t extra = (spare - spare / 16) / plan.shards;

@@ -33,6 +33,8 @@ struct ArrayOptions {
   bool verify = false;             // Check each row against its parities as it is read or updated.
   // For salvage: decode even from rows that are in doubt. Only if read-only.
   bool trusts_parity = false;
+  // For salvage: where nothing fits a checksum, serve the block as it lies. Only if read-only.
+  bool overrules_sums = false;
   Timing timing;
   // For rebuild, resync and scrub, on each member. Zero for no limit.
   uint64_t task_bytes_per_second = 0;
@@ -49,6 +51,7 @@ struct MemoryPlan {
   size_t scratch_buffers = 0;    // For each shard's parities and old data.
   size_t reserve_buffers = 0;    // Each shard's extra scratch, for clients' reads alone.
   size_t decoded_buffers = 0;    // For what each shard has decoded ahead of a degraded stream.
+  size_t sum_pages = 0;          // Of the checksum table. They are not in the pool.
   uint64_t stripes_per_run = 0;  // Consecutive stripes that belong to one shard.
   size_t shards = 0;
 

@@ -24,6 +24,14 @@ Member* prompt_source(const Roster& roster, Geometry::Place place) {
   return plan_detour(roster, place.slice).avoided[place.position] ? nullptr : member;
 }
 
+bool fit(std::span<const Sum> sums, const std::byte* blocks) {
+  for (const Sum sum : sums) {
+    if (sum != kUnknownSum && sum != sum_of({blocks, kBlockBytes})) return false;
+    blocks += kBlockBytes;
+  }
+  return true;
+}
+
 }  // namespace
 
 Task<Errno> SliceReader::read(std::span<const PlacedPiece> pieces) {
@@ -47,7 +55,11 @@ Task<Errno> SliceReader::read_whole_rows(std::span<const PlacedPiece> pieces) {
       const SliceLocks::Lock lock = co_await locks_.acquire(pieces.front().place.slice);
       // A failed write-back has halted the array, and has left stale data on the members.
       if (context_.members.has_halted()) co_return EIO;
-      const Errno error = co_await read_through_image(pieces, true, retries.has_just_begun());
+      Errno error = co_await read_through_image(pieces, {}, retries.has_just_begun());
+      if (error == EIO && context_.overrules_sums) {
+        const SliceImage::Options as_they_lie{.ignores_sums = true};
+        error = co_await read_through_image(pieces, as_they_lie, false);
+      }
       if (error != EAGAIN) co_return error;
     }
     co_await sleep_for(retries.next_pause());
@@ -76,9 +88,21 @@ Task<bool> SliceReader::read_from_member(const Roster& roster, PlacedPiece place
   }
   const bool can_detour = std::ssize(roster.members()) > roster.geometry().data_members + 1;
   const Patience patience = can_detour ? Patience::brief : Patience::until_silent;
+
+  // A write may change the sums meanwhile. The caller then tries again under the slice's lock.
+  std::array<Sum, kMaxRows> storage{};
+  const std::span<Sum> sums = std::span(storage).first(blocks.size() / kBlockBytes);
+  const uint64_t first = piece.volume_offset - piece.buffer_offset + blocks.begin;
+  SumTable* table = context_.checksums.table_for(placed.place.slice);
+  TaskGroup fetch;
+  if (table != nullptr && !table->try_get(first, sums)) {
+    fetch.spawn(table->get(first, sums, Priority::urgent));
+  }
   const Errno error =
       co_await member->read(piece.buffer, offset, blocks, Priority::urgent, patience);
-  co_return error == 0 && !context_.lost.intersects(in_volume) &&
+  if (fetch.running() > 0) co_await fetch.join();
+  co_return error == 0 && fit(sums, piece.buffer.data() + blocks.begin) &&
+      !context_.lost.intersects(in_volume) &&
       context_.space.times_freed(placed.place.slice) == times_freed;
 }
 
@@ -196,7 +220,8 @@ Task<bool> SliceReader::read_beside_repair(std::span<const PlacedPiece> pieces) 
   const Geometry geometry = context_.members.roster()->geometry();
   const Range rows = geometry.rows_of({slice, slice + 1});
   if (context_.doubts.intersects(rows)) co_return false;
-  const Errno error = co_await read_through_image(pieces, false, false);
+  const SliceImage::Options shared{.heals = false, .is_shared = true};
+  const Errno error = co_await read_through_image(pieces, shared, false);
   for (int position = 0; position < geometry.data_members; ++position) {
     const uint64_t offset = geometry.volume_offset(slice, position);
     if (context_.lost.intersects({offset, offset + geometry.slice_width_bytes()})) co_return false;
@@ -206,8 +231,8 @@ Task<bool> SliceReader::read_beside_repair(std::span<const PlacedPiece> pieces) 
 
 // The slice is locked, so its set of cached sectors can only grow. Returns EAGAIN for an error that
 // may be transient.
-Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces, bool heals,
-                                            bool doubts_bad_sectors) {
+Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
+                                            SliceImage::Options options, bool doubts_bad_sectors) {
   RowsByPosition wanted{};
   Rows rows = 0;
   for (const PlacedPiece& placed : pieces) {
@@ -235,11 +260,11 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   }
   const Permit scratch = co_await acquire_either(context_.scratch, context_.read_reserve,
                                                  most_scratch_buffers(roster->geometry()));
-  SliceImage image(context_, *roster, slice, {.heals = heals});
+  SliceImage image(context_, *roster, slice, options);
   if (!context_.verify) rows &= image.doubts().of(Doubt::mismatch);
   if (rows != 0) co_await image.check(rows);
   if (context_.verify && image.is_inconclusive()) co_return EAGAIN;
-  bool has_all = heals && should_decode_all(*roster, slice, wanted);
+  bool has_all = options.heals && should_decode_all(*roster, slice, wanted);
   if (has_all) {
     RowsByPosition all{};
     std::fill_n(all.begin(), roster->geometry().data_members,

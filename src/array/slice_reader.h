@@ -40,7 +40,7 @@ class SliceReader {
   Task<bool> read_directly(const Roster& roster, PlacedPiece placed);
   Task<bool> read_all_directly(std::span<const PlacedPiece> pieces);
   Task<bool> read_beside_repair(std::span<const PlacedPiece> pieces);
-  Task<Errno> read_through_image(std::span<const PlacedPiece> pieces, bool heals,
+  Task<Errno> read_through_image(std::span<const PlacedPiece> pieces, SliceImage::Options options,
                                  bool doubts_bad_sectors);
 
   ShardContext& context_;

@@ -75,6 +75,10 @@ ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
                      .scrub = label.scrub,
                      .lost_bytes = list_lost_bytes(label)};
   describe_damage(label, status);
+  if (label.sums.is_on()) {
+    status.checksums = {.is_elsewhere = label.sums.place == TablePlace::elsewhere,
+                        .copies = label.sums.copies};
+  }
   int failing = 0;
   for (const MemberRecord& record : label.members) {
     status.members.push_back(

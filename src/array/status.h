@@ -21,7 +21,17 @@ struct MemberStatus {
 };
 
 struct TaskStatus {
-  enum class Kind { rebuild, catch_up, replace, add_parity, resync, scrub, check, initialize };
+  enum class Kind {
+    rebuild,
+    catch_up,
+    replace,
+    add_parity,
+    resync,
+    scrub,
+    check,
+    checksum,
+    initialize
+  };
 
   Kind kind = Kind::rebuild;
   uint64_t done_bytes = 0;  // This, the total and the rate are per member.
@@ -43,6 +53,14 @@ struct DamageStatus {
   bool is_merged = false;
 };
 
+struct ChecksumStatus {
+  std::optional<uint64_t> covered_bytes;  // Of an array that runs.
+  bool is_elsewhere = false;
+  int copies = 0;
+  std::string path;     // Of a table elsewhere that is in use.
+  std::string problem;  // Why such a table is not.
+};
+
 struct ArrayStatus {
   std::string name;
   Uuid array_uuid;
@@ -55,6 +73,7 @@ struct ArrayStatus {
   // False until the task `initialize` has made the unused space fit for md. gfraid does not need
   // that.
   bool is_initialized = true;
+  std::optional<ChecksumStatus> checksums;
   bool read_only = false;
   std::optional<FlushMode> flush;     // Of an array that runs.
   bool md_has_written = false;        // Between the last two starts.

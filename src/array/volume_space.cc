@@ -27,12 +27,7 @@ Range ArrayVolume::stripes_within(Range bytes) const {
   return stripes.begin < stripes.end ? stripes : Range{bytes.end, bytes.end};
 }
 
-// These two round outwards to whole stripes.
-Range ArrayVolume::slices_around(Range bytes) const {
-  return {bytes.begin / info_.stripe_bytes * geometry_.slices_per_stripe(),
-          divide_up(bytes.end, info_.stripe_bytes) * geometry_.slices_per_stripe()};
-}
-
+// Rounds outwards to whole stripes.
 Range ArrayVolume::bytes_around(Range slices) const {
   return {slices.begin / geometry_.slices_per_stripe() * info_.stripe_bytes,
           divide_up(slices.end, geometry_.slices_per_stripe()) * info_.stripe_bytes};
@@ -70,7 +65,7 @@ Task<Errno> ArrayVolume::discard(uint64_t offset, uint64_t length, bool fua) {
 // `bytes` are whole stripes. Each step is whole units, or lies within one.
 Task<Errno> ArrayVolume::deallocate(Range bytes, Deallocation how) {
   if (bytes.size() == 0) co_return 0;
-  Range rest = slices_around(bytes);
+  Range rest = geometry_.slices_around(bytes);
   if (how == Deallocation::free) rest = space_.units_within(rest);
   const uint64_t most =
       round_up(kDeallocationStepBytes / geometry_.slice_width_bytes(), space_.slices_per_unit());
@@ -119,7 +114,11 @@ Task<Errno> ArrayVolume::zero_held_slices(Range slices, Deallocation how) {
   for (const auto& member : roster->members()) {
     writes.push_back({.member = member.get(), .range = geometry_.member_bytes_of(slices)});
   }
-  const LoggedUpdate zeroing{writes};
+  const std::function<void()> put_sums = [this, &slices] {
+    if (SumTable* table = checksums_.table()) table->put_all(slices, sum_of_zeros());
+  };
+  co_await checksums_.make_room();
+  const LoggedUpdate zeroing{.writes = writes, .take_effect = &put_sums};
   co_return co_await journal_.apply(zeroing);
 }
 
@@ -160,7 +159,7 @@ Task<Errno> ArrayVolume::write_zero_payloads(Range bytes) {
 // one which moves on meanwhile is still found. Lost bytes count as data, so that readers see their
 // errors. After a halt, all does: a write-back may have failed.
 Task<RangeSet> ArrayVolume::list_data_outside_used_space(Range bytes) {
-  const Range slices = slices_around(bytes);
+  const Range slices = geometry_.slices_around(bytes);
   RangeSet data = lost_.snapshot();
   for (const auto& shard : shards_) {
     if (!shard->has_pending_writes()) continue;
@@ -182,7 +181,8 @@ Task<RangeSet> ArrayVolume::list_data_outside_used_space(Range bytes) {
 
 Task<std::vector<Extent>> ArrayVolume::extents(uint64_t offset, uint64_t length, size_t most) {
   Range rest{offset, offset + length};
-  if (space_.is_all(Space::used, slices_around(rest))) co_return std::vector<Extent>(1, {length});
+  if (space_.is_all(Space::used, geometry_.slices_around(rest)))
+    co_return std::vector<Extent>(1, {length});
   const RangeSet data = co_await list_data_outside_used_space(rest);
 
   std::vector<Extent> found;
@@ -191,7 +191,7 @@ Task<std::vector<Extent>> ArrayVolume::extents(uint64_t offset, uint64_t length,
     Extent extent{next_data ? next_data->size() : 0};
     if (!next_data || next_data->begin > rest.begin) {
       const Range before{rest.begin, next_data ? next_data->begin : rest.end};
-      const SpaceMap::Run run = space_.first_run(slices_around(before));
+      const SpaceMap::Run run = space_.first_run(geometry_.slices_around(before));
       extent = {std::min(bytes_around(run.slices).end, before.end) - rest.begin,
                 kind_of_extent(run.state)};
     }

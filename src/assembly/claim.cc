@@ -43,6 +43,7 @@ std::optional<std::string> contents_of(const DeviceMetadata& device, Duration li
   if (device.copy) return fmt::format("a member of the gfraid array {}", device.copy->label.name);
   if (device.later_array) return "a member of an array from a later gfraid";
   if (device.md) return fmt::format("a member of the md array {}", device.md->name());
+  if (device.table_of) return "the checksums of the gfraid array " + device.table_of->to_string();
   return new_contents_of(device, limit);
 }
 

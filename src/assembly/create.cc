@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "assembly/member_plan.h"
 #include "base/signal.h"
 #include "metadata/metadata.h"
 
@@ -10,10 +11,6 @@ namespace gfraid {
 namespace {
 
 using Operation = DiskIo::Operation;
-
-uint64_t data_offset_for(uint64_t disk_bytes) {
-  return std::clamp(round_down(disk_bytes / 16, kMiB), 4 * kMiB, 128 * kMiB);
-}
 
 // A small member gets 256 regions, so that it can still catch up in part. A large one gets regions
 // of 64 MiB, so that a stream seldom enters a new one, or larger ones if that is needed to keep the
@@ -115,23 +112,29 @@ Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Dis
 
   const DiskInfo smallest =
       std::ranges::min(disks, {}, [](const auto& disk) { return disk->info().size_bytes; })->info();
-  const uint64_t data_offset = data_offset_for(smallest.size_bytes);
-  if (smallest.size_bytes < data_offset + array.chunk_bytes) {
+  const uint64_t least_bytes = room_for(smallest.size_bytes) + array.chunk_bytes;
+  if (smallest.size_bytes < least_bytes) {
     throw Error("{} is too small, at {} bytes; a member needs at least {}", smallest.path,
-                smallest.size_bytes, data_offset + array.chunk_bytes);
+                smallest.size_bytes, least_bytes);
   }
-  geometry.member_data_bytes = round_down(smallest.size_bytes - data_offset, array.chunk_bytes);
+  geometry.member_data_bytes = round_down(smallest.size_bytes, array.chunk_bytes);
   if (const std::optional<std::string> problem = geometry.problem()) throw Error("{}", *problem);
+  const MemberPlan member = plan_member(smallest.size_bytes, geometry, array.has_checksums);
+  geometry.member_data_bytes = member.data_bytes;
 
   Assembly plan;
   std::vector<MemberRecord> members;
   for (int slot = 0; slot < geometry.slots(); ++slot) {
-    members.push_back(
-        {.uuid = host.random_uuid(), .number = slot, .slot = slot, .data_offset = data_offset});
+    members.push_back({.uuid = host.random_uuid(),
+                       .number = slot,
+                       .slot = slot,
+                       .data_offset = member.data_offset});
     plan.opened.push_back({members.back().uuid, disks[slot]});
   }
   plan.label = new_label(array.name, geometry, std::move(members), host);
   apply_edit(edit::MakeRoomForMap{MapLayout::plan(geometry, plan.label.log_bytes)}, plan.label);
+  plan.label.sums = member.sums;
+  if (array.has_checksums) plan.label.sums.nonce = host.random();
   return plan;
 }
 
@@ -140,7 +143,7 @@ Task<bool> create_array(Assembly plan, Host& host) {
   std::vector<Errno> errors(plan.opened.size());
   TaskGroup wipes;
   for (size_t i = 0; i < errors.size(); ++i) {
-    const uint64_t end = label.members[i].data_offset + label.geometry.member_data_bytes;
+    const uint64_t end = label.members[i].data_offset + label.member_bytes();
     wipes.spawn(wipe(plan.opened[i].disk, end), errors[i]);
   }
   co_await wipes.join();

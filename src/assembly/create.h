@@ -21,6 +21,7 @@ struct NewArray {
   int parity_members = 0;
   uint32_t chunk_bytes = 64 * kKiB;
   Layout layout = Layout::md;
+  bool has_checksums = true;
 };
 
 // A label with a new UUID and nothing dirty, whose log and regions suit the members.

@@ -36,6 +36,12 @@ Task<> read_superblock(DeviceMetadata& device, Duration deadline) {
   if (!block.bytes().empty()) device.md = MdSuperblock::decode(block.bytes());
 }
 
+Task<> read_table_header(DeviceMetadata& device, Duration deadline) {
+  const Blocks block = co_await read(device, 0, kBlockBytes, deadline);
+  if (block.bytes().empty()) co_return;
+  if (const auto header = decode_share_header(block.bytes())) device.table_of = header->array_uuid;
+}
+
 Task<> read_label(DeviceMetadata& device, int index, Duration deadline) {
   Blocks blocks = co_await read(device, kLabelOffsets[index], kBlockBytes, deadline);
   const std::optional<size_t> size = label_size(blocks.bytes());
@@ -90,7 +96,10 @@ Task<std::vector<DeviceMetadata>> examine(std::vector<std::shared_ptr<Disk>> dis
     if (is_leftover) device.problem = "md has since made it part of another array";
     if (device.later_array || is_leftover) device.copy.reset();
     if (device.copy) device.problem.clear();
+    const bool is_unknown = !device.array_uuid() && device.problem.empty();
+    if (is_unknown) reads.spawn(read_table_header(device, deadline));
   }
+  co_await reads.join();
   co_return devices;
 }
 

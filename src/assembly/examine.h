@@ -20,6 +20,7 @@ struct DeviceMetadata {
   int copy_index = 0;             // Which of the two that is.
   int intact_copies = 0;
   std::optional<MdSuperblock> md;
+  std::optional<Uuid> table_of;  // The array whose checksums it begins with.
   std::string problem;  // Why there is no label, if the cause is not simply that it has none.
   Errno read_error = 0;
   // The array that its label names, if that label needs a later gfraid.

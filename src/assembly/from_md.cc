@@ -179,6 +179,7 @@ void follow_md(Assembly& assembly, const std::vector<DeviceMetadata>& devices, H
   label.log_epoch = host.random();
   label.intent_epoch = 0;
   label.map.id = 0;
+  if (label.sums.is_on()) label.sums.nonce = host.random();
   // md was told to resync, but `mdadm --force` makes it skip that.
   if (label.has_unsynced_space) resync_everything(label);
   if (view.dirty) distrust_all_parity(label);

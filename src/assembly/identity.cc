@@ -79,6 +79,12 @@ bool is_same_device(const std::string& a, const std::string& b) {
   return first && second && first->is_beside(*second) && first->bytes.begin == second->bytes.begin;
 }
 
+bool would_lie_on(const std::string& path, const std::string& device) {
+  const std::optional<struct stat> folder = look_up(fs::path(path).parent_path());
+  const std::optional<Extent> whole = extent_of(device);
+  return folder && whole && extent_of(BlockDevice(folder->st_dev)).overlaps(*whole);
+}
+
 void require_distinct(std::span<const std::string> paths) {
   std::vector<std::optional<Extent>> extents;
   for (const std::string& path : paths) {

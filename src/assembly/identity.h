@@ -11,6 +11,8 @@ namespace gfraid {
 bool share_storage(const std::string& a, const std::string& b);
 // Whether both paths begin at the same byte of storage, and so are two names for one member.
 bool is_same_device(const std::string& a, const std::string& b);
+// Whether a file at `path` would lie in a file system on that block device, or on a part of it.
+bool would_lie_on(const std::string& path, const std::string& device);
 
 // Throws Error if any two share storage.
 void require_distinct(std::span<const std::string> paths);

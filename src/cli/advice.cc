@@ -141,6 +141,10 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
   } else if (report.is_paused) {
     advice.push_back({"Tasks are paused, so a rebuild onto a spare would wait too.",
                       {command("resume", report)}});
+  } else if (report.task && report.task->is_checksum()) {
+    advice.push_back(
+        {"Checksums are being computed. Where there are none yet, reads are not checked.",
+         {command("wait", report)}});
   } else if (report.task && report.task->kind == "resync") {
     advice.push_back({"Parity is being brought in sync. No member may be lost until that is done.",
                       {command("wait", report)}});
@@ -157,7 +161,10 @@ void advise_on_task(const Report& report, std::vector<Advice>& advice) {
 
 Advice for_undecided_rows(const Report& report) {
   const std::string finding =
-      "Damage was found that the parities cannot trace to a member, and was left alone. ";
+      report.checksums
+          ? "More damage was found than the parities can mend, and was left alone. A block that "
+            "fails its checksum reads as an error; `gfraid dump --force` copies it out as it is. "
+          : "Damage was found that the parities cannot trace to a member, and was left alone. ";
   const std::string scrub = command("scrub", report, " --wait");
   if (report.state != "healthy") {
     return {finding + "Scrub again once every member is there.", {scrub}};
@@ -170,6 +177,16 @@ Advice for_undecided_rows(const Report& report) {
               "Restore the files at those offsets from a backup. Only then have the parities "
               "made to fit the data.",
           {scrub + " --trust-data"}};
+}
+
+void advise_on_checksums(const Report& report, std::vector<Advice>& advice) {
+  if (!report.checksums || report.checksums->problem.empty()) return;
+  const std::string& table = report.checksums->table;
+  advice.push_back(
+      {"Reads are not checked, since the table of checksums cannot be used. No data is lost. Have "
+       "the table made anew, there or elsewhere.",
+       {command("checksums", report,
+                " on --table " + (table.empty() ? "FILE-OR-DEVICE" : shell_word(table)))}});
 }
 
 void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
@@ -208,6 +225,7 @@ std::vector<Advice> advise(const Report& report) {
   advise_on_slots(report, advice);
   advise_on_health(report, advice);
   advise_on_task(report, advice);
+  advise_on_checksums(report, advice);
   advise_on_damage(report, advice);
   return advice;
 }

@@ -19,12 +19,15 @@ struct Arguments {
   std::string member;
   std::vector<std::string> devices;
   std::string output;
+  std::string table;
+  std::string on_or_off;
   int parity_members = 0;
   uint32_t chunk_bytes = NewArray().chunk_bytes;
   std::string layout = "md";
   uint64_t bytes_per_second = 0;
   bool force = false;
   bool dry_run = false;
+  bool no_checksums = false;
   bool as_md = false;
   bool verify = false;
   bool read_only = false;
@@ -57,6 +60,7 @@ ExitCode clear(const Arguments& arguments);
 ExitCode add_or_replace(const Arguments& arguments);  // add, replace and add-parity
 ExitCode rebuild(const Arguments& arguments);
 ExitCode scrub(const Arguments& arguments);
+ExitCode checksums(const Arguments& arguments);
 ExitCode wait(const Arguments& arguments);
 ExitCode steer_task(const Arguments& arguments);  // pause, resume, cancel and limit
 ExitCode test_alert(const Arguments& arguments);

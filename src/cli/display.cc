@@ -103,8 +103,7 @@ void show_remarks(const Report& report) {
   if (report.initialized == false && !report.task) {
     lines.emplace_back(
         "Its unused space is not initialized, which matters only to Linux md. Before you hand it "
-        "to "
-        "md, let it run until no task is left.");
+        "to md, let it run until no task is left.");
   }
   for (const std::string& note : report.notes) lines.push_back("Note: " + note);
   if (!lines.empty()) say("");
@@ -143,6 +142,7 @@ void show_status(const Report& report) {
               (dedicated > 0 ? ", " + count_of(dedicated, "dedicated parity member") : "") +
               (report.read_only ? ", read-only" : ""));
     if (report.used_bytes) field("used", describe_use(*report.used_bytes, report.size_bytes));
+    field("checksums", describe_checksums(report));
     if (!report.block_device.empty()) field("device", report.block_device);
     if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
     if (report.pid != 0) field("backend", describe_backend(report));
@@ -181,6 +181,20 @@ void show_outlook(const Report& report) {
   }
 }
 
+std::string describe_checksums(const Report& report) {
+  if (!report.checksums) return "none";
+  const ChecksumReport& sums = *report.checksums;
+  std::string place = sums.table == "members"
+                          ? fmt::format("on the members, in {} copies", sums.copies)
+                      : sums.table.empty() ? "in a place that the config does not name"
+                                           : "in " + sums.table;
+  if (!sums.problem.empty()) return fmt::format("{}, but not in use: {}", place, sums.problem);
+  if (!sums.covered_bytes) return place;
+  if (!report.lacks_checksums()) return place + "; all used space is covered";
+  return fmt::format("{}; {} of the used space may not be covered", place,
+                     format_size(*report.used_bytes - *sums.covered_bytes));
+}
+
 std::string describe(const TaskReport& task) {
   std::string done = fmt::format("{} {:.1f}%, {} of {} on each member", task.kind, task.percent(),
                                  format_size(task.done_bytes), format_size(task.total_bytes));
@@ -202,6 +216,7 @@ ExitCode exit_code_of(const Report& report) {
   if (report.state == "failed") return kExitFailed;
   const bool needs_attention = report.state == "degraded" || report.has_damage() ||
                                !report.stall.empty() ||
+                               (report.checksums && !report.checksums->problem.empty()) ||
                                std::ranges::any_of(report.members, &MemberReport::is_lost_spare);
   return needs_attention ? kExitDegraded : kExitDone;
 }

@@ -14,6 +14,7 @@ void show_scrub(const Report& report);
 void show_outlook(const Report& report);
 
 // "rebuild 42.0%, 1.2 GiB of 3 GiB on each member, 180 MiB/s, 10 s left"
+std::string describe_checksums(const Report& report);
 std::string describe(const TaskReport& task);
 // "4 GiB, 8+3, 64 KiB chunks"
 std::string describe(const Geometry& geometry);

@@ -20,6 +20,7 @@
 #include "daemon/live_members.h"
 #include "daemon/running_array.h"
 #include "daemon/system_host.h"
+#include "daemon/table_device.h"
 #include "disk/sysfs.h"
 #include "format/wire.h"
 
@@ -130,7 +131,11 @@ Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
     return assemble_from_md(devices, "md", arguments.force ? MdPurpose::salvage : MdPurpose::read,
                             host);
   }
-  return assemble(devices, std::nullopt, arguments.force, host);
+  Assembly assembly = assemble(devices, std::nullopt, arguments.force, host);
+  if (assembly.label.sums.place != TablePlace::elsewhere) return assembly;
+  if (arguments.table.empty()) warn("its checksums lie elsewhere; to use them, give --table");
+  open_table_device(assembly, arguments.table, FileDisk::Access::read_only, {});
+  return assembly;
 }
 
 // Data, or else unused space.
@@ -199,7 +204,8 @@ ExitCode dump(const Arguments& arguments) {
   RunningArray array(assemble_for_reading(arguments, host),
                      {.array = {.read_only = true,
                                 .verify = arguments.verify,
-                                .trusts_parity = arguments.trust_parity},
+                                .trusts_parity = arguments.trust_parity,
+                                .overrules_sums = arguments.force || arguments.trust_parity},
                       .backend = Backend::cpu},
                      host);
   Output output(arguments, array.volume().info().size_bytes);
@@ -210,7 +216,11 @@ ExitCode dump(const Arguments& arguments) {
   if (unreadable.empty()) return kExitDone;
   warn("the output has zeros in place of {}",
        count_of(unreadable.range_count(), "unreadable range"));
-  if (!arguments.trust_parity && array.status().state == ArrayState::degraded) {
+  const ArrayStatus status = array.status();
+  if (!arguments.force && !arguments.trust_parity && status.checksums) {
+    warn("with --force, it would hold any blocks that fail their checksums, as they are");
+  }
+  if (!arguments.trust_parity && status.state == ArrayState::degraded) {
     warn("with --trust-parity, it would hold what the parities give there, right or wrong");
   }
   return kExitDegraded;

@@ -55,6 +55,7 @@ void show(const DeviceMetadata& device) {
   Rows rows;
   if (device.copy) add_label(device, rows);
   if (device.md) add_superblock(*device.md, rows);
+  if (device.table_of) rows.push_back({"checksums of", device.table_of->to_string()});
   if (!device.problem.empty()) rows.push_back({"problem", device.problem});
   say("{}:{}", device.path(),
       rows.empty() ? " no gfraid label, and no md superblock of version 1.2" : "");
@@ -73,7 +74,7 @@ ExitCode examine(const Arguments& arguments) {
   ExitCode code = unreadable.empty() ? kExitDone : kExitFailed;
   for (const DeviceMetadata& device : devices) {
     if (!arguments.json) show(device);
-    if (!device.array_uuid()) code = kExitFailed;
+    if (!device.array_uuid() && !device.table_of) code = kExitFailed;
   }
   return code;
 }

@@ -55,6 +55,10 @@ class Syntax {
   Syntax& wait() {
     return flag("--wait", &Arguments::wait, "Show the progress, and return when it is done");
   }
+  Syntax& table(const char* help) {
+    app_.add_option("--table", arguments_.table, help)->type_name("FILE|DEVICE");
+    return *this;
+  }
   Syntax& json() { return flag("--json", &Arguments::json, "Print JSON"); }
 
   // An Error from `parse` is reported as a usage error.
@@ -139,7 +143,8 @@ class Grammar {
     group_ = "Making and finding arrays";
     Syntax creating =
         command("create", create, "Make an array; the devices get their slots in order");
-    creating.name().devices(1).overwrite();
+    creating.name().devices(1).overwrite().flag("--no-checksums", &Arguments::no_checksums,
+                                                "Keep no checksum of each block");
     creating.app()
         .add_option("--parity", arguments_.parity_members, "How many members may be lost")
         ->required()
@@ -171,7 +176,9 @@ class Grammar {
               "Decode missing blocks even from parity that may be wrong")
         .flag("--verify", &Arguments::verify, "Check each row against its parities")
         .flag("--force", &Arguments::force,
-              "Read members that have diverged; overwrite a block device that holds data");
+              "Read members that have diverged, and blocks that fail their checksums; overwrite a "
+              "block device that holds data")
+        .table("Where the array's checksums lie, if not on its members");
     dumping.app()
         .add_option("-o,--output", arguments_.output, "Where to; else standard output")
         ->type_name("FILE");
@@ -241,6 +248,18 @@ class Grammar {
         .add_flag("--trust-parity", arguments_.trust_parity,
                   "As --trust-data; and where data is missing, accept what the parities give")
         ->excludes("--check-only");
+    Syntax summing = command("checksums", checksums, "Give an array checksums, or take them away");
+    summing.name().table("Keep them there, and not on the members").overwrite().wait();
+    summing.app()
+        .add_option("STATE", arguments_.on_or_off, "on or off")
+        ->required()
+        ->type_name("")
+        ->check(CLI::IsMember({"on", "off"}).description(""));
+    summing.app().callback([this] {
+      if (arguments_.on_or_off == "off" && !arguments_.table.empty()) {
+        throw Error("--table goes only with on");
+      }
+    });
     command("wait", wait, "Show the progress, and return when no task is left").name();
     command("pause", steer_task, "Pause the rebuild, scrub or other task").name();
     command("resume", steer_task, "Let it go on").name();

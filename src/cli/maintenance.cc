@@ -43,7 +43,7 @@ bool is_filling(const Report& report) {
 }
 
 bool is_repairing(const Report& report) {
-  return !report.task->is_scrub() && !report.task->is_initialize();
+  return !report.task->is_scrub() && !report.task->is_checksum() && !report.task->is_initialize();
 }
 
 bool is_rebuilding(const Report& report) {
@@ -199,6 +199,21 @@ ExitCode scrub(const Arguments& arguments) {
   }
   const bool is_clean = result.damaged_blocks + result.accepted_rows + result.unchecked_rows == 0;
   return is_clean && !report.has_damage() ? kExitDone : kExitDegraded;
+}
+
+ExitCode checksums(const Arguments& arguments) {
+  Request request{.command = "checksums-" + arguments.on_or_off, .force = arguments.force};
+  if (!arguments.table.empty()) request.devices = {member_path(arguments.table)};
+  Session session(arguments.directories, arguments.name);
+  Report report = *session.call(request).report;
+  const bool wait = report.checksums && (arguments.wait || session.is_local());
+  if (wait) report = follow(session, [](const Report& now) { return !now.task->is_initialize(); });
+  say("Checksums: {}.", describe_checksums(report));
+  conclude(session, report);
+  if (report.state == "failed") return kExitFailed;
+  if (!wait || !report.lacks_checksums()) return kExitDone;
+  warn("the rest get their checksums once the array has its members, and a parity to spare");
+  return kExitDegraded;
 }
 
 ExitCode wait(const Arguments& arguments) {

@@ -57,6 +57,10 @@ void add_health(Metrics& metrics, const Report& report, const std::string& array
   if (report.used_bytes) {
     metrics.add("used_bytes", "The part of the volume that holds data.", array, *report.used_bytes);
   }
+  if (report.used_bytes) {
+    metrics.add("checksummed_bytes", "The used part of the volume that has checksums.", array,
+                report.checksums ? report.checksums->covered_bytes.value_or(0) : 0);
+  }
   if (report.initialized) {
     metrics.add("initialized", "1 if the unused space is fit for Linux md.", array,
                 *report.initialized ? 1 : 0);

@@ -194,9 +194,10 @@ ExitCode create(const Arguments& arguments) {
   std::vector<std::shared_ptr<Disk>> disks;
   for (const DeviceMetadata& device : claim.devices()) disks.push_back(device.disk);
   SystemHost host;
-  const Assembly plan = plan_array({arguments.name, arguments.parity_members, arguments.chunk_bytes,
-                                    arguments.layout == "md" ? Layout::md : Layout::rotating},
-                                   disks, host);
+  const Assembly plan = plan_array(
+      {arguments.name, arguments.parity_members, arguments.chunk_bytes,
+       arguments.layout == "md" ? Layout::md : Layout::rotating, !arguments.no_checksums},
+      disks, host);
   const RunLock lock(arguments.directories, arguments.name);
   Reactor reactor;
 
@@ -214,8 +215,7 @@ ExitCode create(const Arguments& arguments) {
   explain_layout(plan.label.geometry);
   if (!is_initialized) {
     say("It is fully redundant now. Once it runs, its unused space is initialized in the "
-        "background, "
-        "which only Linux md needs.");
+        "background, which only Linux md needs.");
   }
   say_how_to_start(arguments.name);
   return kExitDone;
@@ -253,6 +253,8 @@ ExitCode adopt(const Arguments& arguments) {
   say("Adopted {}: {}. Its config is {}.", arguments.name, describe(assembly.label.geometry),
       file.path().string());
   say("Remove its ARRAY line from mdadm.conf, if it has one.");
+  say("It has no checksums yet. To add them, while it serves, run: gfraid checksums {} on",
+      arguments.name);
   say_how_to_start(arguments.name);
   return kExitDone;
 }

@@ -42,7 +42,7 @@ Report stopped_report(const Directories& directories, const std::string& name) {
     SystemHost host;
     host.keep_marks_in(directories.mark_file(name));
     const Assembly assembly = assemble(found_devices.devices, config.array_uuid, false, host);
-    report = make_report(name, status_at_rest(assembly), {}, config.members);
+    report = make_report(name, status_at_rest(assembly), {}, config.members, config.checksum_table);
     report.state = "stopped";
   } catch (const Error& error) {
     report.notes.emplace_back(error.what());

@@ -2,7 +2,7 @@ gfraid_library(daemon
                SOURCES admin.cc alert_sender.cc alert_spool.cc alerts.cc config.cc config_file.cc
                        daemon.cc directories.cc gather.cc live_members.cc mark_file.cc messages.cc
                        notices.cc report.cc run_lock.cc running_array.cc saved_blocks.cc socket.cc
-                       system_host.cc
+                       system_host.cc table_device.cc
                USES gfraid_array)
 target_link_libraries(gfraid_daemon PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd
                                             tomlplusplus::tomlplusplus)

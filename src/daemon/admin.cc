@@ -4,6 +4,7 @@
 
 #include "assembly/identity.h"
 #include "daemon/live_members.h"
+#include "daemon/table_device.h"
 
 namespace gfraid {
 namespace {
@@ -49,6 +50,23 @@ void require_one_device(const Request& request) {
   if (request.devices.size() != 1) throw Error("{} takes one device", request.command);
 }
 
+void require_outsiders(const std::vector<std::string>& paths, const Report& report) {
+  if (report.state == "failed") {
+    throw Error("{0} has failed, and takes no device; see: gfraid status {0}", report.name);
+  }
+  for (const std::string& path : paths) {
+    if (share_storage(path, report.block_device)) {
+      throw Error("{} is the volume of {} itself; name a disk", path, report.name);
+    }
+    for (const MemberReport& member : report.members) {
+      if (member.is_gone() || !share_storage(path, member.path)) continue;
+      throw Error("{} is in use as {} of {}; name another device{}", path,
+                  member.slot ? fmt::format("slot {}", *member.slot) : "a spare", report.name,
+                  member.slot ? "" : ", or remove the spare first");
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report) {
@@ -70,6 +88,11 @@ std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report)
     std::optional<Uuid> member;
     if (!request.member.empty()) member = find_member(request.member, report);
     array_.call(&Array::clear, member);
+  } else if (command == "checksums-on") {
+    turn_on_checksums(request, report);
+  } else if (command == "checksums-off") {
+    array_.call(&Array::turn_off_checksums);
+    config_file_.set_checksum_table("");
   } else if (command == "scrub") {
     array_.call(&Array::scrub, scrub_mode_of(request));
   } else if (command == "pause" || command == "resume") {
@@ -122,28 +145,44 @@ Uuid Admin::add_parity(const Request& request, const Report& report) {
   return array_.call(&Array::add_parity, std::move(devices.front()));
 }
 
-std::vector<DeviceMetadata> Admin::claim(const std::vector<std::string>& paths, bool force,
-                                         const Report& report) {
-  if (report.state == "failed") {
-    throw Error("{0} has failed, and takes no device; see: gfraid status {0}", report.name);
+// The config names a new table before the label does, and forgets an old one only afterwards.
+void Admin::turn_on_checksums(const Request& request, const Report& report) {
+  if (request.devices.empty()) {
+    array_.call(&Array::turn_on_checksums, std::shared_ptr<Disk>());
+    if (!array_.status().checksums.value().is_elsewhere) config_file_.set_checksum_table("");
+    return;
   }
-  for (const std::string& path : paths) {
-    if (share_storage(path, report.block_device)) {
-      throw Error("{} is the volume of {} itself; name a disk", path, report.name);
-    }
-    for (const MemberReport& member : report.members) {
-      if (member.is_gone() || !share_storage(path, member.path)) continue;
-      throw Error("{} is in use as {} of {}; name another device{}", path,
-                  member.slot ? fmt::format("slot {}", *member.slot) : "a spare", report.name,
-                  member.slot ? "" : ", or remove the spare first");
-    }
+  require_one_device(request);
+  const std::string& path = request.devices.front();
+  const std::optional<ChecksumReport>& now = report.checksums;
+  if (now && now->problem.empty() && is_same_device(now->table, path)) return;
+  require_outsiders(request.devices, report);
+  if (would_lie_on(path, report.block_device)) {
+    throw Error("{} would lie on {} itself; name a place on another disk", path, report.name);
   }
-  const auto live_members = [&](const Uuid& array_uuid) {
+  const ArrayStatus status = array_.status();
+  const auto claim = [&](bool force) {
+    return Claim(request.devices, force, live_members(report), std::nullopt, patience_);
+  };
+  std::shared_ptr<Disk> device =
+      claim_table_device(path, status.array_uuid,
+                         SumLayout::elsewhere().share_bytes(status.geometry), request.force, claim);
+  config_file_.set_checksum_table(path);
+  array_.call(&Array::turn_on_checksums, std::move(device));
+}
+
+LiveMemberLookup Admin::live_members(const Report& report) const {
+  return [this, &report](const Uuid& array_uuid) {
     std::vector<LiveMember> members = other_arrays_(array_uuid);
     std::ranges::move(live_members_of(report), std::back_inserter(members));
     return members;
   };
-  Claim claim(paths, force, live_members, Uuid::parse(report.uuid), patience_);
+}
+
+std::vector<DeviceMetadata> Admin::claim(const std::vector<std::string>& paths, bool force,
+                                         const Report& report) {
+  require_outsiders(paths, report);
+  Claim claim(paths, force, live_members(report), Uuid::parse(report.uuid), patience_);
   // Check all the devices before any of them has its signatures erased.
   size_t newcomers = 0;
   for (const DeviceMetadata& device : claim.devices()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "assembly/claim.h"
+#include "daemon/config_file.h"
 #include "daemon/messages.h"
 #include "daemon/running_array.h"
 
@@ -15,9 +16,10 @@ namespace gfraid {
 class Admin {
  public:
   // `just_returned` are members that the array took back as it was opened for this very command.
-  Admin(RunningArray& array, std::set<Uuid> just_returned, LiveMemberLookup other_arrays,
-        OpenPatience patience)
+  Admin(RunningArray& array, const ConfigFile& config_file, std::set<Uuid> just_returned,
+        LiveMemberLookup other_arrays, OpenPatience patience)
       : array_(array),
+        config_file_(config_file),
         just_returned_(std::move(just_returned)),
         other_arrays_(std::move(other_arrays)),
         patience_(std::move(patience)) {}
@@ -29,10 +31,13 @@ class Admin {
   std::vector<Uuid> add(const Request& request, const Report& report);
   Uuid replace(const Request& request, const Report& report);
   Uuid add_parity(const Request& request, const Report& report);
+  void turn_on_checksums(const Request& request, const Report& report);
+  LiveMemberLookup live_members(const Report& report) const;
   std::vector<DeviceMetadata> claim(const std::vector<std::string>& paths, bool force,
                                     const Report& report);
 
   RunningArray& array_;
+  const ConfigFile& config_file_;
   const std::set<Uuid> just_returned_;
   const LiveMemberLookup other_arrays_;
   const OpenPatience patience_;

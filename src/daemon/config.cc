@@ -74,6 +74,7 @@ struct Setting {
 
 constexpr std::array kSettings = std::to_array<Setting>({
     {"uuid", [](Value v, Config& c) { c.array_uuid = parse_uuid(v.text()); }},
+    {"checksum_table", [](Value v, Config& c) { c.checksum_table = v.path(); }},
     {"backend", [](Value v, Config& c) { c.engine.backend = parse_backend(v.text()); }},
     {"gpu", [](Value v, Config& c) { c.engine.gpu = v.text_or_number(); }},
     {"cache_size",
@@ -321,6 +322,25 @@ std::string with_members(std::string_view text, const fs::path& path,
     throw Error("cannot update the members in {}; give each a line: member.UUID = \"PATH\"",
                 path.string());
   }
+  return edited;
+}
+
+// A new key goes below the uuid, which is in every config, and above any heading.
+std::string with_setting(std::string_view text, const fs::path& path, std::string_view key,
+                         const std::string& value) {
+  parse_config(text, path);
+  const toml::table root = parse_table(text, path);
+  const bool is_there = root.contains(key);
+  const toml::source_region& source = root.get(is_there ? key : "uuid")->source();
+  const size_t end = std::min(text.find('\n', offset_of(text, source.end)), text.size() - 1) + 1;
+  std::string edited(text.substr(0, is_there ? offset_of(text, {source.begin.line, 1}) : end));
+  if (!value.empty()) {
+    const char* newline = text.find("\r\n") != std::string_view::npos ? "\r\n" : "\n";
+    if (!is_there && !edited.ends_with('\n')) edited += newline;
+    edited += fmt::format("{} = {}{}", key, toml_string(value), newline);
+  }
+  edited += text.substr(end);
+  parse_config(edited, path);
   return edited;
 }
 

@@ -28,6 +28,7 @@ enum class FrontendChoice {
 struct Config {
   Uuid array_uuid;
   std::vector<KnownMember> members;
+  std::string checksum_table;  // Empty unless it lies elsewhere than on the members.
 
   EngineSettings engine;
   FrontendChoice frontend = FrontendChoice::automatic;
@@ -50,6 +51,10 @@ std::string new_config_text(const Uuid& array_uuid, const std::vector<KnownMembe
 // `text` with exactly these members, and every other byte as it was. Throws Error.
 std::string with_members(std::string_view text, const std::filesystem::path& path,
                          const std::vector<KnownMember>& members);
+
+// `text` with `key` set to that text, or without the key if `value` is empty. Throws Error.
+std::string with_setting(std::string_view text, const std::filesystem::path& path,
+                         std::string_view key, const std::string& value);
 
 // These parse the words used in a config and on the command line, and throw Error.
 Backend parse_backend(std::string_view word);

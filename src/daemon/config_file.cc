@@ -44,6 +44,12 @@ void ConfigFile::set_members(const std::vector<KnownMember>& members) const {
   if (edited != text) write_file_durably(path_, edited, 0644, IfExists::replace);
 }
 
+void ConfigFile::set_checksum_table(const std::string& table) const {
+  const std::string text = read_file(path_, kMaxConfigBytes);
+  const std::string edited = with_setting(text, path_, "checksum_table", table);
+  if (edited != text) write_file_durably(path_, edited, 0644, IfExists::replace);
+}
+
 void ConfigFile::remove() const {
   std::error_code error;
   fs::remove(path_, error);

@@ -25,6 +25,8 @@ class ConfigFile {
   void create(const Uuid& array_uuid, const std::vector<KnownMember>& members) const;
   // Keeps the admin's settings and comments, including edits made since load().
   void set_members(const std::vector<KnownMember>& members) const;
+  // The same. An empty path takes the key out.
+  void set_checksum_table(const std::string& table) const;
   void remove() const;
 
  private:

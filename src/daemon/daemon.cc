@@ -25,7 +25,8 @@ Daemon::Daemon(const Directories& directories, const std::string& name, const Co
       lock_(directories, name),
       alerts_(alert_settings(directories, name, config.alert_program)),
       host_(alerts_, saved_blocks_directory(directories, name, config)),
-      known_(config.members) {
+      known_(config.members),
+      known_table_(config.checksum_table) {
   open_array(directories, config, force, stop);
   open_frontends(directories, config);
   control_.emplace(directories.control_socket(name),
@@ -47,7 +48,7 @@ void Daemon::open_array(const Directories& directories, const Config& config, bo
     log::error("{}", message);
     alerts_.post({"gpu_lost", message});
   });
-  admin_.emplace(*array_, std::move(just_returned), other_arrays,
+  admin_.emplace(*array_, config_file_, std::move(just_returned), other_arrays,
                  OpenPatience{config.engine.array.timing.io_deadline, &stop});
 
   // The engine alerts only on changes, so an array that was already degraded is reported here.
@@ -124,7 +125,7 @@ std::optional<Report> Daemon::refresh() {
   if (!array_) return std::nullopt;
   const ArrayStatus status = array_->status();
   remember(status);
-  Report report = make_report(name_, status, array_->codec_status(), known_);
+  Report report = make_report(name_, status, array_->codec_status(), known_, known_table_);
   if (!config_problem_.empty()) report.notes.push_back(config_problem_);
   report.pid = ::getpid();
   report.block_device = block_device_path_;
@@ -167,6 +168,7 @@ void Daemon::close_frontends() {
 // Writes the members' paths to the config. A failure is no reason to stop serving, since members
 // are found by UUID. The write is tried again at the next call.
 void Daemon::remember(const ArrayStatus& status) {
+  if (status.checksums && !status.checksums->path.empty()) known_table_ = status.checksums->path;
   std::vector<KnownMember> members;
   for (const MemberStatus& member : status.members) {
     const auto old = std::ranges::find(known_, member.record.uuid, &KnownMember::uuid);

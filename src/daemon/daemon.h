@@ -66,6 +66,7 @@ class Daemon {
   // Guards the fields below, and is never held while waiting for a disk.
   std::mutex state_mutex_;
   std::vector<KnownMember> known_;
+  std::string known_table_;
   std::string config_problem_;
   std::optional<RunningArray> array_;
   std::optional<Admin> admin_;

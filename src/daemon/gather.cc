@@ -7,6 +7,7 @@
 #include "assembly/claim.h"
 #include "assembly/finder.h"
 #include "base/text.h"
+#include "daemon/table_device.h"
 
 namespace gfraid {
 namespace {
@@ -87,6 +88,10 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
   Assembly assembly = assemble(devices, config.array_uuid, force, host);
   assembly.require_enough_members();
   leave_out_reused_devices(assembly, devices, patience.limit);
+  if (assembly.label.sums.place == TablePlace::elsewhere) {
+    const FileDisk::Access access = config.engine.array.read_only ? read_only : read_write;
+    open_table_device(assembly, config.checksum_table, access, patience);
+  }
   return assembly;
 }
 

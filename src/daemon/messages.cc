@@ -24,15 +24,16 @@ GFRAID_JSON_FIELDS(TaskReport, kind, done_bytes, total_bytes, bytes_per_second, 
 GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, damaged_blocks, healed_blocks,
                    undecided_rows, accepted_rows, unchecked_rows, undecided_volume_offsets,
                    last_saved_block)
+GFRAID_JSON_FIELDS(ChecksumReport, covered_bytes, table, copies, problem)
 GFRAID_JSON_FIELDS(DamageStatus, rows, undecided_rows, is_merged)
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
 GFRAID_JSON_FIELDS(Advice, text, commands)
 GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, used_bytes, data_members, parity_members,
                    rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, initialized,
-                   read_only, flush, md_has_written, members, departed, task, is_paused, scrub,
-                   damage, lost_ranges, backend, gpu_name, fallback_reason, gpu_bytes, cpu_bytes,
-                   client_bytes_written, member_bytes_written, pid, block_device, nbd_socket, notes,
-                   advice)
+                   checksums, read_only, flush, md_has_written, members, departed, task, is_paused,
+                   scrub, damage, lost_ranges, backend, gpu_name, fallback_reason, gpu_bytes,
+                   cpu_bytes, client_bytes_written, member_bytes_written, pid, block_device,
+                   nbd_socket, notes, advice)
 GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data, trust_parity,
                    bytes_per_second)
 GFRAID_JSON_FIELDS(Reply, error, uuids, report)
@@ -130,6 +131,7 @@ json describe(const DeviceMetadata& device) {
               {"intact_labels", device.intact_copies},
               {"problem", device.problem}};
   if (const std::optional<Uuid> uuid = device.array_uuid()) out["array_uuid"] = uuid->to_string();
+  if (device.table_of) out["checksums_of"] = device.table_of->to_string();
   if (device.md) describe_superblock(*device.md, out);
   if (device.copy) describe_label(*device.copy, out);
   return out;

@@ -83,7 +83,7 @@ void list_members(const ArrayStatus& status, const std::vector<KnownMember>& kno
 
 TaskReport report_task(const TaskStatus& task) {
   return {pick(task.kind, {"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub",
-                           "check", "initialize"}),
+                           "check", "checksum", "initialize"}),
           task.done_bytes, task.total_bytes, task.bytes_per_second, task.paused};
 }
 
@@ -128,7 +128,7 @@ std::string Report::summary() const {
 }
 
 Report make_report(const std::string& name, const ArrayStatus& status, const CodecStatus& codec,
-                   const std::vector<KnownMember>& known) {
+                   const std::vector<KnownMember>& known, const std::string& known_table) {
   Report report{.name = name,
                 .uuid = status.array_uuid.to_string(),
                 .state = pick(status.state, {"healthy", "degraded", "failed"}),
@@ -157,6 +157,10 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .member_bytes_written = status.member_bytes_written,
                 .notes = status.notes};
   list_members(status, known, report);
+  if (const std::optional<ChecksumStatus>& sums = status.checksums) {
+    report.checksums = {sums->covered_bytes, sums->is_elsewhere ? known_table : "members",
+                        sums->copies, sums->problem};
+  }
   if (status.task) report.task = report_task(*status.task);
   for (const Range& lost : status.lost_bytes) {
     report.lost_ranges.push_back({lost.begin, lost.size()});

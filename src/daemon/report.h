@@ -41,7 +41,8 @@ struct MemberReport {
 };
 
 struct TaskReport {
-  std::string kind;  // rebuild, catch-up, replace, add-parity, resync, scrub, check or initialize
+  // rebuild, catch-up, replace, add-parity, resync, scrub, check, checksum or initialize
+  std::string kind;
   uint64_t done_bytes = 0;
   uint64_t total_bytes = 0;
   uint64_t bytes_per_second = 0;
@@ -53,6 +54,7 @@ struct TaskReport {
                : 100.0 * static_cast<double>(done_bytes) / static_cast<double>(total_bytes);
   }
   bool is_scrub() const { return kind == "scrub" || kind == "check"; }
+  bool is_checksum() const { return kind == "checksum"; }
   bool is_initialize() const { return kind == "initialize"; }
 };
 
@@ -66,6 +68,13 @@ struct ScrubReport {
   uint64_t unchecked_rows = 0;
   std::vector<std::vector<uint64_t>> undecided_volume_offsets;
   std::string last_saved_block;
+};
+
+struct ChecksumReport {
+  std::optional<uint64_t> covered_bytes;  // Only while it runs.
+  std::string table;                      // "members", or a path.
+  int copies = 0;
+  std::string problem;  // Why the table is not in use. Empty if it is.
 };
 
 struct ByteRange {
@@ -92,6 +101,7 @@ struct Report {
   std::string stall;  // Why clients are waiting. Empty if they are not.
   bool parity_is_in_sync = false;
   std::optional<bool> initialized;  // Whether its unused space is fit for md, if that is known.
+  std::optional<ChecksumReport> checksums;
   bool read_only = false;
   std::optional<std::string> flush;  // As in the config. Only while it runs.
   bool md_has_written = false;
@@ -125,6 +135,8 @@ struct Report {
     return !lost_ranges.empty() || damage.rows > 0 || scrub.undecided_rows > 0 ||
            scrub.damaged_blocks > scrub.healed_blocks;
   }
+  // Whether it should have checksums, and some used space is without.
+  bool lacks_checksums() const { return checksums && checksums->covered_bytes < used_bytes; }
   // `members`, then `departed`.
   std::vector<MemberReport> all_members() const;
   // "[UUU_r]": up, gone, or being rebuilt.
@@ -133,10 +145,10 @@ struct Report {
   std::string summary() const;
 };
 
-// Fills in everything except the daemon's own fields and the advice. `known` supplies the paths
-// that `status` lacks.
+// Fills in everything except the daemon's own fields and the advice. `known` and `known_table`
+// supply the paths that `status` lacks.
 Report make_report(const std::string& name, const ArrayStatus& status, const CodecStatus& codec,
-                   const std::vector<KnownMember>& known);
+                   const std::vector<KnownMember>& known, const std::string& known_table = "");
 
 const char* name_of(MemberState state);
 

@@ -107,7 +107,12 @@ void Member::clear_errors() {
 
 std::vector<Range> Member::take_failed_reads() const {
   std::vector<Range> ranges = health().take_failed_reads();
-  for (Range& range : ranges) range = {range.begin - data_offset_, range.end - data_offset_};
+  const Range data{data_offset_, data_offset_ + shared_.data_bytes};
+  std::erase_if(ranges, [data](Range range) { return !range.overlaps(data); });
+  for (Range& range : ranges) {
+    range = {std::max(range.begin, data.begin) - data.begin,
+             std::min(range.end, data.end) - data.begin};
+  }
   return ranges;
 }
 
@@ -183,9 +188,13 @@ uint64_t Member::next_sample() {
   return ++samples_ * kPrime % (shared_.data_bytes / kBlockBytes) * kBlockBytes;
 }
 
-Task<Errno> Member::read_blocks(Blocks blocks, uint64_t disk_offset) {
+Task<Errno> Member::read_blocks(Blocks blocks, uint64_t disk_offset, Priority priority,
+                                Patience patience) {
   if (failed_) co_return EIO;
-  const Errno error = co_await start(DiskIo(Operation::read, disk_offset, blocks));
+  DiskIo io(Operation::read, disk_offset, blocks);
+  io.priority = priority;
+  io.patience = patience;
+  const Errno error = co_await start(std::move(io));
   co_return handle_read_result(error, blocks.bytes());
 }
 
@@ -275,6 +284,19 @@ Task<> Member::write_metadata(DiskIo io) {
   GFRAID_CHECK(io.command().offset + io.command().length <= data_offset_);
   const Errno error = co_await start_write(std::move(io));
   handle_write_result(error);
+}
+
+// A write past the end of a truncated file would extend it, and its hole would pass for data.
+Task<> Member::write_beside_data(Blocks blocks, uint64_t disk_offset) {
+  GFRAID_CHECK(disk_offset + blocks.bytes().size() <= disk()->info().size_bytes);
+  if (disk()->info().grows) check_presence();
+  if (failed_) co_return;
+  shared_.bytes_written.add(blocks.bytes().size());
+  DiskIo io(Operation::write, disk_offset, std::move(blocks));
+  io.priority = Priority::write_back;
+  const Errno error = co_await start(std::move(io));
+  handle_write_result(error);
+  note_unflushed();
 }
 
 Task<> Member::zero(Range range) {

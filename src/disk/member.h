@@ -40,6 +40,7 @@ class Member {
   const Uuid& uuid() const { return uuid_; }
   int number() const { return number_; }
   int slot() const { return slot_; }
+  uint64_t data_offset() const { return data_offset_; }
   const std::shared_ptr<Disk>& disk() const { return queue_->disk(); }
   const std::string& path() const { return disk()->info().path; }
   Health& health() const { return queue_->health(); }
@@ -115,10 +116,14 @@ class Member {
   // Starts a read of some block, only to update health() and counts(). On the home executor only.
   void probe();
 
+  Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset, Priority priority = Priority::urgent,
+                          Patience patience = Patience::endless);
   // Waits out a short glitch, since a log that cannot be read may cost the array this member.
   Task<Errno> read_log(Blocks blocks, uint64_t disk_offset);
   // `io` is a durable write.
   Task<> write_metadata(DiskIo io);
+  // For the checksums, which may lie past the data. They are durable after the next flush.
+  Task<> write_beside_data(Blocks blocks, uint64_t disk_offset);
 
   // Makes reads see the log as redone, without writing. Call it only before the member is shared.
   void read_through(Overlay overlay) { overlay_ = std::move(overlay); }
@@ -131,7 +136,6 @@ class Member {
   Task<Errno> read(Buffer& buffer, uint64_t offset, Range range, Priority priority,
                    Patience patience, bool may_merge);
   Task<Errno> read_through_overlay(Buffer& buffer, uint64_t offset, Range range);
-  Task<Errno> read_blocks(Blocks blocks, uint64_t disk_offset);
   Task<uint64_t> skip_zeros(Range range);
   uint64_t next_sample();
   Errno handle_read_result(Errno error, std::span<const std::byte> bytes);

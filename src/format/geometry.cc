@@ -57,6 +57,26 @@ uint64_t Geometry::volume_offset(uint64_t slice, int position) const {
          slice % slices_per_stripe() * slice_width_bytes();
 }
 
+std::vector<Range> Geometry::volume_bytes_of(Range slices) const {
+  std::vector<Range> bytes;
+  while (slices.size() > 0) {
+    const uint64_t stripes =
+        slices.begin % slices_per_stripe() == 0 ? slices.size() / slices_per_stripe() : 0;
+    if (stripes > 0) {
+      const uint64_t begin = volume_offset(slices.begin, 0);
+      bytes.push_back({begin, begin + stripes * stripe_bytes()});
+      slices.begin += stripes * slices_per_stripe();
+      continue;
+    }
+    for (int position = 0; position < data_members; ++position) {
+      const uint64_t begin = volume_offset(slices.begin, position);
+      bytes.push_back({begin, begin + slice_width_bytes()});
+    }
+    ++slices.begin;
+  }
+  return bytes;
+}
+
 // md's left-symmetric layout: the parities step back one slot with each stripe, and the data
 // follows them round.
 int Geometry::slot_of(uint64_t slice, int position) const {

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/range_set.h"
 #include "base/units.h"
@@ -63,6 +64,14 @@ struct Geometry {
   Range member_bytes_of(Range slices) const {
     return {slices.begin * slice_width_bytes(), slices.end * slice_width_bytes()};
   }
+
+  // Those of the stripes that the volume's `bytes` touch.
+  Range slices_around(Range bytes) const {
+    return {bytes.begin / stripe_bytes() * slices_per_stripe(),
+            divide_up(bytes.end, stripe_bytes()) * slices_per_stripe()};
+  }
+  // Just the bytes of the volume that lie in `slices`.
+  std::vector<Range> volume_bytes_of(Range slices) const;
 
   Place locate(uint64_t volume_offset) const;
   // Where a data position's share of the slice begins in the volume.

@@ -21,6 +21,7 @@
 #include "format/geometry.h"
 #include "format/lineage.h"
 #include "format/map_sector.h"
+#include "format/sum_table.h"
 
 namespace gfraid {
 
@@ -172,8 +173,12 @@ struct Label {
   Geometry geometry;
   uint64_t region_bytes = 0;
   uint64_t log_bytes = 0;
-  uint64_t intent_bytes = 0;  // The end of `log_bytes` that is set aside for the intent log.
+  uint64_t intent_bytes = 0;      // The end of `log_bytes` that is set aside for the intent log.
+  uint64_t table_room_bytes = 0;  // Between the log and the map, for checksums before the data.
   MapLayout map;
+  SumLayout sums;
+  TableVersion table_stamp;    // A share of the checksums with a lower one is out of date.
+  std::vector<bool> sum_gaps;  // By zone, if it has checksums: used blocks there may lack a sum.
 
   uint64_t generation = 0;
   uint64_t base_generation = 0;  // One that reached every member that this label lists as live.
@@ -197,8 +202,14 @@ struct Label {
   std::pair<uint64_t, uint64_t> rank() const { return {base_generation, generation}; }
   LogArea log_area() const { return {kLogOffset, log_bytes - intent_bytes}; }
   LogArea intent_area() const { return {log_area().end(), intent_bytes}; }
-  uint64_t map_offset() const { return kLogOffset + log_bytes; }
+  uint64_t table_room_offset() const { return kLogOffset + log_bytes; }
+  uint64_t map_offset() const { return table_room_offset() + table_room_bytes; }
   uint64_t metadata_end() const { return map_offset() + map.bytes; }
+  // What a member needs from its data offset on.
+  uint64_t member_bytes() const {
+    const bool has_table = sums.place == TablePlace::after_data;
+    return geometry.member_data_bytes + (has_table ? sums.share_bytes(geometry) : 0);
+  }
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
   Range slices_of_region(uint64_t region) const {

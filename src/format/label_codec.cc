@@ -11,10 +11,11 @@ namespace {
 constexpr std::array<char, 8> kLabelMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'B'};
 constexpr uint8_t kDiskNoSlot = 0xff;
 // Incompatible features.
-constexpr uint32_t kExtended = 1;  // An Extension follows the header.
-constexpr uint32_t kTwoLogs = 2;   // A LogState follows that.
-constexpr uint32_t kSpaceMap = 4;  // And then a MapLayout.
-constexpr uint32_t kFeatures = kExtended | kTwoLogs | kSpaceMap;
+constexpr uint32_t kExtended = 1;   // An Extension follows the header.
+constexpr uint32_t kTwoLogs = 2;    // A LogState follows that.
+constexpr uint32_t kSpaceMap = 4;   // And then a MapLayout.
+constexpr uint32_t kChecksums = 8;  // And then a TableState.
+constexpr uint32_t kFeatures = kExtended | kTwoLogs | kSpaceMap | kChecksums;
 // Bits of Extension::flags.
 constexpr uint64_t kInvertedBlocks = 1;
 constexpr uint64_t kMergedDoubts = 2;
@@ -79,10 +80,19 @@ struct LogState {
   uint64_t intent_bytes;
   uint64_t intent_epoch;
 };
+
+struct TableState {
+  SumLayout layout;
+  uint64_t room_bytes;
+  TableVersion stamp;
+  Section gaps;
+};
+
 constexpr size_t kLogStateAt = sizeof(LabelHeader) + sizeof(Extension);
 constexpr size_t kMapLayoutAt = kLogStateAt + sizeof(LogState);
-constexpr size_t kSectionsAt = kMapLayoutAt + sizeof(MapLayout);
-static_assert(kSectionsAt == 352);
+constexpr size_t kTableStateAt = kMapLayoutAt + sizeof(MapLayout);
+constexpr size_t kSectionsAt = kTableStateAt + sizeof(TableState);
+static_assert(kSectionsAt == 400);
 
 struct DiskMember {
   Uuid uuid;
@@ -104,7 +114,7 @@ static_assert(sizeof(DiskMember) == 96);
 
 // The room that the lost ranges and the doubts share.
 constexpr size_t kListBytes = kMaxLabelBytes - kSectionsAt - kMaxMembers * sizeof(DiskMember) -
-                              3 * kMaxRegions / 8 - Lineage::kMaxMarks * sizeof(Mark);
+                              (3 * kMaxRegions + kMaxZones) / 8 - Lineage::kMaxMarks * sizeof(Mark);
 static_assert(kListBytes >= kMaxLostRanges * sizeof(Range) + 24 * kKiB);
 
 DiskMember to_disk(const MemberRecord& member) {
@@ -291,6 +301,24 @@ bool decode_map_layout(std::span<const std::byte> bytes, Label& label) {
   return label.map == MapLayout{} || (label.map.suits(label.geometry) && label.has_sane_members());
 }
 
+bool decode_table_state(std::span<const std::byte> bytes, Label& label) {
+  const auto state = load<TableState>(bytes, kTableStateAt);
+  const auto gaps = extract<uint64_t>(bytes, state.gaps);
+  const uint64_t zones = state.layout.is_on() ? zone_count(label.geometry) : 0;
+  if (!gaps || gaps->size() != divide_up(zones, 64) || !state.layout.suits(label.geometry) ||
+      state.room_bytes > kMaxLogBytes || state.room_bytes % kBlockBytes != 0) {
+    return false;
+  }
+  label.sums = state.layout;
+  label.table_room_bytes = state.room_bytes;
+  label.table_stamp = state.stamp;
+  label.sum_gaps = unpack(*gaps, zones);
+  const bool fits = label.sums.place != TablePlace::before_data ||
+                    label.sums.share_bytes(label.geometry) <= state.room_bytes;
+  // A map is given its room first, from the end of the log.
+  return fits && (state.room_bytes == 0 || label.map.bytes != 0) && label.has_sane_members();
+}
+
 }  // namespace
 
 size_t room_for_doubts(const Label& label) {
@@ -320,6 +348,9 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
   store(bytes, sizeof(LabelHeader), extension);
   store(bytes, kLogStateAt, LogState{label.intent_bytes, label.intent_epoch});
   store(bytes, kMapLayoutAt, label.map);
+  const TableState table{label.sums, label.table_room_bytes, label.table_stamp,
+                         append(bytes, pack(label.sum_gaps))};
+  store(bytes, kTableStateAt, table);
   bytes.resize(round_up(bytes.size(), kBlockBytes));
   GFRAID_CHECK(bytes.size() <= kMaxLabelBytes);
 
@@ -368,6 +399,9 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
     return std::nullopt;
   }
   if ((header.incompatible_features & kSpaceMap) != 0 && !decode_map_layout(bytes, label)) {
+    return std::nullopt;
+  }
+  if ((header.incompatible_features & kChecksums) != 0 && !decode_table_state(bytes, label)) {
     return std::nullopt;
   }
   return LabelCopy{std::move(label), header.member_uuid};

@@ -45,4 +45,10 @@ uint32_t join_crcs(uint32_t first, uint32_t second, uint64_t second_bytes) {
   return first ^ second;
 }
 
+uint32_t join_block_crcs(std::span<const uint32_t> crcs) {
+  uint32_t joined = crcs.front();
+  for (const uint32_t next : crcs.subspan(1)) joined = join_crcs(joined, next, kBlockBytes);
+  return joined;
+}
+
 }  // namespace gfraid

@@ -39,5 +39,7 @@ uint32_t crc32c(std::span<const std::byte> bytes);
 // The CRC of two runs of bytes, one after the other, from the CRC of each. The second is whole
 // blocks.
 uint32_t join_crcs(uint32_t first, uint32_t second, uint64_t second_bytes);
+// The same for one or more blocks.
+uint32_t join_block_crcs(std::span<const uint32_t> crcs);
 
 }  // namespace gfraid

@@ -48,7 +48,7 @@ bool GroupCommit::add(const LoggedUpdate& update, const LogSpace& space) {
   }
 
   has_data_ = has_data;
-  take_effect_ = update.take_effect;
+  if (update.take_effect != nullptr) effects_.push_back(update.take_effect);
   priority_ = std::min(priority_, update.priority);
   needs_seal_ |= update.telltales.empty() || telltales_.size() > kExtentsInOneBlock;
   if (!needs_seal_) {
@@ -97,7 +97,7 @@ Task<> GroupCommit::seal(HeaderBlocks& blocks) const {
 }
 
 Task<> GroupCommit::write_in_place() const {
-  if (take_effect_ != nullptr) (*take_effect_)();
+  for (const auto* take_effect : effects_) (*take_effect)();
   TaskGroup writes;
   for (const auto& entry : shares_) entry.second.runs.start_in_place(writes, priority_);
   co_await writes.join();

@@ -15,8 +15,8 @@ struct LoggedUpdate {
   Priority priority = Priority::urgent;
   // One for each sector that the writes change, or none. With them the commit may need no seal.
   std::span<const Telltale> telltales;
-  // For an update with no data. It is called once a cut can no longer undo the update, before
-  // anything goes in place, and before a checkpoint can take it out of the log.
+  // It is called once a cut can no longer undo the update, before anything goes in place, and
+  // before a checkpoint can take it out of the log. That may be on any executor.
   const std::function<void()>* take_effect = nullptr;
 };
 
@@ -55,7 +55,7 @@ class GroupCommit {
   Priority priority_ = Priority::background;
   bool needs_seal_ = false;
   bool has_data_ = false;
-  const std::function<void()>* take_effect_ = nullptr;
+  RecycledVector<const std::function<void()>*> effects_;
 };
 
 }  // namespace gfraid

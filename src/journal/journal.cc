@@ -11,7 +11,8 @@ Journal::Journal(Metadata& metadata, std::span<Executor* const> executors)
     : members_(metadata.members),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
-      map_store_(metadata.map_store) {
+      map_store_(metadata.map_store),
+      checksums_(metadata.checksums) {
   const bool is_rotational = members_.roster()->is_rotational();
   for (const Executor* executor : executors.first(is_rotational ? 1 : executors.size())) {
     lanes_.emplace_back(*executor, is_rotational);
@@ -21,8 +22,24 @@ Journal::Journal(Metadata& metadata, std::span<Executor* const> executors)
 void Journal::open() {
   GFRAID_CHECK(!may_hold(ticket()));
   const std::shared_ptr<const Label> label = ledger_.committed();
+  const std::lock_guard lock(mutex_);
   space_ = LogSpace(label->log_area(), label->log_epoch);
   most_update_bytes_ = space_.half_bytes() - kBlockBytes;
+}
+
+Task<Errno> Journal::rearrange(LabelEdit edit) {
+  const Permit turn = co_await rearranging_.acquire();
+  const auto set_rearranging = [this](bool is_rearranging) {
+    const std::lock_guard lock(mutex_);
+    is_rearranging_ = is_rearranging;
+  };
+  set_rearranging(true);
+  Errno error = co_await checkpoint();
+  const Permit no_checkpoint = co_await retiring_.acquire();
+  if (error == 0) error = co_await ledger_.commit(edit);
+  if (error == 0) open();
+  set_rearranging(false);
+  co_return error;
 }
 
 Journal::Lane& Journal::own_lane() {
@@ -72,21 +89,24 @@ Task<> Journal::lead(Lane& lane) {
 Task<Errno> Journal::enter(GroupCommit& group, CommitQueue::Entries& waiting) {
   while (true) {
     bool has_turned = false;
+    bool must_wait = false;
     size_t count = 0;
     {
       const std::lock_guard lock(mutex_);
-      count = try_to_enter(group, waiting);
-      if (count == 0 && !space_.is_empty()) {
-        turn();
-        has_turned = true;
-      }
-      GFRAID_CHECK(count > 0 || has_turned || !space_.is_free());  // Any update fits into a half.
+      must_wait = is_rearranging_;
+      if (!must_wait) count = try_to_enter(group, waiting);
+      has_turned = !must_wait && count == 0 && !space_.is_empty();
+      if (has_turned) turn();
+      // Any update fits into a half.
+      GFRAID_CHECK(must_wait || count > 0 || has_turned || !space_.is_free());
     }
     if (count > 0) {
       waiting.resize(count);
       co_return 0;
     }
-    if (has_turned) {
+    if (must_wait) {
+      const Permit afterwards = co_await rearranging_.acquire();
+    } else if (has_turned) {
       co_await on(ledger_.home(), start_retiring());
     } else if (const Errno error = co_await retire_old_epochs(); error != 0) {
       co_return error;
@@ -202,7 +222,8 @@ Task<Errno> Journal::retire_old_epochs() {
   }
   co_await placed_.reach(last);
   const uint64_t written = flusher_.ticket();
-  Errno error = co_await flusher_.flush(written);
+  Errno error = co_await checksums_.save();
+  if (error == 0) error = co_await flusher_.flush(written);
   if (error == 0) error = co_await map_store_.save();
   if (error == 0) error = co_await ledger_.begin_log_epoch(epoch);
   if (error != 0) co_return error;

@@ -6,8 +6,8 @@
 //   - Nothing goes in place before its commit is whole, and before a later start can prove that,
 //     even if a member has lost its record: by a *seal*, or by the commit's telltales.
 //   - When a half of the log is full, commits go on in the other. Meanwhile a *checkpoint* waits
-//     until the first half's updates are durable in place, saves the map of used space, and then
-//     retires its epoch.
+//     until the first half's updates are durable in place, saves the checksums and the map of used
+//     space, and then retires its epoch.
 //
 // Any executor may use it.
 #pragma once
@@ -28,6 +28,9 @@ class Journal {
 
   // Begins to use the area and epoch that the label names. The log must be empty, and idle.
   void open();
+  // Empties the log, commits an edit that changes its area, and opens that. Only updates with no
+  // data may come meanwhile, and they wait.
+  Task<Errno> rearrange(LabelEdit edit);
   // Waits for the checkpoints that run in the background. On the home executor only.
   Task<> drain() { return background_.join(); }
 
@@ -78,12 +81,14 @@ class Journal {
   Ledger& ledger_;
   Flusher& flusher_;
   MapStore& map_store_;
-  uint64_t most_update_bytes_ = 0;
+  const Checksums& checksums_;
+  std::atomic<uint64_t> most_update_bytes_ = 0;
   std::deque<Lane> lanes_;
   std::atomic<uint64_t> retired_through_ = 0;  // A sequence number.
 
-  alignas(128) BriefMutex mutex_;  // Guards the next five.
+  alignas(128) BriefMutex mutex_;  // Guards the next six.
   LogSpace space_;
+  bool is_rearranging_ = false;
   std::atomic<uint64_t> sequence_ = 0;  // Of the last commit. It may be read without the lock.
   uint64_t turned_at_ = 0;              // The last commit before the present epoch.
   uint64_t sealed_through_ = 0;
@@ -98,6 +103,7 @@ class Journal {
   std::atomic<uint64_t> traced_writes_ = 0;  // The unlogged writes that have left a trace.
   Semaphore tracing_;
   Semaphore retiring_;
+  Semaphore rearranging_;
   TaskGroup background_;
 };
 

@@ -18,15 +18,21 @@ std::optional<LogRecord> live_header(const Blocks& block, const Label& label) {
   return record;
 }
 
-// Whether every block of the record reached the log.
-Task<bool> is_intact(ScannedLog& log, const FoundRecord& found, uint64_t log_end) {
+// Whether every block of the record reached the log. Notes their CRCs.
+Task<bool> is_intact(ScannedLog& log, FoundRecord& found, uint64_t log_end) {
   uint64_t at = found.data_offset;
   for (const LogExtent& extent : found.record.extents) {
     if (extent.kind != LogExtent::Kind::data) continue;
     if (at + extent.length > log_end) co_return false;
     const Blocks blocks(extent.length);
     const bool is_read = co_await read_part(log, blocks, at);
-    if (!is_read || crc32c(blocks.bytes()) != extent.crc) co_return false;
+    if (!is_read) co_return false;
+    for (uint64_t done = 0; done < extent.length; done += kBlockBytes) {
+      found.block_crcs.push_back(crc32c(blocks.bytes().subspan(done, kBlockBytes)));
+    }
+    const uint32_t crc =
+        join_block_crcs(std::span(found.block_crcs).last(extent.length / kBlockBytes));
+    if (crc != extent.crc) co_return false;
     at += extent.length;
   }
   co_return true;

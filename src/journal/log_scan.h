@@ -12,6 +12,7 @@ namespace gfraid {
 struct FoundRecord {
   LogRecord record;
   uint64_t data_offset = 0;  // Where its blocks lie on the disk.
+  std::vector<uint32_t> block_crcs;
 };
 
 // The intact records of the label's epochs: in each half of the log, up to the first that is not.

@@ -7,6 +7,7 @@
 #include "format/wire.h"
 #include "journal/log_scan.h"
 #include "journal/replay_plan.h"
+#include "journal/sum_replay.h"
 
 namespace gfraid {
 namespace {
@@ -93,21 +94,28 @@ Task<Errno> load_map(Metadata& metadata) {
 }
 
 // Brings the map up to date with the commits that are redone, in their order.
-void replay_onto_map(std::span<const ScannedLog> logs, uint64_t last_sequence, SpaceMap& space,
-                     uint64_t slice_width_bytes) {
+LoggedClaims replay_onto_map(std::span<const ScannedLog> logs, uint64_t last_sequence,
+                             SpaceMap& space, uint64_t slice_width_bytes) {
   std::multimap<uint64_t, const LogRecord*> records;
   for (const ScannedLog& log : logs) {
     for (const auto& [sequence, found] : log.records) {
       if (sequence <= last_sequence) records.emplace(sequence, &found.record);
     }
   }
-  for (const auto& entry : records) {
-    for (const LogExtent& extent : entry.second->extents) {
+  LoggedClaims claims;
+  for (const auto& [sequence, record] : records) {
+    for (const LogExtent& extent : record->extents) {
       if (extent.kind == LogExtent::Kind::zeros) continue;
-      space.set(units_of(extent, space, slice_width_bytes),
-                extent.kind == LogExtent::Kind::unused ? Space::unsynced : Space::used);
+      const Range units = units_of(extent, space, slice_width_bytes);
+      const bool frees = extent.kind == LogExtent::Kind::unused;
+      for (const SpaceMap::Run& run : space.runs(units)) {
+        if (frees || run.state == Space::used) continue;
+        claims.insert({sequence, {run.slices, extent.kind == LogExtent::Kind::filled}});
+      }
+      space.set(units, frees ? Space::unsynced : Space::used);
     }
   }
+  return claims;
 }
 
 // Drops the members whose logs are damaged. If the array cannot do without them, `force` keeps them
@@ -216,9 +224,12 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   error = co_await ledger.commit_failures();
   if (error == 0) error = co_await load_map(metadata);
   if (error != 0) co_return error;
-  replay_onto_map(logs, plan.last_to_redo, metadata.space, geometry.slice_width_bytes());
+  const LoggedClaims claims =
+      replay_onto_map(logs, plan.last_to_redo, metadata.space, geometry.slice_width_bytes());
   error = co_await drop_damaged_logs(plan, *roster, metadata, force);
+  if (error == 0) error = co_await metadata.checksums.open();
   if (error != 0) co_return error;
+  co_await replay_onto_sums(logs, plan, claims, metadata);
   if (plan.discarded_commits > 0) {
     log::info("{}: discarding the last commit{}", ledger.name(),
               plan.discarded_commits == 1 ? ", which is torn" : "s, of which the first is torn");
@@ -239,6 +250,7 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   if (in_memory) co_return 0;
 
   error = co_await flusher.flush();
+  if (error == 0) error = co_await metadata.checksums.save();
   if (error == 0) error = co_await metadata.map_store.save();
   if (error != 0) co_return error;
   co_return co_await ledger.begin_log_epoch(metadata.host.random());

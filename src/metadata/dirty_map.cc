@@ -113,6 +113,15 @@ uint64_t DirtyMap::regions_to_resync() const {
   return std::ranges::count_if(regions_, &Region::needs_resync);
 }
 
+std::vector<Range> DirtyMap::list_regions_to_resync() const {
+  std::vector<Range> slices;
+  for (uint64_t i = 0; i < regions_.size(); ++i) {
+    if (!regions_[i].needs_resync) continue;
+    slices.push_back({i * slices_per_region_, std::min((i + 1) * slices_per_region_, slices_)});
+  }
+  return slices;
+}
+
 std::vector<Range> DirtyMap::resync_written_regions() {
   const std::lock_guard lock(mutex_);
   in_use_.wanted = true;

@@ -74,6 +74,8 @@ class DirtyMap {
   // In any of their regions.
   bool needs_resync(Range slices) const;
   uint64_t regions_to_resync() const;
+  // The slices of each.
+  std::vector<Range> list_regions_to_resync() const;
   // For a start: marks their regions as written, and as needing a resync.
   void resync(Range slices);
   // Marks every written region as needing a resync, and returns the slices of those regions.

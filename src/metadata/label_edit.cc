@@ -126,6 +126,19 @@ void change(Label& label, const edit::SetMapId& edit) {
   label.map.id = edit.id;
 }
 
+// A table that lies in the old room would move with it.
+void change(Label& label, const edit::MakeRoomForTable& edit) {
+  GFRAID_CHECK(label.intent_epoch == 0 && label.sums.place != TablePlace::before_data);
+  label.log_bytes = label.log_bytes + label.table_room_bytes - edit.room_bytes;
+  label.table_room_bytes = edit.room_bytes;
+  change(label, edit::DivideLog{edit.intent_bytes});
+}
+
+void change(Label& label, const edit::SetSumLayout& edit) {
+  GFRAID_CHECK(edit.sums.suits(label.geometry));
+  label.sums = edit.sums;
+}
+
 }  // namespace
 
 void apply_edit(const LabelEdit& edit, Label& label) {

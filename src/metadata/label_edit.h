@@ -75,12 +75,23 @@ struct SetMapId {
   uint64_t id;
 };
 
+// Gives the checksums so much of the logs' room. The logs must be empty.
+struct MakeRoomForTable {
+  uint64_t room_bytes;
+  uint64_t intent_bytes;
+};
+
+struct SetSumLayout {
+  SumLayout sums;
+};
+
 }  // namespace edit
 
 using LabelEdit =
     std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild, edit::Activate,
                  edit::Retire, edit::ClearErrors, edit::SaveScrub, edit::SetIntentEpoch,
-                 edit::DivideLog, edit::SaveInitialization, edit::MakeRoomForMap, edit::SetMapId>;
+                 edit::DivideLog, edit::SaveInitialization, edit::MakeRoomForMap, edit::SetMapId,
+                 edit::MakeRoomForTable, edit::SetSumLayout>;
 
 void apply_edit(const LabelEdit& edit, Label& label);
 

@@ -21,7 +21,7 @@ void copy_errors(const Member& member, MemberRecord& record) {
 
 Ledger::Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md,
                DirtyMap& regions, const LostBytes& lost, Doubts& doubts, const SpaceMap& space,
-               bool read_only)
+               Coverage& coverage, bool read_only)
     : host_(host),
       members_(members),
       md_(md),
@@ -29,6 +29,7 @@ Ledger::Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirro
       lost_(lost),
       doubts_(doubts),
       space_(space),
+      coverage_(coverage),
       read_only_(read_only),
       label_(array.label),
       committed_(std::make_shared<Label>(label_)) {
@@ -160,6 +161,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
       snapshot.in_use || label_.has_unsynced_space || label_.doubts.find({Doubt::torn}) != nullptr;
   std::vector<Departure> dropped;
   Label round;
+  uint64_t gap_openings = 0;
   for (bool agreed = false; !agreed;) {
     if (!has_enough_members()) co_return EIO;
     const std::vector<Member*> members = listed_members();
@@ -167,6 +169,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     ++label_.generation;
     if (std::exchange(wants_mark_, false)) label_.lineage.add({host_.random(), label_.generation});
     label_.md_events = md_.events();
+    gap_openings = coverage_.copy_to(label_);
     round = label_;
     if (!read_only_) co_await write_round(round, members);
 
@@ -199,6 +202,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     const std::lock_guard lock(committed_mutex_);
     committed_ = std::make_shared<Label>(std::move(round));
   }
+  coverage_.mark_durable(gap_openings);
   members_.update_from(*committed_);
   if (!dropped.empty()) members_.publish(label_.geometry);
   for (const Departure& departure : dropped) {

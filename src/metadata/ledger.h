@@ -22,6 +22,7 @@
 #include <vector>
 
 #include "base/semaphore.h"
+#include "metadata/coverage.h"
 #include "metadata/dirty_map.h"
 #include "metadata/doubts.h"
 #include "metadata/host.h"
@@ -40,7 +41,8 @@ class Ledger {
   // commits change only what is in memory. Otherwise this throws Error if the generation or md's
   // event count is too high to go on counting.
   Ledger(const OpenedArray& array, Host& host, MemberSet& members, MdMirror& md, DirtyMap& regions,
-         const LostBytes& lost, Doubts& doubts, const SpaceMap& space, bool read_only);
+         const LostBytes& lost, Doubts& doubts, const SpaceMap& space, Coverage& coverage,
+         bool read_only);
 
   // From any executor:
 
@@ -50,8 +52,8 @@ class Ledger {
   std::shared_ptr<const Label> committed() const;
   bool is_read_only() const { return read_only_; }
 
-  // Makes durable the label, the regions, the lost bytes and the doubts as they are now, and every
-  // failure so far. Fails only if the array has halted.
+  // Makes durable the label, the regions, the lost bytes, the doubts and the coverage as they are
+  // now, and every failure so far. Fails only if the array has halted.
   Task<Errno> commit();
   // Applies `edit`, then commits. On the home executor, it is applied before the caller suspends.
   Task<Errno> commit(LabelEdit edit);
@@ -113,6 +115,7 @@ class Ledger {
   const LostBytes& lost_;
   Doubts& doubts_;
   const SpaceMap& space_;
+  Coverage& coverage_;
   const bool read_only_;
   Label label_;
   mutable BriefMutex committed_mutex_;

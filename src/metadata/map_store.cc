@@ -97,10 +97,15 @@ Task<Errno> MapStore::save() {
   std::vector<SpaceMap::Block> blocks = space_.begin_save();
   if (blocks.empty()) co_return co_await ledger_.commit_failures();
 
+  // Rule 27: a start takes the sums of a unit that the map calls used to have been saved.
+  Errno error = 0;
+  if (std::ranges::any_of(blocks, &SpaceMap::Block::has_claims)) error = co_await checksums_.save();
+  if (error != 0) co_return error;
+
   // Rule 25: a member that is away lacks the zeros behind these states, and must be known to.
   const std::shared_ptr<const Roster> roster = members_.roster();
   Task<Errno> marking = roster->is_whole() ? ledger_.commit_failures() : ledger_.commit();
-  Errno error = co_await marking;
+  error = co_await marking;
   if (error != 0) co_return error;
 
   ++serial_;

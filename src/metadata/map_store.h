@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/semaphore.h"
+#include "metadata/checksums.h"
 #include "metadata/ledger.h"
 #include "metadata/member_set.h"
 #include "metadata/space_map.h"
@@ -12,8 +13,12 @@ namespace gfraid {
 // sector serves as well as a new one.
 class MapStore {
  public:
-  MapStore(SpaceMap& space, const MemberSet& members, Ledger& ledger)
-      : space_(space), members_(members), ledger_(ledger), id_(ledger.label().map.id) {}
+  MapStore(SpaceMap& space, const MemberSet& members, Ledger& ledger, const Checksums& checksums)
+      : space_(space),
+        members_(members),
+        ledger_(ledger),
+        checksums_(checksums),
+        id_(ledger.label().map.id) {}
 
   // These two are for a start, and run on the home executor.
 
@@ -41,6 +46,7 @@ class MapStore {
   SpaceMap& space_;
   const MemberSet& members_;
   Ledger& ledger_;
+  const Checksums& checksums_;
   uint64_t id_;
   uint64_t serial_ = 0;
   Semaphore saving_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "metadata/checksums.h"
 #include "metadata/dirty_map.h"
 #include "metadata/doubts.h"
 #include "metadata/flusher.h"
@@ -14,7 +15,7 @@ namespace gfraid {
 struct Metadata {
   // Throws Error as Ledger does. WhenOverdue::report needs a watchdog.
   Metadata(const OpenedArray& array, Host& its_host, bool read_only, const Timing& timing = {},
-           WhenOverdue when_overdue = WhenOverdue::give_up)
+           WhenOverdue when_overdue = WhenOverdue::give_up, size_t sum_pages = 64)
       : host(its_host),
         members(array, host, timing, when_overdue),
         md(array),
@@ -22,9 +23,11 @@ struct Metadata {
         lost(array.label.lost_bytes),
         doubts(array.label),
         space(array.label),
-        ledger(array, host, members, md, regions, lost, doubts, space, read_only),
+        coverage(array.label),
+        ledger(array, host, members, md, regions, lost, doubts, space, coverage, read_only),
         flusher(members, ledger),
-        map_store(space, members, ledger) {}
+        checksums(array, sum_pages, members, regions, space, coverage, ledger, flusher, host),
+        map_store(space, members, ledger, checksums) {}
 
   Host& host;
   MemberSet members;
@@ -33,8 +36,10 @@ struct Metadata {
   LostBytes lost;
   Doubts doubts;
   SpaceMap space;
+  Coverage coverage;
   Ledger ledger;
   Flusher flusher;
+  Checksums checksums;
   MapStore map_store;
 };
 

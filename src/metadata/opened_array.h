@@ -30,6 +30,7 @@ struct OpenedArray {
   Label label;
   std::vector<OpenedMember> opened;     // Live members that are up to date, and spares.
   std::vector<RefusedMember> refusals;  // Among the live members.
+  std::shared_ptr<Disk> table_device;   // Of checksums that lie elsewhere, if it is at hand.
 
   // Null if that member's device is not open.
   const OpenedMember* find_opened(const Uuid& uuid) const {

@@ -123,15 +123,17 @@ RangeSet SpaceMap::filled_units(Range slices) const {
   return units;
 }
 
-uint64_t SpaceMap::count_data_slices(uint64_t end) const {
-  const Range whole_units{0, end / slices_per_unit_};
+uint64_t SpaceMap::count_data_slices(Range slices) const {
+  if (slices.size() == 0) return 0;
+  const Range units = unit_numbers(slices);
   uint64_t count = 0;
-  for (uint64_t word = 0; word * kUnitsPerWord < whole_units.end; ++word) {
-    count += std::popcount(units_in(Space::used, words_[word]) & units_among(whole_units, word));
+  for (uint64_t word = units.begin / kUnitsPerWord; word * kUnitsPerWord < units.end; ++word) {
+    count += std::popcount(units_in(Space::used, words_[word]) & units_among(units, word));
   }
-  const uint64_t rest = end % slices_per_unit_;
-  count = count * slices_per_unit_ + (rest != 0 && is_used(end - 1) ? rest : 0);
-  return count + filled_within({0, end}).size();
+  const uint64_t before = is_used(slices.begin) ? slices.begin % slices_per_unit_ : 0;
+  const uint64_t after = is_used(slices.end - 1) ? units.end * slices_per_unit_ - slices.end : 0;
+  count = std::max(count * slices_per_unit_, before + after) - before - after;
+  return count + filled_within(slices).size();
 }
 
 bool SpaceMap::has_unsaved_claims(Range slices) const {
@@ -225,9 +227,9 @@ std::vector<SpaceMap::Block> SpaceMap::begin_save() {
   for (uint64_t i = 0; i < blocks_.size(); ++i) {
     const std::lock_guard lock(mutex_);
     if (!std::exchange(blocks_[i].is_unsaved, false)) continue;
-    blocks_[i].has_new_claims = false;
+    const bool has_claims = std::exchange(blocks_[i].has_new_claims, false);
     uint64_t word = i * kUnitsPerMapBlock / kUnitsPerWord;
-    for (MapSector& sector : unsaved.emplace_back(Block{i}).sectors) {
+    for (MapSector& sector : unsaved.emplace_back(Block{i, has_claims}).sectors) {
       sector.is_hot = blocks_[i].is_hot;
       for (uint64_t& bits : sector.words) bits = words_[word++];
     }

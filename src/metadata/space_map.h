@@ -31,6 +31,7 @@ class SpaceMap {
   // One block of the map, on its way to the members.
   struct Block {
     uint64_t index = 0;
+    bool has_claims = false;  // Some unit has become used since the last save.
     std::array<MapSector, kSectorsPerMapBlock> sectors;
   };
 
@@ -65,8 +66,8 @@ class SpaceMap {
     return times_freed_[slice / slices_per_unit_ % times_freed_.size()];
   }
 
-  // Those below `end` that are used or filled.
-  uint64_t count_data_slices(uint64_t end) const;
+  // Those that are used or filled.
+  uint64_t count_data_slices(Range slices) const;
   bool has_unsynced() const { return unsynced_units_ > 0 || !is_loaded_; }
   // Whether a unit near `slices` may be used, with nothing durable to say so yet.
   bool has_unsaved_claims(Range slices) const;

@@ -42,6 +42,7 @@ Allocator::Allocator(Metadata& metadata, Journal& journal)
       doubts_(metadata.doubts),
       space_(metadata.space),
       store_(metadata.map_store),
+      checksums_(metadata.checksums),
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       journal_(journal),
@@ -104,6 +105,9 @@ Task<Errno> Allocator::claim_locked(std::span<const Range> units) {
   // As for any update, the roster comes after the marks.
   const std::shared_ptr<const Roster> roster = members_.roster();
   const bool has_zeroed = co_await zero_gaps(gaps, *roster);
+  for (const SpaceMap::Run& gap : gaps) {
+    if (SumTable* table = checksums_.table()) co_await table->fill(gap.slices, sum_of_zeros());
+  }
   // A unit with nothing filled needs no record: the write that it is claimed for will name it.
   if (!filled.empty()) {
     error = co_await record_filled(filled.ranges(), *roster);

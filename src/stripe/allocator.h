@@ -77,6 +77,7 @@ class Allocator {
   Doubts& doubts_;
   SpaceMap& space_;
   MapStore& store_;
+  const Checksums& checksums_;
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;

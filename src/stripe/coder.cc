@@ -41,13 +41,13 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
     size_t pointer_count = 0;
     for (const Coding& coding : codings_) {
       const int runs = std::popcount(coding.rows & ~(coding.rows << 1));
-      GFRAID_CHECK(coding.sums == nullptr || runs == 1);
       pointer_count += runs * (coding.inputs.size() + coding.outputs.size());
     }
     jobs_.clear();
     pointers_.clear();
     pointers_.reserve(pointer_count);
     for (const Coding& coding : codings_) {
+      uint32_t* sums = coding.sums;
       for (Rows rows = coding.rows; rows != 0;) {
         const Range run = take_run(rows);
         GFRAID_CHECK(run.end <= coding.inputs.front()->size());
@@ -56,7 +56,8 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
         for (const Buffer* output : coding.outputs) pointers_.push_back(output->data() + run.begin);
         const std::span<std::byte* const> all = std::span(pointers_).subspan(first);
         jobs_.push_back({coding.transform.get(), all.first(coding.inputs.size()),
-                         all.last(coding.outputs.size()), run.size(), coding.output, coding.sums});
+                         all.last(coding.outputs.size()), run.size(), coding.output, sums});
+        sums += jobs_.back().sum_count();
       }
     }
   }

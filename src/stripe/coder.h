@@ -20,7 +20,7 @@ struct Coding {
   RecycledVector<Buffer*> outputs;
   Rows rows = 0;
   Output output = Output::products;
-  uint32_t* sums = nullptr;  // As in Job, for the blocks of `rows`, which must then be one run.
+  uint32_t* sums = nullptr;  // As in Job, for one run of `rows` after another.
 };
 
 // Caches transforms and runs them on the codec. Each shard has one. See <gfraid/matrix.h> for each

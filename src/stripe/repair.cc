@@ -41,6 +41,7 @@ class SliceRepair {
     record_damage(undecodable_ & ~rewrites.salvaged);
     if (mode_ == RepairMode::rebuild) co_await fill_lagging_members(rewrites.salvaged);
     co_await forget_settled_doubts();
+    if (mode_ != RepairMode::check && !context_.ledger.is_read_only()) co_await renew_sums();
     rewrites.proven = rows_to_renew();
     rewrites.trusted = rows_to_trust();
     rewrites.traced = decided() & ~doubts_.of(Doubt::unproven);
@@ -66,10 +67,13 @@ class SliceRepair {
       if (!roster_.targets(slice_, position).empty()) wanted[position] = all_;
     }
     missing_ = co_await image_.load(wanted);
-    undecodable_ = missing_ & ~image_.rows_with_at_least(geometry_.data_members, missing_);
+    undecodable_ =
+        missing_ & ~image_.refuted() & ~image_.rows_with_at_least(geometry_.data_members, missing_);
 
     const std::optional<Duration> outage = image_.outage();
-    if (outage && std::max(*outage, retries.waited()) < context_.timing.short_glitch()) {
+    const bool needs_every_member = mode_ == RepairMode::sum && image_.compared() != all_;
+    if (outage && (needs_every_member ||
+                   std::max(*outage, retries.waited()) < context_.timing.short_glitch())) {
       retries.note_failure(image_, missing_);
       co_return false;
     }
@@ -178,6 +182,39 @@ class SliceRepair {
     if (error == 0) doubts_.remove_settled(resynced);
   }
 
+  // Gives sums to the blocks that lack one, in rows whose parity agrees. In a region that awaits a
+  // resync none is believed, so there every other sum becomes unknown (Rule 28).
+  Task<> renew_sums() {
+    SumTable* table = context_.checksums.table();
+    if (table == nullptr) co_return;
+    if (mode_ == RepairMode::rebuild) table->give_to_lagging_members(slice_);
+    SliceSums& sums = image_.sums();
+    if ((sums.covered() & all_) == all_) co_return;
+
+    Rows rows = image_.compared();
+    for (int position = 0; position < geometry_.slots(); ++position)
+      rows |= image_.healed(position);
+    rows &= decided() & ~(doubts_.unsure() | doubts_.of(Doubt::unproven));
+    RowsByPosition data{};
+    std::fill_n(data.begin(), geometry_.data_members, rows);
+    const Rows missing = co_await image_.load(data);
+    rows &= ~missing;
+    if (rows != all_ && awaits_resync_) context_.coverage.open_gap({slice_, slice_ + 1});
+
+    for (int position = 0; position < geometry_.data_members; ++position) {
+      std::array<Sum, kMaxRows> found{};
+      for (Rows rest = rows & ~sums.known(position); rest != 0;) {
+        const int row = take_row(rest);
+        found[row] = sums.found(position, image_.buffer(position), row);
+      }
+      for (Rows rest = awaits_resync_ ? all_ : rows & ~sums.known(position); rest != 0;) {
+        const Range run = take_run(rest);
+        table->put(geometry_.volume_offset(slice_, position) + run.begin,
+                   std::span(found).subspan(run.begin / kBlockBytes, run.size() / kBlockBytes));
+      }
+    }
+  }
+
   // The rows on record that have now been decided, to be rewritten through the log. While a member
   // is absent they stay on record: it may hold the wrong block, and a rewrite would mark the region
   // as written, so that its blocks there would count as stale when it returns.
@@ -202,6 +239,7 @@ class SliceRepair {
   const uint64_t slice_;
   const RepairMode mode_;
   const Rows all_ = rows_of({0, geometry_.slice_width_bytes()});
+  const bool awaits_resync_ = context_.regions.needs_resync(slice_);
   SliceImage image_;
   SliceDoubts& doubts_ = image_.doubts();
   Rows missing_ = 0;      // Rows with a block that was neither read nor decoded.
@@ -210,6 +248,7 @@ class SliceRepair {
 
 Task<RepairResult> repair_in_place(ShardContext& context, const Roster& roster, uint64_t slice,
                                    RepairMode mode, ReadRetries& retries, Rewrites& rewrites) {
+  co_await context.checksums.make_room();
   const Permit scratch = co_await context.scratch.acquire(most_scratch_buffers(roster.geometry()));
   SliceRepair repairer(context, roster, slice, mode);
   co_return co_await repairer.run(retries, rewrites);

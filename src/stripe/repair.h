@@ -11,6 +11,7 @@ enum class RepairMode {
   heal,          // Also rewrite the blocks that are unreadable or provably wrong.
   trust_data,    // As heal, and blame the parities where the wrong block cannot be identified.
   trust_parity,  // As trust_data, and where data is missing too, accept what can be decoded.
+  sum,           // As heal, but wait for a member that the check cannot do without.
   rebuild,       // Also write the members that lack the slice, and give up unrecoverable blocks.
 };
 
@@ -24,7 +25,8 @@ struct RepairResult {
 };
 
 // Reads the whole slice from every member that has it, and checks it with any parity to spare.
-// Brings the record of doubts up to date. A slice that holds no data needs nothing.
+// Brings the record of doubts and the checksums up to date. A slice that holds no data needs
+// nothing.
 Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
                                 ReadRetries& retries);
 

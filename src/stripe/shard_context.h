@@ -21,6 +21,8 @@ struct ShardContext {
   LostBytes& lost;
   Doubts& doubts;
   SpaceMap& space;
+  Coverage& coverage;
+  const Checksums& checksums;
   Ledger& ledger;
   Flusher& flusher;
   Journal& journal;
@@ -35,6 +37,7 @@ struct ShardContext {
   bool log_everything;
   bool flushes_in_place;
   bool trusts_parity;
+  bool overrules_sums;
 
   // The shard's own:
   Coder coder;

@@ -38,12 +38,9 @@ Rows SliceImage::rows_to_examine(const RowsByPosition& wanted) const {
   return rows == 0 ? 0 : rows & missing_rows(wanted) & ~examined_;
 }
 
-Task<> SliceImage::examine(Rows rows) {
+// Reads every block of `rows` that a detour does not spare. Returns whether they all agree.
+Task<bool> SliceImage::read_and_compare(Rows rows) {
   const int k = geometry_.data_members;
-  for (int position = 0; position < geometry_.slots(); ++position) {
-    valid_[position] &= ~(decoded_[position] & rows);
-    decoded_[position] &= ~rows;
-  }
   bool is_sound = false;
   for (bool is_done = false; !is_done;) {
     // Repeats if a member that is being replaced leaves meanwhile, since every block is evidence.
@@ -56,15 +53,36 @@ Task<> SliceImage::examine(Rows rows) {
     if (!is_sound) only_unable_ = true;
     if (!is_done || !is_sound) narrow_detour();
   }
-  const Rows compared = rows_with_at_least(k + 1, rows);
+  co_return is_sound;
+}
+
+// The sums judge the rows that they can, and the parities the rest.
+Task<> SliceImage::examine(Rows rows) {
+  const int k = geometry_.data_members;
+  bool is_sound = false;
+  Rows proven = 0;
+  for (bool is_done = false; !is_done;) {
+    forget_decoded(rows);
+    is_sound = co_await read_and_compare(rows);
+    proven = co_await prove(rows, is_sound);
+    const Rows needs_more = rows & ~proven & witnessed_ & (sums_.covered() | disproved_rows());
+    witnessed_ &= ~needs_more;
+    is_done = needs_more == 0;
+    if (!is_done) narrow_detour();
+  }
+  const Rows decodable = rows_with_at_least(k, rows);
+  const Rows refuted =
+      rows & ~proven & ((sums_.covered() & decodable) | (disproved_rows() & ~decodable));
+  const Rows compared = rows_with_at_least(k + 1, rows) | proven;
   examined_ |= rows;
   compared_ |= compared;
+  refuted_ |= refuted;
 
   // An unsure row with no block to spare stays undecided, unless it is only torn and all its data
   // was read: a cut harms the parity, not the data.
   undecided_ |= rows & ~compared & doubts_.unsure() & ~(doubts_.only_torn() & rows_with_all_data());
-  undecided_ |= rows & rows_that_hide_an_error(valid_);
-  if (!is_sound) undecided_ |= co_await locate_all_bad_blocks(rows & ~undecided_);
+  undecided_ |= refuted | (rows & ~proven & rows_that_hide_an_error(valid_));
+  if (!is_sound) undecided_ |= co_await locate_all_bad_blocks(rows & ~proven & ~undecided_);
   is_inconclusive_ = outage_may_pass() && (compared != rows || (undecided_ & rows) != 0);
   if (!is_inconclusive_ && (undecided_ & rows) != 0) co_await consult_old_blocks(undecided_ & rows);
 }
@@ -101,7 +119,12 @@ Task<bool> SliceImage::parity_matches(Rows rows) {
   RecycledVector<Coding> codings = list_checks(rows);
   if (codings.empty()) co_return true;
   Buffer verdicts = context_.pool.take();
-  co_return co_await context_.coder.gives_zeros(codings, verdicts, urgency_);
+  for (Coding& coding : codings) {
+    sums_.watch(coding, positions_with(valid_, slots(), std::countr_zero(coding.rows)));
+  }
+  const bool matches = co_await context_.coder.gives_zeros(codings, verdicts, urgency_);
+  sums_.collect();
+  co_return matches;
 }
 
 Task<> SliceImage::compute_syndromes(RecycledVector<Coding>& codings, Syndromes& syndromes) {
@@ -174,15 +197,23 @@ std::optional<std::vector<int>> SliceImage::find_culprits(int row, std::span<con
   const auto is_overwritten = [&](int position) {
     return (doubts_.of(Doubt::overwritten, position) & doubts_.unsure() & row_bit(row)) != 0;
   };
+  const auto fits_its_sum = [&](int position) {
+    return (sums_.known(position) & valid_[position] & row_bit(row)) != 0;
+  };
   if (std::ranges::any_of(*culprits, is_overwritten)) return std::nullopt;
+  if (std::ranges::any_of(*culprits, fits_its_sum)) return std::nullopt;
   return culprits;
 }
 
 Task<> SliceImage::mark_corrupt(int position, int row) {
-  context_.corruption_log.blame(*cells_[position].source, offset_ + bytes_of_row(row).begin);
+  blame(position, row);
   co_await save(position, row);
-  cells_[position].corrupt |= row_bit(row);
   reject(position, row, true, true);
+}
+
+void SliceImage::blame(int position, int row) {
+  context_.corruption_log.blame(*cells_[position].source, offset_ + bytes_of_row(row).begin);
+  cells_[position].corrupt |= row_bit(row);
 }
 
 // Saves a copy of a data block that is about to be healed. Its buffer must still hold the bytes

@@ -1,5 +1,5 @@
 // The part of SliceImage that reads, decodes and heals. slice_plan.cc decides what to read, and
-// slice_check.cc and slice_witness.cc decide which blocks to trust.
+// slice_check.cc, slice_proof.cc and slice_witness.cc decide which blocks to trust.
 #include "stripe/slice_image.h"
 
 #include <algorithm>
@@ -21,8 +21,12 @@ SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t sli
       heal_(options.heals && !context.ledger.is_read_only()),
       trusts_parity_(options.trusts_parity || context.trusts_parity),
       is_blank_(options.is_blank),
+      is_shared_(options.is_shared),
       is_missed_(context.regions.is_missed(slice)),
       doubts_(context.doubts, geometry_, slice),
+      sums_(geometry_, slice,
+            is_blank_ || options.ignores_sums ? nullptr : context.checksums.table_for(slice),
+            context.checksums.table() != nullptr),
       // A detour decodes, which needs the parity to be in sync.
       may_detour_(options.may_detour && !context.regions.needs_resync(slice)),
       cells_(geometry_.slots()) {
@@ -64,6 +68,23 @@ RowsByPosition SliceImage::with_damage(RowsByPosition wanted) const {
 }
 
 Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
+  co_await gather(wanted);
+  for (Rows failing = 0; (failing = rows_with_a_failing_block()) != 0;) {
+    if (is_shared_) co_return failing;
+    if ((failing & ~examined_) == 0) {
+      refute(failing);
+      break;
+    }
+    co_await examine(failing & ~examined_);
+    co_await gather(wanted);
+  }
+  blame_disproved_blocks();
+  co_await heal();
+  co_return missing_rows(wanted);
+}
+
+// Reads and decodes, and checks the rows that are already known to need it.
+Task<> SliceImage::gather(const RowsByPosition& wanted) {
   RowsByPosition needed = with_damage(wanted);
   for (bool is_done = false; !is_done;) {
     for (RowsByPosition reads{}; plan_reads(needed, reads); needed = with_damage(wanted)) {
@@ -79,11 +100,7 @@ Task<Rows> SliceImage::load(const RowsByPosition& wanted) {
   if (undecided_ != 0 && !trusts_parity_) {
     for (Rows& rows : needed) rows &= ~undecided_;
   }
-  if (may_decode()) {
-    co_await decode(needed);
-    co_await heal();
-  }
-  co_return missing_rows(wanted);
+  if (may_decode()) co_await decode(needed);
 }
 
 Rows SliceImage::missing_rows(const RowsByPosition& wanted) const {
@@ -96,6 +113,7 @@ Rows SliceImage::missing_rows(const RowsByPosition& wanted) const {
 
 Task<> SliceImage::read(const RowsByPosition& reads) {
   TaskGroup group;
+  if (sums_.needs_fetch()) group.spawn(sums_.fetch(priority_));
   for (int position = 0; position < geometry_.slots(); ++position) {
     if (reads[position] != 0) group.spawn(read(position, reads[position]));
   }
@@ -107,6 +125,7 @@ Task<> SliceImage::read(int position, Rows rows) {
   Member* source = source_of(position);
   if (source == nullptr) co_return;
   cells_[position].source = source;
+  sums_.forget(position, rows);
   Rows failed = 0;
   while (rows != 0) {
     const Range run = take_run(rows);
@@ -225,15 +244,31 @@ Task<> SliceImage::decode(const RowsByPosition& wanted) {
     known.resize(geometry_.data_members);
 
     const Positions outputs = positions_with(missing, slots, row);
-    Coding& coding = codings.emplace_back();
-    coding = {context_.coder.decoder(known, outputs), buffers(known), {}, alike};
+    add_decoding(codings, alike, known, outputs);
     for (const int position : outputs) {
-      coding.outputs.push_back(&buffer(position));
       valid_[position] |= alike;
       decoded_[position] |= alike;
     }
   }
   co_await context_.coder.run(codings, urgency_);
+  sums_.collect();
+}
+
+void SliceImage::add_decoding(RecycledVector<Coding>& codings, Rows rows, const Positions& known,
+                              const Positions& outputs) {
+  Coding& coding = codings.emplace_back();
+  coding = {context_.coder.decoder(known, outputs), buffers(known), {}, rows};
+  for (const int position : outputs) coding.outputs.push_back(&buffer(position));
+  Positions all = known;
+  all.insert(all.end(), outputs.begin(), outputs.end());
+  sums_.watch(coding, std::move(all));
+}
+
+void SliceImage::forget_decoded(Rows rows) {
+  for (int position = 0; position < geometry_.slots(); ++position) {
+    valid_[position] &= ~(decoded_[position] & rows);
+    decoded_[position] &= ~rows;
+  }
 }
 
 // These writes need no log: they put back what the rest of the row already implies.

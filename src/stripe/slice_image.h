@@ -5,7 +5,8 @@
 //
 // docs/damage.md defines the terms. In short, a *mismatch* is a row that fails its parity check for
 // an unknown reason, a *torn* row is one whose write a cut may have interrupted, and a `no_witness`
-// block is wrong or stale, and so is neither served nor decoded from.
+// block is wrong or stale, and so is neither served nor decoded from. No block that fails
+// its checksum is ever valid here.
 #pragma once
 
 #include <optional>
@@ -16,6 +17,7 @@
 #include "stripe/rows.h"
 #include "stripe/shard_context.h"
 #include "stripe/slice_doubts.h"
+#include "stripe/slice_sums.h"
 
 namespace gfraid {
 
@@ -34,6 +36,9 @@ class SliceImage {
     bool trusts_old_data = false;  // Use a data block whose only doubt is `old` as it is.
     bool trusts_parity = false;    // Even an undecided row is decoded.
     bool is_blank = false;         // The members are known to hold zeros, so none is read.
+    bool ignores_sums = false;
+    // The slice may change meanwhile. So a block that fails its sum is no damage, but ends load().
+    bool is_shared = false;
   };
 
   // The caller must hold permits for most_scratch_buffers().
@@ -63,11 +68,14 @@ class SliceImage {
   Rows verbatim(int position) const { return valid_[position] & ~decoded_[position]; }
   // Those of `rows` that have at least `blocks` verbatim blocks.
   Rows rows_with_at_least(int blocks, Rows rows) const;
-  // The rows that were checked with more than k blocks.
+  // The rows that were checked with more than k blocks, or proven by their sums.
   Rows compared() const { return compared_; }
   // The rows that were checked and may be wrong, with no way to tell in which block. They are in
   // the record of damage, unless the check was inconclusive.
   Rows undecided() const { return undecided_; }
+  // Those of undecided() in which no data could be found that fits the sums.
+  Rows refuted() const { return refuted_; }
+  SliceSums& sums() { return sums_; }
   // The rows in which the member at `position` returned wrong bytes.
   Rows corrupt(int position) const { return cells_[position].corrupt; }
   Rows healed(int position) const { return cells_[position].healed; }
@@ -95,6 +103,7 @@ class SliceImage {
     Rows to_heal = 0;
     Rows damaged = 0;  // The rejected rows that are the member's fault.
     Rows corrupt = 0;
+    Rows disproved = 0;  // The member's block fails its sum.
     Rows healed = 0;
     Rows bad_sectors = 0;
     bool reads_nothing = false;
@@ -124,8 +133,13 @@ class SliceImage {
   Task<> diagnose(int position, Rows failed);
   Task<Rows> read_from_successor(int position, Rows rows);
   Rows rows_to_examine(const RowsByPosition& wanted) const;
+  Task<> gather(const RowsByPosition& wanted);
   Task<> examine(Rows rows);
+  Task<bool> read_and_compare(Rows rows);
+  void forget_decoded(Rows rows);
   bool may_decode();
+  void add_decoding(RecycledVector<Coding>& codings, Rows rows, const Positions& known,
+                    const Positions& outputs);
   Task<> decode(const RowsByPosition& wanted);
   Task<> heal();
   Task<> heal(Cell& cell, Rows rows);
@@ -137,10 +151,24 @@ class SliceImage {
   std::optional<std::vector<int>> find_culprits(int row, std::span<const int> present,
                                                 const Syndromes& syndromes) const;
   Task<> mark_corrupt(int position, int row);
+  void blame(int position, int row);
   Task<> save(int position, int row);
   Task<> consult_old_blocks(Rows rows);
   Task<bool> locate_with_old_blocks(int row, Positions old_positions);
+  void report_mismatches(Rows rows);
   void reject(int position, int row, bool is_damage, bool may_heal);
+
+  // In slice_proof.cc:
+  Task<Rows> prove(Rows rows, bool is_sound);
+  Task<Rows> prove_with_first_choice(Rows rows);
+  Task<Rows> prove_with_any_choice(Rows rows);
+  Task<Rows> decode_if_it_fits(Rows rows, Positions known, Positions outputs);
+  void reject_disproved_blocks(Rows rows);
+  void blame_disproved_blocks();
+  Task<> reject_wrong_parities(Rows rows);
+  Rows disproved_rows() const;
+  Rows rows_with_a_failing_block();
+  void refute(Rows rows);
 
   ShardContext& context_;
   const Roster& roster_;
@@ -152,8 +180,10 @@ class SliceImage {
   const bool heal_;
   const bool trusts_parity_;
   const bool is_blank_;
+  const bool is_shared_;
   const bool is_missed_;  // A member that has returned may have missed a write to this slice.
   SliceDoubts doubts_;
+  SliceSums sums_;
   bool may_detour_;
   bool only_unable_ = false;
   Detour detour_;
@@ -167,6 +197,7 @@ class SliceImage {
   Rows examined_ = 0;
   Rows compared_ = 0;
   Rows undecided_ = 0;  // Nothing is decoded or healed in these rows.
+  Rows refuted_ = 0;
   Damage damage_;
   bool has_written_ = false;
   std::optional<Duration> outage_;

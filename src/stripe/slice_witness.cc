@@ -9,7 +9,7 @@ namespace gfraid {
 // Tries to decide the undecided `rows` with the help of old blocks. Records the rest as mismatches.
 Task<> SliceImage::consult_old_blocks(Rows rows) {
   const int k = geometry_.data_members;
-  const Rows decodable = rows_with_at_least(k, rows);
+  const Rows decodable = rows_with_at_least(k, rows & ~refuted_);
   const RowsByPosition old = co_await read_old_blocks(decodable);
   for (Rows rest = decodable; rest != 0;) {
     const int row = take_row(rest);
@@ -21,13 +21,17 @@ Task<> SliceImage::consult_old_blocks(Rows rows) {
     }
     if (is_decided) undecided_ &= ~row_bit(row);
   }
-  Rows found = rows & undecided_ & ~doubts_.unsure();
-  record_mismatches(found);
-  while (found != 0) context_.corruption_log.report_undecided(geometry_, slice_, take_row(found));
+  report_mismatches(rows & undecided_);
 
   for (int position = 0; position < k; ++position) {
     valid_[position] |= old[position] & undecided_ & doubts_.known_current(position);
   }
+}
+
+void SliceImage::report_mismatches(Rows rows) {
+  rows &= ~doubts_.unsure();
+  record_mismatches(rows);
+  while (rows != 0) context_.corruption_log.report_undecided(geometry_, slice_, take_row(rows));
 }
 
 // Also marks the data blocks of members that are absent or not yet rebuilt. Such a member may have
@@ -52,6 +56,7 @@ Task<RowsByPosition> SliceImage::read_old_blocks(Rows rows) {
     while (member != nullptr && wanted != 0) {
       const int row = take_row(wanted);
       cells_[position].source = member;
+      sums_.forget(position, row_bit(row));
       const Errno error =
           co_await member->read_alone(buffer(position), offset_, bytes_of_row(row), priority_);
       if (error == 0) old[position] |= row_bit(row);
@@ -86,15 +91,16 @@ Task<bool> SliceImage::locate_with_old_blocks(int row, Positions old_positions) 
 }
 
 Task<> SliceImage::reject_untrusted_blocks() {
-  const Rows rows =
-      rows_with_at_least(geometry_.data_members, doubts_.of(Doubt::no_witness) & ~undecided_);
+  const Rows untrusted = doubts_.of(Doubt::no_witness) & ~undecided_;
+  const Rows rows = rows_with_at_least(geometry_.data_members, untrusted) | (untrusted & compared_);
   if (rows == 0) co_return;
   const RowsByPosition old = co_await read_old_blocks(rows);
   for (int position = 0; position < geometry_.slots(); ++position) {
     if (source_of(position) == nullptr || cells_[position].source == nullptr) continue;
     for (Rows rest = rows & doubts_.of(Doubt::no_witness, position); rest != 0;) {
       const int row = take_row(rest);
-      if ((old[position] & row_bit(row)) != 0) co_await save(position, row);
+      const bool is_worth_saving = (old[position] & ~sums_.known(position) & row_bit(row)) != 0;
+      if (is_worth_saving) co_await save(position, row);
       reject(position, row, true, true);
     }
   }

@@ -3,11 +3,19 @@
 #include <cstring>
 #include <numeric>
 
+#include "format/wire.h"
 #include "stripe/loss.h"
 #include "stripe/slice_image.h"
 
 namespace gfraid {
 namespace {
+
+// Of consecutive data blocks that an update writes.
+struct NewSums {
+  uint64_t volume_offset;
+  size_t count;
+  std::array<Sum, kMaxRows> sums{};
+};
 
 class Updater {
  public:
@@ -33,6 +41,7 @@ class Updater {
     Errno error = co_await mark_durably(pin, false, context_.ledger);
     if (error == 0 && !context_.space.is_used(slice_)) error = co_await claim();
     if (error != 0) co_return error;
+    co_await context_.checksums.make_room();
 
     // Take the roster only after marking the region. A member that joins too late to get this write
     // then finds the region marked, and catches up on it.
@@ -133,7 +142,8 @@ class Updater {
                  SliceImage::Options{.priority = update_.priority,
                                      .trusts_old_data = is_settled_by_admin(),
                                      .trusts_parity = update_.reason == RewriteReason::trust_parity,
-                                     .is_blank = is_blank_});
+                                     .is_blank = is_blank_,
+                                     .ignores_sums = is_settled_by_admin()});
     const SliceDoubts& doubts = old_->doubts();
     // A reclaim rewrites the parities, and comes before the repair has checked the slice.
     const bool checks_all = context_.verify || update_.reason == RewriteReason::reclaim;
@@ -202,7 +212,8 @@ class Updater {
       doubts.add(Doubt::no_witness, position, skipped_parities_[position]);
     }
     if (!is_settled_by_admin()) {
-      doubts.add(Doubt::unproven, mismatches & afresh & old_->undecided());
+      doubts.add(Doubt::unproven,
+                 mismatches & afresh & old_->undecided() & ~old_->sums().covered());
     }
     if (recorded == 0) co_return 0;
     co_return co_await context_.ledger.commit();
@@ -355,6 +366,27 @@ class Updater {
     if (!knows_all) telltales_.clear();
   }
 
+  // Returns the CRC of all those blocks, which the log needs.
+  uint32_t note_sums(int position, const Buffer& buffer, Range run) {
+    NewSums& noted = new_sums_.emplace_back(
+        NewSums{geometry().volume_offset(slice_, position) + run.begin, run.size() / kBlockBytes});
+    const std::span<uint32_t> crcs = std::span(noted.sums).first(noted.count);
+    for (size_t i = 0; i < crcs.size(); ++i) {
+      crcs[i] = crc32c({buffer.data() + run.begin + i * kBlockBytes, kBlockBytes});
+    }
+    const uint32_t crc = join_block_crcs(crcs);
+    std::ranges::transform(crcs, crcs.begin(), sum_from_crc);
+    return crc;
+  }
+
+  void put_sums() const {
+    SumTable* table = context_.checksums.table();
+    for (const NewSums& noted : new_sums_) {
+      if (table != nullptr)
+        table->put(noted.volume_offset, std::span(noted.sums).first(noted.count));
+    }
+  }
+
   RecycledVector<MemberWrite> list_writes() {
     RecycledVector<MemberWrite> writes;
     writes.reserve(geometry().slots());
@@ -362,8 +394,12 @@ class Updater {
     const auto add = [&](int position, Buffer& buffer, Rows rows) {
       while (rows != 0) {
         const Range run = take_run(rows);
+        std::optional<uint32_t> crc;
+        if (position < k_ && context_.checksums.table() != nullptr) {
+          crc = note_sums(position, buffer, run);
+        }
         for (Member* member : roster_->targets(slice_, position)) {
-          writes.push_back({member, &buffer, offset, run});
+          writes.push_back({member, &buffer, offset, run, crc});
         }
       }
     };
@@ -405,7 +441,8 @@ class Updater {
     const uint64_t ticket = context_.history.flusher_ticket(slice_);
     Errno error = co_await context_.flusher.flush(ticket);
     GFRAID_CHECK(context_.flusher.has_flushed(ticket));  // Rule 5.
-    const LoggedUpdate logged{writes, update_.priority, telltales_};
+    const std::function<void()> take_effect = [this] { put_sums(); };
+    const LoggedUpdate logged{writes, update_.priority, telltales_, &take_effect};
     if (error == 0) error = co_await context_.journal.apply(logged);
     context_.history.note_logged({slice_, slice_ + 1}, context_.journal.ticket());
     co_return error;
@@ -444,6 +481,7 @@ class Updater {
   Positions parity_positions_;  // The parity positions that have a member.
   RecycledVector<Buffer> parities_;
   RecycledVector<Telltale> telltales_;
+  RecycledVector<NewSums> new_sums_;
   std::vector<Range> reclaimed_;  // Bytes of the volume that are no longer lost.
 };
 

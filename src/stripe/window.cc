@@ -33,25 +33,30 @@ class Window {
     // As for any update, the roster comes after the mark.
     roster_ = context_.members.roster();
     skips_log &= roster_->is_whole();
+    co_await context_.checksums.make_room();
     const Permit scratch =
         co_await context_.scratch.acquire(updates_.size() * geometry().parity_members);
-    if (!skips_log && !fills) sums_.resize(updates_.size() * sums_per_slice());
+    const bool needs_sums = (!skips_log && !fills) || context_.checksums.table() != nullptr;
+    if (needs_sums) sums_.resize(updates_.size() * sums_per_slice());
     {
       const RecycledVector<Coding> codings = list_codings();
       co_await context_.coder.run(codings, urgency_of(priority_));
     }
 
-    RecycledVector<MemberWrite> writes = list_writes();
+    RecycledVector<MemberWrite> writes = list_writes(!skips_log && !fills);
     if (fills) {
       co_await write_in_place(writes, priority_);
+      put_sums();
       context_.space.fill(slices_);
     } else if (skips_log) {
       GFRAID_CHECK(writes.size() == updates_.size() * geometry().slots());  // Rule 4.
       co_await write_in_place(writes, priority_);
+      put_sums();
       context_.journal.note_unlogged_write();
       context_.history.note_unlogged(slices_, context_.flusher.ticket());
     } else {
-      const LoggedUpdate logged{writes, priority_};
+      const std::function<void()> take_effect = [this] { put_sums(); };
+      const LoggedUpdate logged{writes, priority_, {}, &take_effect};
       error = co_await context_.journal.apply(logged);
       context_.history.note_logged(slices_, context_.journal.ticket());
     }
@@ -115,27 +120,39 @@ class Window {
     return codings;
   }
 
-  // The log's CRC comes from the codec's sums, so that no core has to touch the bytes for it.
-  std::optional<uint32_t> crc_of(size_t index, int position) const {
-    if (sums_.empty()) return std::nullopt;
+  std::span<uint32_t> crcs_of(size_t index, int position, int positions = 1) {
     const size_t blocks = geometry().rows_per_slice();
-    const auto sums =
-        std::span(sums_).subspan(index * sums_per_slice() + position * blocks, blocks);
-    return std::accumulate(
-        sums.begin() + 1, sums.end(), sums.front(),
-        [](uint32_t crc, uint32_t next) { return join_crcs(crc, next, kBlockBytes); });
+    return std::span(sums_).subspan(index * sums_per_slice() + position * blocks,
+                                    positions * blocks);
   }
 
-  RecycledVector<MemberWrite> list_writes() {
+  // A table comes only while nothing is being written, so the codec has been asked for them.
+  void put_sums() {
+    SumTable* table = context_.checksums.table();
+    if (table == nullptr) return;
+    const int k = geometry().data_members;
+    const int together = geometry().slices_per_stripe() == 1 ? k : 1;
+    for (size_t index = 0; index < updates_.size(); ++index) {
+      for (int position = 0; position < k; position += together) {
+        const std::span<uint32_t> sums = crcs_of(index, position, together);
+        std::ranges::transform(sums, sums.begin(), sum_from_crc);
+        table->put(geometry().volume_offset(slices_.begin + index, position), sums);
+      }
+    }
+  }
+
+  // The log's CRCs come from the codec's sums, so that no core has to touch the bytes for them.
+  RecycledVector<MemberWrite> list_writes(bool is_logged) {
     const uint32_t width = geometry().slice_width_bytes();
     RecycledVector<MemberWrite> writes;
     writes.reserve(updates_.size() * geometry().slots());
     for (size_t index = 0; index < updates_.size(); ++index) {
       const uint64_t slice = slices_.begin + index;
       for (int position = 0; position < geometry().slots(); ++position) {
+        std::optional<uint32_t> crc;
+        if (is_logged) crc = join_block_crcs(crcs_of(index, position));
         for (Member* member : roster_->targets(slice, position)) {
-          writes.push_back({member, &buffer(index, position), slice * width, Range{0, width},
-                            crc_of(index, position)});
+          writes.push_back({member, &buffer(index, position), slice * width, Range{0, width}, crc});
         }
       }
     }
@@ -148,7 +165,7 @@ class Window {
   const Priority priority_;
   std::shared_ptr<const Roster> roster_;
   RecycledVector<Buffer> parities_;
-  RecycledVector<uint32_t> sums_;  // Empty if the window skips the log.
+  RecycledVector<uint32_t> sums_;  // Empty if neither the log nor a table needs them.
 };
 
 }  // namespace

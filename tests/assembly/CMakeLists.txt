@@ -1,1 +1,1 @@
-gfraid_test(assembly SOURCES examine_test.cc lineage_test.cc USES sim)
+gfraid_test(assembly SOURCES examine_test.cc lineage_test.cc member_plan_test.cc USES sim)

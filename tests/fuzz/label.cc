@@ -73,7 +73,7 @@ bool label(Input input) {
       shelf.meddle(input);
       continue;
     }
-    const FieldEdit edit(input, input.pick<size_t>({352, 1024}));
+    const FieldEdit edit(input, input.pick<size_t>({400, 1024}));
     const size_t spared_copy = input.below(8);
     for (MemoryDisk* disk : shelf.choose(input)) {
       for (size_t copy = 0; copy < kLabelOffsets.size(); ++copy) {

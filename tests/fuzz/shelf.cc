@@ -17,6 +17,7 @@ using Operation = DiskRequest::Operation;
 
 constexpr size_t kSamples = 4;
 constexpr size_t kMaxDisks = 8;
+constexpr uint64_t kTableBytes = 8 * kKiB;
 
 void check_opened(const Assembly& assembly) {
   for (const OpenedMember& opened : assembly.opened) {
@@ -42,6 +43,7 @@ Task<std::unique_ptr<Metadata>> recovered(const Assembly& assembly, Host& host, 
   auto metadata = std::make_unique<Metadata>(assembly, host, read_only);
   const Errno error = co_await recover(*metadata, assembly.force);
   GFRAID_CHECK(error == 0);
+  co_await metadata->checksums.drain();
   co_return metadata;
 }
 
@@ -93,7 +95,7 @@ Shelf::Shelf(int data_members, int parity_members, bool rotating) : world(0) {
   };
   for (int slot = 0; slot < geometry.slots(); ++slot) {
     MemoryDisk disk;
-    disk.facts = {fmt::format("d{}", slot), kDataOffset + kDataBytes, kSectorBytes};
+    disk.facts = {fmt::format("d{}", slot), kDataOffset + kDataBytes + kTableBytes, kSectorBytes};
     add(disk);
     list(slot, MemberState::active);
     plan.opened.push_back({members.back().uuid, disks.back()});
@@ -114,6 +116,8 @@ Shelf::Shelf(int data_members, int parity_members, bool rotating) : world(0) {
     return;
   }
   plan.label.map = MapLayout::plan(geometry, kLogBytes);
+  if (parity_members == 3)
+    plan.label.sums = SumLayout::on_members(geometry, TablePlace::after_data, kTableBytes);
   world.run(create_array(plan, *this));
 }
 
@@ -192,9 +196,9 @@ void Shelf::check_what_was_written(const Metadata& metadata) {
     GFRAID_CHECK(device.copy->label == label && device.copy->member_uuid == member->uuid());
     const uint64_t data_offset = label.find(member->uuid())->data_offset;
     const RangeSet& changed = dynamic_cast<const MemoryDisk&>(*device.disk).changed;
-    GFRAID_CHECK(!changed.intersects({kLogOffset, label.map_offset()}));
+    GFRAID_CHECK(!changed.intersects({kLogOffset, label.table_room_offset()}));
     GFRAID_CHECK(!changed.intersects({label.metadata_end(), data_offset}));
-    GFRAID_CHECK(!changed.intersects({data_offset + label.geometry.member_data_bytes, UINT64_MAX}));
+    GFRAID_CHECK(!changed.intersects({data_offset + label.member_bytes(), UINT64_MAX}));
     if (!member->is_initialized() || member->slot() >= label.geometry.md_slots()) continue;
     GFRAID_CHECK(device.md && device.md->is_signed() && device.md->data_offset() == data_offset);
     GFRAID_CHECK(device.md->slot_of(device.md->member_number()) == member->slot());

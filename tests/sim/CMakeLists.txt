@@ -2,8 +2,9 @@ add_library(sim STATIC md_stand_in.cc oracle.cc rig.cc sim_codec.cc sim_disk.cc 
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(sim PUBLIC gfraid_array)
 
-add_executable(gfraid-sim admin.cc bad_day.cc census.cc clients.cc drills.cc main.cc map_damage.cc
-                          repair_oracle.cc shelf.cc simulation.cc true_row.cc variety.cc weather.cc)
+add_executable(gfraid-sim admin.cc bad_day.cc census.cc clients.cc drills.cc liars.cc main.cc
+                          map_damage.cc repair_oracle.cc shelf.cc simulation.cc table_damage.cc
+                          true_row.cc variety.cc weather.cc)
 target_link_libraries(gfraid-sim PRIVATE sim)
 
 if(GFRAID_SANITIZE)
@@ -15,7 +16,9 @@ else()
 endif()
 add_test(NAME Simulator.PowerCuts COMMAND gfraid-sim --cuts ${cuts})
 add_test(NAME Simulator.Repairs COMMAND gfraid-sim --repairs ${repairs})
-set_tests_properties(Simulator.PowerCuts Simulator.Repairs PROPERTIES LABELS quick TIMEOUT 900)
+add_test(NAME Simulator.Liars COMMAND gfraid-sim --corruptions ${cuts}0)
+set_tests_properties(Simulator.PowerCuts Simulator.Repairs Simulator.Liars
+                     PROPERTIES LABELS quick TIMEOUT 900)
 
 # A second engine, with the bugs of `breaks` in it. Its objects leave the linker no need of the
 # real engine's libraries. Only tools/test builds it.

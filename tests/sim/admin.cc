@@ -145,6 +145,8 @@ class Meddler {
           choice < 75 && array_.status().geometry.slots() < rig_.geometry.slots() + 2;
       const std::optional<Uuid> to_replace = grows ? std::nullopt : std::optional(uuid);
       if (has_room) co_await bring_in_new_disk(to_replace);
+    } else if (choice < 84) {
+      if (has_room) co_await change_checksums();
     } else if (choice < 92) {
       const RepairMode mode = dice_.one_in(3) ? RepairMode::check : RepairMode::heal;
       co_await array_.scrub(mode);
@@ -153,6 +155,13 @@ class Meddler {
     } else {
       array_.pause_tasks(dice_.one_in(3));
     }
+  }
+
+  Task<> change_checksums() {
+    stage_.count("changes to the checksums");
+    const int choice = dice_.between(0, 7);
+    if (choice == 0) return rig_.move_table_to_new_disk();
+    return choice < 3 ? array_.turn_off_checksums() : array_.turn_on_checksums(nullptr);
   }
 
   Task<> bring_in_new_disk(std::optional<Uuid> to_replace) {
@@ -255,6 +264,10 @@ Task<> nurse_to_health(Stage& stage) {
   if (status.scrub.damaged_blocks != 0 || status.damage.rows != 0 || !status.lost_bytes.empty())
     violation("a second scrub still finds damage");
   if (!status.is_initialized) violation("the unused space is never made fit for md");
+  if (status.checksums && status.checksums->problem.empty() &&
+      status.checksums->covered_bytes != status.used_bytes) {
+    violation("some checksums are never computed");
+  }
   if (status.can_lose != status.geometry.parity_members) {
     violation("the array does not regain its redundancy");
   }

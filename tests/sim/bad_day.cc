@@ -32,8 +32,8 @@ const char* name_of_scrub(RepairMode mode) {
 }
 
 const char* name_of_task(TaskStatus::Kind kind) {
-  constexpr std::array kNames = {"rebuild", "catch-up", "replace", "add-parity",
-                                 "resync",  "scrub",    "scrub",   "initialization"};
+  constexpr std::array kNames = {"rebuild", "catch-up", "replace",      "add-parity",    "resync",
+                                 "scrub",   "scrub",    "checksumming", "initialization"};
   return kNames[static_cast<size_t>(kind)];
 }
 

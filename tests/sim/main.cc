@@ -1,6 +1,7 @@
 // gfraid-sim: the real engine on simulated disks. See docs/testing.md.
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
@@ -8,6 +9,7 @@
 #include <string_view>
 
 #include "sim/bad_day.h"
+#include "sim/liars.h"
 #include "sim/simulation.h"
 #include "sim/variety.h"
 #include "sim/weather.h"
@@ -24,7 +26,9 @@ constexpr const char* kUsage =
     "           the odd seeds have the default settings; without --flush, starts take either mode\n"
     "       gfraid-sim --repairs COUNT [--from SEED]\n"
     "           run bad days, with rot and clones, until that many repair commands\n"
-    "       gfraid-sim [--repairs 1] [--flush MODE] --seed SEED\n"
+    "       gfraid-sim --corruptions COUNT [--from SEED]\n"
+    "           run arrays with checksums on disks that lie, until that many corruptions\n"
+    "       gfraid-sim [--repairs 1] [--corruptions 1] [--flush MODE] --seed SEED\n"
     "           replay one seed, with its log\n";
 
 struct Request {
@@ -33,6 +37,7 @@ struct Request {
   uint64_t cuts = 0;
   uint64_t faults = 0;
   uint64_t repairs = 0;
+  uint64_t corruptions = 0;
   std::optional<FlushMode> flush;
   std::string flush_option;  // As it was typed.
   bool is_replay = false;
@@ -53,9 +58,13 @@ bool parse(std::string_view text, uint64_t& value) {
 std::optional<Request> parse_request(int argc, char** argv) {
   if (argc == 1 || argc % 2 == 0) return std::nullopt;
   Request request;
-  const std::map<std::string_view, uint64_t*> values = {
-      {"--cuts", &request.cuts}, {"--faults", &request.faults}, {"--repairs", &request.repairs},
-      {"--from", &request.seed}, {"--step", &request.step},     {"--seed", &request.seed}};
+  const std::map<std::string_view, uint64_t*> values = {{"--cuts", &request.cuts},
+                                                        {"--faults", &request.faults},
+                                                        {"--repairs", &request.repairs},
+                                                        {"--from", &request.seed},
+                                                        {"--step", &request.step},
+                                                        {"--seed", &request.seed},
+                                                        {"--corruptions", &request.corruptions}};
   for (int i = 1; i < argc; i += 2) {
     const std::string_view value = argv[i + 1];
     if (argv[i] == std::string_view("--flush") && (value == "log" || value == "in-place")) {
@@ -67,14 +76,15 @@ std::optional<Request> parse_request(int argc, char** argv) {
     if (flag == values.end() || !parse(value, *flag->second)) return std::nullopt;
     request.is_replay |= flag->first == "--seed";
   }
-  if (request.repairs > 0 && (request.cuts + request.faults > 0 || request.flush))
-    return std::nullopt;
-  return request;
+  const std::array campaigns = {request.repairs > 0, request.corruptions > 0,
+                                request.cuts + request.faults > 0 || request.flush};
+  return std::ranges::count(campaigns, true) <= 1 ? std::optional(request) : std::nullopt;
 }
 
 bool is_met(const Request& request, sim::Tally& tally) {
   if (request.is_replay) return true;
   if (request.repairs > 0) return tally[sim::kRepairCommands] >= request.repairs;
+  if (request.corruptions > 0) return tally[sim::kCorruptions] >= request.corruptions;
   return tally[sim::kPowerCuts] >= request.cuts && tally[sim::kPassingFaults] >= request.faults;
 }
 
@@ -90,15 +100,18 @@ int main(int argc, char** argv) {
   const bool repairs = request->repairs > 0;
   log::set_level(request->is_replay ? log::Level::debug : log::Level::off);
   for (const int signal : {SIGABRT, SIGSEGV}) std::signal(signal, advise_replay);
+  const char* campaign = repairs ? "--repairs 1 " : request->flush_option.c_str();
+  if (request->corruptions > 0) campaign = "--corruptions 1 ";
   sim::Tally tally;
   uint64_t seed = request->seed;
   do {
     std::snprintf(replay_advice.data(), replay_advice.size(),
-                  "replay with: gfraid-sim %s--seed %llu\n",
-                  repairs ? "--repairs 1 " : request->flush_option.c_str(),
+                  "replay with: gfraid-sim %s--seed %llu\n", campaign,
                   static_cast<unsigned long long>(seed));
     if (repairs) {
       sim::have_a_bad_day(seed, tally);
+    } else if (request->corruptions > 0) {
+      sim::live_with_liars(seed, tally);
     } else {
       sim::simulate(seed, request->flush, tally);
     }

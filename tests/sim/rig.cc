@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "assembly/assemble.h"
+#include "assembly/member_plan.h"
 
 namespace gfraid::sim {
 namespace {
@@ -11,6 +12,22 @@ MapLayout map_of(const Shape& shape) {
   const uint64_t units = divide_up(shape.stripes, shape.stripes_per_unit);
   return {divide_up(units, kUnitsPerMapBlock) * kBlockBytes,
           shape.stripes_per_unit * shape.chunk_bytes};
+}
+
+SumLayout sums_of(const Shape& shape) {
+  if (shape.table_copies == 0) return {};
+  return {.nonce = 1,
+          .place = TablePlace::after_data,
+          .copies = static_cast<uint8_t>(shape.table_copies),
+          .slots = static_cast<uint8_t>(shape.data_members + shape.parity_members),
+          .run_pages = 2,
+          .sums_per_page = shape.sums_per_page};
+}
+
+uint64_t bytes_after_data(const Shape& shape, const Geometry& geometry) {
+  const SumLayout sums = sums_of(shape);
+  const uint64_t table_bytes = sums.is_on() ? sums.share_bytes(geometry) : 0;
+  return table_bytes + (shape.has_room_after_data ? margin_for(0) + 64 * kKiB : 0);
 }
 
 }  // namespace
@@ -71,6 +88,7 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
   Label& label = assembly.label = new_label("sim", geometry, std::move(members), host);
   label.log_bytes = shape.log_bytes;
   label.map = map_of(shape);
+  label.sums = sums_of(shape);
   label.region_bytes = shape.stripes_per_region * shape.chunk_bytes;
   label.regions = RegionBits::none(label.region_count());
   world.run(create_array(std::move(assembly), host));
@@ -86,13 +104,13 @@ Rig::~Rig() {
 SimDisk& Rig::make_disk(bool has_garbage) {
   const DiskInfo info{
       .path = fmt::format("disk{}", every_disk_.size()),
-      .size_bytes = data_offset + geometry.member_data_bytes,
+      .size_bytes = data_offset + geometry.member_data_bytes + bytes_after_data(shape_, geometry),
       .sector_bytes = shape_.sector_bytes,
       .rotational = shape_.rotational,
       .zeroes_cheaply = shape_.zeroes_cheaply && !(has_garbage && world.dice.one_in(8)),
       .discards = shape_.discards};
   SimDisk& disk = *every_disk_.emplace_back(std::make_unique<SimDisk>(world, info));
-  if (has_garbage) disk.fill_with_garbage(data_offset, info.size_bytes);
+  if (has_garbage) disk.fill_with_garbage(data_offset, data_offset + geometry.member_data_bytes);
   return disk;
 }
 
@@ -122,6 +140,9 @@ Task<> Rig::start(bool force) {
 Task<> Rig::start(Assembly assembly) {
   if (!pool_) pool_ = std::make_unique<BufferPool>(plan.buffer_bytes, plan.total_buffers());
   const Platform platform{plan, world.executors(plan.shards), pool_.get(), &codec, &host};
+  if (table_disk != nullptr && assembly.label.sums.place == TablePlace::elsewhere) {
+    assembly.table_device = table_disk->open();
+  }
   array = co_await Array::open(std::move(assembly), platform, options);
 }
 
@@ -140,6 +161,21 @@ void Rig::crash(bool loses_power) {
 
 void Rig::destroy_map() const {
   for (SimDisk* disk : disks) disk->fill_with_garbage(map_bytes.begin, map_bytes.end);
+}
+
+Range Rig::share_on(const SimDisk& disk) const {
+  if (&disk == table_disk) return {0, SumLayout::elsewhere().share_bytes(geometry)};
+  const std::optional<LabelCopy> own = label_on(disk);
+  const TablePlace place = own ? own->label.sums.place : TablePlace::none;
+  if (place != TablePlace::after_data && place != TablePlace::before_data) return {};
+  const uint64_t begin = place == TablePlace::after_data ? data_offset + geometry.member_data_bytes
+                                                         : own->label.table_room_offset();
+  return {begin, begin + own->label.sums.share_bytes(geometry)};
+}
+
+Task<> Rig::move_table_to_new_disk() {
+  table_disk = &make_disk(false);
+  return array->turn_on_checksums(table_disk->open());
 }
 
 Task<> Rig::add(DeviceMetadata device) const {

@@ -58,6 +58,9 @@ struct Shape {
   bool zeroes_cheaply = true;  // If not, the disks start full of garbage.
   bool discards = false;       // Those that cannot zero cheaply.
   uint64_t stripes_per_unit = 1;
+  int table_copies = 0;  // Of the checksums. Zero for none.
+  uint32_t sums_per_page = kMaxSumsPerPage;
+  bool has_room_after_data = true;  // For checksums that are added later.
 };
 
 class Rig {
@@ -76,8 +79,9 @@ class Rig {
   uint64_t data_offset;
   MemoryPlan plan;  // Its shares may shrink between starts.
   ArrayOptions options;
-  std::vector<SimDisk*> disks;   // Those that are plugged in.
-  std::unique_ptr<Array> array;  // While it runs.
+  std::vector<SimDisk*> disks;    // Those that are plugged in.
+  SimDisk* table_disk = nullptr;  // For checksums that lie elsewhere, if it is plugged in.
+  std::unique_ptr<Array> array;   // While it runs.
 
   // Full of garbage, and not plugged in.
   SimDisk& new_disk();
@@ -93,6 +97,9 @@ class Rig {
   void crash(bool loses_power);
   // On every disk. The next start takes all space for used, and resyncs it.
   void destroy_map() const;
+  // Where the disk has its share of the checksums, by its own label. Empty if it has none.
+  Range share_on(const SimDisk& disk) const;
+  Task<> move_table_to_new_disk();
 
   Task<> add(DeviceMetadata device) const;
   Task<> wait_for_tasks() const;

@@ -176,6 +176,9 @@ void SimDisk::write(const DiskCommand& request, uint64_t length, bool durable) {
   ++serial_;
   const auto put = [&](uint64_t offset, Contents contents) {
     if (on_write) on_write(offset, or_zeros(contents));
+    const std::optional<uint64_t> place = divert_write ? divert_write(offset) : offset;
+    if (!place) return;
+    offset = *place;
     if (!durable) return cache_[offset].push_back({std::move(contents), serial_});
     cache_.erase(offset);
     make_durable(offset, std::move(contents));

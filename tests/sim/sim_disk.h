@@ -45,6 +45,8 @@ class SimDisk {
   uint64_t write_requests = 0;
   // Hears of each block that is about to be written.
   std::function<void(uint64_t offset, const Block& bytes)> on_write;
+  // Says where the block that is meant for `offset` lands, if anywhere. The disk reports success.
+  std::function<std::optional<uint64_t>(uint64_t offset)> divert_write;
 
   // As a process would.
   std::shared_ptr<Disk> open();

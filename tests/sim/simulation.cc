@@ -9,6 +9,7 @@
 #include "sim/drills.h"
 #include "sim/map_damage.h"
 #include "sim/md_stand_in.h"
+#include "sim/table_damage.h"
 #include "sim/weather.h"
 
 namespace gfraid::sim {
@@ -39,6 +40,9 @@ Shape any_shape(Dice& dice, std::optional<FlushMode> flush) {
     shape.data_members = 2;
     shape.stripes = 3;
   }
+  if (!dice.one_in(8)) shape.table_copies = dice.between(2, shape.parity_members + 1);
+  shape.sums_per_page = dice.pick<uint32_t>({16, 16, 40, kMaxSumsPerPage});
+  shape.has_room_after_data = dice.one_in(2);
   return shape;
 }
 
@@ -53,12 +57,14 @@ void ration_memory(Rig& rig, Dice& dice) {
   rig.plan.cache_buffers = 4 * stripe_buffers * dice.skewed(3);
   rig.plan.scratch_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.skewed(4);
   rig.plan.reserve_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.below(2);
+  rig.plan.sum_pages = dice.pick<size_t>({1, 2, 4, 64});
   rig.plan.stripes_per_run = dice.skewed(2);
 }
 
 const char* name_of(TaskStatus::Kind kind) {
-  return std::array{"rebuild", "catch-up", "replace", "add-parity",
-                    "resync",  "scrub",    "scrub",   "initialization"}[static_cast<size_t>(kind)];
+  return std::array{
+      "rebuild", "catch-up", "replace",      "add-parity",    "resync",
+      "scrub",   "scrub",    "checksumming", "initialization"}[static_cast<size_t>(kind)];
 }
 
 class Simulation {
@@ -93,6 +99,7 @@ class Simulation {
       rearrange_disks();
       if (dice_.one_in(100) && stage_.margin() >= 1) let_one_member_run_ahead();
       map_damage_.prepare_start();
+      if (dice_.one_in(12)) table_damage_.strike();
       if (dice_.one_in(20)) world_.run(read_without_writing());
       live();
       show_to_md();
@@ -210,6 +217,7 @@ class Simulation {
     if (!rig_.array) return stage_.count("power cuts in recovery");
     if (is_stopping_) stage_.count("power cuts in a stop");
     const ArrayStatus status = rig_.array->status();
+    if (status.checksums) stage_.count("power cuts while serving with checksums");
     if (status.state == ArrayState::degraded) stage_.count("power cuts while degraded");
     if (status.task) stage_.count(fmt::format("power cuts in {}", name_of(status.task->kind)));
   }
@@ -380,6 +388,7 @@ class Simulation {
   Stage stage_;
   std::vector<SimDisk*> unplugged_;
   MapDamage map_damage_{stage_};
+  TableDamage table_damage_{stage_};
   std::vector<MemberStatus> at_start_;
   int life_ = 0;
   bool is_stormy_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/process.h"
 #include "base/text.h"
@@ -53,6 +54,12 @@ const char* describe(MemberKind kind) {
          "engine's ceilings, not an array's rates";
 }
 
+void finish(std::optional<TestArray>& array) {
+  array->check_contents();
+  array->check_parity();
+  array.reset();
+}
+
 // One row of the report.
 class Measurement {
  public:
@@ -78,6 +85,7 @@ class Measurement {
     }
     add_gpu_share(before, array->engine().codec_status());
     if (job_.kind == Kind::degraded_clients) array->rebuild();
+    if (drops_checked_bytes() && job_.load.writes && !job_.load.random) finish(array);
   }
 
   Report::Row row() {
@@ -95,6 +103,22 @@ class Measurement {
   }
 
  private:
+  // What free members give back must fit the checksums of what was written. So small writes, which
+  // read, write zeros. A stream writes only whole stripes, and its array is not used again.
+  bool drops_checked_bytes() const {
+    return options_.array.members == MemberKind::free && options_.array.has_checksums;
+  }
+
+  Load load_for(const VolumeInfo& volume) const {
+    Load load = job_.load;
+    load.writes_zeros = drops_checked_bytes() && load.random;
+    if (drops_checked_bytes() && !load.random) {
+      load.requests_in_a_round =
+          volume.stripe_bytes / std::gcd(volume.stripe_bytes, load.request_bytes);
+    }
+    return load;
+  }
+
   void add(Rate rate) {
     samples_.add("gb_per_s", rate.gb_per_s);
     samples_.add("cores", rate.cores);
@@ -178,7 +202,8 @@ class Measurement {
   // The part of the volume that each client has to itself, in whole requests.
   std::vector<Range> list_shares(const VolumeInfo& volume) const {
     const uint64_t stride = round_down(volume.size_bytes / options_.clients, volume.stripe_bytes);
-    const uint64_t bytes = round_down(stride, job_.load.request_bytes);
+    const uint64_t bytes =
+        round_down(stride, load_for(volume).requests_in_a_round * job_.load.request_bytes);
     if (bytes == 0) throw Error("the volume is too small; raise --size");
     std::vector<Range> shares;
     for (uint64_t at = 0; std::ssize(shares) < options_.clients; at += stride) {
@@ -193,7 +218,7 @@ class Measurement {
         std::chrono::steady_clock::now() + std::chrono::duration_cast<Duration>(Seconds(seconds));
     std::vector<Client> clients;
     for (const Range share : list_shares(engine.volume().info())) {
-      clients.emplace_back(job_.load, array.contents(), share, end);
+      clients.emplace_back(load_for(engine.volume().info()), array.contents(), share, end);
     }
     if (options_.over_nbd) {
       clients_time = run_over_nbd(socket_, clients);
@@ -225,9 +250,7 @@ bool run_round(const ArrayBenchOptions& options, std::span<Measurement> measurem
       for (Measurement& measurement : measurements) {
         if (measurement.runs_on(shape, backend) && !stop.wait_for(0ms)) measurement.sample(array);
       }
-      if (!array) continue;
-      array->check_contents();
-      array->check_parity();
+      if (array) finish(array);
     }
   }
   return !stop.wait_for(0ms);
@@ -260,9 +283,10 @@ Report run_array_bench(const ArrayBenchOptions& options) {
       {"members", describe(options.array.members)},
       {"load", fmt::format("{} {}", count_of(options.clients, "client"),
                            options.over_nbd ? "over NBD, whose cores are left out" : "in process")},
-      {"method", fmt::format("{} volume; {} chunks; log on; median of {}; results checked",
-                             format_size(options.array.size_bytes),
-                             format_size(options.array.chunk_bytes), options.rounds)}};
+      {"method",
+       fmt::format("{} volume; {} chunks; log on; checksums {}; median of {}; results checked",
+                   format_size(options.array.size_bytes), format_size(options.array.chunk_bytes),
+                   options.array.has_checksums ? "on" : "off", options.rounds)}};
   if (rounds < options.rounds) {
     report.facts.emplace_back("interrupted", fmt::format("in round {}", rounds + 1));
   }
@@ -272,7 +296,10 @@ Report run_array_bench(const ArrayBenchOptions& options) {
 
 void serve_test_array(const ArrayBenchOptions& options, const std::string& socket) {
   const StopSignal stop;
-  TestArray array(with_backend(options.array, options.backends.front()), options.shapes.front());
+  TestArrayOptions chosen = with_backend(options.array, options.backends.front());
+  // Free members drop what outside clients write, which would then fail its checksums.
+  chosen.has_checksums &= chosen.members != MemberKind::free;
+  TestArray array(chosen, options.shapes.front());
   RunningArray& engine = array.engine();
   const auto server = serve_nbd(engine.volume(), engine.reactors(), {.socket_path = socket});
   while (!stop.wait_for(1h)) continue;

@@ -76,6 +76,7 @@ class CodecBench {
             samples.median("gpu_decode_cores", "cores", 2),
             samples.median("gpu_resident_gb_per_s", "GPU\nresident", 0),
             samples.median("isal_dram_gb_per_s", "ISA-L\nDRAM"),
+            samples.median("isal_sums_gb_per_s", "with\nsums"),
             samples.median("isal_cache_gb_per_s", "ISA-L\ncache"),
             samples.median("isal_all_gb_per_s", "ISA-L\nall"),
             samples.median("isal_all_cores", "cores")};
@@ -112,13 +113,14 @@ class CodecBench {
   }
 
   // ISA-L gets the better of two layouts.
-  Rate best_isal_rate(Shape shape, int threads, bool one_stripe) const {
+  Rate best_isal_rate(Shape shape, int threads, bool one_stripe,
+                      Operation operation = Operation::encode) const {
     Rate best;
     for (const size_t pitch : {options_.chunk_bytes, options_.chunk_bytes + kPaddingBytes}) {
       const size_t bytes = one_stripe ? pitch * (shape.k + shape.m) : memory_.size();
       Workload workload(memory_.first(std::min(bytes, memory_.size())), shape, options_.chunk_bytes,
                         pitch);
-      const Rate rate = workload.run_isal(threads, options_.seconds / 2);
+      const Rate rate = workload.run_isal(operation, threads, options_.seconds / 2);
       if (rate.gb_per_s > best.gb_per_s) best = rate;
     }
     return best;
@@ -126,6 +128,8 @@ class CodecBench {
 
   void sample_isal(Shape shape, Samples& samples) const {
     samples.add("isal_dram_gb_per_s", best_isal_rate(shape, 1, false).gb_per_s);
+    samples.add("isal_sums_gb_per_s",
+                best_isal_rate(shape, 1, false, Operation::encode_with_sums).gb_per_s);
     samples.add("isal_cache_gb_per_s", best_isal_rate(shape, 1, true).gb_per_s);
     const Rate all = best_isal_rate(shape, static_cast<int>(usable_cores()), false);
     samples.add("isal_all_gb_per_s", all.gb_per_s);

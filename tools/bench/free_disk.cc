@@ -20,11 +20,12 @@ FreeDisk::FreeDisk(uint64_t size_bytes)
             .zeroes_cheaply = true},
       labels_(kLogOffset) {}
 
-void FreeDisk::keep(uint64_t data_offset, uint64_t chunk_bytes, uint64_t stride) {
-  data_offset_ = data_offset;
+void FreeDisk::keep(Range data, uint64_t table_bytes, uint64_t chunk_bytes, uint64_t stride) {
+  data_ = data;
+  table_.resize(table_bytes);
   chunk_bytes_ = chunk_bytes;
   period_bytes_ = chunk_bytes * stride;
-  chunks_.resize(divide_up(info_.size_bytes - data_offset, period_bytes_) * chunk_bytes);
+  chunks_.resize(divide_up(data.size(), period_bytes_) * chunk_bytes);
 }
 
 void FreeDisk::submit(DiskRequest& request) {
@@ -37,22 +38,23 @@ void FreeDisk::submit(DiskRequest& request) {
 
 std::byte* FreeDisk::find(uint64_t offset) {
   if (offset < labels_.size()) return &labels_[offset];
-  if (offset < data_offset_) return nullptr;
-  const uint64_t period = (offset - data_offset_) / period_bytes_;
-  const uint64_t within = (offset - data_offset_) % period_bytes_;
+  if (offset < data_.begin) return nullptr;
+  if (offset >= data_.end) return &table_.at(offset - data_.end);
+  const uint64_t period = (offset - data_.begin) / period_bytes_;
+  const uint64_t within = (offset - data_.begin) % period_bytes_;
   return within < chunk_bytes_ ? &chunks_[period * chunk_bytes_ + within] : nullptr;
 }
 
 // The engine zeroes whole chunks.
 void FreeDisk::zero(Range range) {
-  const uint64_t first =
-      round_up(std::max(range.begin, data_offset_) - data_offset_, period_bytes_);
-  for (uint64_t at = data_offset_ + first; at < range.end; at += period_bytes_) {
+  const uint64_t first = round_up(std::max(range.begin, data_.begin) - data_.begin, period_bytes_);
+  for (uint64_t at = data_.begin + first; at < std::min(range.end, data_.end);
+       at += period_bytes_) {
     std::memset(find(at), 0, chunk_bytes_);
   }
 }
 
-// Each part of the engine's requests lies within one chunk, one label or the log.
+// Each part of the engine's requests lies within one chunk, one label, the log or the table.
 void FreeDisk::transfer(const DiskRequest& request) {
   const bool reads = request.operation == DiskRequest::Operation::read;
   uint64_t offset = request.offset;

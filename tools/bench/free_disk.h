@@ -1,6 +1,6 @@
-// A member that costs nothing, so that what is measured is the engine. It keeps its labels and the
-// sampled stripes, and drops every other write. Elsewhere it reads as zeros, which are their own
-// parity.
+// A member that costs nothing, so that what is measured is the engine. It keeps its labels, its
+// checksums and the sampled stripes, and drops every other write. Elsewhere it reads as zeros,
+// which are their own parity.
 #pragma once
 
 #include <cstddef>
@@ -18,8 +18,8 @@ class FreeDisk final : public Disk {
  public:
   explicit FreeDisk(uint64_t size_bytes);
 
-  // Keeps one chunk in every `stride`, from `data_offset` on. Call it before any I/O.
-  void keep(uint64_t data_offset, uint64_t chunk_bytes, uint64_t stride);
+  // Keeps one chunk of `data` in every `stride`, and the table after it. Call it before any I/O.
+  void keep(Range data, uint64_t table_bytes, uint64_t chunk_bytes, uint64_t stride);
 
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
@@ -32,11 +32,12 @@ class FreeDisk final : public Disk {
   void transfer(const DiskRequest& request);
 
   const DiskInfo info_;
-  uint64_t data_offset_ = 0;
+  Range data_;
   uint64_t chunk_bytes_ = 0;
   uint64_t period_bytes_ = 0;
   std::vector<std::byte> labels_;
   std::vector<std::byte> chunks_;
+  std::vector<std::byte> table_;
 };
 
 }  // namespace gfraid::bench

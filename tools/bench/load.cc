@@ -10,7 +10,12 @@ namespace {
 
 Task<Errno> write(Volume& volume, const Client& client, Payload payload) {
   for (const Payload::Piece& piece : payload.pieces()) {
-    if (!client.contents().is_sampled(piece.volume_offset) && !looks_blank(piece.bytes())) continue;
+    const bool is_sampled = client.contents().is_sampled(piece.volume_offset);
+    if (!is_sampled && client.load().writes_zeros) {
+      std::memset(piece.bytes().data(), 0, piece.length);
+      continue;
+    }
+    if (!is_sampled && !looks_blank(piece.bytes())) continue;
     std::memcpy(
         piece.bytes().data(),
         Contents::bytes(piece.volume_offset, piece.length, Contents::Edition::second).data(),
@@ -64,7 +69,7 @@ Client::Client(const Load& load, Contents& contents, Range range, Instant end)
 bool Client::goes_on(Instant now) const {
   if (error_ != 0) return false;
   if (load_.is_one_pass) return begun_ < range_.size() / load_.request_bytes;
-  return now < end_ || begun_ == 0;
+  return now < end_ || begun_ == 0 || begun_ % load_.requests_in_a_round != 0;
 }
 
 uint64_t Client::next_offset() {

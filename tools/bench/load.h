@@ -21,6 +21,9 @@ struct Load {
   int depth = 8;  // Requests that each client keeps in flight.
   bool fua = false;
   bool is_one_pass = false;  // It ends with its range, and not at a time.
+  // Writes zeros but in the samples, which is what free members give back.
+  bool writes_zeros = false;
+  uint64_t requests_in_a_round = 1;  // It ends only after a whole number of those.
 };
 
 // One client's choice of requests, and its record of how they went. For one thread.
@@ -43,7 +46,7 @@ class Client {
   Errno error() const { return error_; }
 
  private:
-  const Load& load_;
+  const Load load_;
   Contents& contents_;
   const Range range_;
   const Instant end_;

@@ -92,6 +92,8 @@ CLI::App* add_array_command(CLI::App& app, ArrayBenchOptions& options, std::stri
   };
   command.add_option_function<std::string>("--layout", set_layout, "As for gfraid create (md)")
       ->check(CLI::IsMember({"md", "rotating"}));
+  const auto do_without_sums = [&array] { array.has_checksums = false; };
+  command.add_flag_callback("--no-checksums", do_without_sums, "As for gfraid create");
   const auto be_fast = [&array] { array.engine.array.consistency = Consistency::fast; };
   CLI::Option* fast = command.add_flag_callback("--fast", be_fast, "Whole stripes skip the log");
   command.add_flag("--strict")->description("Log whole stripes too, as by default")->excludes(fast);

@@ -40,7 +40,11 @@ void begin(nbd_handle* nbd, Slot& slot) {
   slot.began = now();
   const nbd_completion_callback done{.callback = retire, .user_data = &slot};
   if (load.writes) {
-    const auto bytes = Contents::bytes(slot.offset, load.request_bytes, Contents::Edition::second);
+    static const std::vector<std::byte> kZeros(Contents::kMaxLengthBytes);
+    const bool is_zeros = load.writes_zeros && !slot.client->contents().is_sampled(slot.offset);
+    const std::span<const std::byte> bytes =
+        is_zeros ? std::span(kZeros).first(load.request_bytes)
+                 : Contents::bytes(slot.offset, load.request_bytes, Contents::Edition::second);
     require(nbd_aio_pwrite(nbd, bytes.data(), bytes.size(), slot.offset, done,
                            load.fua ? LIBNBD_CMD_FLAG_FUA : 0));
   } else {

@@ -58,12 +58,15 @@ Task<Errno> flip_block(std::shared_ptr<Disk> disk, uint64_t offset) {
 
 TestArray::TestArray(const TestArrayOptions& options, Shape shape)
     : disks_(options.members, options.paths, shape.k + shape.m, member_bytes(options, shape)),
-      plan_(plan_array({"bench", shape.m, options.chunk_bytes, options.layout}, disks_.all(),
-                       host_)) {
+      plan_(
+          plan_array({"bench", shape.m, options.chunk_bytes, options.layout, options.has_checksums},
+                     disks_.all(), host_)) {
   const bool is_free = options.members == MemberKind::free;
   for (const auto& disk : disks_.all()) {
     if (auto* free = dynamic_cast<FreeDisk*>(disk.get())) {
-      free->keep(plan_.label.members[0].data_offset, geometry_.chunk_bytes,
+      const uint64_t data_offset = plan_.label.members[0].data_offset;
+      free->keep({data_offset, data_offset + geometry_.member_data_bytes},
+                 plan_.label.member_bytes() - geometry_.member_data_bytes, geometry_.chunk_bytes,
                  contents_.sample_stride());
     }
   }
@@ -85,8 +88,10 @@ TestArray::TestArray(const TestArrayOptions& options, Shape shape)
   }
   require(engine_->reactors()[0]->run(engine_->volume().flush()), "a flush");
   await_task({});
-  if (engine_->status().used_bytes != geometry_.size_bytes()) {
-    throw Error("part of the array is unused, where a benchmark would measure nothing");
+  const ArrayStatus status = engine_->status();
+  if (status.used_bytes != geometry_.size_bytes() ||
+      (status.checksums && status.checksums->covered_bytes != status.used_bytes)) {
+    throw Error("part of the array is unused or has no checksums, and would be measured too fast");
   }
 }
 
@@ -136,6 +141,7 @@ Rate TestArray::scrub() {
 }
 
 void TestArray::check_contents() {
+  if (engine_->status().damage.rows > 0) throw Error("wrong result: the array has found damage");
   const std::vector<std::byte> bytes = read_samples();
   std::span<const std::byte> rest = bytes;
   for (const Range sample : contents_.samples()) {

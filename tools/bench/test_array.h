@@ -23,6 +23,7 @@ struct TestArrayOptions {
   uint64_t size_bytes = 0;  // Of the volume, roughly.
   uint32_t chunk_bytes = 64 * kKiB;
   Layout layout = Layout::md;
+  bool has_checksums = true;
   EngineSettings engine;
 };
 

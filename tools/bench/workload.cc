@@ -159,8 +159,8 @@ Rate Workload::run_batches(Codec& codec, Operation operation, size_t depth, Urge
   });
 }
 
-Rate Workload::run_isal(int threads, double seconds) {
-  return run(Operation::encode, [&](std::span<const Job> all) {
+Rate Workload::run_isal(Operation operation, int threads, double seconds) {
+  return run(operation, [&](std::span<const Job> all) {
     std::atomic<uint64_t> bytes = 0;
     const Stopwatch stopwatch;
     share_out(all, threads, [&](std::span<const Job> share) {

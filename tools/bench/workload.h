@@ -36,7 +36,7 @@ class Workload {
                    double seconds);
 
   // Each thread encodes its share of the stripes with ISA-L.
-  Rate run_isal(int threads, double seconds);
+  Rate run_isal(Operation operation, int threads, double seconds);
 
   // `code` must do all the jobs that it is given.
   Rate run(Operation operation, const std::function<Rate(std::span<const Job>)>& code);

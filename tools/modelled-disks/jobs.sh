@@ -37,7 +37,8 @@ job write-4k 300 50 'the same of 4 KiB, to at most 8 MiB' \
 job read 250 50 '1 MiB in sequence, 8 at a time' --rw=read --bs=1M --iodepth=8 --offset=12T
 job read-1m 250 50 'the same, one at a time' --rw=read --bs=1M --offset=13T
 job random-read 3000 15 '4 KiB, 32 at a time' "${random_reads[@]}" --iodepth=32
-job slow-read 10000 30 'the same, with one member ten times slower' "${random_reads[@]}" --iodepth=32
+job random-read-10g 3000 15 'the same within 10 GiB' "${random_reads[@]}" --iodepth=32 "${in_10g[@]}"
+job slow-read 10000 30 'random-read, with one member ten times slower' "${random_reads[@]}" --iodepth=32
 job light-read 2000 30 'random 4 KiB, 8 at a time' "${random_reads[@]}" --iodepth=8
 job random-write 12000 100 '4 KiB, 32 at a time' "${random_writes[@]}"
 job random-write-10g 10000 100 'the same within 10 GiB' "${random_writes[@]}" "${in_10g[@]}"

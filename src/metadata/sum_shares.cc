@@ -1,0 +1,299 @@
+#include "metadata/sum_shares.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/log.h"
+#include "base/signal.h"
+
+namespace gfraid {
+namespace {
+
+// A glitch can look like a bad sector once, but hardly so many times.
+constexpr int kTriesOfABadPage = 3;
+
+// Keeps the member alive, though it may leave the roster meanwhile.
+Task<> write_to(std::shared_ptr<Member> member, Blocks blocks, uint64_t disk_offset) {
+  co_await member->write_beside_data(std::move(blocks), disk_offset);
+}
+
+}  // namespace
+
+// A device elsewhere is driven as a member is, but its failure is none of the array's.
+SumShares::SumShares(const Label& label, std::shared_ptr<Disk> device, const MemberSet& members,
+                     Ledger& ledger, Flusher& flusher, Host& host)
+    : layout_(label.sums),
+      geometry_(label.geometry),
+      offset_before_data_(label.table_room_offset()),
+      members_(members),
+      ledger_(ledger),
+      flusher_(flusher),
+      host_(host),
+      device_state_{members.timing(), WhenOverdue::give_up, layout_.share_bytes(geometry_)},
+      has_device_(layout_.place == TablePlace::elsewhere && device != nullptr &&
+                  device->info().size_bytes >= device_state_.data_bytes) {
+  if (has_device_) {
+    device_ = std::make_shared<Member>(MemberRecord{.slot = 0}, std::move(device), device_state_);
+  }
+}
+
+std::string SumShares::path() const {
+  const std::lock_guard lock(mutex_);
+  return device_ ? device_->path() : "";
+}
+
+std::string SumShares::problem() const {
+  const std::lock_guard lock(mutex_);
+  return is_present() ? "" : problem_;
+}
+
+void SumShares::close() {
+  std::shared_ptr<Member> device;
+  const std::lock_guard lock(mutex_);
+  has_device_ = false;
+  device.swap(device_);
+}
+
+void SumShares::notice_failed_device() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!device_ || !device_->has_failed()) return;
+    problem_ = device_->failure().describe();
+    log::error("{}: going on without the checksums on {}: {}", ledger_.name(), device_->path(),
+               problem_);
+  }
+  close();
+}
+
+uint64_t SumShares::offset_of_share(const Member& member) const {
+  if (layout_.place == TablePlace::elsewhere) return 0;
+  if (layout_.place == TablePlace::before_data) return offset_before_data_;
+  return member.data_offset() + geometry_.member_data_bytes;
+}
+
+// A member that md has brought in may have no room for a share.
+std::vector<std::shared_ptr<Member>> SumShares::owners() const {
+  if (layout_.place == TablePlace::elsewhere) {
+    const std::lock_guard lock(mutex_);
+    return device_ ? std::vector{device_} : std::vector<std::shared_ptr<Member>>();
+  }
+  std::vector<std::shared_ptr<Member>> members = members_.roster()->members();
+  std::erase_if(members, [this](const auto& member) {
+    return member->slot() >= layout_.slots || member->has_failed() ||
+           member->disk()->info().size_bytes < offset_of_share(*member) + device_state_.data_bytes;
+  });
+  return members;
+}
+
+std::vector<SumShares::Holder> SumShares::holders_of(uint64_t page) const {
+  const std::vector<std::shared_ptr<Member>> members = owners();
+  std::vector<Holder> holders;
+  const std::lock_guard lock(mutex_);
+  for (int copy = 0; copy < layout_.copies; ++copy) {
+    const SumLayout::Spot spot = layout_.spot_of(page, copy);
+    for (const auto& member : members) {
+      const auto id =
+          member->slot() == spot.slot ? share_ids_.find(member->uuid()) : share_ids_.end();
+      if (id == share_ids_.end()) continue;
+      holders.push_back({member, id->second, offset_of_share(*member) + spot.offset});
+    }
+  }
+  return holders;
+}
+
+// The runs' slots repeat after as many runs as there are slots.
+double SumShares::reach() const {
+  const auto is_active = [](const Holder& holder) { return holder.member->is_active(); };
+  const uint64_t runs =
+      std::min<uint64_t>(layout_.slots, divide_up(layout_.pages(geometry_), layout_.run_pages));
+  double reached = 0;
+  for (uint64_t run = 0; run < runs; ++run) {
+    if (std::ranges::any_of(holders_of(run * layout_.run_pages), is_active)) ++reached;
+  }
+  return reached / static_cast<double>(runs);
+}
+
+bool SumShares::has_lagging_holder(uint64_t page) const {
+  if (layout_.place == TablePlace::elsewhere) return false;
+  const std::shared_ptr<const Roster> roster = members_.roster();
+  for (int copy = 0; copy < layout_.copies; ++copy) {
+    const int slot = layout_.spot_of(page, copy).slot;
+    const auto lags = [slot](const auto& one) { return one->slot() == slot && !one->is_active(); };
+    if (std::ranges::any_of(roster->members(), lags)) return true;
+  }
+  return false;
+}
+
+Task<bool> SumShares::attach(TableVersion least_stamp) {
+  std::vector<std::shared_ptr<Member>> unseen = owners();
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(unseen, [this](const auto& one) { return share_ids_.contains(one->uuid()); });
+  }
+  bool was_renewed = false;
+  TaskGroup reads;
+  for (const auto& member : unseen) reads.spawn(attach(member, least_stamp, was_renewed));
+  co_await reads.join();
+  notice_failed_device();
+  co_return was_renewed;
+}
+
+// A member that is not active yet has been away, and so has an old stamp with good reason.
+Task<> SumShares::attach(std::shared_ptr<Member> member, TableVersion least_stamp,
+                         bool& was_renewed) {
+  const bool is_active = member->is_active();
+  const Blocks block(kBlockBytes);
+  const Errno error = co_await member->read_log(block, offset_of_share(*member));
+  if (member->has_failed()) co_return;
+  std::optional<ShareHeader> header;
+  if (error == 0) header = decode_share_header(block.bytes());
+
+  const std::shared_ptr<const Label> label = ledger_.committed();
+  const bool is_ours = header && header->array_uuid == label->array_uuid &&
+                       header->member_uuid == member->uuid() && header->nonce == layout_.nonce;
+  const bool is_current = is_ours && header->stamp >= least_stamp &&
+                          std::ranges::count(label->lineage.marks, header->mark) > 0;
+  const bool is_kept = is_active ? is_current : is_ours;
+  was_renewed |= !is_kept && (is_active || member->has_returned());
+  if (is_ours && !is_kept) {
+    log::warning("{}: the checksums on {} are out of date, and are not used", ledger_.name(),
+                 member->path());
+  }
+  const std::lock_guard lock(mutex_);
+  if (is_kept || !ledger_.is_read_only()) {
+    share_ids_[member->uuid()] = is_kept ? header->share_id : host_.random();
+  }
+}
+
+Task<> SumShares::read(Range pages, std::span<Found> found, Priority priority) {
+  TaskGroup reads;
+  for (uint64_t page = pages.begin; page < pages.end;) {
+    const Range run{page, std::min(round_up(page + 1, layout_.run_pages), pages.end)};
+    reads.spawn(read_run(run, found.subspan(page - pages.begin, run.size()), priority));
+    page = run.end;
+  }
+  co_await reads.join();
+  notice_failed_device();
+}
+
+// Every copy is read, since any of them may have lost a write. But a sick holder is waited for only
+// if no other has the page.
+Task<> SumShares::read_run(Range pages, std::span<Found> found, Priority priority) {
+  std::vector<Holder> holders = holders_of(pages.begin);
+  std::erase_if(holders, [](const Holder& holder) { return !holder.member->is_active(); });
+  const auto readiness = [](const Holder& holder) { return holder.member->health().readiness(); };
+  std::vector<Errno> errors(holders.size(), kAbandoned);
+  TaskGroup reads;
+  for (size_t i = 0; i < holders.size(); ++i) {
+    if (holders.size() > 1 && readiness(holders[i]) != Readiness::ready) continue;
+    const Patience patience = holders.size() > 1 ? Patience::until_silent : Patience::endless;
+    reads.spawn(read_copy(holders[i], pages, found, priority, patience), errors[i]);
+  }
+  co_await reads.join();
+
+  std::vector<Holder> unheard;
+  for (const Readiness wanted : {Readiness::ready, Readiness::reluctant, Readiness::unable}) {
+    for (size_t i = 0; i < holders.size(); ++i) {
+      if (errors[i] == 0 || (readiness(holders[i]) > wanted)) continue;
+      errors[i] = 0;
+      unheard.push_back(holders[i]);
+    }
+  }
+  const Timing& timing = members_.timing();
+  Duration waited{};
+  for (int tries = 0; tries < kTriesOfABadPage && !unheard.empty();) {
+    bool may_pass = false;
+    for (const Holder& holder : unheard) {
+      may_pass |= co_await read_lacking(holder, pages, found, priority);
+    }
+    if (std::ranges::count(found, 0, &Found::copies) == 0) co_return;
+    if (may_pass && waited < timing.io_deadline) {
+      co_await sleep_for(timing.poll_period());
+      waited += timing.poll_period();
+    } else {
+      ++tries;
+    }
+  }
+}
+
+Task<Errno> SumShares::read_copy(Holder holder, Range pages, std::span<Found> found,
+                                 Priority priority, Patience patience) {
+  const Blocks bytes(pages.size() * kBlockBytes);
+  const Errno error =
+      co_await holder.member->read_blocks(bytes, holder.disk_offset, priority, patience);
+  for (uint64_t i = 0; i < pages.size() && error != kAbandoned; ++i) {
+    ++found[i].heard;
+    if (error != 0) continue;
+    const std::optional<SumPage> page =
+        decode_sum_page(bytes.bytes().subspan(i * kBlockBytes), holder.share_id, pages.begin + i);
+    if (!page || page->version < found[i].newest.version) continue;
+    found[i].copies = page->version == found[i].newest.version ? found[i].copies + 1 : 1;
+    found[i].newest = *page;
+  }
+  co_return error;
+}
+
+// Asks for the pages that have no copy yet, one by one, since a bad sector fails all of a long
+// read. Returns whether the holder reads nothing at present, and is still worth waiting for.
+Task<bool> SumShares::read_lacking(Holder holder, Range pages, std::span<Found> found,
+                                   Priority priority) {
+  Member& member = *holder.member;
+  for (uint64_t i = 0; i < pages.size(); ++i, holder.disk_offset += kBlockBytes) {
+    if (found[i].copies > 0) continue;
+    const Range page{pages.begin + i, pages.begin + i + 1};
+    const Errno error =
+        co_await read_copy(holder, page, found.subspan(i, 1), priority, Patience::endless);
+    if (error == 0) continue;
+    const bool works = co_await member.reads_elsewhere(0);
+    if (works) continue;
+    if (layout_.place == TablePlace::elsewhere) member.fail(FailureCause::read_error, error);
+    co_return !member.has_failed() &&
+        member.health().unreadable_for() < members_.timing().io_deadline;
+  }
+  co_return false;
+}
+
+Task<> SumShares::write(uint64_t first, std::span<const SumPage> pages) {
+  TaskGroup writes;
+  while (!pages.empty()) {
+    const size_t count = std::min(round_up(first + 1, layout_.run_pages) - first, pages.size());
+    for (const Holder& holder : holders_of(first)) {
+      const Blocks bytes(count * kBlockBytes);
+      for (size_t i = 0; i < count; ++i) {
+        encode_sum_page(pages[i], holder.share_id, first + i,
+                        bytes.bytes().subspan(i * kBlockBytes));
+      }
+      writes.spawn(write_to(holder.member, bytes, holder.disk_offset));
+    }
+    first += count;
+    pages = pages.subspan(count);
+  }
+  co_await writes.join();
+  notice_failed_device();
+}
+
+Task<Errno> SumShares::stamp(TableVersion version) {
+  const std::shared_ptr<const Label> label = ledger_.committed();
+  const std::vector<std::shared_ptr<Member>> members = owners();
+  TaskGroup writes;
+  for (const auto& member : members) {
+    ShareHeader header{label->array_uuid, member->uuid(),         layout_.nonce, 0,
+                       version,           label->lineage.newest()};
+    {
+      const std::lock_guard lock(mutex_);
+      const auto id = share_ids_.find(member->uuid());
+      if (id == share_ids_.end()) continue;
+      header.share_id = id->second;
+    }
+    const Blocks block(kBlockBytes);
+    encode_share_header(header, block.bytes());
+    writes.spawn(write_to(member, block, offset_of_share(*member)));
+  }
+  co_await writes.join();
+  if (layout_.place != TablePlace::elsewhere) co_return co_await flusher_.flush();
+  for (const auto& device : members) co_await device->flush();
+  notice_failed_device();
+  co_return 0;
+}
+
+}  // namespace gfraid

@@ -1,0 +1,276 @@
+#include "metadata/sum_table.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+namespace gfraid {
+namespace {
+
+// A stream's misses load more and more pages. In the end every spinning disk makes one trip to its
+// share for some GiB of the volume, and all make it at once.
+constexpr uint64_t kReadAheadGrowth = 32;
+constexpr uint64_t kMostBlocksReadAhead = 2048;  // With every copy counted.
+// The requests of a stream do not come quite in order.
+constexpr uint64_t kStreamSlackPages = 4;
+constexpr uint64_t kPagesInABatch = 1024;
+constexpr uint64_t kSlicesInAFillStep = 256;
+
+}  // namespace
+
+SumTable::SumTable(const Label& label, std::shared_ptr<Disk> device, size_t cache_pages,
+                   const MemberSet& members, const SpaceMap& space, Coverage& coverage,
+                   Ledger& ledger, Flusher& flusher, Host& host)
+    : layout_(label.sums),
+      geometry_(label.geometry),
+      space_(space),
+      coverage_(coverage),
+      ledger_(ledger),
+      cache_(cache_pages, layout_.sums_per_page),
+      shares_(label, std::move(device), members, ledger, flusher, host) {}
+
+// The new stamp comes before any page, so that a copy of the array cannot share a table unnoticed.
+Task<Errno> SumTable::open() {
+  if (ledger_.is_read_only()) return attach_shares();
+  return save_for_newcomers();
+}
+
+Task<> SumTable::close() {
+  const Permit turn = co_await writing_.acquire();
+  is_closed_ = true;
+  shares_.close();
+  cache_.close();
+}
+
+// What a renewed share has lost is made good by the pass that closes the gaps.
+Task<Errno> SumTable::attach_shares() {
+  const bool was_renewed = co_await shares_.attach(coverage_.stamp());
+  const uint64_t step = slices_per_zone(geometry_);
+  for (uint64_t slice = 0; was_renewed && slice < geometry_.slices(); slice += step) {
+    const Range zone{slice, std::min(slice + step, geometry_.slices())};
+    if (space_.has_any(Space::used, zone)) coverage_.open_gap(zone);
+  }
+  Task<Errno> recording = coverage_.has_new_gaps() ? ledger_.commit() : ledger_.commit_failures();
+  co_return co_await recording;
+}
+
+Range SumTable::pages_of(Range volume_bytes) const {
+  const uint64_t page_bytes = uint64_t{layout_.sums_per_page} * kBlockBytes;
+  return {volume_bytes.begin / page_bytes, divide_up(volume_bytes.end, page_bytes)};
+}
+
+Range SumTable::pages_of_slice(uint64_t slice) const {
+  const uint64_t last = geometry_.volume_offset(slice, geometry_.data_members - 1);
+  return pages_of({geometry_.volume_offset(slice, 0), last + geometry_.slice_width_bytes()});
+}
+
+bool SumTable::try_get(uint64_t volume_offset, std::span<Sum> sums) {
+  if (!cache_.get(volume_offset / kBlockBytes, sums)) return false;
+  for (size_t i = 0; i < sums.size() && !changed_in_memory_.empty(); ++i) {
+    const uint64_t at = volume_offset + i * kBlockBytes;
+    if (changed_in_memory_.intersects({at, at + kBlockBytes})) sums[i] = kUnknownSum;
+  }
+  return true;
+}
+
+Task<> SumTable::get(uint64_t volume_offset, std::span<Sum> sums, Priority priority) {
+  const Range pages = pages_of({volume_offset, volume_offset + sums.size() * kBlockBytes});
+  const SumCache::Pins pins(cache_, pages);
+  co_await load(with_read_ahead(pages), priority);
+  GFRAID_CHECK(try_get(volume_offset, sums));
+}
+
+bool SumTable::try_get_slice(uint64_t slice, std::span<Sum> sums) {
+  if (geometry_.slices_per_stripe() == 1) return try_get(geometry_.volume_offset(slice, 0), sums);
+  const size_t rows = geometry_.rows_per_slice();
+  for (int position = 0; position < geometry_.data_members; ++position) {
+    const std::span<Sum> part = sums.subspan(position * rows, rows);
+    if (!try_get(geometry_.volume_offset(slice, position), part)) return false;
+  }
+  return true;
+}
+
+Task<> SumTable::get_slice(uint64_t slice, std::span<Sum> sums, Priority priority) {
+  if (try_get_slice(slice, sums)) co_return;
+  const Range pages = pages_of_slice(slice);
+  const SumCache::Pins pins(cache_, pages);
+  co_await load(with_read_ahead(pages), priority);
+  GFRAID_CHECK(try_get_slice(slice, sums));
+}
+
+Range SumTable::with_read_ahead(Range pages) {
+  const uint64_t most = std::min(kMostBlocksReadAhead / layout_.copies, cache_.capacity() / 4);
+  const std::lock_guard lock(streams_mutex_);
+  for (Range& stream : streams_) {
+    if (stream.size() == 0 || pages.end <= stream.begin) continue;
+    if (pages.end <= stream.end) return pages;
+    if (pages.begin >= stream.end + kStreamSlackPages) continue;
+    const uint64_t ahead = std::min(stream.size() * kReadAheadGrowth, most);
+    stream = {std::min(pages.begin, stream.end),
+              std::clamp(pages.begin + ahead, pages.end, layout_.pages(geometry_))};
+    return stream;
+  }
+  streams_[next_stream_++ % streams_.size()] = pages;
+  return pages;
+}
+
+// The pins keep a page that is written meanwhile from being evicted, and then loaded as it was.
+Task<> SumTable::load(Range pages, Priority priority) {
+  const SumCache::Pins pins(cache_, pages);
+  const auto trim = [&] {
+    while (pages.size() > 0 && cache_.is_loaded(pages.begin)) ++pages.begin;
+    while (pages.size() > 0 && cache_.is_loaded(pages.end - 1)) --pages.end;
+    return pages.size() > 0;
+  };
+  if (!trim()) co_return;
+  const RangeLock::Hold hold = co_await loading_.acquire(pages, RangeLock::Mode::exclusive);
+  if (!trim()) co_return;
+  std::vector<SumShares::Found> found(pages.size());
+  co_await shares_.read(pages, found, priority);
+  for (uint64_t i = 0; i < found.size(); ++i) take(pages.begin + i, found[i]);
+}
+
+void SumTable::take(uint64_t page, const SumShares::Found& found) {
+  if (cache_.is_loaded(page)) return;
+  const SumPage merged = cache_.load(page, found.newest);
+  const bool needs_mending =
+      found.copies > 0 ? found.copies < found.heard : open_gap_if_lost(page, merged);
+  if (needs_mending && !ledger_.is_read_only()) cache_.mark_dirty(page);
+}
+
+// For a page with no copy, which is no loss where the space is unused. Returns whether the gap is
+// new.
+bool SumTable::open_gap_if_lost(uint64_t index, const SumPage& page) {
+  const uint64_t page_bytes = uint64_t{layout_.sums_per_page} * kBlockBytes;
+  const Range bytes{index * page_bytes, std::min((index + 1) * page_bytes, geometry_.size_bytes())};
+  const Range slices = geometry_.slices_around(bytes);
+  if (!space_.has_any(Space::used, slices)) return false;
+  for (uint64_t at = bytes.begin; at < bytes.end; at += kBlockBytes) {
+    const bool is_unknown = page.sums[(at - bytes.begin) / kBlockBytes] == kUnknownSum;
+    if (is_unknown && space_.is_used(geometry_.locate(at).slice)) return coverage_.open_gap(slices);
+  }
+  return false;
+}
+
+// Writers wait only if the background has fallen behind.
+Task<> SumTable::make_room() {
+  if (has_room()) co_return;
+  if (writing_in_background_.is_unused()) co_await on(ledger_.home(), start_writing());
+  const auto is_full = [this] { return cache_.dirty_count() > cache_.capacity() * 3 / 4; };
+  while (is_full()) {
+    const Permit turn = co_await writing_.acquire();
+    if (is_full()) co_await write_ahead();
+  }
+}
+
+Task<> SumTable::start_writing() {
+  if (std::optional<Permit> only_one = writing_in_background_.try_acquire()) {
+    background_.spawn(write_in_background(std::move(*only_one)));
+  }
+  co_return;
+}
+
+Task<> SumTable::write_in_background(Permit /*only_one*/) {
+  const Permit turn = co_await writing_.acquire();
+  if (!has_room()) co_await write_ahead();
+}
+
+// Such pages are durable only after the next save.
+Task<> SumTable::write_ahead() {
+  needs_stamp_ = true;
+  co_await write_dirty_pages();
+}
+
+void SumTable::put(uint64_t volume_offset, std::span<const Sum> sums) {
+  if (ledger_.is_read_only()) {
+    return changed_in_memory_.insert({volume_offset, volume_offset + sums.size() * kBlockBytes});
+  }
+  if (shares_.is_present()) cache_.put(volume_offset / kBlockBytes, sums);
+  if (!needs_stamp_) needs_stamp_ = true;
+}
+
+void SumTable::put_all(Range slices, Sum sum) {
+  const std::vector<Sum> sums(kMaxSumsPerPage, sum);
+  for (const Range bytes : geometry_.volume_bytes_of(slices)) {
+    for (uint64_t at = bytes.begin; at < bytes.end; at += sums.size() * kBlockBytes) {
+      put(at, std::span(sums).first(std::min(sums.size(), (bytes.end - at) / kBlockBytes)));
+    }
+  }
+}
+
+Task<> SumTable::fill(Range slices, Sum sum) {
+  for (; slices.begin < slices.end; slices.begin += kSlicesInAFillStep) {
+    co_await make_room();
+    put_all({slices.begin, std::min(slices.begin + kSlicesInAFillStep, slices.end)}, sum);
+  }
+}
+
+void SumTable::give_to_lagging_members(uint64_t slice) {
+  const Range pages = pages_of_slice(slice);
+  for (uint64_t page = pages.begin; page < pages.end; ++page) {
+    if (shares_.has_lagging_holder(page)) cache_.mark_dirty(page);
+  }
+}
+
+Task<Errno> SumTable::save_for_newcomers() {
+  needs_stamp_ = true;
+  return save();
+}
+
+// A table that is missing gets no stamp, and so the label's shows it to be out of date.
+Task<Errno> SumTable::save() {
+  const Permit turn = co_await writing_.acquire();
+  const bool is_changed = needs_stamp_.exchange(false) || cache_.dirty_count() > 0;
+  if (is_closed_ || !is_changed) co_return co_await ledger_.commit_failures();
+  Errno error = co_await write_dirty_pages();
+  const TableVersion stamp = next_version();
+  if (error == 0) error = co_await shares_.stamp(stamp);
+  if (error == 0) coverage_.set_stamp(stamp);
+  co_return error;
+}
+
+TableVersion SumTable::next_version() { return {ledger_.committed()->generation, ++writes_}; }
+
+// If the array has halted, the pages are only dropped.
+Task<Errno> SumTable::write_dirty_pages() {
+  if (is_closed_) co_return 0;
+  Errno error = co_await attach_shares();
+  const std::vector<uint64_t> dirty = cache_.list_dirty();
+  for (size_t first = 0; first < dirty.size(); first += kPagesInABatch) {
+    RangeSet batch;
+    for (size_t i = first; i < std::min(first + kPagesInABatch, dirty.size()); ++i) {
+      batch.insert({dirty[i], dirty[i] + 1});
+    }
+    const std::vector<Range> ranges = batch.ranges();
+    error = co_await write_batch(ranges);
+  }
+  co_return error;
+}
+
+// A gap is on record before the page that has it looks intact again.
+Task<Errno> SumTable::write_batch(std::span<const Range> batch) {
+  std::deque<SumCache::Pins> pins;
+  TaskGroup group;
+  for (const Range pages : batch) {
+    pins.emplace_back(cache_, pages);
+    group.spawn(load(pages, Priority::write_back));
+  }
+  co_await group.join();
+  Task<Errno> recording = coverage_.has_new_gaps() ? ledger_.commit() : ledger_.commit_failures();
+  const Errno error = co_await recording;
+  for (const Range pages : batch) group.spawn(write(pages, error == 0));
+  co_await group.join();
+  co_return error;
+}
+
+Task<> SumTable::write(Range pages, bool is_wanted) {
+  const TableVersion version = next_version();
+  std::vector<SumPage> contents;
+  contents.reserve(pages.size());
+  for (uint64_t page = pages.begin; page < pages.end; ++page) {
+    contents.emplace_back(cache_.take_for_writing(page)).version = version;
+  }
+  if (is_wanted) co_await shares_.write(pages.begin, contents);
+}
+
+}  // namespace gfraid

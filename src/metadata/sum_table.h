@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "base/range_lock.h"
+#include "base/signal.h"
+#include "metadata/coverage.h"
+#include "metadata/sum_cache.h"
+#include "metadata/sum_shares.h"
+
+namespace gfraid {
+
+// One table of checksums: its cache, and when that is filled and written. Nothing fails for want of
+// it: a sum that cannot be had is unknown.
+//
+// A block's sum is changed only under its slice's lock. It is put here no sooner than a cut can no
+// longer undo the write, and is saved before the log or the regions forget that write (Rule 27).
+// Sums of unused space mean nothing. Any executor may use it.
+class SumTable {
+ public:
+  SumTable(const Label& label, std::shared_ptr<Disk> device, size_t cache_pages,
+           const MemberSet& members, const SpaceMap& space, Coverage& coverage, Ledger& ledger,
+           Flusher& flusher, Host& host);
+
+  const SumShares& shares() const { return shares_; }
+
+  // Call it first, once the map of used space is up to date.
+  Task<Errno> open();
+  // Waits for the writes in the background. On the home executor only.
+  Task<> drain() { return background_.join(); }
+  // Nothing is written after it.
+  Task<> close();
+
+  // Of the consecutive blocks that begin at `volume_offset`. try_get() needs no I/O, or fails.
+  bool try_get(uint64_t volume_offset, std::span<Sum> sums);
+  Task<> get(uint64_t volume_offset, std::span<Sum> sums, Priority priority);
+  // Of a slice's data: all the rows of one position, and then of the next.
+  bool try_get_slice(uint64_t slice, std::span<Sum> sums);
+  Task<> get_slice(uint64_t slice, std::span<Sum> sums, Priority priority);
+
+  // Waits while too much of the cache is dirty. Call it some time before each change.
+  Task<> make_room();
+  bool has_room() const { return cache_.dirty_count() < (cache_.capacity() + 1) / 2; }
+  void put(uint64_t volume_offset, std::span<const Sum> sums);
+  // Gives one sum to every data block of `slices`. fill() makes room as it goes.
+  void put_all(Range slices, Sum sum);
+  Task<> fill(Range slices, Sum sum);
+  // Has the slice's pages rewritten, if a member that is being rebuilt should hold them.
+  void give_to_lagging_members(uint64_t slice);
+
+  // Makes every change so far durable. It fails only if the array has halted.
+  Task<Errno> save();
+  // The same, and leaves every member's share ready for it to become active.
+  Task<Errno> save_for_newcomers();
+
+ private:
+  Range pages_of(Range volume_bytes) const;
+  Range pages_of_slice(uint64_t slice) const;
+  Range with_read_ahead(Range pages);
+  Task<> load(Range pages, Priority priority);
+  void take(uint64_t page, const SumShares::Found& found);
+  bool open_gap_if_lost(uint64_t index, const SumPage& page);
+  Task<> start_writing();
+  Task<> write_in_background(Permit only_one);
+  TableVersion next_version();
+  Task<> write_ahead();
+  Task<Errno> write_dirty_pages();
+  Task<Errno> write_batch(std::span<const Range> batch);
+  Task<> write(Range pages, bool is_wanted);
+  Task<Errno> attach_shares();
+
+  const SumLayout layout_;
+  const Geometry geometry_;  // Its parity count may be out of date.
+  const SpaceMap& space_;
+  Coverage& coverage_;
+  Ledger& ledger_;
+  SumCache cache_;
+  SumShares shares_;
+  RangeLock loading_;  // Of pages.
+  // A read-only array changes no page. These bytes of the volume have no sums instead.
+  RangeSet changed_in_memory_;
+
+  BriefMutex streams_mutex_;
+  std::array<Range, 16> streams_{};  // The pages that recent misses have loaded.
+  size_t next_stream_ = 0;
+
+  Semaphore writing_;  // Guards the next two.
+  uint64_t writes_ = 0;
+  bool is_closed_ = false;
+  std::atomic<bool> needs_stamp_ = false;
+  Semaphore writing_in_background_;
+  TaskGroup background_;
+};
+
+}  // namespace gfraid
