@@ -100,6 +100,7 @@ survive_three_failures() {
 }
 
 used_bytes() { gfraid status tank --json | grep -oP '"used_bytes": \K\d+' || :; }
+uses_at_most() { (($(used_bytes) <= $1)); }
 
 # It is mounted. The daemon is killed after fstrim, and three members come back blank.
 survive_a_trim() {
@@ -111,7 +112,7 @@ survive_a_trim() {
     mount -o remount,ro /mnt # XFS frees a file's blocks in the background.
     mount -o remount,rw /mnt
     fstrim /mnt
-    (($(used_bytes) <= before - 6 * 1024 * 1024)) || fail "of $before bytes, $(used_bytes) are still used"
+    eventually uses_at_most $((before - 6 * 1024 * 1024)) # Nor does it wait for its discards.
     cp -r $tree /mnt/after
     sync -f /mnt
     systemctl kill --kill-who=main --signal=KILL gfraid@tank
@@ -218,5 +219,6 @@ else
     truncate -s 84M disk{0..4}
     truncate -s 10M disk{5..10}
     boot "$(echo disk{0..10})" "$2" --memory $memory_mib -- in_guest "$2"
-    refused "" grep -aE 'for want of the capability|Out of memory|blocked for more than' console
+    ! grep -aE -A 30 'for want of the capability|Out of memory|blocked for more than' console ||
+        fail "the kernel has complained"
 fi
