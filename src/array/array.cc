@@ -264,12 +264,15 @@ class Engine final : public Array {
 
   Task<Errno> leave_clean() {
     co_await background_.join();
-    const Errno error = co_await close_intents();
+    Errno error = co_await close_intents();
     co_await drain();
     if (error != 0 || options_.read_only) co_return error;
     co_await sweep(false);
+    error = co_await ledger_.commit_new_mark();
+    // With that mark, no copy of the members from before the stop takes the table for its own.
+    if (error == 0) error = co_await metadata_.checksums.save_and_stamp();
     co_await metadata_.checksums.drain();
-    co_return co_await ledger_.commit_new_mark();
+    co_return error;
   }
 
   // Also waits briefly for abandoned reads to end, so that the devices are free after the stop.

@@ -205,6 +205,7 @@ Task<> BackgroundWork::work_through(Pass& pass) {
     if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
       measure_rate(pass, last_save);
       co_await save_progress(pass);
+      if (pass.kind == Kind::checksum && !can_close_gaps()) break;
     } else if (has_more && !needs_repair(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry().slices(), round_up(pass.next_slice + 1, slices_per_region));
@@ -247,7 +248,6 @@ BackgroundWork::Pause BackgroundWork::pause_for(Kind kind) {
 }
 
 bool BackgroundWork::must_end(const Pass& pass) const {
-  if (pass.kind == Kind::checksum && !can_close_gaps()) return true;
   if (pass.kind == Kind::initialize && coverage_.has_gaps() && can_close_gaps()) return true;
   return stopping_ || is_paused(pass) || interruptions_ > 0 || members_.has_halted() ||
          pass.roster != members_.roster() ||

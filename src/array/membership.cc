@@ -94,9 +94,9 @@ Task<Errno> Membership::activate(std::shared_ptr<Member> member) {
   const Permit turn = co_await changing_.acquire();
   Permit no_intents = co_await intents_.close();
   co_await map_store_.save_all();  // Rule 26.
-  if (SumTable* table = checksums_.table()) {
+  if (checksums_.table() != nullptr) {
     co_await journal_.checkpoint();  // Rule 27: the log may have commits from before it joined.
-    co_await table->save_for_newcomers();
+    co_await checksums_.save_and_stamp();
   }
   if (members_.has_halted()) co_return EIO;
   if (member->has_failed()) co_return 0;

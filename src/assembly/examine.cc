@@ -2,6 +2,7 @@
 
 #include "base/signal.h"
 #include "disk/disk_queue.h"
+#include "format/wire.h"
 
 namespace gfraid {
 namespace {
@@ -39,6 +40,7 @@ Task<> read_superblock(DeviceMetadata& device, Duration deadline) {
 Task<> read_table_header(DeviceMetadata& device, Duration deadline) {
   const Blocks block = co_await read(device, 0, kBlockBytes, deadline);
   if (block.bytes().empty()) co_return;
+  device.begins_blank = is_zero(block.bytes());
   if (const auto header = decode_share_header(block.bytes())) device.table_of = header->array_uuid;
 }
 

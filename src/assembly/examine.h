@@ -21,6 +21,7 @@ struct DeviceMetadata {
   int intact_copies = 0;
   std::optional<MdSuperblock> md;
   std::optional<Uuid> table_of;  // The array whose checksums it begins with.
+  bool begins_blank = false;     // It has no label or superblock, and its first block is zeros.
   std::string problem;  // Why there is no label, if the cause is not simply that it has none.
   Errno read_error = 0;
   // The array that its label names, if that label needs a later gfraid.

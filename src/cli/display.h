@@ -13,8 +13,9 @@ void show_scrub(const Report& report);
 // Shows the lost ranges, and the report's advice.
 void show_outlook(const Report& report);
 
-// "rebuild 42.0%, 1.2 GiB of 3 GiB on each member, 180 MiB/s, 10 s left"
+// "on the members, in 2 copies; all used space is covered"
 std::string describe_checksums(const Report& report);
+// "rebuild 42.0%, 1.2 GiB of 3 GiB on each member, 180 MiB/s, 10 s left"
 std::string describe(const TaskReport& task);
 // "4 GiB, 8+3, 64 KiB chunks"
 std::string describe(const Geometry& geometry);

@@ -37,6 +37,8 @@ const char* name_of(Event::Kind kind) {
       return "spare_missing";
     case Event::Kind::array_stalled:
       return "array_stalled";
+    case Event::Kind::checksums_lost:
+      return "checksums_lost";
   }
   return "unknown";
 }

@@ -19,8 +19,7 @@ class SumReplay {
   }
 
   Task<> claim(LoggedClaim claim) {
-    if (claim.was_filled) coverage_.open_gap(claim.slices);
-    co_await table_.fill(claim.slices, claim.was_filled ? kUnknownSum : sum_of_zeros());
+    return claim.was_filled ? forget(claim.slices) : table_.fill(claim.slices, sum_of_zeros());
   }
 
   Task<> redo(const ScannedLog& log, const FoundRecord& found) {
@@ -41,10 +40,15 @@ class SumReplay {
   // Without a seal, a commit may have put its sums, and yet be discarded for want of proof.
   Task<> discard(const FoundRecord& found) {
     if (found.record.telltales.empty()) co_return;
-    for (const LogExtent& extent : found.record.extents) co_await claim({slices_of(extent), true});
+    for (const LogExtent& extent : found.record.extents) co_await forget(slices_of(extent));
   }
 
  private:
+  Task<> forget(Range slices) {
+    coverage_.open_gap(slices);
+    return table_.fill(slices, kUnknownSum);
+  }
+
   // A member becomes active only after a checkpoint, so its log has every write to its slot.
   bool is_complete(const ScannedLog& log) const {
     return log.member->is_active() && !plan_.damaged[log.member->number()];

@@ -15,7 +15,8 @@ Checksums::Checksums(const OpenedArray& array, size_t cache_pages, const MemberS
       ledger_(ledger),
       flusher_(flusher),
       host_(host),
-      device_(array.table_device) {}
+      found_generation_(array.label.generation),
+      found_device_(array.table_device) {}
 
 SumTable* Checksums::table_for(uint64_t slice) const {
   SumTable* table = table_;
@@ -34,11 +35,22 @@ Task<Errno> Checksums::save() const {
   co_return co_await table->save();
 }
 
+Task<Errno> Checksums::save_and_stamp() const {
+  SumTable* table = table_;
+  if (table == nullptr) co_return 0;
+  co_return co_await table->save_and_stamp();
+}
+
 Task<Errno> Checksums::open() {
-  std::shared_ptr<Disk> device = std::exchange(device_, nullptr);
-  if (!ledger_.label().sums.is_on()) co_return 0;
+  Label label = ledger_.label();
+  label.generation = found_generation_;
+  co_return co_await open(label, std::exchange(found_device_, nullptr));
+}
+
+Task<Errno> Checksums::open(const Label& label, std::shared_ptr<Disk> device) {
+  if (!label.sums.is_on()) co_return 0;
   SumTable& table = *tables_.emplace_back(
-      std::make_unique<SumTable>(ledger_.label(), std::move(device), cache_pages_, members_, space_,
+      std::make_unique<SumTable>(label, std::move(device), cache_pages_, members_, space_,
                                  coverage_, ledger_, flusher_, host_));
   const Errno error = co_await table.open();
   table_ = &table;
@@ -53,8 +65,7 @@ Task<Errno> Checksums::replace(SumLayout layout, std::shared_ptr<Disk> device) {
   if (error != 0) co_return error;
   if (SumTable* old = table_.exchange(nullptr)) co_await old->close();
   coverage_.close_gap({0, ledger_.label().geometry.slices()});
-  device_ = std::move(device);
-  co_return co_await open();
+  co_return co_await open(ledger_.label(), std::move(device));
 }
 
 Task<> Checksums::drain() const {

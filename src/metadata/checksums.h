@@ -27,6 +27,7 @@ class Checksums {
   // As in SumTable. They do nothing if there is none.
   Task<> make_room() const;
   Task<Errno> save() const;
+  Task<Errno> save_and_stamp() const;
 
   // On the home executor only:
 
@@ -43,6 +44,8 @@ class Checksums {
   uint64_t covered_bytes() const;
 
  private:
+  Task<Errno> open(const Label& label, std::shared_ptr<Disk> device);
+
   const size_t cache_pages_;
   const MemberSet& members_;
   const DirtyMap& regions_;
@@ -51,7 +54,9 @@ class Checksums {
   Ledger& ledger_;
   Flusher& flusher_;
   Host& host_;
-  std::shared_ptr<Disk> device_;  // Until a table takes it.
+  // These two are for the first table, as the start found them.
+  const uint64_t found_generation_;
+  std::shared_ptr<Disk> found_device_;
   // All but the last are closed and empty, but a read may still be looking at one.
   std::vector<std::unique_ptr<SumTable>> tables_;
   std::atomic<SumTable*> table_ = nullptr;

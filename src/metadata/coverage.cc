@@ -35,6 +35,15 @@ void Coverage::close_gap(Range slices) {
   }
 }
 
+bool Coverage::is_gap(Range slices) const {
+  const std::lock_guard lock(mutex_);
+  for (uint64_t zone = slices.begin / slices_per_zone_; zone * slices_per_zone_ < slices.end;
+       ++zone) {
+    if (!is_gap_[zone]) return false;
+  }
+  return true;
+}
+
 RangeSet Coverage::gaps() const {
   RangeSet slices;
   const std::lock_guard lock(mutex_);

@@ -21,6 +21,8 @@ class Coverage {
   // Only the zones that lie wholly within `slices`.
   void close_gap(Range slices);
   RangeSet gaps() const;
+  // Throughout `slices`.
+  bool is_gap(Range slices) const;
   bool has_gaps() const { return gap_count_ > 0; }
   // Whether a gap has opened that is not durable yet.
   bool has_new_gaps() const { return durable_openings_ < openings_; }

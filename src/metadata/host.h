@@ -26,6 +26,7 @@ struct Event {
     member_slow,
     spare_missing,
     array_stalled,
+    checksums_lost,
   };
 
   Kind kind;

@@ -73,7 +73,7 @@ bool SumCache::get_from_page(uint64_t page, uint64_t first, std::span<Sum> sums)
   const auto entry = bucket.by_index.find(page);
   if (entry == bucket.by_index.end()) return false;
   const Pages::iterator it = entry->second;
-  for (size_t i = 0; i < sums.size() && !it->is_loaded; ++i) {
+  for (size_t i = 0; i < sums.size() && it->loading == Loading::none; ++i) {
     if (!it->is_new[first + i]) return false;
   }
   std::copy_n(&it->sums[first], sums.size(), sums.begin());
@@ -88,9 +88,9 @@ void SumCache::put(uint64_t block, std::span<const Sum> sums) {
     change(block / sums_per_page_, [&](Page& page) {
       std::copy_n(sums.begin(), count, &page.sums[first]);
       page.is_dirty = true;
-      if (page.is_loaded) return;
+      if (page.loading == Loading::full) return;
       page.is_new |= ~decltype(page.is_new)() >> (kMaxSumsPerPage - count) << first;
-      page.is_loaded = page.is_new.count() == sums_per_page_;
+      if (page.is_new.count() == sums_per_page_) page.loading = Loading::full;
     });
     block += count;
     sums = sums.subspan(count);
@@ -120,20 +120,20 @@ void SumCache::close() {
   for (uint64_t page = 0; page < buckets_.size(); ++page) change(page, [](Page& /*page*/) {});
 }
 
-bool SumCache::is_loaded(uint64_t page) {
+SumCache::Loading SumCache::loading_of(uint64_t page) {
   Bucket& bucket = bucket_of(page);
   const std::lock_guard lock(bucket.mutex);
-  return bucket.by_index.at(page)->is_loaded;
+  return bucket.by_index.at(page)->loading;
 }
 
-SumPage SumCache::load(uint64_t page, const SumPage& found) {
+SumPage SumCache::load(uint64_t page, const SumPage& found, Loading loading) {
   SumPage result;
   change(page, [&](Page& cached) {
     GFRAID_CHECK(cached.pins > 0);
-    for (size_t i = 0; i < sums_per_page_ && !cached.is_loaded; ++i) {
+    for (size_t i = 0; i < sums_per_page_ && cached.loading < loading; ++i) {
       if (!cached.is_new[i]) cached.sums[i] = found.sums[i];
     }
-    cached.is_loaded = true;
+    cached.loading = std::max(cached.loading, loading);
     result.sums = cached.sums;
   });
   return result;
@@ -142,7 +142,7 @@ SumPage SumCache::load(uint64_t page, const SumPage& found) {
 SumPage SumCache::take_for_writing(uint64_t page) {
   SumPage result;
   change(page, [&](Page& cached) {
-    GFRAID_CHECK(cached.pins > 0 && cached.is_loaded);
+    GFRAID_CHECK(cached.pins > 0 && cached.loading == Loading::full);
     cached.is_dirty = false;
     result.sums = cached.sums;
   });

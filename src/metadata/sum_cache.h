@@ -21,6 +21,12 @@ class SumCache {
   // The heap's bytes for one page.
   static constexpr uint64_t kPageBytes = kBlockBytes + 256;
 
+  enum class Loading {
+    none,
+    hasty,  // Some holder was not waited for, and may have a newer copy.
+    full,
+  };
+
   // Keeps pages in the cache while it lives.
   class Pins {
    public:
@@ -50,18 +56,18 @@ class SumCache {
 
   // The rest are for pinned pages.
 
-  bool is_loaded(uint64_t page);
+  Loading loading_of(uint64_t page);
   // Takes from `found` what is not newer here, and returns the result.
-  SumPage load(uint64_t page, const SumPage& found);
-  // Of a loaded page, which is then clean.
+  SumPage load(uint64_t page, const SumPage& found, Loading loading);
+  // Of a page that is fully loaded, and then clean.
   SumPage take_for_writing(uint64_t page);
 
  private:
   struct Page {
     uint64_t index = 0;
     std::array<Sum, kMaxSumsPerPage> sums{};
-    std::bitset<kMaxSumsPerPage> is_new;  // Until it is loaded.
-    bool is_loaded = false;
+    std::bitset<kMaxSumsPerPage> is_new;  // Until it is fully loaded.
+    Loading loading = Loading::none;
     bool is_dirty = false;
     bool is_idle = false;
     int pins = 0;

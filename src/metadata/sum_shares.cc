@@ -25,6 +25,7 @@ SumShares::SumShares(const Label& label, std::shared_ptr<Disk> device, const Mem
     : layout_(label.sums),
       geometry_(label.geometry),
       offset_before_data_(label.table_room_offset()),
+      found_generation_(label.generation),
       members_(members),
       ledger_(ledger),
       flusher_(flusher),
@@ -54,15 +55,23 @@ void SumShares::close() {
   device.swap(device_);
 }
 
+void SumShares::report_absence() const {
+  host_.announce({Event::Kind::checksums_lost,
+                  fmt::format("{0}: its table of checksums cannot be used, so reads are not "
+                              "checked. No data is lost; see: gfraid status {0}",
+                              ledger_.name())});
+}
+
 void SumShares::notice_failed_device() {
+  std::shared_ptr<Member> failed;
   {
     const std::lock_guard lock(mutex_);
     if (!device_ || !device_->has_failed()) return;
     problem_ = device_->failure().describe();
-    log::error("{}: going on without the checksums on {}: {}", ledger_.name(), device_->path(),
-               problem_);
+    has_device_ = false;
+    failed.swap(device_);
   }
-  close();
+  report_absence();
 }
 
 uint64_t SumShares::offset_of_share(const Member& member) const {
@@ -152,6 +161,7 @@ Task<> SumShares::attach(std::shared_ptr<Member> member, TableVersion least_stam
   const bool is_ours = header && header->array_uuid == label->array_uuid &&
                        header->member_uuid == member->uuid() && header->nonce == layout_.nonce;
   const bool is_current = is_ours && header->stamp >= least_stamp &&
+                          header->stamp.generation <= found_generation_ &&
                           std::ranges::count(label->lineage.marks, header->mark) > 0;
   const bool is_kept = is_active ? is_current : is_ours;
   was_renewed |= !is_kept && (is_active || member->has_returned());
@@ -165,45 +175,51 @@ Task<> SumShares::attach(std::shared_ptr<Member> member, TableVersion least_stam
   }
 }
 
-Task<> SumShares::read(Range pages, std::span<Found> found, Priority priority) {
+Task<> SumShares::read(Range pages, std::span<Found> found, Priority priority, bool may_hurry) {
   TaskGroup reads;
   for (uint64_t page = pages.begin; page < pages.end;) {
     const Range run{page, std::min(round_up(page + 1, layout_.run_pages), pages.end)};
-    reads.spawn(read_run(run, found.subspan(page - pages.begin, run.size()), priority));
+    reads.spawn(read_run(run, found.subspan(page - pages.begin, run.size()), priority, may_hurry));
     page = run.end;
   }
   co_await reads.join();
   notice_failed_device();
 }
 
-// Every copy is read, since any of them may have lost a write. But a sick holder is waited for only
-// if no other has the page.
-Task<> SumShares::read_run(Range pages, std::span<Found> found, Priority priority) {
+Task<> SumShares::read_run(Range pages, std::span<Found> found, Priority priority, bool may_hurry) {
   std::vector<Holder> holders = holders_of(pages.begin);
   std::erase_if(holders, [](const Holder& holder) { return !holder.member->is_active(); });
-  const auto readiness = [](const Holder& holder) { return holder.member->health().readiness(); };
   std::vector<Errno> errors(holders.size(), kAbandoned);
-  TaskGroup reads;
-  for (size_t i = 0; i < holders.size(); ++i) {
-    if (holders.size() > 1 && readiness(holders[i]) != Readiness::ready) continue;
-    const Patience patience = holders.size() > 1 ? Patience::until_silent : Patience::endless;
-    reads.spawn(read_copy(holders[i], pages, found, priority, patience), errors[i]);
-  }
-  co_await reads.join();
-
-  std::vector<Holder> unheard;
-  for (const Readiness wanted : {Readiness::ready, Readiness::reluctant, Readiness::unable}) {
+  for (const Patience patience : {Patience::until_silent, Patience::endless}) {
+    const bool hurries = patience != Patience::endless;
+    if (hurries && !(may_hurry && holders.size() > 1)) continue;
+    TaskGroup reads;
     for (size_t i = 0; i < holders.size(); ++i) {
-      if (errors[i] == 0 || (readiness(holders[i]) > wanted)) continue;
-      errors[i] = 0;
-      unheard.push_back(holders[i]);
+      const bool is_sick = holders[i].member->health().readiness() != Readiness::ready;
+      if (errors[i] != kAbandoned || (hurries && is_sick)) continue;
+      reads.spawn(read_copy(holders[i], pages, found, priority, patience), errors[i]);
     }
+    co_await reads.join();
+    if (!hurries || std::ranges::count(errors, 0) == 0) continue;
+    for (Found& page : found) page.is_hasty = std::ranges::count(errors, 0) < std::ssize(errors);
+    co_return;
   }
+
+  std::vector<Holder> failed;
+  for (size_t i = 0; i < holders.size(); ++i) {
+    if (errors[i] != 0) failed.push_back(holders[i]);
+  }
+  if (!failed.empty()) co_await retry(std::move(failed), pages, found, priority);
+}
+
+// A page with no copy yet is worth as long a wait as a block of data.
+Task<> SumShares::retry(std::vector<Holder> holders, Range pages, std::span<Found> found,
+                        Priority priority) {
   const Timing& timing = members_.timing();
   Duration waited{};
-  for (int tries = 0; tries < kTriesOfABadPage && !unheard.empty();) {
+  for (int tries = 0; tries < kTriesOfABadPage;) {
     bool may_pass = false;
-    for (const Holder& holder : unheard) {
+    for (const Holder& holder : holders) {
       may_pass |= co_await read_lacking(holder, pages, found, priority);
     }
     if (std::ranges::count(found, 0, &Found::copies) == 0) co_return;

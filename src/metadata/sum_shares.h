@@ -22,12 +22,14 @@ class SumShares {
  public:
   // What the holders have of one page.
   struct Found {
-    SumPage newest;  // All unknown if there is no copy.
-    int copies = 0;  // Of the newest.
-    int heard = 0;   // The holders that gave their block, or failed to.
+    SumPage newest;         // All unknown if there is no copy.
+    int copies = 0;         // Of the newest.
+    int heard = 0;          // The holders that gave their block, or failed to.
+    bool is_hasty = false;  // A sick one was not waited for.
   };
 
-  // `device` is that of a table elsewhere, if it could be opened.
+  // `label` is as it was found, before this start's commits. `device` is that of a table elsewhere,
+  // if it could be opened.
   SumShares(const Label& label, std::shared_ptr<Disk> device, const MemberSet& members,
             Ledger& ledger, Flusher& flusher, Host& host);
 
@@ -37,6 +39,7 @@ class SumShares {
   std::string path() const;
   // Empty if the table is present.
   std::string problem() const;
+  void report_absence() const;
   // The share of the pages that can be read from some active member.
   double reach() const;
   // Whether a member that is being rebuilt is to hold that page.
@@ -45,7 +48,9 @@ class SumShares {
   // Reads the headers of the shares that have not been seen yet. Returns whether any was renewed
   // that a rebuild will not fill.
   Task<bool> attach(TableVersion least_stamp);
-  Task<> read(Range pages, std::span<Found> found, Priority priority);
+  // Every copy is read, since any may have lost a write. But with `may_hurry` a sick holder is
+  // waited for only if no other answers.
+  Task<> read(Range pages, std::span<Found> found, Priority priority, bool may_hurry);
   // Consecutive pages.
   Task<> write(uint64_t first, std::span<const SumPage> pages);
   // Gives every share that stamp, and makes it and all pages so far durable.
@@ -64,7 +69,8 @@ class SumShares {
   uint64_t offset_of_share(const Member& member) const;
   std::vector<Holder> holders_of(uint64_t page) const;
   Task<> attach(std::shared_ptr<Member> member, TableVersion least_stamp, bool& was_renewed);
-  Task<> read_run(Range pages, std::span<Found> found, Priority priority);
+  Task<> read_run(Range pages, std::span<Found> found, Priority priority, bool may_hurry);
+  Task<> retry(std::vector<Holder> holders, Range pages, std::span<Found> found, Priority priority);
   Task<Errno> read_copy(Holder holder, Range pages, std::span<Found> found, Priority priority,
                         Patience patience);
   Task<bool> read_lacking(Holder holder, Range pages, std::span<Found> found, Priority priority);
@@ -73,6 +79,7 @@ class SumShares {
   const SumLayout layout_;
   const Geometry geometry_;
   const uint64_t offset_before_data_;
+  const uint64_t found_generation_;  // A header with a higher one is from another history.
   const MemberSet& members_;
   Ledger& ledger_;
   Flusher& flusher_;

@@ -16,6 +16,8 @@ constexpr uint64_t kStreamSlackPages = 4;
 constexpr uint64_t kPagesInABatch = 1024;
 constexpr uint64_t kSlicesInAFillStep = 256;
 
+using Loading = SumCache::Loading;
+
 }  // namespace
 
 SumTable::SumTable(const Label& label, std::shared_ptr<Disk> device, size_t cache_pages,
@@ -32,7 +34,8 @@ SumTable::SumTable(const Label& label, std::shared_ptr<Disk> device, size_t cach
 // The new stamp comes before any page, so that a copy of the array cannot share a table unnoticed.
 Task<Errno> SumTable::open() {
   if (ledger_.is_read_only()) return attach_shares();
-  return save_for_newcomers();
+  if (!shares_.is_present()) shares_.report_absence();
+  return save_and_stamp();
 }
 
 Task<> SumTable::close() {
@@ -76,7 +79,7 @@ bool SumTable::try_get(uint64_t volume_offset, std::span<Sum> sums) {
 Task<> SumTable::get(uint64_t volume_offset, std::span<Sum> sums, Priority priority) {
   const Range pages = pages_of({volume_offset, volume_offset + sums.size() * kBlockBytes});
   const SumCache::Pins pins(cache_, pages);
-  co_await load(with_read_ahead(pages), priority);
+  co_await load(with_read_ahead(pages), priority, Loading::hasty);
   GFRAID_CHECK(try_get(volume_offset, sums));
 }
 
@@ -94,7 +97,14 @@ Task<> SumTable::get_slice(uint64_t slice, std::span<Sum> sums, Priority priorit
   if (try_get_slice(slice, sums)) co_return;
   const Range pages = pages_of_slice(slice);
   const SumCache::Pins pins(cache_, pages);
-  co_await load(with_read_ahead(pages), priority);
+  co_await load(with_read_ahead(pages), priority, Loading::hasty);
+  GFRAID_CHECK(try_get_slice(slice, sums));
+}
+
+Task<> SumTable::confirm_slice(uint64_t slice, std::span<Sum> sums, Priority priority) {
+  const Range pages = pages_of_slice(slice);
+  const SumCache::Pins pins(cache_, pages);
+  co_await load(pages, priority, Loading::full);
   GFRAID_CHECK(try_get_slice(slice, sums));
 }
 
@@ -115,39 +125,51 @@ Range SumTable::with_read_ahead(Range pages) {
 }
 
 // The pins keep a page that is written meanwhile from being evicted, and then loaded as it was.
-Task<> SumTable::load(Range pages, Priority priority) {
+Task<> SumTable::load(Range pages, Priority priority, Loading least) {
   const SumCache::Pins pins(cache_, pages);
   const auto trim = [&] {
-    while (pages.size() > 0 && cache_.is_loaded(pages.begin)) ++pages.begin;
-    while (pages.size() > 0 && cache_.is_loaded(pages.end - 1)) --pages.end;
+    while (pages.size() > 0 && cache_.loading_of(pages.begin) >= least) ++pages.begin;
+    while (pages.size() > 0 && cache_.loading_of(pages.end - 1) >= least) --pages.end;
     return pages.size() > 0;
   };
   if (!trim()) co_return;
-  const RangeLock::Hold hold = co_await loading_.acquire(pages, RangeLock::Mode::exclusive);
+  // A load that may wait for a sick member holds up no other that need not.
+  RangeLock& lock = least == Loading::full ? loading_fully_ : loading_;
+  const RangeLock::Hold hold = co_await lock.acquire(pages, RangeLock::Mode::exclusive);
   if (!trim()) co_return;
   std::vector<SumShares::Found> found(pages.size());
-  co_await shares_.read(pages, found, priority);
-  for (uint64_t i = 0; i < found.size(); ++i) take(pages.begin + i, found[i]);
+  co_await shares_.read(pages, found, priority, least == Loading::hasty);
+  bool is_enough = true;
+  for (uint64_t i = 0; i < found.size(); ++i) is_enough &= take(pages.begin + i, found[i]);
+  if (!is_enough) co_await load(pages, priority, Loading::full);
 }
 
-void SumTable::take(uint64_t page, const SumShares::Found& found) {
-  if (cache_.is_loaded(page)) return;
-  const SumPage merged = cache_.load(page, found.newest);
-  const bool needs_mending =
-      found.copies > 0 ? found.copies < found.heard : open_gap_if_lost(page, merged);
+// Returns false, and takes nothing, if only a holder that was not waited for can have the page.
+bool SumTable::take(uint64_t page, const SumShares::Found& found) {
+  if (cache_.loading_of(page) == Loading::full) return true;
+  const Range slices = slices_of_page(page);
+  const bool may_be_lost = found.copies == 0 && space_.has_any(Space::used, slices);
+  if (found.is_hasty && may_be_lost && !coverage_.is_gap(slices)) return false;
+
+  const SumPage merged =
+      cache_.load(page, found.newest, found.is_hasty ? Loading::hasty : Loading::full);
+  bool needs_mending = found.copies > 0 && found.copies < found.heard;
+  if (may_be_lost && lacks_used_sums(page, merged)) needs_mending = coverage_.open_gap(slices);
   if (needs_mending && !ledger_.is_read_only()) cache_.mark_dirty(page);
+  return true;
 }
 
-// For a page with no copy, which is no loss where the space is unused. Returns whether the gap is
-// new.
-bool SumTable::open_gap_if_lost(uint64_t index, const SumPage& page) {
+Range SumTable::slices_of_page(uint64_t page) const {
   const uint64_t page_bytes = uint64_t{layout_.sums_per_page} * kBlockBytes;
-  const Range bytes{index * page_bytes, std::min((index + 1) * page_bytes, geometry_.size_bytes())};
-  const Range slices = geometry_.slices_around(bytes);
-  if (!space_.has_any(Space::used, slices)) return false;
-  for (uint64_t at = bytes.begin; at < bytes.end; at += kBlockBytes) {
-    const bool is_unknown = page.sums[(at - bytes.begin) / kBlockBytes] == kUnknownSum;
-    if (is_unknown && space_.is_used(geometry_.locate(at).slice)) return coverage_.open_gap(slices);
+  return geometry_.slices_around(
+      {page * page_bytes, std::min((page + 1) * page_bytes, geometry_.size_bytes())});
+}
+
+bool SumTable::lacks_used_sums(uint64_t index, const SumPage& page) const {
+  for (uint64_t i = 0; i < layout_.sums_per_page; ++i) {
+    const uint64_t at = (index * layout_.sums_per_page + i) * kBlockBytes;
+    if (at >= geometry_.size_bytes()) break;
+    if (page.sums[i] == kUnknownSum && space_.is_used(geometry_.locate(at).slice)) return true;
   }
   return false;
 }
@@ -212,12 +234,13 @@ void SumTable::give_to_lagging_members(uint64_t slice) {
   }
 }
 
-Task<Errno> SumTable::save_for_newcomers() {
+Task<Errno> SumTable::save_and_stamp() {
   needs_stamp_ = true;
   return save();
 }
 
-// A table that is missing gets no stamp, and so the label's shows it to be out of date.
+// A table elsewhere that is missing, or has failed with its header written, is left with a lower
+// stamp than the label's.
 Task<Errno> SumTable::save() {
   const Permit turn = co_await writing_.acquire();
   const bool is_changed = needs_stamp_.exchange(false) || cache_.dirty_count() > 0;
@@ -225,13 +248,13 @@ Task<Errno> SumTable::save() {
   Errno error = co_await write_dirty_pages();
   const TableVersion stamp = next_version();
   if (error == 0) error = co_await shares_.stamp(stamp);
-  if (error == 0) coverage_.set_stamp(stamp);
+  if (error == 0) coverage_.set_stamp(shares_.is_present() ? stamp : next_version());
   co_return error;
 }
 
 TableVersion SumTable::next_version() { return {ledger_.committed()->generation, ++writes_}; }
 
-// If the array has halted, the pages are only dropped.
+// Once the array has halted every batch fails, and its pages are only dropped.
 Task<Errno> SumTable::write_dirty_pages() {
   if (is_closed_) co_return 0;
   Errno error = co_await attach_shares();
@@ -253,7 +276,7 @@ Task<Errno> SumTable::write_batch(std::span<const Range> batch) {
   TaskGroup group;
   for (const Range pages : batch) {
     pins.emplace_back(cache_, pages);
-    group.spawn(load(pages, Priority::write_back));
+    group.spawn(load(pages, Priority::write_back, Loading::full));
   }
   co_await group.join();
   Task<Errno> recording = coverage_.has_new_gaps() ? ledger_.commit() : ledger_.commit_failures();

@@ -38,6 +38,9 @@ class SumTable {
   // Of a slice's data: all the rows of one position, and then of the next.
   bool try_get_slice(uint64_t slice, std::span<Sum> sums);
   Task<> get_slice(uint64_t slice, std::span<Sum> sums, Priority priority);
+  // The same from the newest copy, even if a sick member must be waited for. Nothing may be called
+  // bad on the word of the others.
+  Task<> confirm_slice(uint64_t slice, std::span<Sum> sums, Priority priority);
 
   // Waits while too much of the cache is dirty. Call it some time before each change.
   Task<> make_room();
@@ -51,16 +54,18 @@ class SumTable {
 
   // Makes every change so far durable. It fails only if the array has halted.
   Task<Errno> save();
-  // The same, and leaves every member's share ready for it to become active.
-  Task<Errno> save_for_newcomers();
+  // The same, but every share gets a new stamp and the label's newest mark even if nothing has
+  // changed.
+  Task<Errno> save_and_stamp();
 
  private:
   Range pages_of(Range volume_bytes) const;
   Range pages_of_slice(uint64_t slice) const;
   Range with_read_ahead(Range pages);
-  Task<> load(Range pages, Priority priority);
-  void take(uint64_t page, const SumShares::Found& found);
-  bool open_gap_if_lost(uint64_t index, const SumPage& page);
+  Task<> load(Range pages, Priority priority, SumCache::Loading least);
+  bool take(uint64_t page, const SumShares::Found& found);
+  Range slices_of_page(uint64_t page) const;
+  bool lacks_used_sums(uint64_t index, const SumPage& page) const;
   Task<> start_writing();
   Task<> write_in_background(Permit only_one);
   TableVersion next_version();
@@ -77,7 +82,8 @@ class SumTable {
   Ledger& ledger_;
   SumCache cache_;
   SumShares shares_;
-  RangeLock loading_;  // Of pages.
+  RangeLock loading_;  // Both are of pages.
+  RangeLock loading_fully_;
   // A read-only array changes no page. These bytes of the volume have no sums instead.
   RangeSet changed_in_memory_;
 

@@ -55,6 +55,8 @@ class SliceImage {
   // Reads the possibly stale blocks into their buffers: `no_witness` blocks, and those of a member
   // that is catching up. They do not become valid(). Returns the blocks that it could read.
   Task<RowsByPosition> read_old_blocks(Rows rows);
+  // The same for those of `wanted` that fail their sums, and have not been decoded.
+  Task<RowsByPosition> read_disproved_blocks(RowsByPosition wanted);
 
   // Returns the rows in which some wanted block could be neither read nor reconstructed for sure.
   Task<Rows> load(const RowsByPosition& wanted);

@@ -13,8 +13,17 @@ namespace gfraid {
 // Returns the proven rows, whose data is then in memory. In every one of `rows`, rejects the blocks
 // that fail their sums. `is_sound` says that the blocks that were read agree with each other.
 Task<Rows> SliceImage::prove(Rows rows, bool is_sound) {
+  Rows at_once = co_await prove_with_first_choice(rows & sums_.covered());
+  Rows with_a_sum = 0;
+  for (int position = 0; position < geometry_.data_members; ++position)
+    with_a_sum |= sums_.known(position);
+  bool has_other_sums = false;
+  if ((rows & ~at_once & with_a_sum) != 0) has_other_sums = co_await sums_.confirm(priority_);
   const Rows covered = rows & sums_.covered();
-  const Rows at_once = co_await prove_with_first_choice(covered);
+  if (has_other_sums) {
+    forget_decoded(rows);
+    at_once = co_await prove_with_first_choice(covered);
+  }
   reject_disproved_blocks(rows & ~at_once);
   Rows later = 0;
   if (covered != at_once) later = co_await prove_with_any_choice(covered & ~at_once);
@@ -141,6 +150,21 @@ Task<> SliceImage::reject_wrong_parities(Rows rows) {
       reject(present[i], row, is_damage, true);
     }
   }
+}
+
+Task<RowsByPosition> SliceImage::read_disproved_blocks(RowsByPosition wanted) {
+  for (int position = 0; position < slots(); ++position) {
+    Cell& cell = cells_[position];
+    wanted[position] &= cell.disproved & ~valid_[position];
+    for (Rows rows = wanted[position]; rows != 0;) {
+      const int row = take_row(rows);
+      sums_.forget(position, row_bit(row));
+      const Errno error =
+          co_await cell.source->read_alone(cell.buffer, offset_, bytes_of_row(row), priority_);
+      if (error != 0) wanted[position] &= ~row_bit(row);
+    }
+  }
+  co_return wanted;
 }
 
 Rows SliceImage::disproved_rows() const {

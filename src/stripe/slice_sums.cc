@@ -14,7 +14,19 @@ SliceSums::SliceSums(const Geometry& geometry, uint64_t slice, SumTable* table, 
 
 Task<> SliceSums::fetch(Priority priority) {
   expected_.resize(found_.size());
-  co_await std::exchange(table_, nullptr)->get_slice(slice_, expected_, priority);
+  co_await table_->get_slice(slice_, expected_, priority);
+  note_known();
+}
+
+Task<bool> SliceSums::confirm(Priority priority) {
+  const RecycledVector<Sum> before = expected_;
+  co_await table_->confirm_slice(slice_, expected_, priority);
+  note_known();
+  co_return expected_ != before;
+}
+
+void SliceSums::note_known() {
+  known_ = {};
   covered_ = ~Rows{0};
   for (int position = 0; position < data_members_; ++position) {
     for (int row = 0; std::cmp_less(row, rows_per_slice_); ++row) {

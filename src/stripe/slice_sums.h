@@ -16,8 +16,10 @@ class SliceSums {
   // Without `table` nothing is expected. Without `is_on`, nothing is asked of the codec either.
   SliceSums(const Geometry& geometry, uint64_t slice, SumTable* table, bool is_on);
 
-  bool needs_fetch() const { return table_ != nullptr; }
+  bool needs_fetch() const { return table_ != nullptr && expected_.empty(); }
   Task<> fetch(Priority priority);
+  // Fetches again, from every copy of the table. Returns whether that has changed any sum.
+  Task<bool> confirm(Priority priority);
 
   Rows known(int position) const { return known_[position]; }
   // The rows in which every data block's sum is known.
@@ -41,13 +43,14 @@ class SliceSums {
     RecycledVector<uint32_t> crcs;
   };
 
+  void note_known();
   size_t index_of(int position, int row) const { return position * rows_per_slice_ + row; }
 
   const uint64_t slice_;
   const int data_members_;
   const size_t rows_per_slice_;
   const bool is_on_;
-  SumTable* table_;  // Until its sums have been fetched.
+  SumTable* const table_;
   RecycledVector<Sum> expected_;
   RecycledVector<Sum> found_;
   RowsByPosition known_{};

@@ -199,6 +199,7 @@ class Updater {
       doubts.add(Doubt::overwritten, position, doubts.unsure() & rmw_rows_ & changed_[position]);
       to_write_[position] |= afresh & (mismatches | doubts.of(Doubt::no_witness, position) |
                                        doubts.of(Doubt::unreadable, position));
+      to_write_[position] &= ~left_as_they_lie_[position];
       if (roster_->targets(slice_, position).empty() || !reclaimed_.empty()) continue;
       // A stranded block is about to be overwritten with the zeros that stand in for it, so it can
       // no longer be reclaimed.
@@ -234,17 +235,25 @@ class Updater {
     const Errno error = co_await context_.flusher.flush();
     if (error != 0) co_return error;
     doubts.remove_settled(renewed);
+    for (const Rows rows : left_as_they_lie_) doubts.add(Doubt::mismatch, rows);
     doubts.remove(Doubt::unproven, is_settled_by_admin() ? renewed : renewed & ~partial_);
     co_return co_await context_.ledger.commit();
   }
 
-  // Lists the needed blocks that are missing as lost, and puts zeros in their place.
+  // Lists the needed blocks that are missing as lost, and puts zeros in their place. But one that
+  // only fails its sum stays as it lies, and goes into the parity like that. It still reads as an
+  // error, and an admin can still get its bytes.
   Task<Errno> give_up() {
     const RowsByPosition wanted = needed_blocks(rmw_rows_);
+    RowsByPosition unchanged{};
+    for (int position = 0; position < k_; ++position) {
+      unchanged[position] = wanted[position] & ~changed_[position];
+    }
+    left_as_they_lie_ = co_await old_->read_disproved_blocks(unchanged);
     std::vector<Range> lost;
     for (int position = 0; position < k_; ++position) {
       const uint64_t base = geometry().volume_offset(slice_, position);
-      Rows rows = wanted[position] & ~old_->valid(position);
+      Rows rows = wanted[position] & ~old_->valid(position) & ~left_as_they_lie_[position];
       to_write_[position] |= rows;
       SliceDoubts& doubts = old_->doubts();
       doubts.remove(Doubt::stranded, position, rows);
@@ -474,6 +483,7 @@ class Updater {
   RowsByPosition to_write_{};
   // Parities that read-modify-write must skip, because their old value is unknown.
   RowsByPosition skipped_parities_{};
+  RowsByPosition left_as_they_lie_{};
 
   std::shared_ptr<const Roster> roster_;
   Permit scratch_;

@@ -34,7 +34,7 @@ TEST(MemberPlan, GivesTheVolumeItsFormerSize) {
   for (const uint64_t disk_bytes : {5 * kMiB, 64 * kMiB + 512, 79 * kMiB, kGiB, 2 * kGiB, 16 * kGiB,
                                     16 * kGiB + 512, 17 * kGiB, kTerabyte, 20 * kTerabyte}) {
     for (const auto& [k, m] : {std::pair{2, 1}, {2, 8}, {8, 2}, {6, 3}, {64, 1}, {64, 8}}) {
-      for (const uint32_t chunk_bytes : {4 * kKiB, 64 * kKiB, kMiB}) {
+      for (const uint32_t chunk_bytes : {kBlockBytes, kMaxSliceWidthBytes, kMaxChunkBytes}) {
         const Geometry geometry{k, m, 1, chunk_bytes, kSectorBytes};
         expect_within_bounds(disk_bytes, geometry, true);
         expect_within_bounds(disk_bytes, geometry, false);

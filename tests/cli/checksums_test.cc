@@ -122,14 +122,28 @@ TEST_F(ChecksumCommands, ATableOverwritesNothingUnasked) {
   create_without(2, 1);
   put_file(path("letter"), "Dear reader");
   ASSERT_EQ(run({"mke2fs", "-q", make_disk("ext2")}).status, 0);
-  const Words places{disks_[0], path("letter"), path("ext2")};
-  const Words before = snapshot({places[1], places[2]});
+  put_file(path("novel"), std::string(2 * kMiB, 'w'));
+  const Words places{disks_[0], path("letter"), path("ext2"), path("novel")};
+  const Words before = snapshot({places[1], places[2], places[3]});
   EXPECT_SAYS(expect(2, {"checksums", "tank", "on", "--table", places[0]}), "is in use as slot 0");
   EXPECT_SAYS(expect(2, {"checksums", "tank", "on", "--table", places[1]}), "is too small");
   EXPECT_SAYS(expect(2, {"checksums", "tank", "on", "--table", places[2]}), "holds ext2");
-  EXPECT_EQ(snapshot({places[1], places[2]}), before);
+  EXPECT_SAYS(expect(2, {"checksums", "tank", "on", "--table", places[3]}), "holds data");
+  EXPECT_EQ(snapshot({places[1], places[2], places[3]}), before);
   EXPECT_FALSE(status().checksums);
   expect(0, {"checksums", "tank", "on", "--table", places[2], "--force", "--wait"});
+
+  // Nor does a start, once the path has been put to another use.
+  stop();
+  scribble(places[2], 446,
+           std::string("\0\0\0\0\x83\0\0\0\0\x08\0\0\0\x20", 14) + std::string(50, 0) + "\x55\xaa");
+  for (const std::string& other : {contents_of(places[2]), before[2]}) {
+    put_file(places[2], other);
+    start();
+    expect(1, {"status", "tank"});
+    stop();
+    EXPECT_TRUE(contents_of(places[2]) == other);
+  }
 }
 
 // Firmware may write a partition table onto every disk that it takes for blank.

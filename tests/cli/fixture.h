@@ -23,8 +23,8 @@ class CliTest : public testing::Test, public Sandbox {
   NbdClient client() const { return NbdClient(nbd_socket()); }
 
   // Makes the array, and leaves it stopped and full of `data_`.
-  void create_filled(int data_members, int parity_members) {
-    disks_ = create(data_members, parity_members);
+  void create_filled(int data_members, int parity_members, const Words& options = {}) {
+    disks_ = create(data_members, parity_members, 8 * kMiB, options);
     start();
     data_ = client().fill(1);
     stop();

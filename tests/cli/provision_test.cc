@@ -150,7 +150,7 @@ TEST_F(Provision, TheJsonHasThePromisedFields) {
   EXPECT_EQ(devices[0].at("path"), disks_[5]);
   EXPECT_EQ(devices[0].at("slot"), 5);
   EXPECT_EQ(devices[0].at("array_uuid"), status().uuid);
-  EXPECT_EQ(devices[1].at("data_offset_bytes"), 4 * kMiB);
+  EXPECT_EQ(devices[1].at("data_offset_bytes"), 3 * kMiB);
   EXPECT_TRUE(json::parse(expect(2, {"examine", "--json", make_disk("blank")}).out)[0]
                   .at("slot")
                   .is_null());
@@ -203,8 +203,8 @@ TEST_F(Provision, DumpReadsAnyEnoughMembersAndWritesToNone) {
 }
 
 TEST_F(Provision, DumpReportsWhatItCannotRead) {
-  create_filled(2, 1);
-  overwrite(disks_[0], 4 * kMiB + 8192, "damage that one parity cannot trace");
+  create_filled(2, 1, {"--no-checksums"});
+  overwrite(disks_[0], 3 * kMiB + 8192, "damage that one parity cannot trace");
   const Outcome outcome = expect(1, Words{"dump", "--verify"} + disks_);
   EXPECT_NE(outcome.err.find("cannot read 4096 bytes at offset 8192"), std::string::npos)
       << outcome.err;

@@ -28,6 +28,9 @@ class Repair : public CliTest {
   void plug_in(int slot) { fs::rename(path("drawer/" + std::to_string(slot)), disks_[slot]); }
   void corrupt(int slot) { overwrite(disks_[slot], 5 * kMiB, "silent corruption"); }
 
+  // For what the parities must do by themselves.
+  void do_without_checksums() const { expect(0, {"checksums", "tank", "off"}); }
+
   void write_a_little() {
     data_.replace(kMiB, 8192, random_bytes(8192, 77));
     client().write(kMiB, data_.substr(kMiB, 8192), LIBNBD_CMD_FLAG_FUA);
@@ -189,6 +192,7 @@ TEST_F(Repair, ReplaceKeepsTheRedundancyAndUpdatesTheConfig) {
 }
 
 TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
+  do_without_checksums();
   corrupt(0);
   overwrite(disks_[1], 5 * kMiB + 100, "more of it");
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "1 undecided row");
@@ -202,12 +206,14 @@ TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
 }
 
 TEST_F(Repair, AScrubWithNoParityToSpareSaysThatItCheckedNothing) {
+  do_without_checksums();
   for (const int slot : {0, 1, 2}) unplug(slot);
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "1024 rows not checked");
   EXPECT_FALSE(gfraid({"status", "tank"}).says("no damage"));
 }
 
 TEST_F(Repair, DamageIsHealedThoughItsOldBytesCannotBeSaved) {
+  do_without_checksums();
   configure("saved_blocks_directory = \"/dev/null/saved\"");
   for (const int slot : {0, 1, 2}) overwrite(disks_[slot], 5 * kMiB + slot * kBlockBytes, "wrong");
   start();
@@ -362,6 +368,7 @@ TEST_F(Repair, ProgressIsPlainInAPipeAndABarOnATerminal) {
 }
 
 TEST_F(Repair, ScrubNamesTheLyingMemberAndSavesItsBytes) {
+  do_without_checksums();
   corrupt(2);
   start();
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "slot 2, " + disks_[2] + ": 1 block");

@@ -116,7 +116,7 @@ TEST(Config, MistakesAreNamedWithFileLineAndCause) {
            {"bakend = \"cpu\"", ":2: bakend: there is no such key; did you mean \"backend\"?"},
            {"\n\ncache = 1", ":4: cache: there is no such key; did you mean \"cache_size\"?"},
            {"Log-Level = 1", ":2: Log-Level: there is no such key; did you mean \"log_level\"?"},
-           {"zzz = 1", ":2: zzz: there is no such key; the keys are: member, uuid, backend"},
+           {"zzz = 1", ":2: zzz: there is no such key; the keys are: member, uuid, checksum_table"},
            {"backend = \"tpu\"", ":2: backend: \"tpu\" is not one of: auto, gpu, cpu"},
            {"verify = \"yes\"", ":2: verify: it must be true or false"},
            {"shards = 0", ":2: shards: it must be a whole number from 1 to 64"},

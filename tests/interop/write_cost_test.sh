@@ -59,16 +59,24 @@ test_bounds() {
 # Nearly every write is to a region of its own, and the label is at its largest. The members are
 # on tmpfs, since ext4 sets aside megabytes for each such write, and soon has no space left.
 test_large_volume() {
-    local folder
+    local folder scattered=(--rw=randwrite --bs=4k --iodepth=32 --norandommap)
     need jq nbdcopy
     need_fio
     (($(df --output=avail -BM /dev/shm | tr -dc 0-9) >= 512)) || skip "/dev/shm is too small"
     folder=$(mktemp -d /dev/shm/gfraid-cost.XXXXXX)
     at_exit rm -rf "$folder"
     make_files "$folder/d" 10 13T
+    quietly gfraid create tank --parity 2 --no-checksums "${disks[@]}"
+    serve_by_nbd 'shards = 2'
+    expect_cost 6.5 "${scattered[@]}" --io_size=64M
+
+    # Each write then changes a page of checksums, which has two copies. The first in a unit changes
+    # all of that unit's pages. fio chooses the same places each time.
+    quietly gfraid destroy tank --force
     quietly gfraid create tank --parity 2 "${disks[@]}"
     serve_by_nbd 'shards = 2'
-    expect_cost 6.5 --rw=randwrite --bs=4k --iodepth=32 --io_size=64M --norandommap
+    expect_cost 23 "${scattered[@]}" --io_size=16M
+    expect_cost 8.5 "${scattered[@]}" --io_size=16M
 }
 
 kernel_count() {

@@ -144,6 +144,37 @@ TEST(SumTable, DoesNotWaitForAHolderThatHangs) {
   array.wait(40 * Rig::kTick);
 }
 
+TEST(SumTable, DoesNotWaitForAHungHolderOfPagesThatWereNeverWritten) {
+  FilledArray array({.stripes = 400});
+  array.rig.array->limit_tasks(kKiB);
+  array.world.run(array.rig.array->turn_on_checksums(nullptr));
+  array.rig.array->pause_tasks(true);
+  array.wait(2 * Rig::kTick);
+  array.disks[3]->set_fault(Fault::hung, 40 * Rig::kTick);
+  EXPECT_LT(array.time_of([&] { EXPECT_EQ(array.read_all(), 0); }), 8 * Rig::kTick);
+  array.wait(40 * Rig::kTick);
+}
+
+TEST(SumTable, NeitherWritesNorBelievesAStaleCopyWhileTheNewerIsOutOfReach) {
+  for (const bool writes_first : {true, false}) {
+    FilledArray array(kTwoCopies);
+    const uint64_t first_page = array.rig.share_on(*array.disks[0]).begin + kBlockBytes;
+    const Block old_page = array.disks[0]->peek(first_page);
+    array.write_block(0, 2);
+    array.stop();
+    array.disks[0]->poke(first_page, old_page);
+    array.start();
+    array.disks[1]->set_fault(Fault::hung, 10 * Rig::kTick);
+    EXPECT_EQ(array.read_block(0, 3), 0);
+    if (writes_first) {
+      array.write_block(0, 3);
+      array.restart();
+    }
+    EXPECT_EQ(array.read_all(), 0);
+    array.wait(10 * Rig::kTick);
+  }
+}
+
 TEST(SumTable, CostsAnFsyncNoRequest) {
   const auto count_requests = [](const Shape& shape) {
     FilledArray array(shape);
@@ -227,6 +258,34 @@ TEST_F(TableElsewhere, FailsNoRequestWhenItFails) {
     EXPECT_EQ(array_.read_all(), 0);
     array_.wait_for_tasks();
   }
+}
+
+TEST_F(TableElsewhere, IsNotBelievedAfterItsFlushHasFailed) {
+  for (int turn = 0; turn < 8; ++turn) {
+    array_.rig.table_disk->set_fault(Fault::failed_flush);
+    array_.write_block(0, 0);
+    array_.wait(4 * Rig::kTick);
+    array_.cut_power();
+    array_.rig.table_disk->set_fault(Fault::none);
+    array_.start();
+    EXPECT_EQ(array_.read_all(), 0);
+    array_.wait_for_tasks();
+  }
+  EXPECT_TRUE(array_.has_reported(Event::Kind::checksums_lost));
+}
+
+TEST_F(TableElsewhere, IsNotBelievedByASnapshotOfTheMembers) {
+  const Bytes contents = array_.contents;
+  array_.wait(8 * Rig::kTick);
+  std::vector<SimDisk*> snapshot;
+  for (const SimDisk* disk : array_.disks)
+    snapshot.emplace_back(&array_.rig.new_disk())->copy_from(*disk);
+  array_.write(0, array_.contents.size());
+  array_.stop();
+  array_.rig.disks = snapshot;
+  array_.contents = contents;
+  array_.start(true);
+  EXPECT_EQ(array_.read_all(), 0);
 }
 
 TEST_F(TableElsewhere, IsNotBelievedOnceACopyOfTheArrayHasUsedIt) {

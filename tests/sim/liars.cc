@@ -164,7 +164,8 @@ class Liars {
     }
     co_await write_everything(stage_);
     may_have_blamed_wrongly_ = true;
-    rig_.array->pause_tasks(false);
+    co_await rig_.stop();  // Puts any intents in place.
+    co_await rig_.start();
   }
 
   // By the table on the honest disks, as docs/format.md describes it. Unused space counts too.

@@ -145,6 +145,25 @@ TEST(Checksums, LetABackupMendARefutedRow) {
   EXPECT_EQ(array.read_all(), 0);
 }
 
+TEST(Checksums, KeepAWriteFromGivingUpNeighboursThatFitNoSum) {
+  FilledArray array(with_sums(4, 1));
+  for (const int position : {0, 1, 2}) array.spoil(1, position);
+  const Block neighbour = array.disk_of(1, 1).peek(array.disk_offset(1));
+  array.write_block(1, 0);
+  array.cut_power();
+  array.start();
+  EXPECT_EQ(array.read_block(1, 0), 0);
+  EXPECT_EQ(array.read_block(1, 1), EIO);
+  EXPECT_TRUE(array.status().lost_bytes.empty());
+  EXPECT_EQ(array.disk_of(1, 1).peek(array.disk_offset(1)), neighbour);
+
+  array.write_block(1, 1);
+  EXPECT_EQ(array.status().damage.undecided_rows, 1);
+  array.write_block(1, 2);
+  EXPECT_EQ(array.read_all(), 0);
+  EXPECT_EQ(array.status().damage.rows, 0);
+}
+
 TEST(Checksums, KeepARebuildFromSpreadingDamageOrGivingItUp) {
   FilledArray array(with_sums(4, 1));
   const Block right = array.disk_of(1, 0).peek(array.disk_offset(1));

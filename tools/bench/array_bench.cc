@@ -54,7 +54,7 @@ const char* describe(MemberKind kind) {
          "engine's ceilings, not an array's rates";
 }
 
-void finish(std::optional<TestArray>& array) {
+void finish(std::unique_ptr<TestArray>& array) {
   array->check_contents();
   array->check_parity();
   array.reset();
@@ -72,10 +72,10 @@ class Measurement {
   }
 
   // Makes the array if it needs one and there is none, and leaves it healthy.
-  void sample(std::optional<TestArray>& array) {
+  void sample(std::unique_ptr<TestArray>& array) {
     const TestArrayOptions options = with_backend(options_.array, backend_);
     if (job_.kind == Kind::codec) return sample_codec(options);
-    if (!array) array.emplace(options, shape_);
+    if (!array) array = std::make_unique<TestArray>(options, shape_);
     if (job_.kind == Kind::degraded_clients) array->degrade();
     const CodecStatus before = array->engine().codec_status();
     if (job_.kind == Kind::rebuild || job_.kind == Kind::scrub) {
@@ -246,7 +246,7 @@ bool run_round(const ArrayBenchOptions& options, std::span<Measurement> measurem
                const StopSignal& stop) {
   for (const Shape shape : options.shapes) {
     for (const std::string& backend : options.backends) {
-      std::optional<TestArray> array;
+      std::unique_ptr<TestArray> array;
       for (Measurement& measurement : measurements) {
         if (measurement.runs_on(shape, backend) && !stop.wait_for(0ms)) measurement.sample(array);
       }

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "complete_soon.h"
-#include "format/label.h"
 
 namespace gfraid::bench {
 
@@ -20,12 +19,15 @@ FreeDisk::FreeDisk(uint64_t size_bytes)
             .zeroes_cheaply = true},
       labels_(kLogOffset) {}
 
-void FreeDisk::keep(Range data, uint64_t table_bytes, uint64_t chunk_bytes, uint64_t stride) {
-  data_ = data;
-  table_.resize(table_bytes);
-  chunk_bytes_ = chunk_bytes;
-  period_bytes_ = chunk_bytes * stride;
-  chunks_.resize(divide_up(data.size(), period_bytes_) * chunk_bytes);
+void FreeDisk::keep(const Label& label, uint64_t stride) {
+  const uint64_t data_offset = label.members.front().data_offset;
+  data_ = {data_offset, data_offset + label.geometry.member_data_bytes};
+  map_offset_ = label.map_offset();
+  chunk_bytes_ = label.geometry.chunk_bytes;
+  period_bytes_ = chunk_bytes_ * stride;
+  map_.resize(data_offset - map_offset_);
+  chunks_.resize(divide_up(data_.size(), period_bytes_) * chunk_bytes_);
+  table_.resize(label.member_bytes() - data_.size());
 }
 
 void FreeDisk::submit(DiskRequest& request) {
@@ -38,7 +40,8 @@ void FreeDisk::submit(DiskRequest& request) {
 
 std::byte* FreeDisk::find(uint64_t offset) {
   if (offset < labels_.size()) return &labels_[offset];
-  if (offset < data_.begin) return nullptr;
+  if (offset < map_offset_) return nullptr;
+  if (offset < data_.begin) return &map_[offset - map_offset_];
   if (offset >= data_.end) return &table_.at(offset - data_.end);
   const uint64_t period = (offset - data_.begin) / period_bytes_;
   const uint64_t within = (offset - data_.begin) % period_bytes_;
@@ -54,7 +57,8 @@ void FreeDisk::zero(Range range) {
   }
 }
 
-// Each part of the engine's requests lies within one chunk, one label, the log or the table.
+// Each part of the engine's requests lies within one chunk, one label, the log, the map or the
+// table.
 void FreeDisk::transfer(const DiskRequest& request) {
   const bool reads = request.operation == DiskRequest::Operation::read;
   uint64_t offset = request.offset;

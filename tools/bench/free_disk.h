@@ -1,6 +1,6 @@
 // A member that costs nothing, so that what is measured is the engine. It keeps its labels, its
-// checksums and the sampled stripes, and drops every other write. Elsewhere it reads as zeros,
-// which are their own parity.
+// map, its checksums and the sampled stripes, and drops every other write. Elsewhere it reads as
+// zeros, which are their own parity.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 
 #include "base/range_set.h"
 #include "disk/disk.h"
+#include "format/label.h"
 
 namespace gfraid::bench {
 
@@ -18,8 +19,8 @@ class FreeDisk final : public Disk {
  public:
   explicit FreeDisk(uint64_t size_bytes);
 
-  // Keeps one chunk of `data` in every `stride`, and the table after it. Call it before any I/O.
-  void keep(Range data, uint64_t table_bytes, uint64_t chunk_bytes, uint64_t stride);
+  // Keeps one chunk of data in every `stride`. Call it before any I/O.
+  void keep(const Label& label, uint64_t stride);
 
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
@@ -33,9 +34,11 @@ class FreeDisk final : public Disk {
 
   const DiskInfo info_;
   Range data_;
+  uint64_t map_offset_ = 0;
   uint64_t chunk_bytes_ = 0;
   uint64_t period_bytes_ = 0;
   std::vector<std::byte> labels_;
+  std::vector<std::byte> map_;
   std::vector<std::byte> chunks_;
   std::vector<std::byte> table_;
 };

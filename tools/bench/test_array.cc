@@ -64,35 +64,33 @@ TestArray::TestArray(const TestArrayOptions& options, Shape shape)
   const bool is_free = options.members == MemberKind::free;
   for (const auto& disk : disks_.all()) {
     if (auto* free = dynamic_cast<FreeDisk*>(disk.get())) {
-      const uint64_t data_offset = plan_.label.members[0].data_offset;
-      free->keep({data_offset, data_offset + geometry_.member_data_bytes},
-                 plan_.label.member_bytes() - geometry_.member_data_bytes, geometry_.chunk_bytes,
-                 contents_.sample_stride());
+      free->keep(plan_.label, contents_.sample_stride());
     }
   }
-  {
-    Reactor reactor;
-    reactor.run(create_array(plan_, host_));
-    const auto find_array = [&] {
-      std::vector<std::shared_ptr<Disk>> lent(disks_.all().size());
-      std::ranges::transform(disks_.all(), lent.begin(), lend);
-      return assemble(reactor.run(examine(std::move(lent))), std::nullopt, false, host_);
-    };
-    // Free members get only the samples, so writing does not make their space used.
-    if (is_free) reactor.run(void_map(find_array(), host_));
-    engine_.emplace(find_array(), options.engine, host_);
-  }
+  Reactor().run(create_array(plan_, host_));
+  // Free members get only the samples, so writing does not make their space used.
+  if (is_free) Reactor().run(void_map(find_array(), host_));
+  engine_.emplace(find_array(), options.engine, host_);
   for (const Range range :
        is_free ? contents_.samples() : std::vector{Range{0, geometry_.size_bytes()}}) {
     require(engine_->reactors()[0]->run(write_first_edition(engine_->volume(), range)), "a write");
   }
-  require(engine_->reactors()[0]->run(engine_->volume().flush()), "a flush");
   await_task({});
+  // What has only just become used would be logged even with --fast.
+  require(engine_->stop(), "a stop");
+  engine_.reset();
+  engine_.emplace(find_array(), options.engine, host_);
   const ArrayStatus status = engine_->status();
   if (status.used_bytes != geometry_.size_bytes() ||
       (status.checksums && status.checksums->covered_bytes != status.used_bytes)) {
     throw Error("part of the array is unused or has no checksums, and would be measured too fast");
   }
+}
+
+Assembly TestArray::find_array() {
+  std::vector<std::shared_ptr<Disk>> lent(disks_.all().size());
+  std::ranges::transform(disks_.all(), lent.begin(), lend);
+  return assemble(Reactor().run(examine(std::move(lent))), std::nullopt, false, host_);
 }
 
 void TestArray::discard(Range range) {

@@ -49,6 +49,7 @@ class TestArray {
   void check_parity();
 
  private:
+  Assembly find_array();
   void lose_members(int first_slot);
   std::vector<std::byte> read_samples();
   Rate await_task(const Stopwatch& stopwatch);
