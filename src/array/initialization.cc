@@ -31,7 +31,8 @@ Task<> BackgroundWork::initialize(Pass& pass) {
     alike.begin = pass.next_slice;
 
     const Instant began = executor.now();
-    const Allocator::Step step = co_await allocator_.initialize(alike, for_newcomers, throttle_.bytes_per_step());
+    const Allocator::Step step =
+        co_await allocator_.initialize(alike, for_newcomers, throttle_.bytes_per_step());
     if (step.error != 0) co_return;
     // A unit may reach into a region that the newcomers lack, and then needs another step.
     const uint64_t end = for_newcomers ? step.end : std::min(step.end, alike.end);

@@ -54,7 +54,8 @@ SumLayout SumLayout::on_members(const Geometry& geometry, TablePlace place, uint
                    .slots = static_cast<uint8_t>(geometry.slots()),
                    .sums_per_page = kMaxSumsPerPage};
   const uint64_t run_pages = layout.pages(geometry) / (kLeastRunsPerSlot * layout.slots);
-  layout.run_pages = static_cast<uint8_t>(std::bit_floor(std::clamp<uint64_t>(run_pages, 1, kMaxRunPages)));
+  layout.run_pages =
+      static_cast<uint8_t>(std::bit_floor(std::clamp<uint64_t>(run_pages, 1, kMaxRunPages)));
   while (layout.copies > 2 && layout.share_bytes(geometry) > most_bytes) --layout.copies;
   return layout;
 }

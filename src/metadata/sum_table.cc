@@ -108,6 +108,10 @@ Task<> SumTable::confirm_slice(uint64_t slice, std::span<Sum> sums, Priority pri
   GFRAID_CHECK(try_get_slice(slice, sums));
 }
 
+Task<> SumTable::check_copies(uint64_t slice) {
+  return load(pages_of_slice(slice), Priority::background, Loading::full);
+}
+
 Range SumTable::with_read_ahead(Range pages) {
   const uint64_t most = std::min(kMostBlocksReadAhead / layout_.copies, cache_.capacity() / 4);
   const std::lock_guard lock(streams_mutex_);

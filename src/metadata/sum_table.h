@@ -41,6 +41,8 @@ class SumTable {
   // The same from the newest copy, even if a sick member must be waited for. Nothing may be called
   // bad on the word of the others.
   Task<> confirm_slice(uint64_t slice, std::span<Sum> sums, Priority priority);
+  // Reads the copies of the slice's pages that were not waited for, so that bad ones are mended.
+  Task<> check_copies(uint64_t slice);
 
   // Waits while too much of the cache is dirty. Call it some time before each change.
   Task<> make_room();

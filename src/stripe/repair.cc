@@ -187,7 +187,11 @@ class SliceRepair {
   Task<> renew_sums() {
     SumTable* table = context_.checksums.table();
     if (table == nullptr) co_return;
-    if (mode_ == RepairMode::rebuild) table->give_to_lagging_members(slice_);
+    if (mode_ == RepairMode::rebuild) {
+      table->give_to_lagging_members(slice_);
+    } else if (!awaits_resync_) {
+      co_await table->check_copies(slice_);
+    }
     SliceSums& sums = image_.sums();
     if ((sums.covered() & all_) == all_) co_return;
 

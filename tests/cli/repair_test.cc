@@ -11,6 +11,8 @@
 namespace gfraid::test {
 namespace {
 
+constexpr uint64_t kDamageOffset = 4 * kMiB;  // In a stripe whose data is in slots 0 to 2.
+
 class Repair : public CliTest {
  protected:
   void SetUp() override {
@@ -26,7 +28,7 @@ class Repair : public CliTest {
 
   void unplug(int slot) { fs::rename(disks_[slot], path("drawer/" + std::to_string(slot))); }
   void plug_in(int slot) { fs::rename(path("drawer/" + std::to_string(slot)), disks_[slot]); }
-  void corrupt(int slot) { overwrite(disks_[slot], 5 * kMiB, "silent corruption"); }
+  void corrupt(int slot) { overwrite(disks_[slot], kDamageOffset, "silent corruption"); }
 
   // For what the parities must do by themselves.
   void do_without_checksums() const { expect(0, {"checksums", "tank", "off"}); }
@@ -194,7 +196,7 @@ TEST_F(Repair, ReplaceKeepsTheRedundancyAndUpdatesTheConfig) {
 TEST_F(Repair, AdviceLeadsBackFromAnUndecidedRow) {
   do_without_checksums();
   corrupt(0);
-  overwrite(disks_[1], 5 * kMiB + 100, "more of it");
+  overwrite(disks_[1], kDamageOffset + 100, "more of it");
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "1 undecided row");
   start();
   EXPECT_SAYS(expect(1, {"status", "tank"}), "1 row on record, 1 undecided");
@@ -215,7 +217,9 @@ TEST_F(Repair, AScrubWithNoParityToSpareSaysThatItCheckedNothing) {
 TEST_F(Repair, DamageIsHealedThoughItsOldBytesCannotBeSaved) {
   do_without_checksums();
   configure("saved_blocks_directory = \"/dev/null/saved\"");
-  for (const int slot : {0, 1, 2}) overwrite(disks_[slot], 5 * kMiB + slot * kBlockBytes, "wrong");
+  for (const int slot : {0, 1, 2}) {
+    overwrite(disks_[slot], kDamageOffset + slot * kBlockBytes, "wrong");
+  }
   start();
   EXPECT_SAYS(expect(1, {"scrub", "tank", "--wait"}), "saved_blocks_directory");
   EXPECT_SAYS(expect(0, {"status", "tank"}), "/dev/null");

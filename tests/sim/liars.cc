@@ -178,7 +178,9 @@ class Liars {
       for (uint64_t i = 0; i < layout.sums_per_page; ++i) {
         const uint64_t block = index * layout.sums_per_page + i;
         if (block >= covered.size()) break;
-        covered[block] = page.sums[i] != kUnknownSum || is_unused(label, block);
+        const uint64_t slice = rig_.geometry.locate(block * kBlockBytes).slice;
+        covered[block] = page.sums[i] != kUnknownSum ||
+                         space_at(label, slice * rig_.geometry.slice_width_bytes()) != Space::used;
       }
     }
     const ArrayStatus status = rig_.array->status();
@@ -202,13 +204,12 @@ class Liars {
     violation("no honest member holds a page");
   }
 
-  bool is_unused(const Label& label, uint64_t block) const {
-    const uint64_t slice = rig_.geometry.locate(block * kBlockBytes).slice;
-    const uint64_t unit = slice * rig_.geometry.slice_width_bytes() / label.map.unit_bytes;
+  Space space_at(const Label& label, uint64_t member_offset) const {
+    const uint64_t unit = member_offset / label.map.unit_bytes;
     const MapSector sector =
         decode_map_sector(honest_.front()->peek(label.map_offset()), label.map.id, 0).value();
-    return (sector.words[unit / MapSector::kUnitsPerWord] >> unit % MapSector::kUnitsPerWord * 2 &
-            3) != 0;
+    return static_cast<Space>(
+        sector.words[unit / MapSector::kUnitsPerWord] >> unit % MapSector::kUnitsPerWord * 2 & 3);
   }
 
   Task<> serve() {
@@ -270,10 +271,20 @@ class Liars {
     world_.run(rig_.wait_for_tasks());
     scrub();
     check_blame();
-    away_ = liars_ = pasts_ = {};
     may_have_blamed_wrongly_ = false;
     world_.run(rig_.array->clear(std::nullopt));
     require_perfection();
+    restore_unused_zeros();
+    away_ = liars_ = pasts_ = {};
+  }
+
+  // No scrub reads unused space. Lies there would surface in a later spell, beyond its m faults.
+  void restore_unused_zeros() {
+    const Label label = label_on(*honest_.front())->label;
+    for (uint64_t at = 0; at < rig_.geometry.member_data_bytes; at += kBlockBytes) {
+      if (space_at(label, at) != Space::zeroed) continue;
+      for (SimDisk* disk : liars_) disk->poke(rig_.data_offset + at, Block{});
+    }
   }
 
   void scrub() {
