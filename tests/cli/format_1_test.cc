@@ -157,6 +157,19 @@ TEST_F(Format1Left, AnAdoptedArrayIsWhole) {
   expect_whole();
 }
 
+TEST_F(Format1Left, TheyTakeChecksumsWhileTheyServe) {
+  for (const auto& [fixture, disks] : {std::pair("logged", 6), std::pair("adopted", 5)}) {
+    SCOPED_TRACE(fixture);
+    open(fixture, disks);
+    expect(0, {"checksums", "tank", "on"});
+    EXPECT_TRUE(serves_the_volume());
+    finish_task();
+    EXPECT_EQ(status().checksums->covered_bytes, status().size_bytes);
+    expect_whole();
+    fs::remove_all(path("config"));
+  }
+}
+
 TEST_F(Format1Left, ASpareTakesOver) {
   open("spare", 6);
   EXPECT_EQ(status().members.back().state, "spare");

@@ -185,6 +185,21 @@ TEST(Config, ARewriteKeepsAllThatTheAdminWrote) {
   EXPECT_EQ(with_members(before, kFile, {{uuid(1), "/new"}, {uuid(3), "/added"}}), after);
 }
 
+TEST(Config, ASettingComesChangesAndGoesInAnyEditorsForm) {
+  const std::string head = "\xef\xbb\xbfuuid = '" + uuid(9).to_string() + "' # é\r\n";
+  const std::string tail = "[member]\r\n# the end";
+  const auto set = [](const std::string& text, const std::string& value) {
+    return with_setting(text, kFile, "checksum_table", value);
+  };
+  const std::string added = set(head + tail, "/a");
+  EXPECT_EQ(added, head + "checksum_table = \"/a\"\r\n" + tail);
+  EXPECT_EQ(parse_config(set(added, "/b\n\"c"), kFile).checksum_table, "/b\n\"c");
+  EXPECT_EQ(set(added, ""), head + tail);
+  const std::string line = "checksum_table = '/a'\r\n";
+  EXPECT_EQ(parse_config(set(head.substr(0, 3) + line + head.substr(3), ""), kFile).checksum_table,
+            "");
+}
+
 TEST(Config, MembersUnderAHeadingAreRewrittenToo) {
   const std::string text = fmt::format("{}[member]\n{} = \"/a\"", kUuidLine, uuid(1).to_string());
   EXPECT_EQ(with_members(text, kFile, {{uuid(1), "/a"}, {uuid(2), "/b"}}),

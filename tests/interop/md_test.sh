@@ -126,7 +126,7 @@ refuses_lost_blocks() {
     local offset
     take 5
     disks=("${taken[@]:0:4}")
-    create 2
+    create 2 --no-checksums
     start
     fill
     quietly gfraid wait tank
@@ -211,6 +211,13 @@ start_and_catch_up() {
     [[ $report == *'can lose 3'*'md has written'* ]] || fail "line ${BASH_LINENO[0]}: $report"
 }
 
+# A sum from before md's writes would have a scrub blame a member.
+expect_true_checksums() {
+    quietly gfraid scrub tank --wait
+    expect "$(status '.checksums.covered_bytes == .used_bytes')" true
+    expect "$(status '[.members[].corrupt_blocks] | add')" 0
+}
+
 # with_three_lost FIRST_SLOT COMMAND... rebuilds them afterwards, and stops the array.
 with_three_lost() {
     stop
@@ -232,6 +239,7 @@ round_trips() {
     adopt "${disks[@]}"
     start
     add_parity
+    quietly gfraid checksums tank on --wait
     add_file $volume
     stop
 
@@ -244,6 +252,7 @@ round_trips() {
         md_stop
         refused 'only 2 are present and up to date' gfraid dump --output stale "${disks[@]:3}" "$extra"
         start_and_catch_up
+        expect_true_checksums
         with_three_lost $start_ro add_file $volume
     done
     md_take_over

@@ -144,6 +144,19 @@ TEST(SumTable, DoesNotWaitForAHolderThatHangs) {
   array.wait(40 * Rig::kTick);
 }
 
+TEST(SumTable, IsMendedByAScrubWhereAReadDidNotWaitForTheBadCopy) {
+  FilledArray array(kTwoCopies);
+  const uint64_t first_page = array.rig.share_on(*array.disks[0]).begin + kBlockBytes;
+  array.restart();
+  array.disks[0]->corrupt(first_page);
+  array.disks[0]->set_fault(Fault::hung, 10 * Rig::kTick);
+  EXPECT_EQ(array.read_all(), 0);
+  array.wait(20 * Rig::kTick);
+  array.scrub();
+  array.stop();
+  EXPECT_FALSE(array.disks[0]->is_damaged(first_page));
+}
+
 TEST(SumTable, DoesNotWaitForAHungHolderOfPagesThatWereNeverWritten) {
   FilledArray array({.stripes = 400});
   array.rig.array->limit_tasks(kKiB);
