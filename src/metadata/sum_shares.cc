@@ -122,6 +122,12 @@ double SumShares::reach() const {
   return reached / static_cast<double>(runs);
 }
 
+bool SumShares::is_rotational() const {
+  if (layout_.place != TablePlace::elsewhere) return members_.roster()->is_rotational();
+  const std::lock_guard lock(mutex_);
+  return device_ && device_->disk()->info().rotational;
+}
+
 bool SumShares::has_lagging_holder(uint64_t page) const {
   if (layout_.place == TablePlace::elsewhere) return false;
   const std::shared_ptr<const Roster> roster = members_.roster();

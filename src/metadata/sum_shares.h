@@ -42,6 +42,7 @@ class SumShares {
   void report_absence() const;
   // The share of the pages that can be read from some active member.
   double reach() const;
+  bool is_rotational() const;
   // Whether a member that is being rebuilt is to hold that page.
   bool has_lagging_holder(uint64_t page) const;
 

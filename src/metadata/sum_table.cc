@@ -7,13 +7,15 @@
 namespace gfraid {
 namespace {
 
-// A stream's misses load more and more pages. In the end every spinning disk makes one trip to its
-// share for some GiB of the volume, and all make it at once.
+// Pages move in batches of so many blocks, with every copy counted. A spinning disk then makes one
+// trip to its share for some GiB of the volume. With no seek to save, so long a batch would only
+// hold up its executor.
+constexpr uint64_t kBlocksInABatch = 128;
+constexpr uint64_t kBlocksInASpinningBatch = 2048;
+// A client's stream loads more pages with each miss, up to a batch.
 constexpr uint64_t kReadAheadGrowth = 32;
-constexpr uint64_t kMostBlocksReadAhead = 2048;  // With every copy counted.
 // The requests of a stream do not come quite in order.
 constexpr uint64_t kStreamSlackPages = 4;
-constexpr uint64_t kPagesInABatch = 1024;
 constexpr uint64_t kSlicesInAFillStep = 256;
 
 using Loading = SumCache::Loading;
@@ -79,7 +81,7 @@ bool SumTable::try_get(uint64_t volume_offset, std::span<Sum> sums) {
 Task<> SumTable::get(uint64_t volume_offset, std::span<Sum> sums, Priority priority) {
   const Range pages = pages_of({volume_offset, volume_offset + sums.size() * kBlockBytes});
   const SumCache::Pins pins(cache_, pages);
-  co_await load(with_read_ahead(pages), priority, Loading::hasty);
+  co_await load(with_read_ahead(pages, priority), priority, Loading::hasty);
   GFRAID_CHECK(try_get(volume_offset, sums));
 }
 
@@ -97,7 +99,7 @@ Task<> SumTable::get_slice(uint64_t slice, std::span<Sum> sums, Priority priorit
   if (try_get_slice(slice, sums)) co_return;
   const Range pages = pages_of_slice(slice);
   const SumCache::Pins pins(cache_, pages);
-  co_await load(with_read_ahead(pages), priority, Loading::hasty);
+  co_await load(with_read_ahead(pages, priority), priority, Loading::hasty);
   GFRAID_CHECK(try_get_slice(slice, sums));
 }
 
@@ -112,18 +114,26 @@ Task<> SumTable::check_copies(uint64_t slice) {
   return load(pages_of_slice(slice), Priority::background, Loading::full);
 }
 
-Range SumTable::with_read_ahead(Range pages) {
-  const uint64_t most = std::min(kMostBlocksReadAhead / layout_.copies, cache_.capacity() / 4);
+uint64_t SumTable::pages_in_a_batch() const {
+  return (shares_.is_rotational() ? kBlocksInASpinningBatch : kBlocksInABatch) / layout_.copies;
+}
+
+// Background work goes through the volume in order, though it leaps over unused space.
+Range SumTable::with_read_ahead(Range pages, Priority priority) {
+  const uint64_t most = std::min(pages_in_a_batch(), cache_.capacity() / 4);
+  const auto end_after = [&](uint64_t ahead) {
+    ahead = priority == Priority::background ? most : std::min(ahead, most);
+    return std::clamp(pages.begin + ahead, pages.end, layout_.pages(geometry_));
+  };
   const std::lock_guard lock(streams_mutex_);
   for (Range& stream : streams_) {
     if (stream.size() == 0 || pages.end <= stream.begin) continue;
     if (pages.end <= stream.end) return pages;
     if (pages.begin >= stream.end + kStreamSlackPages) continue;
-    const uint64_t ahead = std::min(stream.size() * kReadAheadGrowth, most);
-    stream = {std::min(pages.begin, stream.end),
-              std::clamp(pages.begin + ahead, pages.end, layout_.pages(geometry_))};
+    stream = {std::min(pages.begin, stream.end), end_after(stream.size() * kReadAheadGrowth)};
     return stream;
   }
+  pages.end = end_after(0);
   streams_[next_stream_++ % streams_.size()] = pages;
   return pages;
 }
@@ -263,9 +273,10 @@ Task<Errno> SumTable::write_dirty_pages() {
   if (is_closed_) co_return 0;
   Errno error = co_await attach_shares();
   const std::vector<uint64_t> dirty = cache_.list_dirty();
-  for (size_t first = 0; first < dirty.size(); first += kPagesInABatch) {
+  const size_t step = pages_in_a_batch();
+  for (size_t first = 0; first < dirty.size(); first += step) {
     RangeSet batch;
-    for (size_t i = first; i < std::min(first + kPagesInABatch, dirty.size()); ++i) {
+    for (size_t i = first; i < std::min(first + step, dirty.size()); ++i) {
       batch.insert({dirty[i], dirty[i] + 1});
     }
     const std::vector<Range> ranges = batch.ranges();

@@ -63,7 +63,8 @@ class SumTable {
  private:
   Range pages_of(Range volume_bytes) const;
   Range pages_of_slice(uint64_t slice) const;
-  Range with_read_ahead(Range pages);
+  uint64_t pages_in_a_batch() const;
+  Range with_read_ahead(Range pages, Priority priority);
   Task<> load(Range pages, Priority priority, SumCache::Loading least);
   bool take(uint64_t page, const SumShares::Found& found);
   Range slices_of_page(uint64_t page) const;

@@ -99,6 +99,23 @@ TEST(Initialization, AfterACatchUpVisitsOnlyTheRegionsThatWereMissed) {
   EXPECT_TRUE(array.members_hold_zeros({0, array.contents.size()}));
 }
 
+TEST(Initialization, RemembersTheMissedRegionsThroughAPause) {
+  BlankArray array(kLargePlainDisks);
+  array.initialize();
+  array.write(300 * array.unit, 20 * array.unit);
+  array.restart_without(1);
+  array.write(300 * array.unit, 20 * array.unit);
+  array.discard(300 * array.unit, 20 * array.unit);
+  array.stop();
+  array.plug(*array.disks[1]);
+  array.start();
+  while (array.status().task->kind != TaskStatus::Kind::initialize) array.wait(Rig::kTick / 64);
+  array.rig.array->pause_tasks(true);
+  array.wait(60 * Rig::kTick);
+  array.initialize();
+  EXPECT_TRUE(array.members_hold_zeros({0, array.contents.size()}));
+}
+
 TEST(Initialization, ReachesTheMissedPartOfAUnitThatSpansTwoRegions) {
   Shape shape = kLargePlainDisks;
   shape.stripes_per_unit = 8;

@@ -301,16 +301,26 @@ TEST_F(TableElsewhere, IsNotBelievedByASnapshotOfTheMembers) {
   EXPECT_EQ(array_.read_all(), 0);
 }
 
+// The array gets further than the copy ever does, so only the marks tell them apart.
 TEST_F(TableElsewhere, IsNotBelievedOnceACopyOfTheArrayHasUsedIt) {
   array_.stop();
   const Bytes contents = array_.contents;
-  for (SimDisk*& disk : array_.rig.disks) {
-    SimDisk& copy = array_.rig.new_disk();
-    copy.copy_from(*std::exchange(disk, &copy));
+  std::vector<SimDisk*> copies;
+  for (const SimDisk* disk : array_.disks) {
+    copies.emplace_back(&array_.rig.new_disk())->copy_from(*disk);
   }
+  array_.start();
+  for (int commit = 0; commit < 100; ++commit) {
+    array_.world.run(array_.rig.array->clear(std::nullopt));
+  }
+  array_.cut_power();
+
+  array_.rig.disks = copies;
+  array_.move_to_another_host();
   array_.start();
   array_.write(0, array_.contents.size());
   array_.stop();
+
   array_.rig.disks = array_.disks;
   array_.contents = contents;
   array_.move_to_another_host();

@@ -30,6 +30,11 @@ class Drill {
   // A logged update's parity relies on the blocks around it. So if it survives, they must too.
   void update_an_unlogged_stripe() {
     Bytes stripe = rig_.random_bytes(rig_.geometry.stripe_bytes());
+    if (world_.dice.one_in(2)) {  // In used space, the stripe is no fill.
+      write_durably();
+      world_.run(rig_.stop());
+      world_.run(rig_.start());
+    }
     world_.run(rig_.write(stripe_offset_, stripe));
     world_.run(sleep_for(Rig::kTick / 2));
     world_.run(rig_.write(block_offset_, block_, true),

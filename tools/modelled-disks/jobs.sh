@@ -58,6 +58,8 @@ variant rebuild tenth 'rebuild, until an array that is a tenth full is redundant
 
 # The data of rebuild-tenth, in MiB. Each is followed by a gap of nine times its size.
 tenth_pieces=(72 16 128 40 96 8 56 112 24 88 48 120 32 64 104 80)
+# So that the command's start, and the label's rounds at the end, weigh little.
+tenth_pieces+=("${tenth_pieces[@]}" "${tenth_pieces[@]}")
 
 default_jobs=(write write-new read random-read slow-read random-write fsync rebuild rebuild-loaded)
 
