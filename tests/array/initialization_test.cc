@@ -99,7 +99,7 @@ TEST(Initialization, AfterACatchUpVisitsOnlyTheRegionsThatWereMissed) {
   EXPECT_TRUE(array.members_hold_zeros({0, array.contents.size()}));
 }
 
-TEST(Initialization, RemembersTheMissedRegionsThroughAPause) {
+TEST(Initialization, RemembersTheMissedRegionsThroughAPauseAndARestart) {
   BlankArray array(kLargePlainDisks);
   array.initialize();
   array.write(300 * array.unit, 20 * array.unit);
@@ -112,6 +112,7 @@ TEST(Initialization, RemembersTheMissedRegionsThroughAPause) {
   while (array.status().task->kind != TaskStatus::Kind::initialize) array.wait(Rig::kTick / 64);
   array.rig.array->pause_tasks(true);
   array.wait(60 * Rig::kTick);
+  array.restart();
   array.initialize();
   EXPECT_TRUE(array.members_hold_zeros({0, array.contents.size()}));
 }

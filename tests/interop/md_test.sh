@@ -440,10 +440,10 @@ write_to_old_disks() {
     configure 'frontend = "ublk"' 'backend = "cpu"' 'cache_size = "48 MiB"' \
         'wait_for_members_seconds = 0' 'task_rate_limit = "1 KiB/s"'
     start
+    refused initializing gfraid cancel tank
     quietly gfraid pause tank
     expect "$(status '"\(.state) \(.can_lose) \(.task.kind) \(.initialized)"')" "healthy 2 initialize false"
     [[ $(gfraid status tank) == *'md sees the array as dirty'*'gfraid resume tank'* ]] || fail "no advice"
-    refused initialize gfraid cancel tank
     rm -f data
     truncate -s "$(status .size_bytes)" data
     put $volume 192 768
