@@ -60,7 +60,7 @@ std::string describe_last_task(const Report& report) {
 }
 
 // Waits while there is a task, and `goes_on` says that it is still of interest. With `for_md`, any
-// task is, until md could take the array.
+// task is, until md could take the array, unless an admin has paused it.
 Report follow(Session& session, bool (*goes_on)(const Report&), bool for_md = false) {
   Progress progress;
   bool has_remarked = false;
@@ -68,7 +68,7 @@ Report follow(Session& session, bool (*goes_on)(const Report&), bool for_md = fa
     Report report = session.report();
     if (!report.task || report.state == "failed" || report.read_only) return report;
     const bool md_must_wait = report.task->is_initialize() || report.initialized == false;
-    if (!goes_on(report) && !(for_md && md_must_wait)) return report;
+    if (!goes_on(report) && !(for_md && md_must_wait && !report.task->paused)) return report;
     if (report.task->is_initialize() && !std::exchange(has_remarked, true)) {
       progress.remark(describe_last_task(report));
     }

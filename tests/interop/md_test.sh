@@ -494,9 +494,12 @@ shares_old_disks_when_initialized() {
     quietly gfraid fail tank 2
     take_old 1
     disks[2]=${taken[0]}
-    quietly gfraid limit tank 8M
-    said=$(gfraid rebuild tank "${disks[2]}" --wait 2>&1)
-    [[ $said == *'is fully redundant'*initialize* ]] || fail "the rebuild said: $said"
+    quietly gfraid limit tank 512K
+    said=$(timeout 100 gfraid rebuild tank "${disks[2]}" --wait 2>&1) || fail "it waits out a pause"
+    [[ $said == *'can lose 2'*'gfraid resume tank'* ]] || fail "the rebuild said: $said"
+    quietly gfraid resume tank
+    said=$(gfraid wait tank 2>&1)
+    [[ $said == *'is fully redundant'*initialize* ]] || fail "the wait said: $said"
     stop
     md_take_over
     md_check
