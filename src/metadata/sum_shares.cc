@@ -198,7 +198,7 @@ Task<> SumShares::read_run(Range pages, std::span<Found> found, Priority priorit
   std::vector<Errno> errors(holders.size(), kAbandoned);
   for (const Patience patience : {Patience::until_silent, Patience::endless}) {
     const bool hurries = patience != Patience::endless;
-    if (hurries && !(may_hurry && holders.size() > 1)) continue;
+    if (hurries && (!may_hurry || holders.size() < 2)) continue;
     TaskGroup reads;
     for (size_t i = 0; i < holders.size(); ++i) {
       const bool is_sick = holders[i].member->health().readiness() != Readiness::ready;

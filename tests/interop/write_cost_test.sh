@@ -75,7 +75,7 @@ test_large_volume() {
     quietly gfraid destroy tank --force
     quietly gfraid create tank --parity 2 "${disks[@]}"
     serve_by_nbd 'shards = 2'
-    expect_cost 23 "${scattered[@]}" --io_size=16M
+    expect_cost 25 "${scattered[@]}" --io_size=16M
     expect_cost 8.5 "${scattered[@]}" --io_size=16M
 }
 

@@ -112,6 +112,7 @@ INSTANTIATE_TEST_SUITE_P(Checksums, BadMembers,
 // Every member loses one write, so the parities agree with the old data.
 void lose_a_write_everywhere(FilledArray& array) {
   std::vector<Block> row;
+  row.reserve(array.disks.size());
   for (const SimDisk* disk : array.disks) row.push_back(disk->peek(array.disk_offset(1)));
   array.write_block(1, 2);
   array.restart();
