@@ -30,6 +30,8 @@ constexpr Duration kLongestRest = 250ms;
 constexpr int kRestsPerStep = 64;
 constexpr int kRestsPerStepForNewcomers = 4;
 constexpr Duration kLongestStepRest = 10s;
+// Each read of a step takes a spinning disk away from a client's stream.
+constexpr uint64_t kStepBytesBesideClients = kMiB;
 
 }  // namespace
 
@@ -77,12 +79,20 @@ void Throttle::note_start() {
   last_start_ = std::max(last_start_ + spacing(), now - 10ms);
 }
 
-Duration Throttle::rest_after(uint64_t bytes, Duration took, bool for_newcomers) {
+uint64_t Throttle::bytes_per_step() {
+  const uint64_t for_limit = limit_bytes_per_second_ != 0 ? limit_bytes_per_second_ : ~uint64_t{0};
+  return expects_clients() ? std::min(for_limit, kStepBytesBesideClients) : for_limit;
+}
+
+bool Throttle::expects_clients() {
   are_clients_active();
-  const bool expects_clients = Executor::current().now() < clients_expected_until_;
+  return Executor::current().now() < clients_expected_until_;
+}
+
+Duration Throttle::rest_after(uint64_t bytes, Duration took, bool for_newcomers) {
   const Duration for_limit = spacing() * static_cast<int64_t>(bytes / slice_width_bytes_) - took;
   const int rests = for_newcomers ? kRestsPerStepForNewcomers : kRestsPerStep;
-  return std::max(expects_clients ? std::min(took * rests, kLongestStepRest) : 0s, for_limit);
+  return std::max(expects_clients() ? std::min(took * rests, kLongestStepRest) : 0s, for_limit);
 }
 
 bool Throttle::are_clients_active() {

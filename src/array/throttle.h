@@ -31,15 +31,14 @@ class Throttle {
   // When the next slice may start. Returns nothing if a slice in flight has to finish first.
   std::optional<Instant> next_start(size_t in_flight);
   void note_start();
-  // The most that the limit lets each member move in one step of initialization.
-  uint64_t bytes_per_step() const {
-    return limit_bytes_per_second_ != 0 ? limit_bytes_per_second_ : ~uint64_t{0};
-  }
+  // The most that each member may move in one step of initialization.
+  uint64_t bytes_per_step();
   // For work that only md waits for: the pause after a step that moved `bytes` on each member.
   Duration rest_after(uint64_t bytes, Duration took, bool for_newcomers);
 
  private:
   bool are_clients_active();
+  bool expects_clients();
   std::optional<Instant> next_start_beside_clients(size_t in_flight);
   size_t slices_per_window() const;
   Duration spacing() const;

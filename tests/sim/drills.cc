@@ -31,7 +31,8 @@ class Drill {
   void update_an_unlogged_stripe() {
     Bytes stripe = rig_.random_bytes(rig_.geometry.stripe_bytes());
     if (world_.dice.one_in(2)) {  // In used space, the stripe is no fill.
-      write_durably();
+      const Bytes earlier = rig_.random_bytes(kBlockBytes);
+      world_.run(rig_.write(block_offset_, earlier));
       world_.run(rig_.stop());
       world_.run(rig_.start());
     }
