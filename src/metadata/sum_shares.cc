@@ -139,22 +139,32 @@ bool SumShares::has_lagging_holder(uint64_t page) const {
   return false;
 }
 
-Task<bool> SumShares::attach(TableVersion least_stamp) {
+Task<bool> SumShares::attach(TableVersion least_stamp, bool has_gaps) {
   std::vector<std::shared_ptr<Member>> unseen = owners();
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(unseen, [this](const auto& one) { return share_ids_.contains(one->uuid()); });
   }
   bool was_renewed = false;
+  const auto lagging = std::ranges::partition(unseen, &Member::is_active);
   TaskGroup reads;
-  for (const auto& member : unseen) reads.spawn(attach(member, least_stamp, was_renewed));
+  for (const auto& member : std::span(unseen.begin(), lagging.begin())) {
+    reads.spawn(attach(member, least_stamp, false, was_renewed));
+  }
+  co_await reads.join();
+  // Where the others may lack a page, nothing would outrank an outdated copy of it.
+  const bool may_be_old = !has_gaps && !was_renewed;
+  for (const auto& member : lagging) {
+    reads.spawn(attach(member, least_stamp, may_be_old, was_renewed));
+  }
   co_await reads.join();
   notice_failed_device();
   co_return was_renewed;
 }
 
-// A member that is not active yet has been away, and so has an old stamp with good reason.
-Task<> SumShares::attach(std::shared_ptr<Member> member, TableVersion least_stamp,
+// A member whose rebuild is all still to come has been away, and so has an old stamp with good
+// reason.
+Task<> SumShares::attach(std::shared_ptr<Member> member, TableVersion least_stamp, bool may_be_old,
                          bool& was_renewed) {
   const bool is_active = member->is_active();
   const Blocks block(kBlockBytes);
@@ -169,8 +179,10 @@ Task<> SumShares::attach(std::shared_ptr<Member> member, TableVersion least_stam
   const bool is_current = is_ours && header->stamp >= least_stamp &&
                           header->stamp.generation <= found_generation_ &&
                           std::ranges::count(label->lineage.marks, header->mark) > 0;
-  const bool is_kept = is_active ? is_current : is_ours;
-  was_renewed |= !is_kept && (is_active || member->has_returned());
+  const MemberRecord* record = label->find(member->uuid());
+  const bool has_begun = is_active || (record != nullptr && record->synced_slices > 0);
+  const bool is_kept = may_be_old && !has_begun ? is_ours : is_current;
+  was_renewed |= !is_kept && (has_begun || member->has_returned());
   if (is_ours && !is_kept) {
     log::warning("{}: the checksums on {} are out of date, and are not used", ledger_.name(),
                  member->path());

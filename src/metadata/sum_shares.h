@@ -48,7 +48,7 @@ class SumShares {
 
   // Reads the headers of the shares that have not been seen yet. Returns whether any was renewed
   // that a rebuild will not fill.
-  Task<bool> attach(TableVersion least_stamp);
+  Task<bool> attach(TableVersion least_stamp, bool has_gaps);
   // Every copy is read, since any may have lost a write. But with `may_hurry` a sick holder is
   // waited for only if no other answers.
   Task<> read(Range pages, std::span<Found> found, Priority priority, bool may_hurry);
@@ -69,7 +69,8 @@ class SumShares {
   std::vector<std::shared_ptr<Member>> owners() const;
   uint64_t offset_of_share(const Member& member) const;
   std::vector<Holder> holders_of(uint64_t page) const;
-  Task<> attach(std::shared_ptr<Member> member, TableVersion least_stamp, bool& was_renewed);
+  Task<> attach(std::shared_ptr<Member> member, TableVersion least_stamp, bool may_be_old,
+                bool& was_renewed);
   Task<> read_run(Range pages, std::span<Found> found, Priority priority, bool may_hurry);
   Task<> retry(std::vector<Holder> holders, Range pages, std::span<Found> found, Priority priority);
   Task<Errno> read_copy(Holder holder, Range pages, std::span<Found> found, Priority priority,

@@ -49,7 +49,7 @@ Task<> SumTable::close() {
 
 // What a renewed share has lost is made good by the pass that closes the gaps.
 Task<Errno> SumTable::attach_shares() {
-  const bool was_renewed = co_await shares_.attach(coverage_.stamp());
+  const bool was_renewed = co_await shares_.attach(coverage_.stamp(), coverage_.has_gaps());
   const uint64_t step = slices_per_zone(geometry_);
   for (uint64_t slice = 0; was_renewed && slice < geometry_.slices(); slice += step) {
     const Range zone{slice, std::min(slice + step, geometry_.slices())};

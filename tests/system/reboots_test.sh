@@ -109,6 +109,7 @@ after_the_power_cut() {
     gfraid start old
     mount /dev/gfraid/old /srv/old
     check_files /srv/old
+    gfraid wait tank || (($? == 1))  # Until then, md sees the space of the torn stream as dirty.
 }
 
 # The rest is for the host.
