@@ -73,7 +73,9 @@ Task<> scan_log(ScannedLog& log, const Label& label) {
   const Blocks seal(kBlockBytes);
   const Errno error = co_await log.member->read_log(seal, kSealOffset);
   if (error == 0) log.seal = live_header(seal, label);
-  const uint64_t halves = label.is_in_use ? label.log_area().halves() : 1;
+  // Initialization leaves traces in the log, though the array is not in use.
+  const bool may_use_both = label.is_in_use || label.map.bytes != 0;
+  const uint64_t halves = may_use_both ? label.log_area().halves() : 1;
   for (uint64_t half = 0; half < halves; ++half) co_await scan_half(log, label, half);
 }
 

@@ -117,6 +117,27 @@ TEST(Initialization, RemembersTheMissedRegionsThroughAPauseAndARestart) {
   EXPECT_TRUE(array.members_hold_zeros({0, array.contents.size()}));
 }
 
+// The flush leaves a trace in the log. A pause ends in a checkpoint, which turns to its other half.
+TEST(Initialization, MayBeCutOffAfterAFlush) {
+  for (const int pauses : {1, 2}) {
+    BlankArray array(kLargePlainDisks);
+    array.initialize();
+    array.restart();
+    rebuild_used_space(array, 1);
+    array.rig.array->limit_tasks(kMiB);
+    for (int turn = 0; turn <= pauses; ++turn) {
+      array.rig.array->pause_tasks(true);
+      array.wait(Rig::kTick);
+      array.rig.array->pause_tasks(false);
+      array.wait(Rig::kTick);
+    }
+    array.flush();
+    array.cut_power();
+    array.start();
+    EXPECT_EQ(array.status().can_lose, 2);
+  }
+}
+
 TEST(Initialization, ReachesTheMissedPartOfAUnitThatSpansTwoRegions) {
   Shape shape = kLargePlainDisks;
   shape.stripes_per_unit = 8;
