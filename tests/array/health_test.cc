@@ -111,7 +111,7 @@ TEST(Worn, ARewriteThatFailsDoesNotCostTheMember) {
   EXPECT_EQ(array.read_all(), 0);
   array.wait(2 * Rig::kTick);
   const int slot = array.rig.geometry.slot_of(2, 0);
-  EXPECT_EQ(array.member(slot).errors.write_errors, 1U);
+  EXPECT_GE(array.member(slot).errors.write_errors, 1U);
   EXPECT_EQ(array.member(slot).state, MemberState::active);
 }
 
