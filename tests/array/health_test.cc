@@ -103,7 +103,7 @@ TEST(Worn, StillServesWhileASpareReplacesIt) {
 }
 
 TEST(Worn, ARewriteThatFailsDoesNotCostTheMember) {
-  FilledArray array;
+  FilledArray array({}, 2);  // With a few seeds, the rewrite is tried twice within the fault.
   array.wait(10 * Rig::kTick);
   SimDisk& disk = array.disk_of(2, 0);
   disk.make_unreadable(array.disk_offset(2));
@@ -111,7 +111,7 @@ TEST(Worn, ARewriteThatFailsDoesNotCostTheMember) {
   EXPECT_EQ(array.read_all(), 0);
   array.wait(2 * Rig::kTick);
   const int slot = array.rig.geometry.slot_of(2, 0);
-  EXPECT_GE(array.member(slot).errors.write_errors, 1U);
+  EXPECT_EQ(array.member(slot).errors.write_errors, 1U);
   EXPECT_EQ(array.member(slot).state, MemberState::active);
 }
 
