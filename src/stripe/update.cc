@@ -390,9 +390,9 @@ class Updater {
 
   void put_sums() const {
     SumTable* table = context_.checksums.table();
+    if (table == nullptr) return;
     for (const NewSums& noted : new_sums_) {
-      if (table != nullptr)
-        table->put(noted.volume_offset, std::span(noted.sums).first(noted.count));
+      table->put(noted.volume_offset, std::span(noted.sums).first(noted.count));
     }
   }
 
