@@ -80,6 +80,10 @@ void note_written_regions(const ScannedLog& log, Metadata& metadata, uint64_t sl
   }
 }
 
+// Rule 26: for when space counts as used though nothing was written to it. A rebuild may have gone
+// past that space, and left a replacement there that differs from the member that it replaces.
+Task<Errno> restart_rebuilds(Ledger& ledger) { return ledger.commit(edit::RestartRebuilds{}); }
+
 // Rule 26: what no member can tell is used, and its parity is made anew.
 Task<Errno> load_map(Metadata& metadata) {
   const RangeSet lost = co_await metadata.map_store.load();
@@ -90,7 +94,7 @@ Task<Errno> load_map(Metadata& metadata) {
       "used, and is resynced; fstrim frees it again",
       metadata.ledger.name());
   for (const Range slices : lost.ranges()) metadata.regions.resync(slices);
-  co_return co_await metadata.ledger.commit();
+  co_return co_await restart_rebuilds(metadata.ledger);
 }
 
 // Brings the map up to date with the commits that are redone, in their order.
@@ -150,7 +154,7 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
   for (const Range slices : regions) {
     metadata.doubts.insert({Doubt::torn}, label.geometry.rows_of(slices));
   }
-  co_return co_await ledger.commit();
+  co_return co_await restart_rebuilds(ledger);
 }
 
 Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {

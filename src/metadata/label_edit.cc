@@ -44,6 +44,12 @@ void change(Label& label, const edit::SaveRebuild& edit) {
   }
 }
 
+void change(Label& label, const edit::RestartRebuilds& /*edit*/) {
+  for (MemberRecord& record : label.members) {
+    if (record.state == MemberState::rebuilding) record.synced_slices = 0;
+  }
+}
+
 void change(Label& label, const edit::Activate& edit) {
   const MemberRecord old = record_of(edit.member, label);
   GFRAID_CHECK(old.synced_slices == label.geometry.slices());  // Rule 11.

@@ -28,6 +28,9 @@ struct SaveRebuild {
   uint64_t synced_slices;
 };
 
+// Takes back the progress of every rebuild.
+struct RestartRebuilds {};
+
 // Makes a rebuilt member the only one of its slot.
 struct Activate {
   Uuid member;
@@ -88,10 +91,10 @@ struct SetSumLayout {
 }  // namespace edit
 
 using LabelEdit =
-    std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild, edit::Activate,
-                 edit::Retire, edit::ClearErrors, edit::SaveScrub, edit::SetIntentEpoch,
-                 edit::DivideLog, edit::SaveInitialization, edit::MakeRoomForMap, edit::SetMapId,
-                 edit::MakeRoomForTable, edit::SetSumLayout>;
+    std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild, edit::RestartRebuilds,
+                 edit::Activate, edit::Retire, edit::ClearErrors, edit::SaveScrub,
+                 edit::SetIntentEpoch, edit::DivideLog, edit::SaveInitialization,
+                 edit::MakeRoomForMap, edit::SetMapId, edit::MakeRoomForTable, edit::SetSumLayout>;
 
 void apply_edit(const LabelEdit& edit, Label& label);
 

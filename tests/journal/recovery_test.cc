@@ -57,6 +57,29 @@ TEST(Recovery, DropsAMemberWhoseLogHasRotted) {
   EXPECT_EQ(array.read_all(), 0);
 }
 
+// It will rely on what it reads, which a second cut could otherwise take back.
+TEST(Recovery, FlushesWhatAKilledDaemonLeftBeforeItWrites) {
+  FilledArray array;
+  array.write(0, array.rig.geometry.stripe_bytes(), false);
+  const auto is_settled = [&array] {
+    return std::ranges::all_of(
+        array.disks, [&](SimDisk* disk) { return disk->is_settled(array.disk_offset(0)); });
+  };
+  while (is_settled()) array.wait(Rig::kTick / 100);
+  array.kill();
+  ASSERT_FALSE(is_settled());
+
+  std::optional<bool> was_settled;
+  for (SimDisk* disk : array.disks) {
+    disk->on_write = [&](uint64_t, const Block&) {
+      was_settled = was_settled.value_or(is_settled());
+    };
+  }
+  array.start();
+  for (SimDisk* disk : array.disks) disk->on_write = nullptr;
+  EXPECT_EQ(was_settled, true);
+}
+
 TEST(Recovery, ReadsOnlyWhatWasDirty) {
   FilledArray array({.stripes = 400});
   array.rig.options.consistency = Consistency::fast;

@@ -105,5 +105,29 @@ TEST(MapStore, AStartThatIsForcedPastADamagedLogTakesAllSpaceForUsed) {
   EXPECT_EQ(array.read_all(), 0);
 }
 
+// If the two members differed there, the parity that a write makes would suit only the old one.
+TEST(MapStore, AReplacementGoesBackForSpaceThatALostMapMakesUsed) {
+  for (const bool is_forced : {false, true}) {
+    BlankArray array({.stripes = 64, .zeroes_cheaply = false});
+    array.write(16 * array.unit, 48 * array.unit);
+    array.rig.array->limit_tasks(kMiB);
+    array.world.run(array.rig.array->replace(array.member(2).uuid, array.plug_new_disk()));
+    array.wait(10 * Rig::kTick);
+    array.write_block(20, 0);
+    array.cut_power();
+    ASSERT_GT(label_on(*array.disks[0])->label.members.back().synced_slices, 16U);
+
+    if (!is_forced) array.rig.destroy_map();
+    for (SimDisk* disk : array.rig.disks) {
+      if (is_forced) disk->make_unreadable(kLogOffset);
+    }
+    array.rig.options.task_bytes_per_second = 1;
+    array.start(is_forced);
+    ASSERT_EQ(array.world.run(array.rig.read(0, array.contents)), 0);
+    array.initialize();
+    EXPECT_EQ(array.read_all(), 0);
+  }
+}
+
 }  // namespace
 }  // namespace gfraid::sim

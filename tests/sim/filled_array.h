@@ -33,11 +33,8 @@ class FilledArray {
     stop();
     start();
   }
-  void cut_power() {
-    rig.crash(true);
-    world.run(rig.stop());
-    world.drain();
-  }
+  void cut_power() { crash(true); }
+  void kill() { crash(false); }
   void move_to_another_host() { rig.host.newest_mark.reset(); }
   void wait(Duration duration) { world.run(sleep_for(duration)); }
   void wait_for_tasks() { world.run(rig.wait_for_tasks()); }
@@ -165,6 +162,13 @@ class FilledArray {
     log::set_level(log::Level::off);
     disks = rig.disks;
     contents.resize(rig.geometry.size_bytes());
+  }
+
+ private:
+  void crash(bool loses_power) {
+    rig.crash(loses_power);
+    world.run(rig.stop());
+    world.drain();
   }
 };
 
