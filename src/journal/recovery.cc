@@ -82,7 +82,9 @@ void note_written_regions(const ScannedLog& log, Metadata& metadata, uint64_t sl
 
 // Rule 26: for when space counts as used though nothing was written to it. A rebuild may have gone
 // past that space, and left a replacement there that differs from the member that it replaces.
-Task<Errno> restart_rebuilds(Ledger& ledger) { return ledger.commit(edit::RestartRebuilds{}); }
+Task<Errno> restart_rebuilds(Ledger& ledger) {
+  return ledger.is_read_only() ? ledger.commit() : ledger.commit(edit::RestartRebuilds{});
+}
 
 // Rule 26: what no member can tell is used, and its parity is made anew.
 Task<Errno> load_map(Metadata& metadata) {
