@@ -30,25 +30,32 @@ class Engine final : public Array {
         notes_(assembly.notes),
         metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report,
                   platform.plan.sum_pages),
+        handover_(platform.pool->preface(), assembly.label.array_uuid, platform.plan.shards,
+                  platform.plan.cache_buffers),
         journal_(metadata_, platform.shards),
         corruption_log_(*platform.host, assembly.label.name),
-        volume_(platform, options, metadata_, journal_, allocator_, intents_, corruption_log_),
+        volume_(platform, options, metadata_, journal_, allocator_, intents_, handover_,
+                corruption_log_),
         membership_(metadata_, journal_, intents_),
         background_work_(metadata_, allocator_, journal_, volume_, membership_, platform, options) {
+    members_.report_failures_to(std::bind_front(&Handover::note_failure, &handover_));
   }
 
-  Task<> start(std::vector<OpenedMember> returning, bool force) {
+  // `inheritance` may be null.
+  Task<> start(std::vector<OpenedMember> returning, bool force, Inheritance* inheritance) {
     for (const std::string& note : notes_) log::warning("{}: {}", ledger_.name(), note);
     if (md_has_written_) {
       log::warning("{}: md has written to it since gfraid last did", ledger_.name());
     }
     watching_.spawn(watchdog_.run());
     std::exception_ptr refusal;
+    handover_.forward_failures_to(inheritance);
     try {
-      co_await recover_and_readmit(std::move(returning), force);
+      co_await recover_and_readmit(std::move(returning), force, inheritance);
     } catch (const Error&) {
       refusal = std::current_exception();
     }
+    handover_.forward_failures_to(nullptr);
     if (refusal) {
       co_await drain();
       co_await stop_watching();
@@ -182,11 +189,17 @@ class Engine final : public Array {
   Task<> cancel_task() override { return background_work_.cancel(); }
 
  private:
-  Task<> recover_and_readmit(std::vector<OpenedMember> returning, bool force) {
-    require_start(co_await recover(metadata_, force));
+  Task<> recover_and_readmit(std::vector<OpenedMember> returning, bool force,
+                             const Inheritance* inheritance) {
+    const Unrecorded unrecorded = inheritance != nullptr ? inheritance->unrecorded() : Unrecorded();
+    require_start(co_await recover(metadata_, force, unrecorded));
     journal_.open();
     if (!options_.read_only) co_await membership_.readmit(std::move(returning));
-    if (ledger_.label().intent_epoch != 0) co_await replay(force);
+    if (inheritance != nullptr) {
+      require_start(co_await take_over(*inheritance));
+    } else if (ledger_.label().intent_epoch != 0) {
+      co_await replay(force);
+    }
     if (options_.read_only) co_return;
     if (ledger_.label().map.id == 0) require_start(co_await create_map());
     require_start(co_await divide_log());
@@ -199,6 +212,19 @@ class Engine final : public Array {
     if (error == 0) return;
     throw Error("too many members of {} failed as it started; check their cables and try again",
                 ledger_.name());
+  }
+
+  // The writes go back into the cache. Intents are not replayed, since each is among those writes
+  // or has been overtaken. But they stay until the writes are durable, in case the power fails.
+  Task<Errno> take_over(const Inheritance& inheritance) {
+    Errno error = co_await allocator_.claim_filled();
+    if (error != 0) co_return error;
+    inheritance.note_fills_claimed();
+    for (const Inheritance::Write& write : inheritance.writes()) {
+      if (error == 0) error = co_await volume_.replay(write.volume_offset, write.bytes);
+    }
+    if (ledger_.label().intent_epoch != 0 || error != 0) error = co_await close_intents();
+    co_return error;
   }
 
   Task<> replay(bool force) {
@@ -380,8 +406,9 @@ class Engine final : public Array {
   Metadata metadata_;
   MemberSet& members_ = metadata_.members;
   Ledger& ledger_ = metadata_.ledger;
+  Handover handover_;
   Journal journal_;
-  Allocator allocator_{metadata_, journal_};
+  Allocator allocator_{metadata_, journal_, handover_};
   IntentLog intents_{members_, ledger_, journal_, metadata_.host,
                      [this] { return volume_.write_back_intents(); }};
   CorruptionLog corruption_log_;
@@ -407,10 +434,16 @@ Task<std::unique_ptr<Array>> Array::open(Assembly assembly, Platform platform,
                                          ArrayOptions options) {
   GFRAID_CHECK_ON(*platform.shards.front());
   assembly.require_enough_members();
+  std::optional<Inheritance> inheritance;
+  if (platform.inherited) {
+    if (assembly.md_has_written) throw WritesLost("md has written to the members meanwhile");
+    GFRAID_CHECK(!options.read_only && !assembly.force);
+    inheritance.emplace(*platform.inherited, assembly.label);
+  }
   auto engine = std::make_unique<Engine>(assembly, platform, options);
   std::vector<OpenedMember> returning = std::move(assembly.returning);
   const bool force = std::exchange(assembly, {}).force;
-  co_await engine->start(std::move(returning), force);
+  co_await engine->start(std::move(returning), force, inheritance ? &*inheritance : nullptr);
   co_return engine;
 }
 

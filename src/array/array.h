@@ -21,7 +21,7 @@ namespace gfraid {
 class Array {
  public:
   // Recovers the array after a cut, takes back members that have returned, and resumes any task.
-  // Throws Error if too few members work.
+  // Throws Error if too few members work, and WritesLost if it cannot take over from a worker.
   static Task<std::unique_ptr<Array>> open(Assembly assembly, Platform platform,
                                            ArrayOptions options);
 

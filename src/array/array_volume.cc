@@ -25,7 +25,7 @@ FlushMode choose_flush_mode(const ArrayOptions& options, const Label& label) {
 
 ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
                          Journal& journal, Allocator& allocator, IntentLog& intents,
-                         CorruptionLog& corruption_log)
+                         Handover& handover, CorruptionLog& corruption_log)
     : members_(metadata.members),
       regions_(metadata.regions),
       lost_(metadata.lost),
@@ -66,6 +66,7 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .flusher = flusher_,
                          .journal = journal,
                          .allocator = allocator,
+                         .handover = handover,
                          .history = history_,
                          .corruption_log = corruption_log,
                          .pool = pool_,
@@ -79,8 +80,9 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .coder = Coder(*platform.codec, geometry_.data_members),
                          .scratch = Semaphore(platform.plan.scratch_buffers),
                          .read_reserve = Semaphore(platform.plan.reserve_buffers)});
-    shards_.push_back(
-        std::make_unique<Shard>(*executor, std::move(context), intents, geometry_, platform.plan));
+    shards_.push_back(std::make_unique<Shard>(*executor, std::move(context), intents,
+                                              handover.shelf(shards_.size()), geometry_,
+                                              platform.plan));
     own_spaces_.emplace_back(platform.plan.own_buffers);
   }
 }

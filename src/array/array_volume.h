@@ -15,7 +15,7 @@ namespace gfraid {
 class ArrayVolume final : public Volume {
  public:
   ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
-              Journal& journal, Allocator& allocator, IntentLog& intents,
+              Journal& journal, Allocator& allocator, IntentLog& intents, Handover& handover,
               CorruptionLog& corruption_log);
 
   const VolumeInfo& info() const override { return info_; }
@@ -32,7 +32,8 @@ class ArrayVolume final : public Volume {
   FlushMode flush_mode() const { return flush_mode_; }
   // Makes every completed write durable in place, whatever the flush mode.
   Task<Errno> flush_in_place();
-  // Takes a write from the intent log at a start. A read-only volume keeps it in memory.
+  // Takes a write from the intent log, or from a dead worker, at a start. A read-only volume keeps
+  // it in memory.
   Task<Errno> replay(uint64_t offset, std::span<const std::byte> bytes);
   // While set, a write that has to give up is dropped, and does not halt the array.
   void drop_stuck_writes(bool drops) { drops_stuck_writes_ = drops; }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "metadata/sum_cache.h"
+#include "stripe/handover.h"
 
 namespace gfraid {
 namespace {
@@ -56,6 +57,11 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   plan.cache_buffers = least_cache + extra - extra / 4 - 3 * (extra / 16);
   GFRAID_CHECK(plan.total_buffers() * width <= cache_bytes);
   return plan;
+}
+
+std::unique_ptr<BufferPool> MemoryPlan::make_pool(SharedMemory::With with) const {
+  return std::make_unique<BufferPool>(buffer_bytes, total_buffers(),
+                                      Handover::bytes_for(shards, cache_buffers), with);
 }
 
 }  // namespace gfraid

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -59,6 +60,9 @@ struct MemoryPlan {
   // shards if memory is short. Throws Error, naming the minimum, if there is too little for one.
   static MemoryPlan make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards);
 
+  // With room for the Handover. Throws Error.
+  std::unique_ptr<BufferPool> make_pool(SharedMemory::With with = SharedMemory::With::heir) const;
+
   size_t total_buffers() const {
     return payload_buffers + read_buffers +
            shards *
@@ -71,9 +75,11 @@ struct Platform {
   MemoryPlan plan;
   // plan.shards of them. The first is the *home executor*, which also runs the array-wide work.
   std::vector<Executor*> shards;
-  BufferPool* pool = nullptr;  // plan.total_buffers() buffers of plan.buffer_bytes.
+  BufferPool* pool = nullptr;  // From plan.make_pool().
   Codec* codec = nullptr;
   Host* host = nullptr;
+  // To take over from a worker that has died: all of its pool's file. Only Array::open() uses it.
+  std::optional<std::span<std::byte>> inherited;
 };
 
 }  // namespace gfraid

@@ -21,12 +21,12 @@ void sort_by_slice(std::span<PlacedPiece> pieces) {
 }  // namespace
 
 Shard::Shard(Executor& executor, std::unique_ptr<ShardContext> context, IntentLog& intents,
-             const Geometry& geometry, const MemoryPlan& plan)
+             Handover::Shelf& shelf, const Geometry& geometry, const MemoryPlan& plan)
     : executor_(executor),
       context_(std::move(context)),
       intents_(intents),
       geometry_(geometry),
-      cache_(geometry, plan.cache_buffers),
+      cache_(geometry, plan.cache_buffers, shelf),
       decoded_(plan.decoded_buffers / geometry.data_members),
       write_backs_(*context_, intents_, geometry_, cache_, locks_, decoded_, pacer_, plan.shards) {}
 

@@ -18,7 +18,7 @@ namespace gfraid {
 class Shard {
  public:
   Shard(Executor& executor, std::unique_ptr<ShardContext> context, IntentLog& intents,
-        const Geometry& geometry, const MemoryPlan& plan);
+        Handover::Shelf& shelf, const Geometry& geometry, const MemoryPlan& plan);
 
   // From any executor:
 

@@ -41,6 +41,27 @@ StripeCache::Entry& StripeCache::touch(uint64_t slice) {
   return entry;
 }
 
+// Rule 30. A kill could tear the sectors that are being overwritten, so meanwhile the handover has
+// them from the piece.
+void StripeCache::merge(Payload::Piece& piece, Change& change) {
+  const uint64_t volume_offset = piece.volume_offset - piece.buffer_offset;
+  const Range bytes{piece.buffer_offset, piece.buffer_offset + piece.length};
+  SectorSet written;
+  written.insert(bytes);
+  Handover::Entry meanwhile;
+  if (!change.buffer || piece.length == geometry_.slice_width_bytes()) {
+    std::swap(change.buffer, piece.buffer);
+  } else {
+    if (change.sectors.intersects(bytes)) {
+      meanwhile.describe(shelf_, volume_offset, piece.buffer, written);
+    }
+    std::memcpy(change.buffer.data() + bytes.begin, piece.bytes().data(), piece.length);
+  }
+  change.sectors.insert(written);
+  change.volatile_sectors.insert(written);
+  change.entry.describe(shelf_, volume_offset, change.buffer, change.sectors);
+}
+
 void StripeCache::insert(std::span<const PlacedPiece> pieces, Permit permit) {
   const size_t added = buffers_needed(pieces);
   GFRAID_CHECK(permit.units() >= added);
@@ -51,18 +72,9 @@ void StripeCache::insert(std::span<const PlacedPiece> pieces, Permit permit) {
 
   const uint32_t width = geometry_.slice_width_bytes();
   for (const PlacedPiece& placed : pieces) {
-    Payload::Piece& piece = *placed.piece;
     Change& change = entry.contents.update.changes[placed.place.position];
-    if (!change.buffer || piece.length == width) {
-      std::swap(change.buffer, piece.buffer);
-    } else {
-      std::memcpy(change.buffer.data() + piece.buffer_offset, piece.bytes().data(), piece.length);
-    }
     const bool was_whole = change.sectors.bytes() == width;
-    SectorSet written;
-    written.insert({piece.buffer_offset, piece.buffer_offset + piece.length});
-    change.sectors.insert(written);
-    change.volatile_sectors.insert(written);
+    merge(*placed.piece, change);
     if (!was_whole && change.sectors.bytes() == width) ++entry.whole_positions;
   }
 }

@@ -28,7 +28,8 @@ class StripeCache {
     SliceFilter::Mark pending;
   };
 
-  StripeCache(const Geometry& geometry, size_t buffers) : geometry_(geometry), space_(buffers) {}
+  StripeCache(const Geometry& geometry, size_t buffers, Handover::Shelf& shelf)
+      : geometry_(geometry), space_(buffers), shelf_(shelf) {}
 
   // Null if that position has no cached sectors.
   const Change* find(Geometry::Place place) const;
@@ -77,10 +78,12 @@ class StripeCache {
   };
 
   Entry& touch(uint64_t slice);
+  void merge(Payload::Piece& piece, Change& change);
   uint64_t schedule(uint64_t slice);
 
   const Geometry geometry_;
   Semaphore space_;
+  Handover::Shelf& shelf_;
   SliceFilter pending_;
   RecycledHashMap<uint64_t, Entry> entries_;
   RecycledList<uint64_t> unscheduled_;  // The least recently written first.

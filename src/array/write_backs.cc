@@ -174,6 +174,7 @@ void WriteBacks::begin(SliceUpdate& update) {
 
 void WriteBacks::end(const SliceUpdate& update, Errno error) {
   GFRAID_CHECK(error == 0 || context_.members.has_halted());
+  if (context_.members.has_halted()) context_.handover.spoil();
   running_.erase(update.slice);
   if (error == 0 && update.last_intent != 0) {
     intents_.add_done(geometry_.volume_offset(update.slice, 0), update.last_intent);

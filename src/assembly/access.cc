@@ -49,13 +49,14 @@ std::optional<std::string> hidden_user(const std::string& path, Access access) {
   return std::nullopt;
 }
 
-std::shared_ptr<FileDisk> open_device(const std::string& path, Access access) {
+std::shared_ptr<FileDisk> open_device(const std::string& path, Access access,
+                                      std::chrono::milliseconds wait_if_busy) {
   if (access != Access::peek) {
     if (const auto user = hidden_user(path, access)) {
       throw DiskBusy("{} is in use by {}", path, *user);
     }
   }
-  return FileDisk::open(path, access);
+  return FileDisk::open(path, access, wait_if_busy);
 }
 
 // Opens all the devices in parallel, and waits for each as long as the OpenPatience allows.
@@ -65,9 +66,14 @@ class ParallelOpen {
       : patience_(patience), failures_(paths.size()) {
     if (paths.empty()) return;
     const auto reactor = std::make_shared<Reactor>();
+    auto wait_if_busy = FileDisk::kUsualPatience;
+    if (patience.awaits_dead_worker) {
+      wait_if_busy += std::chrono::ceil<std::chrono::milliseconds>(patience.limit);
+    }
     for (const std::string& path : paths) {
-      const auto ask = [reactor, path, access] {
-        return reactor->run(examine({open_device(path, access)}, kNoDeadline)).front();
+      const auto ask = [reactor, path, access, wait_if_busy] {
+        return reactor->run(examine({open_device(path, access, wait_if_busy)}, kNoDeadline))
+            .front();
       };
       pending_.push_back({pending_.size(), {{path, Question::Topic::labels}, ask}});
     }

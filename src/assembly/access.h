@@ -26,6 +26,8 @@ struct OpenPatience {
   // kShortOpenTimeout.
   std::function<bool(const std::string& path, const std::vector<DeviceMetadata>& answered)>
       can_spare;
+  // A device that is in use is so because of a dead worker's I/O. It counts as not answering.
+  bool awaits_dead_worker = false;
 };
 
 // Every device must open, and none may be named twice. Throws Error.

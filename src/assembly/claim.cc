@@ -12,27 +12,27 @@ namespace {
 
 using Signature = std::optional<std::string>;
 
-// Gives the device's descriptor to a function that uses libblkid, which knows no deadline.
+// Gives the device to a function that uses libblkid, which knows no deadline.
 Signature probe_within(Duration limit, const DeviceMetadata& device,
-                       const std::function<Signature(int fd, const std::string& path)>& probe) {
+                       const std::function<Signature(const FileDisk&)>& probe) {
   const auto disk = std::dynamic_pointer_cast<FileDisk>(device.disk);
-  std::optional<Signature> answer =
-      ask_within<Signature>(limit, {device.path(), Question::Topic::signatures},
-                            [disk, probe] { return probe(disk->fd(), disk->info().path); });
+  std::optional<Signature> answer = ask_within<Signature>(
+      limit, {device.path(), Question::Topic::signatures}, [disk, probe] { return probe(*disk); });
   if (!answer) throw Error("{}", describe_silence(device.path(), limit));
   return std::move(*answer);
 }
 
 Signature new_contents_of(const DeviceMetadata& device, Duration limit) {
   const std::string ignored_type = device.md ? "linux_raid_member" : "";
-  return probe_within(limit, device, [ignored_type](int fd, const std::string& path) {
-    return find_signature(fd, path, ignored_type);
+  return probe_within(limit, device, [ignored_type](const FileDisk& disk) {
+    return find_signature(disk.fd(), disk.info().path, ignored_type);
   });
 }
 
 void wipe(const DeviceMetadata& device, Duration limit) {
-  probe_within(limit, device, [](int fd, const std::string& path) {
-    wipe_signatures(fd, path);
+  probe_within(limit, device, [](const FileDisk& disk) {
+    wipe_signatures(disk.fd(), disk.info().path);
+    forget_partitions(disk.claim_fd());
     return Signature();
   });
 }

@@ -80,7 +80,8 @@ std::optional<std::string> find_signature(int fd, const std::string& path,
 
 void wipe_signatures(int fd, const std::string& path) {
   for (Probe probe(fd, path, O_RDWR); probe.advance();) probe.wipe();
-  ::ioctl(fd, BLKRRPART);  // The kernel forgets the partitions, if this is a disk that had any.
 }
+
+void forget_partitions(int claim_fd) { ::ioctl(claim_fd, BLKRRPART); }
 
 }  // namespace gfraid

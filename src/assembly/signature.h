@@ -13,5 +13,7 @@ std::optional<std::string> find_signature(int fd, const std::string& path,
 
 // Erases every signature, so that nothing takes the device for what it was. Throws Error.
 void wipe_signatures(int fd, const std::string& path);
+// Then has the kernel forget the partitions, if this is a disk that had any.
+void forget_partitions(int claim_fd);
 
 }  // namespace gfraid

@@ -2,31 +2,12 @@
 
 #include <sys/mman.h>
 
-#include <cerrno>
 #include <cstring>
 
 #include "base/check.h"
-#include "base/error.h"
-#include "base/units.h"
 
 namespace gfraid {
 namespace {
-
-constexpr size_t kHugePageBytes = 2 * kMiB;
-
-std::span<std::byte> map_memory(size_t bytes) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) {
-    throw Error("cannot allocate {} MiB of buffers: {}; configure a smaller cache", bytes / kMiB,
-                describe_errno(errno));
-  }
-  if (bytes >= kHugePageBytes) madvise(memory, bytes, MADV_HUGEPAGE);
-  // Not inherited by children, so copy-on-write after a fork never moves a page that a device uses.
-  madvise(memory, bytes, MADV_DONTFORK);
-  // The buffers hold clients' data, so they stay out of core dumps, even if those are enabled.
-  madvise(memory, bytes, MADV_DONTDUMP);
-  return {static_cast<std::byte*>(memory), bytes};
-}
 
 Frame* pop(std::vector<Frame*>& stack) {
   Frame* top = stack.back();
@@ -50,11 +31,19 @@ void Buffer::quarantine() {
   move_off_pins();
 }
 
-BufferPool::BufferPool(uint32_t buffer_bytes, size_t buffers)
-    : buffer_bytes_(buffer_bytes), buffers_(buffers), memory_(map_memory(buffers * buffer_bytes)) {
+BufferPool::BufferPool(uint32_t buffer_bytes, size_t buffers, size_t preface_bytes,
+                       SharedMemory::With with)
+    : buffer_bytes_(buffer_bytes),
+      buffers_(buffers),
+      shared_(with),
+      preface_(shared_.extend(preface_bytes).bytes) {
   GFRAID_CHECK(buffer_bytes % kBlockBytes == 0);
+  const SharedMemory::Part part = shared_.extend(buffers * buffer_bytes);
+  memory_ = part.bytes;
   for (size_t i = buffers; i-- > 0;) {
-    free_lists_[0].free.push_back(&frames_.emplace_back(*this, &memory_[i * buffer_bytes], false));
+    const size_t at = i * buffer_bytes;
+    free_lists_[0].free.push_back(
+        &frames_.emplace_back(*this, &memory_[at], part.file_offset + at, false));
   }
 }
 
@@ -62,6 +51,7 @@ BufferPool::~BufferPool() {
   size_t free_buffers = 0;
   for (const FreeList& list : free_lists_) free_buffers += list.free.size();
   GFRAID_CHECK(free_buffers == buffers_);
+  munmap(preface_.data(), preface_.size());
   if (free_buffers + surplus_.size() < frames_.size()) return;
   munmap(memory_.data(), memory_.size());
   for (const Frame& frame : frames_) {
@@ -102,7 +92,10 @@ void BufferPool::give_back(Frame* frame, size_t list) {
 
 Frame* BufferPool::take_surplus() {
   const std::lock_guard lock(surplus_mutex_);
-  if (surplus_.empty()) return &frames_.emplace_back(*this, map_memory(buffer_bytes_).data(), true);
+  if (surplus_.empty()) {
+    const SharedMemory::Part part = shared_.extend(buffer_bytes_);
+    return &frames_.emplace_back(*this, part.bytes.data(), part.file_offset, true);
+  }
   Frame* frame = surplus_.front();
   surplus_.pop_front();
   return frame;

@@ -1,5 +1,6 @@
 // The one pool that all payloads, parities and scratch space come from. It is allocated at start,
 // and registered with io_uring and CUDA, so bytes are received, coded and written where they lie.
+// As SharedMemory, it lets cached writes outlive the process.
 //
 // A buffer returns to the free list of the thread that took it, whose CPU cache may still hold it.
 //
@@ -20,7 +21,9 @@
 #include <vector>
 
 #include "base/brief_mutex.h"
+#include "base/shared_memory.h"
 #include "base/striped.h"
+#include "base/units.h"
 
 namespace gfraid {
 
@@ -28,8 +31,8 @@ class BufferPool;
 
 // The memory of one buffer.
 struct alignas(64) Frame {
-  Frame(BufferPool& its_pool, std::byte* memory, bool stands_in)
-      : pool(its_pool), data(memory), is_stand_in(stands_in) {}
+  Frame(BufferPool& its_pool, std::byte* memory, uint64_t offset, bool stands_in)
+      : pool(its_pool), data(memory), file_offset(offset), is_stand_in(stands_in) {}
 
   struct Release {
     void operator()(Frame* frame) const;
@@ -37,6 +40,7 @@ struct alignas(64) Frame {
 
   BufferPool& pool;
   std::byte* const data;
+  const uint64_t file_offset;
   const bool is_stand_in;
   std::atomic<uint32_t> holders = 1;  // One for the Buffer or free list, and one for each Pin.
 };
@@ -60,6 +64,7 @@ class Buffer {
   explicit operator bool() const { return frame_ != nullptr; }
   std::byte* data() const { return frame_->data; }
   size_t size() const;
+  uint64_t file_offset() const { return frame_->file_offset; }
 
   Pin pin() const;
   // If the memory is pinned, moves the contents to other memory. Call it after abandoning a
@@ -82,7 +87,8 @@ class BufferPool {
  public:
   // `buffer_bytes` is a multiple of 4 KiB, and so is every buffer's address. Throws Error if the
   // memory cannot be had.
-  BufferPool(uint32_t buffer_bytes, size_t buffers);
+  BufferPool(uint32_t buffer_bytes, size_t buffers, size_t preface_bytes = kBlockBytes,
+             SharedMemory::With with = SharedMemory::With::nobody);
   BufferPool(const BufferPool&) = delete;
   // Leaves the memory mapped if any is still pinned. Those pins must never be released.
   ~BufferPool();
@@ -92,6 +98,9 @@ class BufferPool {
   uint32_t buffer_bytes() const { return buffer_bytes_; }
   size_t buffers() const { return buffers_; }
   std::span<std::byte> memory() const { return memory_; }
+  const FileDescriptor& file() const { return shared_.file(); }
+  // The start of that file, for describing the buffers to whoever reads it.
+  std::span<std::byte> preface() const { return preface_; }
 
   // Declares that nothing will write to quarantined memory any more, so that it can be unmapped.
   // Nobody else may be using the pool.
@@ -116,6 +125,8 @@ class BufferPool {
 
   const uint32_t buffer_bytes_;
   const size_t buffers_;
+  SharedMemory shared_;
+  std::span<std::byte> preface_;
   std::span<std::byte> memory_;
   std::array<FreeList, kFreeLists> free_lists_;
 

@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <spawn.h>
@@ -50,6 +51,12 @@ bool becomes_readable(int fd, std::chrono::milliseconds timeout) {
   return ::poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
 }
 
+}  // namespace
+
+std::string path_of(const FileDescriptor& file) {
+  return fmt::format("/proc/self/fd/{}", file.get());
+}
+
 FileDescriptor file_in_memory(std::string_view contents) {
   FileDescriptor fd(::memfd_create("gfraid", MFD_CLOEXEC));
   const Errno error = fd ? write_all(fd.get(), std::as_bytes(std::span(contents))) : errno;
@@ -58,8 +65,6 @@ FileDescriptor file_in_memory(std::string_view contents) {
   return fd;
 }
 
-}  // namespace
-
 ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_session) {
   const FileDescriptor input = file_in_memory(command.input);
   posix_spawn_file_actions_t files;
@@ -67,7 +72,16 @@ ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_se
   posix_spawn_file_actions_adddup2(&files, command.output_fd, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, command.error_fd, STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  // By way of copies, since one may have the number that another is to get.
+  const int first_unused = STDERR_FILENO + 1 + static_cast<int>(command.passed_fds.size());
+  int highest = std::max({input.get(), command.output_fd, command.error_fd});
+  std::vector<FileDescriptor> copies;
+  for (const int fd : command.passed_fds) {
+    const int copy = copies.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, first_unused)).get();
+    posix_spawn_file_actions_adddup2(&files, copy, STDERR_FILENO + static_cast<int>(copies.size()));
+    highest = std::max(highest, copy);
+  }
+  posix_spawn_file_actions_addclosefrom_np(&files, first_unused);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -82,9 +96,10 @@ ChildProcess::ChildProcess(const Command& command) : own_session_(command.own_se
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment = merged_environment(command.environment);
   Errno error = 0;
-  without_hidden_files(std::max({input.get(), command.output_fd, command.error_fd}), [&] {
-    error = posix_spawnp(&pid_, arguments.at(0).c_str(), &files, &attributes,
-                         pointers_to(arguments).data(), pointers_to(environment).data());
+  const std::string& program = command.program.empty() ? arguments.at(0) : command.program;
+  without_hidden_files(highest, [&] {
+    error = posix_spawnp(&pid_, program.c_str(), &files, &attributes, pointers_to(arguments).data(),
+                         pointers_to(environment).data());
   });
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
@@ -120,10 +135,16 @@ bool ChildProcess::reap(int options) {
   return status_.has_value();
 }
 
-Answer ask_program(const std::vector<std::string>& arguments) {
+Answer ask_program(const std::vector<std::string>& arguments,
+                   std::optional<std::chrono::seconds> limit) {
   const FileDescriptor output = file_in_memory("");
-  const int status = ChildProcess({arguments, {}, output.get(), output.get()}).wait();
-  const std::string text = read_file(fmt::format("/proc/self/fd/{}", output.get()), kMiB);
+  ChildProcess child({arguments, {}, output.get(), output.get()});
+  if (limit && !child.wait_for(*limit)) {
+    child.signal(SIGKILL);
+    throw Error("{} has not answered for {} s", arguments[0], limit->count());
+  }
+  const int status = child.wait();
+  const std::string text = read_file(path_of(output), kMiB);
   return {status == 0, text.substr(0, text.find('\n'))};
 }
 

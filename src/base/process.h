@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file_descriptor.h"
@@ -20,10 +21,12 @@ struct Command {
   int error_fd = STDERR_FILENO;
   bool own_session = false;  // Detached from the terminal; signal() reaches its children too.
   std::string input;
+  std::string program;          // What to run, if that is not the first argument.
+  std::vector<int> passed_fds;  // It gets them as 3, 4 and so on.
 };
 
-// A running program. It inherits no descriptor but the standard three, and has default signal
-// handling. Destroying this object neither stops it nor waits for it.
+// A running program. It inherits no descriptor that the Command does not name, and has default
+// signal handling. Destroying this object neither stops it nor waits for it.
 class ChildProcess {
  public:
   // Throws Error if the program cannot be run.
@@ -50,8 +53,14 @@ struct Answer {
   std::string text;  // The first line of standard output and standard error combined.
 };
 
-// Runs a program to its end. Throws Error if it cannot be run.
-Answer ask_program(const std::vector<std::string>& arguments);
+// Runs a program to its end. Throws Error if it cannot be run, or outlasts `limit`.
+Answer ask_program(const std::vector<std::string>& arguments,
+                   std::optional<std::chrono::seconds> limit = std::nullopt);
+
+// A file that holds `contents`, and is open at its start. Throws Error.
+FileDescriptor file_in_memory(std::string_view contents);
+// A path that leads this process to the file.
+std::string path_of(const FileDescriptor& file);
 
 // Waits for a process, which need not be a child, to end. Returns false on timeout.
 bool await_exit(pid_t pid, std::chrono::milliseconds timeout);
@@ -71,6 +80,8 @@ class StopSignal {
 
   // Whether a signal has come, now or earlier.
   bool wait_for(std::chrono::milliseconds timeout) const;
+  // Readable from then on.
+  const FileDescriptor& event() const { return fd_; }
   // Acts as if a stop signal had come. Any thread may call it.
   static void raise();
 

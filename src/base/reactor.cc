@@ -18,7 +18,8 @@ namespace {
 
 constexpr unsigned kSubmissionEntries = 1024;
 constexpr unsigned kCompletionEntries = 8192;
-constexpr size_t kFixedBufferLimitBytes = kGiB;
+// The time that the kernel takes to register a buffer grows with the square of its size.
+constexpr size_t kFixedBufferLimitBytes = 32 * kMiB;
 constexpr uint64_t kDoorbellTag = 1;
 constexpr int kFirstWorkerSeconds = 10;
 
@@ -53,6 +54,10 @@ void Reactor::Request::await_suspend(std::coroutine_handle<> self) {
 
 void Reactor::Request::expired() {
   timer_.reset();
+  cancel();
+}
+
+void Reactor::Request::cancel() {
   io_uring_prep_cancel(current().next_sqe(), static_cast<Completion*>(this), 0);
 }
 

@@ -43,6 +43,9 @@ class Reactor final : public Executor {
     Request(const Request&) = delete;
     io_uring_sqe* sqe() const { return sqe_; }
 
+    // Acts like the deadline. Only while it is awaited, and on its reactor.
+    void cancel();
+
     void await_suspend(std::coroutine_handle<> self);
     int await_resume() const { return result_; }
 

@@ -50,12 +50,12 @@ std::atomic<int> exit_hazards = 0;
   }
 }
 
+}  // namespace
+
 void forbid_core_dumps() {
   const char* wish = std::getenv("GFRAID_CORE_DUMPS");
   if (wish == nullptr || std::string_view(wish) != "1") ::prctl(PR_SET_DUMPABLE, 0L);
 }
-
-}  // namespace
 
 void leave_stand_in() {
   sigset_t awaited;
@@ -82,13 +82,18 @@ ExitHazard::ExitHazard() { ++exit_hazards; }
 
 ExitHazard::~ExitHazard() { --exit_hazards; }
 
-void release_stand_in(int code) {
-  if (stand_in_pid == 0 || exit_hazards == 0) return;
+bool prepare_to_linger() {
+  if (exit_hazards == 0) return false;
   std::fflush(nullptr);
   // Whoever reads our output through a pipe waits until every writer has closed it.
   const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing, stream);
-  ::sigqueue(stand_in_pid, kReleaseSignal, {.sival_int = code});
+  return true;
+}
+
+void release_stand_in(int code) {
+  if (stand_in_pid != 0 && prepare_to_linger())
+    ::sigqueue(stand_in_pid, kReleaseSignal, {.sival_int = code});
 }
 
 }  // namespace gfraid

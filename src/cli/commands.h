@@ -53,6 +53,7 @@ ExitCode status(const Arguments& arguments);
 // lifecycle.cc
 ExitCode start(const Arguments& arguments);
 ExitCode stop(const Arguments& arguments);
+ExitCode reload(const Arguments& arguments);
 
 // maintenance.cc
 ExitCode fail_or_remove(const Arguments& arguments);

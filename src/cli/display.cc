@@ -146,6 +146,9 @@ void show_status(const Report& report) {
     if (!report.block_device.empty()) field("device", report.block_device);
     if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
     if (report.pid != 0) field("backend", describe_backend(report));
+    if (report.worker_restarts > 0)
+      field("worker",
+            "replaced " + count_of(report.worker_restarts, "time") + "; see the daemon's log");
     if (report.task) field("task", describe(*report.task));
     if (report.is_paused && !report.task) field("task", "none, and paused");
     show_scrub_fields(report);

@@ -1,4 +1,4 @@
-// `start` and `stop`: through systemd where it runs the unit, and else directly.
+// `start` and `stop`: through systemd where it runs the unit, and else directly. And `reload`.
 
 #include <fcntl.h>
 
@@ -66,18 +66,20 @@ void start_in_background(const Arguments& arguments) {
   throw Error("{} did not start", arguments.name);
 }
 
-void stop_directly(const Arguments& arguments, pid_t daemon) {
+void stop_directly(const Arguments& arguments, const Report& report) {
   constexpr auto kExitPatience = 3s;
   try {
     ask_daemon(arguments.directories, arguments.name, {.command = "stop"});
   } catch (const Error&) {
-    if (!running_report(arguments.directories, arguments.name)) await_exit(daemon, kExitPatience);
+    if (!running_report(arguments.directories, arguments.name))
+      await_exit(report.pid, kExitPatience);
     throw;
   }
   running_report(arguments.directories, arguments.name);  // Waits for the lock's release.
-  if (!await_exit(daemon, kExitPatience)) {
+  for (const pid_t process : {report.pid, report.worker_pid}) {
+    if (await_exit(process, kExitPatience)) continue;
     say("Process {} stays until a device that hangs answers or is unplugged. It holds no other.",
-        daemon);
+        process);
   }
 }
 
@@ -132,9 +134,39 @@ ExitCode stop(const Arguments& arguments) {
     ask_daemon(arguments.directories, arguments.name, {.command = "may-stop"});
     unit.stop();
   } else {
-    stop_directly(arguments, report->pid);
+    stop_directly(arguments, *report);
   }
   say("{} has stopped.", arguments.name);
+  return kExitDone;
+}
+
+ExitCode reload(const Arguments& arguments) {
+  const Directories& directories = arguments.directories;
+  const std::string& name = arguments.name;
+  std::optional<Report> report = running_report(directories, name);
+  if (!report) {
+    ConfigFile(directories, name).require_present();
+    throw Error("{0} is not running; to start it, run: gfraid start {0}", name);
+  }
+  if (report->worker_pid == 0) {
+    throw Error(
+        "the daemon of {0} is too old to reload; unmount it, and run: gfraid stop {0} && gfraid "
+        "start {0}",
+        name);
+  }
+  const std::optional<Report> before = ask_daemon(directories, name, {.command = "reload"}).report;
+  for (report = before; report && report->worker_pid == before->worker_pid;) {
+    std::this_thread::sleep_for(10ms);
+    report = ask_daemon(directories, name, {.command = "status"}).report;
+  }
+  if (!report) throw Error("{} was stopped meanwhile", name);
+  if (!report->reload_problem.empty()) {
+    throw Error("{} is not reloaded, and runs as before: {}", name, report->reload_problem);
+  }
+  say("{} is reloaded: {}; parity on the {}", name, report->summary(),
+      report->backend == "gpu" ? "GPU" : "CPU");
+  report->advice = advise(*report);
+  show_outlook(*report);
   return kExitDone;
 }
 

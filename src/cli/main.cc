@@ -194,6 +194,8 @@ class Grammar {
         .flag("--read-only", &Arguments::read_only, "Write nothing to any member")
         .flag("--force", &Arguments::force, "As for gfraidd");
     command("stop", stop, "Stop an array cleanly, unless it is mounted").name();
+    command("reload", reload, "Take up the present config, gfraidd and GPU, even while mounted")
+        .name();
     Syntax reporting = command("status", status, "Show one array or all, and what to do next");
     reporting.name(false).json();
     reporting.app()

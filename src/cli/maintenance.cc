@@ -68,7 +68,8 @@ Report follow(Session& session, bool (*goes_on)(const Report&), bool for_md = fa
     Report report = session.report();
     if (!report.task || report.state == "failed" || report.read_only) return report;
     const bool md_must_wait = report.task->is_initialize() || report.initialized == false;
-    if (!goes_on(report) && !(for_md && md_must_wait && !report.task->paused)) return report;
+    const bool goes_on_for_md = for_md && md_must_wait && !report.task->paused;
+    if (!goes_on(report) && !goes_on_for_md) return report;
     if (report.task->is_initialize() && !std::exchange(has_remarked, true)) {
       progress.remark(describe_last_task(report));
     }

@@ -88,6 +88,8 @@ void add_work(Metrics& metrics, const Report& report, const std::string& array) 
               report.client_bytes_written);
   metrics.add("member_written_bytes_total", "Written to the members since the start.", array,
               report.member_bytes_written);
+  metrics.add("worker_restarts_total", "Workers that died and were replaced.", array,
+              report.worker_restarts);
   if (!report.task) return;
   const std::string task = array + label(",kind", report.task->kind);
   metrics.add("task_done_bytes", "Done on each member.", task, report.task->done_bytes);

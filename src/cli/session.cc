@@ -33,6 +33,12 @@ std::optional<Report> running_report(const Directories& directories, const std::
 
 Reply ask_daemon(const Directories& directories, const std::string& name, const Request& request) {
   std::optional<Reply> reply = ask(directories.control_socket(name), request, kCommandDeadline);
+  // If that was a worker's death, the next one answers. Any other command may have been carried
+  // out.
+  while (!reply && request.command == "status" && RunLock::is_held(directories, name)) {
+    std::this_thread::sleep_for(20ms);
+    reply = ask(directories.control_socket(name), request, kCommandDeadline);
+  }
   if (!reply) throw Error("the daemon of {0} went away; see: gfraid status {0}", name);
   if (!reply->error.empty()) throw Error("{}", reply->error);
   return std::move(*reply);
@@ -43,6 +49,7 @@ Session::Session(Directories directories, std::string name)
   if (running_report(directories_, name_)) return;
   Config config = ConfigFile(directories_, name_).load();
   config.frontend = FrontendChoice::none;
+  lock_.emplace(directories_, name_);
   daemon_ = std::make_unique<Daemon>(directories_, name_, config, false, stop_.emplace());
 }
 

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "daemon/directories.h"
 #include "daemon/messages.h"
+#include "daemon/run_lock.h"
 
 namespace gfraid {
 class Daemon;
@@ -44,6 +45,7 @@ class Session {
   Directories directories_;
   std::string name_;
   std::optional<StopSignal> stop_;
+  std::optional<RunLock> lock_;
   std::unique_ptr<Daemon> daemon_;
 };
 

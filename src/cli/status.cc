@@ -63,7 +63,8 @@ void note_failed_start(const Directories& directories, Report& report) {
   if (!reason) return;
   report.state = "failed";
   std::erase(report.notes, *reason);
-  report.notes.push_back("its last start failed: " + *reason);
+  report.notes.push_back(
+      (reason->starts_with(report.name + " has ") ? "" : "its last start failed: ") + *reason);
 }
 
 void note_unsent_alerts(const Directories& directories, Report& report) {
@@ -82,6 +83,10 @@ Report report_on(const Directories& directories, const std::string& name) {
   report.advice = advise(report);
   if (!running) note_failed_start(directories, report);
   note_unsent_alerts(directories, report);
+  if (const std::optional<std::string> mount = mount_of_dead_device(directories, name)) {
+    report.notes.push_back(fmt::format(
+        "it was stopped while mounted, so {0} is on a dead device; run: umount {0}", *mount));
+  }
   return report;
 }
 

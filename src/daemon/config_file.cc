@@ -26,9 +26,9 @@ void ConfigFile::require_present() const {
       name_, path_.string(), Directories::hint_at_root());
 }
 
-Config ConfigFile::load() const {
+std::string ConfigFile::text() const {
   require_present();
-  return parse_config(read_file(path_, kMaxConfigBytes), path_);
+  return read_file(path_, kMaxConfigBytes);
 }
 
 void ConfigFile::create(const Uuid& array_uuid, const std::vector<KnownMember>& members) const {

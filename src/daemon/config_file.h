@@ -20,7 +20,8 @@ class ConfigFile {
   void require_present() const;
   void require_absent() const;
 
-  Config load() const;
+  std::string text() const;
+  Config load() const { return parse_config(text(), path_); }
   // Never replaces an existing config.
   void create(const Uuid& array_uuid, const std::vector<KnownMember>& members) const;
   // Keeps the admin's settings and comments, including edits made since load().

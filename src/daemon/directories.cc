@@ -46,6 +46,14 @@ Directories Directories::from_environment() {
   return chosen;
 }
 
+void Directories::make_environment_absolute() {
+  for (const char* variable : {"GFRAID_CONFIG_DIR", "GFRAID_RUN_DIR", "HOME", "XDG_CONFIG_HOME",
+                               "XDG_RUNTIME_DIR", "XDG_STATE_HOME"}) {
+    if (const std::optional<fs::path> path = path_in(variable))
+      ::setenv(variable, path->c_str(), 1);
+  }
+}
+
 const char* Directories::hint_at_root() {
   return ::geteuid() == 0 ? "" : " (the system's arrays take root)";
 }

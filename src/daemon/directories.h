@@ -17,6 +17,8 @@ struct Directories {
   // $GFRAID_CONFIG_DIR and $GFRAID_RUN_DIR; else the system's folders for root, and the XDG
   // folders for anyone else.
   static Directories from_environment();
+  // So that it means the same in another working folder. Call it before any thread is made.
+  static void make_environment_absolute();
 
   // These throw Error if the name is not a valid one.
   std::filesystem::path config_file(const std::string& name) const;

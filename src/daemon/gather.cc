@@ -43,9 +43,9 @@ std::vector<DeviceMetadata> open_members(FoundDevices& found_devices, FileDisk::
   }
   std::vector<DeviceMetadata> devices =
       open_available(needed, access, found_devices.notes, patience);
-  std::ranges::move(
-      open_available(others, access, found_devices.notes, patience, IfBusy::leave_out),
-      std::back_inserter(devices));
+  const OpenPatience less{patience.limit, patience.stop};
+  std::ranges::move(open_available(others, access, found_devices.notes, less, IfBusy::leave_out),
+                    std::back_inserter(devices));
   return devices;
 }
 
@@ -67,8 +67,8 @@ void leave_out_reused_devices(Assembly& assembly, const std::vector<DeviceMetada
 }  // namespace
 
 Assembly gather_members(const std::string& name, const Config& config, bool force,
-                        const LiveMemberLookup& other_arrays, const StopSignal& stop, Host& host) {
-  const OpenPatience patience{config.engine.array.timing.io_deadline, &stop};
+                        const LiveMemberLookup& other_arrays, const OpenPatience& patience,
+                        Host& host) {
   FoundDevices found_devices = await_members(config, patience);
   using enum FileDisk::Access;
   const std::vector<DeviceMetadata> devices =

@@ -1,119 +1,53 @@
 // gfraidd: runs one array in the foreground until it is told to stop.
 
+#include <fcntl.h>
+#include <sys/prctl.h>
 #include <systemd/sd-daemon.h>
 
 #include <CLI/CLI.hpp>
 
-#include "base/blocking.h"
 #include "base/exit_code.h"
 #include "base/log.h"
-#include "base/stand_in.h"
+#include "base/process.h"
 #include "base/text.h"
-#include "daemon/daemon.h"
 #include "daemon/notices.h"
+#include "daemon/reload_check.h"
+#include "daemon/supervisor.h"
+#include "daemon/worker.h"
+#include "daemon/worker_process.h"
 #include "format/label.h"
 
 namespace gfraid {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto kStatusInterval = 2s;
-// For what a start or a stop does besides waiting for disks.
-constexpr auto kWorkAllowance = 5min;
-
-struct Arguments {
-  std::string name;
-  std::string backend;
-  std::string frontend;
-  bool read_only = false;
-  bool force = false;
+struct Arguments : Invocation {
   bool send_alerts = false;
+  bool clean_up = false;
+  bool check_reload = false;
+  std::optional<int> worker_channel;
+  std::optional<int> supervisor_channel;
 };
 
-Config load_config(const Directories& directories, const Arguments& arguments) {
-  Config config = ConfigFile(directories, arguments.name).load();
-  if (!arguments.backend.empty()) config.engine.backend = parse_backend(arguments.backend);
-  if (!arguments.frontend.empty()) config.frontend = parse_frontend(arguments.frontend);
-  config.engine.array.read_only = arguments.read_only;
-  return config;
+// A program that is run by its descriptor is named after that number.
+Channel adopt_channel(int fd) {
+  ::prctl(PR_SET_NAME, "gfraidd");
+  ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  return Channel(FileDescriptor(fd));
 }
 
-std::string status_line(const Report& report) {
-  if (!report.task) return report.summary();
-  return fmt::format("{}; {} {:.0f}%", report.summary(), report.task->kind, report.task->percent());
-}
-
-// Describes what is wrong with the array. Empty if nothing is.
-std::string trouble_of(const Report& report) {
-  if (report.state != "healthy" || !report.stall.empty()) return report.summary();
-  return report.has_damage() ? "damaged" : "";
-}
-
-void announce(const Report& report) {
-  log::info("{} is {}; parity on the {}", report.name, report.summary(),
-            report.backend == "gpu" ? "GPU, " + report.gpu_name : "CPU");
-  if (!report.fallback_reason.empty()) log::info("no GPU is used: {}", report.fallback_reason);
-  for (const std::string& path : {report.block_device, report.nbd_socket}) {
-    if (!path.empty()) log::info("serving {}", path);
+int play_role(const Arguments& arguments) {
+  if (arguments.worker_channel) return work(arguments, adopt_channel(*arguments.worker_channel));
+  if (arguments.check_reload) return answer_reload_check(arguments);
+  if (arguments.supervisor_channel) {
+    go_on_supervising(arguments, adopt_channel(*arguments.supervisor_channel));
+  } else if (arguments.send_alerts) {
+    send_unsent_alerts(Directories::from_environment());
+  } else if (arguments.clean_up) {
+    remove_dead_device({.array_name = arguments.name});
+  } else {
+    supervise(arguments);
   }
-  sd_notifyf(0, "READY=1\nSTATUS=%s", status_line(report).c_str());
-}
-
-void ask_systemd_for_time(Duration wait) {
-  const auto time = std::chrono::ceil<std::chrono::microseconds>(wait + kWorkAllowance);
-  sd_notify(0, fmt::format("EXTEND_TIMEOUT_USEC={}", time.count()).c_str());
-}
-
-// Keeps extending systemd's stop timeout while the engine answers, since it bounds its own waits.
-void stop_in_own_time(Daemon& daemon) {
-  sd_notify(0, "STOPPING=1\nSTATUS=stopping");
-  std::future<void> stopped;
-  try {
-    stopped = start_abandonable<void>([&daemon] { daemon.stop(); });
-  } catch (const ThreadShortage&) {
-    return daemon.stop();
-  }
-  while (stopped.wait_for(kStatusInterval) == std::future_status::timeout) {
-    if (daemon.refresh()) ask_systemd_for_time(kStatusInterval);
-  }
-  stopped.get();
-}
-
-std::unique_ptr<Daemon> start(const Directories& directories, const Arguments& arguments,
-                              const StopSignal& stop) try {
-  const Config config = load_config(directories, arguments);
-  log::set_level(config.log_level);
-  std::filesystem::current_path("/");  // So as to keep no file system from being unmounted.
-  if (config.frontend != FrontendChoice::nbd && can_serve_block_device(config.block_driver)) {
-    guard_against_reclaim_deadlock();
-  }
-
-  // One deadline to find the members, and one for a member that hangs once it is found.
-  ask_systemd_for_time(config.wait_for_members + 2 * config.engine.array.timing.io_deadline);
-  return std::make_unique<Daemon>(directories, arguments.name, config, arguments.force, stop);
-} catch (const std::exception& error) {
-  const bool was_told_to_stop = stop.wait_for(0ms);
-  if (!was_told_to_stop) report_failed_start(directories, arguments.name, error.what());
-  throw;
-}
-
-void serve(const Arguments& arguments) {
-  leave_stand_in();
-  const StopSignal stop;
-  const Directories directories = Directories::from_environment();
-  const std::unique_ptr<Daemon> daemon = start(directories, arguments, stop);
-  forget_failed_start(directories, arguments.name);
-  if (const std::optional<Report> report = daemon->refresh()) announce(*report);
-  while (!stop.wait_for(kStatusInterval)) {
-    if (const auto report = daemon->refresh()) {
-      sd_notifyf(0, "STATUS=%s", status_line(*report).c_str());
-      set_login_note(directories, arguments.name, trouble_of(*report));
-    }
-  }
-  stop_in_own_time(*daemon);
-  set_login_note(directories, arguments.name, "");
-  log::info("{} has stopped cleanly", arguments.name);
+  return kExitDone;
 }
 
 int run(int argc, char** argv) {
@@ -132,6 +66,12 @@ int run(int argc, char** argv) {
   app.add_flag("--send-alerts", arguments.send_alerts,
                "Run no array; try the unsent alerts of those that are not running")
       ->excludes(name);
+  app.add_flag("--clean-up", arguments.clean_up,
+               "Do not run the array; remove the block device that its killed daemon has left");
+  // These are for gfraidd itself.
+  app.add_flag(kCheckReloadOption, arguments.check_reload)->group("");
+  app.add_option(kWorkerOption, arguments.worker_channel)->group("");
+  app.add_option(kSupervisorOption, arguments.supervisor_channel)->group("");
   try {
     app.parse(argc, argv);
     if (!arguments.send_alerts && name->empty()) throw CLI::RequiredError("NAME");
@@ -142,12 +82,7 @@ int run(int argc, char** argv) {
     log::error("{}; for help, run: gfraidd --help", error.what());
     return kExitUsage;
   }
-  if (arguments.send_alerts) {
-    send_unsent_alerts(Directories::from_environment());
-  } else {
-    serve(arguments);
-  }
-  return kExitDone;
+  return play_role(arguments);
 }
 
 }  // namespace
@@ -156,6 +91,7 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   int code = gfraid::kExitFailed;
   try {
+    gfraid::run_keeper_if_asked({argv, static_cast<size_t>(argc)});
     code = gfraid::run(argc, argv);
   } catch (const std::exception& error) {
     gfraid::log::error("{}", error.what());

@@ -32,8 +32,8 @@ GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, used_bytes, data_membe
                    rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, initialized,
                    checksums, read_only, flush, md_has_written, members, departed, task, is_paused,
                    scrub, damage, lost_ranges, backend, gpu_name, fallback_reason, gpu_bytes,
-                   cpu_bytes, client_bytes_written, member_bytes_written, pid, block_device,
-                   nbd_socket, notes, advice)
+                   cpu_bytes, client_bytes_written, member_bytes_written, pid, worker_pid,
+                   worker_restarts, reload_problem, block_device, nbd_socket, notes, advice)
 GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data, trust_parity,
                    bytes_per_second)
 GFRAID_JSON_FIELDS(Reply, error, uuids, report)

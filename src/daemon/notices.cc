@@ -3,6 +3,8 @@
 #include <sys/sysinfo.h>
 #include <systemd/sd-daemon.h>
 
+#include <fstream>
+
 #include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -16,18 +18,20 @@ namespace {
 // One hung job can keep systemd "starting" for ever, so after this long the boot counts as over.
 constexpr long kLongestBootSeconds = 120;
 
+// Empty if systemd cannot tell.
+std::string state_of_system() try {
+  return sd_booted() > 0 ? ask_program({"systemctl", "is-system-running"}).text : "";
+} catch (const Error&) {
+  return "";
+}
+
 // Arrays start before local mounts, the network and mail, and stop after them. What is sent
 // meanwhile can vanish with no error, as into a mail queue that /var is then mounted over.
 bool is_system_up() {
-  if (sd_booted() <= 0) return true;
-  try {
-    const std::string state = ask_program({"systemctl", "is-system-running"}).text;
-    struct sysinfo system{};
-    if (state == "starting") return ::sysinfo(&system) != 0 || system.uptime >= kLongestBootSeconds;
-    return state != "initializing" && state != "maintenance" && state != "stopping";
-  } catch (const Error&) {
-    return true;
-  }
+  const std::string state = state_of_system();
+  struct sysinfo system{};
+  if (state == "starting") return ::sysinfo(&system) != 0 || system.uptime >= kLongestBootSeconds;
+  return state != "initializing" && state != "maintenance" && state != "stopping";
 }
 
 std::string configured_program(const ConfigFile& file, const std::string& last_program) {
@@ -41,6 +45,10 @@ std::string configured_program(const ConfigFile& file, const std::string& last_p
 
 std::filesystem::path failed_start_file(const Directories& directories, const std::string& name) {
   return directories.run_folder(name) / "failed-start";
+}
+
+std::filesystem::path dead_device_file(const Directories& directories, const std::string& name) {
+  return directories.run_folder(name) / "dead-device";
 }
 
 }  // namespace
@@ -61,6 +69,8 @@ AlertSettings alert_settings(const Directories& directories, const std::string& 
                             directories.run_folder(name) / "alerts"};
   return settings;
 }
+
+bool is_shutting_down() { return state_of_system() == "stopping"; }
 
 void send_unsent_alerts(const Directories& directories) {
   constexpr std::chrono::minutes kPatienceForEach{10};
@@ -95,18 +105,22 @@ void set_login_note(const Directories& directories, const std::string& name,
   }
 }
 
-void report_failed_start(const Directories& directories, const std::string& name,
-                         const std::string& reason) {
+void report_failure(const Directories& directories, const std::string& name,
+                    const std::string& reason, bool has_served) {
   try {
     // A mistyped name, or a second daemon for a running array, is no reason for an alert.
     if (!ConfigFile(directories, name).exists() || RunLock::is_held(directories, name)) return;
-    set_login_note(directories, name, "down, because it could not start");
+    set_login_note(
+        directories, name,
+        has_served ? "down, because its daemon failed" : "down, because it could not start");
     Alerts alerts(alert_settings(directories, name));
-    alerts.post({"start_failed", fmt::format("{} did not start: {}", name, reason)});
+    alerts.post(has_served
+                    ? Alert{"array_failed", reason}
+                    : Alert{"start_failed", fmt::format("{} did not start: {}", name, reason)});
     make_run_folder(directories, name);
     write_file_durably(failed_start_file(directories, name), reason, 0600, IfExists::replace);
   } catch (const std::runtime_error& error) {
-    log::warning("the failed start may go unnoticed: {}", error.what());
+    log::warning("the failure may go unnoticed: {}", error.what());
   }
 }
 
@@ -118,6 +132,26 @@ void forget_failed_start(const Directories& directories, const std::string& name
   std::error_code ignored;
   std::filesystem::remove(failed_start_file(directories, name), ignored);
   set_login_note(directories, name, "");
+}
+
+void note_dead_device(const Directories& directories, const std::string& name,
+                      const std::string& device) {
+  std::error_code ignored;
+  std::ofstream(dead_device_file(directories, name))
+      << std::filesystem::canonical(device, ignored).string();
+}
+
+// Once it is unmounted its name may go to another device, so it is forgotten.
+std::optional<std::string> mount_of_dead_device(const Directories& directories,
+                                                const std::string& name) {
+  const std::optional<std::string> device = read_attribute(dead_device_file(directories, name));
+  if (!device) return std::nullopt;
+  std::ifstream mounts("/proc/self/mounts");
+  for (std::string source, place, rest; std::getline(mounts >> source >> place, rest);) {
+    if (source == *device || source.starts_with(*device + "p")) return place;
+  }
+  ::unlink(dead_device_file(directories, name).c_str());
+  return std::nullopt;
 }
 
 }  // namespace gfraid

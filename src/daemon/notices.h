@@ -17,6 +17,8 @@ namespace gfraid {
 AlertSettings alert_settings(const Directories& directories, const std::string& name,
                              const std::string& last_program = "");
 
+bool is_shutting_down();
+
 // Tries the unsent alerts of each array that has no daemon to do so.
 void send_unsent_alerts(const Directories& directories);
 // For an array that has been destroyed.
@@ -27,12 +29,20 @@ void discard_unsent_alerts(const Directories& directories, const std::string& na
 void set_login_note(const Directories& directories, const std::string& name,
                     const std::string& trouble);
 
-// Records the failure, and alerts the admin. Throws nothing, so as not to hide `reason`.
-void report_failed_start(const Directories& directories, const std::string& name,
-                         const std::string& reason);
-// Why the last start failed, if it did and forget_failed_start() has not been called since.
+// For a daemon that ends, and could not start unless it `has_served`. Records the failure, and
+// alerts the admin. Throws nothing, so as not to hide `reason`.
+void report_failure(const Directories& directories, const std::string& name,
+                    const std::string& reason, bool has_served);
+// What that has recorded, unless forget_failed_start() has been called since.
 std::optional<std::string> failed_start(const Directories& directories, const std::string& name);
 // Also removes the note at login.
 void forget_failed_start(const Directories& directories, const std::string& name);
+
+// For a stop under a mounted file system. `device` is the block device's link.
+void note_dead_device(const Directories& directories, const std::string& name,
+                      const std::string& device);
+// Where that device is still mounted, if it is.
+std::optional<std::string> mount_of_dead_device(const Directories& directories,
+                                                const std::string& name);
 
 }  // namespace gfraid

@@ -123,7 +123,10 @@ struct Report {
   uint64_t member_bytes_written = 0;
 
   int pid = 0;
-  std::string block_device;  // This and `nbd_socket` are empty if there is none.
+  int worker_pid = 0;
+  uint64_t worker_restarts = 0;
+  std::string reload_problem;  // Why the last reload was undone. Empty if it was not.
+  std::string block_device;    // This and `nbd_socket` are empty if there is none.
   std::string nbd_socket;
 
   std::vector<std::string> notes;

@@ -16,17 +16,12 @@ namespace fs = std::filesystem;
 
 constexpr const char* kLockFile = "lock";
 
-void remove_if_socket(const fs::path& path) {
-  std::error_code ignored;
-  if (fs::is_socket(path, ignored)) fs::remove(path, ignored);
-}
-
 bool set_lock(int fd, short type) {
   struct flock whole_file{.l_type = type};
   return ::fcntl(fd, F_OFD_SETLK, &whole_file) == 0;
 }
 
-// Retries briefly: a killed daemon outlives its stand-in process (base/stand_in.h) by a moment.
+// Retries briefly: a worker outlives its killed supervisor by a moment.
 bool take_lock(int fd) {
   using namespace std::chrono_literals;
   for (auto waited = 0ms; !set_lock(fd, F_WRLCK); waited += 20ms) {
@@ -62,6 +57,11 @@ bool RunLock::is_held(const Directories& directories, const std::string& name) {
   }
   struct flock whole_file{.l_type = F_WRLCK};
   return fd && ::fcntl(fd.get(), F_OFD_GETLK, &whole_file) == 0 && whole_file.l_type != F_UNLCK;
+}
+
+void remove_if_socket(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_socket(path, ignored)) fs::remove(path, ignored);
 }
 
 fs::path make_run_folder(const Directories& directories, const std::string& name) {

@@ -13,7 +13,11 @@ class RunLock {
   // Makes the array's run folder, for its owner only, and clears it of a dead daemon's sockets.
   // Throws Error if someone else has the lock.
   RunLock(const Directories& directories, const std::string& name);
+  // Goes on with the file() of this process's earlier program.
+  explicit RunLock(FileDescriptor file) : fd_(std::move(file)) {}
   ~RunLock();
+
+  const FileDescriptor& file() const { return fd_; }
 
   // Tests the lock without taking it. Throws Error if the folder belongs to another user.
   static bool is_held(const Directories& directories, const std::string& name);
@@ -21,6 +25,8 @@ class RunLock {
  private:
   FileDescriptor fd_;
 };
+
+void remove_if_socket(const std::filesystem::path& path);
 
 // Throws Error if the folder cannot be made, or belongs to another user.
 std::filesystem::path make_run_folder(const Directories& directories, const std::string& name);

@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "stripe/inheritance.h"
 
 namespace gfraid {
 namespace {
@@ -48,12 +49,16 @@ Task<Extent> first_extent(Volume& volume, uint64_t offset, uint64_t length) {
 }  // namespace
 
 RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Host& host,
-                           std::function<void(const std::string&)> on_gpu_lost) {
+                           std::function<void(const std::string&)> on_gpu_lost,
+                           std::optional<std::span<std::byte>> inherited) {
   assembly.require_enough_members();
   const size_t max_shards = settings.shards != 0 ? settings.shards : default_shards();
   const MemoryPlan plan =
       MemoryPlan::make(assembly.label.geometry, settings.cache_bytes, max_shards);
-  pool_ = std::make_unique<BufferPool>(plan.buffer_bytes, plan.total_buffers());
+  if (inherited) free_all_but(*inherited, Inheritance(*inherited, assembly.label).needed_bytes());
+  pool_ = plan.make_pool(settings.array.read_only ? SharedMemory::With::nobody
+                                                  : SharedMemory::With::heir);
+  if (pool_->file()) use_huge_pages(pool_->memory(), usable_cores());
   while (reactors_.size() < plan.shards) {
     reactors_.push_back(std::make_unique<Reactor>(pool_->memory()));
     reactor_pointers_.push_back(reactors_.back().get());
@@ -76,7 +81,8 @@ RunningArray::RunningArray(Assembly assembly, const EngineSettings& settings, Ho
                     .shards = {reactor_pointers_.begin(), reactor_pointers_.end()},
                     .pool = pool_.get(),
                     .codec = codec_.get(),
-                    .host = &host};
+                    .host = &host,
+                    .inherited = inherited};
   array_ = home().run(Array::open(std::move(assembly), std::move(platform), settings.array));
 }
 

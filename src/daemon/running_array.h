@@ -18,15 +18,19 @@ namespace gfraid {
 // Its methods block, so they may be called from any thread except a reactor's.
 class RunningArray {
  public:
-  // `host` must outlive it. Throws std::runtime_error if the array cannot run.
+  // `host` must outlive it. For `inherited`, see Platform. Throws std::runtime_error if the array
+  // cannot run.
   RunningArray(Assembly assembly, const EngineSettings& settings, Host& host,
-               std::function<void(const std::string& reason)> on_gpu_lost = {});
+               std::function<void(const std::string& reason)> on_gpu_lost = {},
+               std::optional<std::span<std::byte>> inherited = {});
   // Stops the array if it still runs.
   ~RunningArray();
 
   Volume& volume() { return array_->volume(); }
   // The first is the array's home executor.
   std::span<Reactor* const> reactors() const { return reactor_pointers_; }
+  // What the next worker inherits. None if the array is read-only.
+  const FileDescriptor& buffer_file() const { return pool_->file(); }
   CodecStatus codec_status() const { return codec_->status(); }
   ArrayStatus status();
 
@@ -46,8 +50,11 @@ class RunningArray {
   // The first of Volume::extents.
   Extent extent_at(uint64_t offset, uint64_t length);
 
+  Errno flush() { return home().run(volume().flush()); }
   // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
   Errno stop();
+  // After stop(). Nothing may follow but destruction.
+  void release_members() { array_.reset(); }
 
  private:
   Reactor& home() { return *reactors_.front(); }

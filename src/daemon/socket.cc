@@ -1,11 +1,13 @@
 #include "daemon/socket.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
 
+#include "base/keep.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -17,6 +19,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr const char* kTooManyClients = "the daemon has too many clients; try again";
+constexpr std::string_view kKeptSocket = "control socket";
+
+FileDescriptor make_event() {
+  FileDescriptor event(::eventfd(0, EFD_CLOEXEC));
+  if (!event) throw Error("cannot make an eventfd: {}; raise ulimit -n", describe_errno(errno));
+  return event;
+}
 
 bool becomes_ready(int fd, short events, Clock::time_point deadline) {
   for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
@@ -63,26 +72,30 @@ std::optional<std::string> receive_line(int fd, size_t limit_bytes, std::chrono:
 ControlServer::ControlServer(std::filesystem::path path, Handler handler)
     : path_(std::move(path)),
       handler_(std::move(handler)),
-      listener_(listen_on_unix_socket(path_)),
+      listener_(keep::take_or_make(kKeptSocket, [this] { return listen_on_unix_socket(path_); })),
+      stop_event_(make_event()),
       acceptor_(new_thread(&ControlServer::accept_clients, this)) {}
 
 ControlServer::~ControlServer() {
-  ::unlink(path_.c_str());
-  stopping_ = true;
-  ::shutdown(listener_.get(), SHUT_RDWR);
+  if (!is_left_to_heir_) {
+    keep::drop(kKeptSocket);
+    ::unlink(path_.c_str());
+  }
+  ::eventfd_write(stop_event_.get(), 1);
   acceptor_.join();
   for (const Connection& connection : connections_) ::shutdown(connection.socket.get(), SHUT_RD);
 }
 
 void ControlServer::accept_clients() {
-  while (!stopping_) {
-    pollfd watched{.fd = listener_.get(), .events = POLLIN};
-    ::poll(&watched, 1, -1);
+  while (true) {
+    std::array<pollfd, 2> watched{{{stop_event_.get(), POLLIN}, {listener_.get(), POLLIN}}};
+    ::poll(watched.data(), watched.size(), -1);
+    if (watched[0].revents != 0) return;
     connections_.remove_if([](const Connection& connection) { return connection.finished.load(); });
     FileDescriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!socket) {
       // Out of descriptors, most likely, and the client is still waiting.
-      if (!stopping_) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     } else if (connections_.size() >= kMaxControlConnections && !make_room()) {
       send_line(socket.get(), encode(Reply{.error = kTooManyClients}));
     } else {

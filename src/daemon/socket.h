@@ -32,6 +32,9 @@ class ControlServer {
   // Removes the socket, and waits until the requests that have arrived are answered.
   ~ControlServer();
 
+  // Destruction then leaves the socket, and new clients waiting on it, to the next worker.
+  void leave_to_heir() { is_left_to_heir_ = true; }
+
  private:
   struct Connection {
     explicit Connection(FileDescriptor accepted) : socket(std::move(accepted)) {}
@@ -53,7 +56,8 @@ class ControlServer {
   const std::filesystem::path path_;
   const Handler handler_;
   FileDescriptor listener_;
-  std::atomic<bool> stopping_ = false;
+  FileDescriptor stop_event_;
+  bool is_left_to_heir_ = false;
   std::list<Connection> connections_;
   std::thread acceptor_;
 };

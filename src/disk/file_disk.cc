@@ -5,7 +5,6 @@
 #include <linux/magic.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -18,7 +17,6 @@
 
 #include "base/blocking.h"
 #include "base/error.h"
-#include "base/hidden_files.h"
 #include "base/reactor.h"
 #include "base/units.h"
 #include "disk/sysfs.h"
@@ -50,8 +48,7 @@ class Relay final : public Reactor::Completion, public Recycled {
 // may outlive the reactor, and so reports only to an eventfd, which the reactor polls.
 class Discard final : public Reactor::Completion {
  public:
-  static void start(DiskRequest& request, std::shared_ptr<FileDescriptor> device,
-                    bool is_possible) {
+  static void start(DiskRequest& request, std::shared_ptr<OpenDevice> device, bool is_possible) {
     auto* discard = new Discard(request);
     discard->refusal_ = is_possible ? discard->start_thread(std::move(device)) : EOPNOTSUPP;
     discard->await_end();
@@ -70,13 +67,13 @@ class Discard final : public Reactor::Completion {
   explicit Discard(DiskRequest& request) : request_(request) {}
 
   // ECANCELED is how io_uring reports a shortage of threads, for which the disk is not blamed.
-  Errno start_thread(std::shared_ptr<FileDescriptor> device) {
+  Errno start_thread(std::shared_ptr<OpenDevice> device) {
     ended_ = std::make_shared<FileDescriptor>(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!*ended_) return ECANCELED;
     const std::array range{request_.offset, request_.length};
     try {
       start_abandonable<void>([device = std::move(device), ended = ended_, range]() mutable {
-        const Errno error = ioctl(device->get(), BLKDISCARD, range.data()) == 0 ? 0 : errno;
+        const Errno error = ioctl(device->fd(), BLKDISCARD, range.data()) == 0 ? 0 : errno;
         device.reset();
         eventfd_write(ended->get(), error + 1);
       });
@@ -132,24 +129,6 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
   return info;
 }
 
-// Opens the path and locks it as `access` requires. Fails with EBUSY if someone else holds it.
-Errno claim(const std::string& path, bool is_block_device, FileDisk::Access access,
-            FileDescriptor& fd) {
-  const bool writes = access == FileDisk::Access::read_write;
-  const bool exclusive = access != FileDisk::Access::peek;
-  const int flags =
-      O_CLOEXEC | (writes ? O_RDWR : O_RDONLY) | (exclusive && is_block_device ? O_EXCL : 0);
-  int opened = ::open(path.c_str(), flags | O_DIRECT);
-  if (opened < 0 && errno == EINVAL) opened = ::open(path.c_str(), flags);
-  if (opened < 0) return errno;
-  fd = FileDescriptor(opened);
-  if (!is_block_device) fd = hide_from_children(std::move(fd));
-  // O_EXCL guards a block device. An flock() on it would only keep udev from making its links.
-  if (!exclusive || is_block_device) return 0;
-  if (flock(fd.get(), (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0) return 0;
-  return errno == EWOULDBLOCK ? EBUSY : errno;
-}
-
 void prepare_transfer(Reactor& reactor, io_uring_sqe* sqe, int fd, const DiskRequest& request) {
   const bool reads = request.operation == DiskRequest::Operation::read;
   const iovec& first = request.parts.front();
@@ -179,15 +158,15 @@ bool may_block_submitter(int fd) {
 
 }  // namespace
 
-FileDisk::FileDisk(FileDescriptor fd, DiskInfo info)
-    : fd_(std::make_shared<FileDescriptor>(std::move(fd))),
+FileDisk::FileDisk(std::shared_ptr<OpenDevice> device, DiskInfo info)
+    : device_(std::move(device)),
       info_(std::move(info)),
-      may_block_submitter_(may_block_submitter(fd_->get())) {}
+      may_block_submitter_(may_block_submitter(fd())) {}
 
 // close() can block on a hung device, so it runs on another thread. Wait briefly for it, since the
 // caller may want to reopen the device next.
 FileDisk::~FileDisk() {
-  const auto share = std::make_shared<std::shared_ptr<FileDescriptor>>(std::move(fd_));
+  const auto share = std::make_shared<std::shared_ptr<OpenDevice>>(std::move(device_));
   try {
     start_abandonable<void>([share] { share->reset(); }).wait_for(kClosePatience);
   } catch (const ThreadShortage&) {
@@ -195,7 +174,8 @@ FileDisk::~FileDisk() {
   }
 }
 
-std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access) {
+std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access,
+                                         std::chrono::milliseconds patience) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) {
     throw Error("cannot open {}: {}; check the path", path, describe_errno(errno));
@@ -204,12 +184,12 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
     throw Error("{} is neither a block device nor a regular file; name one of those", path);
   }
 
-  // The kernel closes a killed process's files only once its last I/O has ended, so wait a moment.
-  FileDescriptor fd;
-  Errno error = claim(path, S_ISBLK(status.st_mode), access, fd);
-  for (auto waited = 0ms; error == EBUSY && waited < 1s; waited += 20ms) {
-    std::this_thread::sleep_for(20ms);
-    error = claim(path, S_ISBLK(status.st_mode), access, fd);
+  const auto give_up_at = std::chrono::steady_clock::now() + patience;
+  auto device = std::make_shared<OpenDevice>();
+  Errno error = device->open(path, status, access);
+  while (error == EBUSY && std::chrono::steady_clock::now() < give_up_at) {
+    std::this_thread::sleep_for(5ms);
+    error = device->open(path, status, access);
   }
   if (error == EBUSY) {
     throw DiskBusy(
@@ -221,13 +201,13 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access)
     throw Error("cannot open {}: {}; check the device and its permissions", path,
                 describe_errno(error));
   }
-  DiskInfo info = describe(path, fd.get(), status);
-  return std::make_shared<FileDisk>(std::move(fd), std::move(info));
+  DiskInfo info = describe(path, device->fd(), status);
+  return std::make_shared<FileDisk>(std::move(device), std::move(info));
 }
 
 void FileDisk::submit(DiskRequest& request) {
   if (request.operation == DiskRequest::Operation::discard) {
-    return Discard::start(request, fd_, info_.discards);
+    return Discard::start(request, device_, info_.discards);
   }
   Reactor& reactor = Reactor::current();
   io_uring_sqe* sqe = reactor.next_sqe();

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 
 #include "base/error.h"
-#include "base/file_descriptor.h"
 #include "base/stand_in.h"
 #include "disk/disk.h"
+#include "disk/open_device.h"
 
 namespace gfraid {
 
@@ -19,26 +20,30 @@ class DiskBusy : public Error {
 // cache where the file system allows. Of its methods, only open() waits for a device that hangs.
 class FileDisk final : public Disk {
  public:
-  enum class Access {
-    peek,        // Reads, whoever else is using it.
-    read_only,   // Reads, and keeps writers out.
-    read_write,  // Keeps everyone else out.
-  };
+  using Access = OpenDevice::Access;
 
-  // Writes nothing. Throws Error if the path is of another kind, in use or cannot be opened.
-  static std::shared_ptr<FileDisk> open(const std::string& path, Access access);
+  static constexpr std::chrono::milliseconds kUsualPatience{1000};
 
-  FileDisk(FileDescriptor fd, DiskInfo info);
+  // Writes nothing. Throws Error if the path is of another kind, in use or cannot be opened. A
+  // killed process has a device in use until its last I/O there has ended, so that is given
+  // `patience`.
+  static std::shared_ptr<FileDisk> open(const std::string& path, Access access,
+                                        std::chrono::milliseconds patience = kUsualPatience);
+
+  FileDisk(std::shared_ptr<OpenDevice> device, DiskInfo info);
+  FileDisk(FileDescriptor fd, DiskInfo info)
+      : FileDisk(std::make_shared<OpenDevice>(std::move(fd)), std::move(info)) {}
   ~FileDisk() override;
 
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
   Presence presence() const override;
 
-  int fd() const { return fd_->get(); }
+  int fd() const { return device_->fd(); }
+  int claim_fd() const { return device_->claim_fd(); }
 
  private:
-  std::shared_ptr<FileDescriptor> fd_;  // A discard that hangs may outlive this object.
+  std::shared_ptr<OpenDevice> device_;  // A discard that hangs may outlive this object.
   DiskInfo info_;
   bool may_block_submitter_;
   ExitHazard hazard_;

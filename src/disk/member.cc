@@ -60,6 +60,7 @@ void Member::update_from(const MemberRecord& record) {
 void Member::fail(FailureCause cause, Errno error) {
   const std::lock_guard lock(failure_mutex_);
   if (failed_) return;
+  shared_.on_failure(number_, cause);
   failure_ = {cause, error};
   is_failure_uncommitted_ = true;
   ++shared_.uncommitted_failures;
@@ -218,7 +219,7 @@ PendingIo Member::start_write(DiskIo io) {
   // Writing the last block would restore a truncated file's size, and its hole would pass for data.
   const bool is_last = command.offset + command.length >= data_offset_ + shared_.data_bytes;
   if (is_last && disk()->info().grows) check_presence();
-  if (failed_) return PendingIo();
+  if (!takes_writes()) return PendingIo();
   shared_.bytes_written.add(command.length);
   return start(std::move(io));
 }
@@ -245,6 +246,7 @@ Task<bool> Member::rewrite(Buffer& buffer, uint64_t offset, Range range) {
   DiskIo io(Operation::write, data_offset_ + at, buffer, range);
   const Errno write_error = co_await start_write(std::move(io));
   if (may_still_be_used(write_error)) buffer.move_off_pins();
+  if (!takes_writes()) co_return false;
   const Errno flush_error = co_await start(DiskIo(Operation::flush));
   handle_write_result(flush_error, FailureCause::flush_error);
   if (write_error != 0 && !failed_) ++write_errors_;
@@ -290,7 +292,7 @@ Task<> Member::write_metadata(DiskIo io) {
 Task<> Member::write_beside_data(Blocks blocks, uint64_t disk_offset) {
   GFRAID_CHECK(disk_offset + blocks.bytes().size() <= disk()->info().size_bytes);
   if (disk()->info().grows) check_presence();
-  if (failed_) co_return;
+  if (!takes_writes()) co_return;
   shared_.bytes_written.add(blocks.bytes().size());
   DiskIo io(Operation::write, disk_offset, std::move(blocks));
   io.priority = Priority::write_back;
@@ -302,7 +304,7 @@ Task<> Member::write_beside_data(Blocks blocks, uint64_t disk_offset) {
 Task<> Member::zero(Range range) {
   GFRAID_CHECK(range.end <= shared_.data_bytes);
   Errno error = 0;
-  while (range.size() > 0 && !failed_) {
+  while (range.size() > 0 && takes_writes()) {
     const bool by_writing = error == EOPNOTSUPP;
     const uint64_t length = std::min(range.size(), by_writing ? kZeroWriteBytes : kMaxZeroingBytes);
     if (by_writing) {
@@ -322,7 +324,7 @@ Task<> Member::discard(Range range) {
   if (disk()->info().zeroes_cheaply) co_return co_await zero(range);
   GFRAID_CHECK(range.end <= shared_.data_bytes);
   Errno error = 0;
-  while (range.size() > 0 && error == 0 && disk()->info().discards && !failed_) {
+  while (range.size() > 0 && error == 0 && disk()->info().discards && takes_writes()) {
     const uint64_t length = std::min(range.size(), kMaxZeroingBytes);
     error = co_await start(DiskIo(Operation::discard, data_offset_ + range.begin, length));
     if (means_disk_is_gone(error)) handle_write_result(error);

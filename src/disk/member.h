@@ -29,7 +29,10 @@ struct SharedMemberState {
   WhenOverdue when_overdue = WhenOverdue::give_up;
   uint64_t data_bytes = 0;                    // Per member.
   std::atomic<int> uncommitted_failures = 0;  // Raised before the member shows as failed.
+  std::atomic<bool> has_halted = false;
   StripedCount bytes_written;
+  // Hears of each failure before anyone else, on any thread.
+  std::function<void(int member_number, FailureCause)> on_failure = [](int, FailureCause) {};
 };
 
 // Offsets count from the start of the member's data, except where they say otherwise.
@@ -129,6 +132,9 @@ class Member {
   void read_through(Overlay overlay) { overlay_ = std::move(overlay); }
 
  private:
+  // Rule 32. A commit that failed as the array halted may be whole all the same, and a later write
+  // that knew nothing of it could then tear a stripe in used space.
+  bool takes_writes() const { return !failed_ && !shared_.has_halted; }
   static constexpr uint64_t kAllSlices = std::numeric_limits<uint64_t>::max();
 
   PendingIo start(DiskIo io) { return queue_->submit(std::move(io)); }

@@ -6,11 +6,14 @@
 #include <sys/resource.h>
 
 #include <cerrno>
+#include <csignal>
 #include <mutex>
 
 #include "base/error.h"
+#include "base/keep.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/stand_in.h"
 #include "frontend/device_link.h"
 #include "frontend/frontend.h"
 #include "frontend/nbd/device.h"
@@ -47,10 +50,17 @@ class BlockFrontend final : public Frontend {
  public:
   BlockFrontend(Volume& volume, std::span<Reactor* const> reactors, BlockDriver driver,
                 const BlockDeviceOptions& options)
-      : link_(std::in_place, options.link_directory, options.array_name),
-        device_(driver == BlockDriver::ublk ? ublk::start_device(volume, reactors, *link_)
-                                            : nbd::start_device(volume, reactors, *link_)) {
-    link_->publish();
+      : link_(std::in_place, options.link_directory, options.array_name) {
+    const auto start = driver == BlockDriver::ublk ? ublk::start_device : nbd::start_device;
+    try {
+      device_ = start(volume, reactors, *link_);
+    } catch (const DeviceGone&) {
+      keep::drop(kKeptDevice);
+      link_->leave_to_heir(false);
+      throw;
+    }
+    link_->leave_to_heir(false);
+    if (link_->inherited_name().empty()) link_->publish();
   }
   ~BlockFrontend() override { stop(); }
 
@@ -58,6 +68,15 @@ class BlockFrontend final : public Frontend {
     const std::lock_guard lock(mutex_);
     if (link_) link_->withdraw();
     device_.reset();
+    link_.reset();
+  }
+
+  void hand_over() override {
+    const std::lock_guard lock(mutex_);
+    if (!link_) return;
+    device_->hand_over();
+    device_.reset();
+    link_->leave_to_heir(true);
     link_.reset();
   }
 
@@ -76,7 +95,40 @@ class BlockFrontend final : public Frontend {
 
 std::unique_ptr<Frontend> serve_block_device(Volume& volume, std::span<Reactor* const> reactors,
                                              const BlockDeviceOptions& options) {
-  return std::make_unique<BlockFrontend>(volume, reactors, choose_driver(options.driver), options);
+  const std::optional<BlockDriver> kept = driver_of_kept_device();
+  const BlockDriver driver = kept ? *kept : choose_driver(options.driver);
+  return std::make_unique<BlockFrontend>(volume, reactors, driver, options);
+}
+
+std::optional<BlockDriver> driver_of_kept_device() {
+  const std::optional<std::string> name = keep::find(kKeptDevice);
+  if (!name) return std::nullopt;
+  return name->starts_with("ublk") ? BlockDriver::ublk : BlockDriver::nbd;
+}
+
+// The nbd driver needs no help once its socket is closed.
+void remove_dead_device(const BlockDeviceOptions& options) {
+  if (!std::filesystem::exists(options.link_directory) || ublk::obstacle()) return;
+  ublk::remove_leftovers(DeviceLink(options.link_directory, options.array_name));
+}
+
+void run_keeper_if_asked(std::span<char* const> arguments) {
+  const std::string_view name = arguments.empty() ? "" : arguments[0];
+  if (name != ublk::kKeeperName && name != nbd::kKeeperName) return;
+  prctl(PR_SET_NAME, arguments[0]);
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  forbid_core_dumps();
+  guard_against_reclaim_deadlock();
+  const Channel lifeline(FileDescriptor(3));
+  if (name == nbd::kKeeperName) {
+    nbd::keep_device(lifeline, FileDescriptor(4), FileDescriptor(5));
+  } else if (arguments.size() == 3) {
+    ublk::keep_device(lifeline, static_cast<uint32_t>(std::stoul(arguments[1])),
+                      std::stoull(arguments[2]));
+  }
+  std::_Exit(0);
 }
 
 bool can_serve_block_device(BlockDriver driver) {

@@ -6,10 +6,13 @@
 
 #include <cerrno>
 #include <fstream>
+#include <thread>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/keep.h"
 #include "base/log.h"
+#include "frontend/kernel_device.h"
 
 namespace gfraid {
 namespace {
@@ -17,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kClaimExtension = ".claim";
+constexpr std::string_view kKeptLock = "device lock";
 
 std::string first_line(const fs::path& path) {
   std::ifstream file(path);
@@ -28,15 +32,36 @@ std::string first_line(const fs::path& path) {
 }  // namespace
 
 DeviceLink::DeviceLink(fs::path directory, std::string name)
-    : directory_(std::move(directory)), name_(std::move(name)) {
+    : directory_(std::move(directory)),
+      name_(std::move(name)),
+      inherited_name_(keep::find(kKeptDevice).value_or("")),
+      is_left_to_heir_(!inherited_name_.empty()),
+      lock_(keep::take_or_make(kKeptLock, [this] { return reserve_name(); })) {
+  if (inherited_name_.empty()) {
+    withdraw();
+  } else {
+    device_ = fs::path("/dev") / inherited_name_;
+  }
+}
+
+DeviceLink::~DeviceLink() {
+  if (is_left_to_heir_) return;
+  withdraw();
+  keep::drop(kKeptLock);
+}
+
+// The keeper of a killed daemon's device holds the lock until it has failed the device's requests.
+FileDescriptor DeviceLink::reserve_name() const {
+  using namespace std::chrono_literals;
   mkdir(directory_.c_str(), 0755);
   const fs::path lock_path = directory_ / fmt::format(".{}.lock", name_);
-  lock_ = FileDescriptor(open(lock_path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
-  if (!lock_) throw Error("cannot write in {}: {}", directory_.string(), describe_errno(errno));
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
-    throw Error("another daemon serves {}; stop it first", link_path().string());
+  FileDescriptor lock(open(lock_path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock) throw Error("cannot write in {}: {}", directory_.string(), describe_errno(errno));
+  for (auto waited = 0ms; flock(lock.get(), LOCK_EX | LOCK_NB) != 0; waited += 10ms) {
+    if (waited >= 5s) throw Error("another daemon serves {}; stop it first", link_path().string());
+    std::this_thread::sleep_for(10ms);
   }
-  withdraw();
+  return lock;
 }
 
 // FNV-1a. The file system's number tells one container's /dev from another's.
@@ -59,7 +84,7 @@ void DeviceLink::claim(const std::string& kernel_name) {
   }
   const fs::path path = directory_ / fmt::format(".{}{}", kernel_name, kClaimExtension);
   std::ofstream file(path);
-  file << fmt::format("{}\nGFRAID_PID={}\n", claim_heading(), getpid()) << std::flush;
+  file << fmt::format("{}\nGFRAID_PID={}\n", claim_heading(), keep::owner_pid()) << std::flush;
   if (!file) throw Error("cannot write {}: {}", path.string(), describe_errno(errno));
 }
 

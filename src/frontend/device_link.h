@@ -16,10 +16,16 @@ namespace gfraid {
 class DeviceLink {
  public:
   // Reserves the name, and removes what a killed daemon left under it. Throws Error if a running
-  // daemon has it.
+  // daemon has it. With the keep's device, it goes on with the link that that has.
   DeviceLink(std::filesystem::path directory, std::string name);
   DeviceLink(const DeviceLink&) = delete;
-  ~DeviceLink() { withdraw(); }
+  ~DeviceLink();
+
+  // The kernel's name for the device that an earlier worker has left. Else empty.
+  const std::string& inherited_name() const { return inherited_name_; }
+  // From now on, destruction leaves the link to the next worker, or no longer does.
+  void leave_to_heir(bool leaves) { is_left_to_heir_ = leaves; }
+  const FileDescriptor& lock() const { return lock_; }
 
   // The same for every daemon that has had this link, and for no other.
   uint64_t identity() const;
@@ -36,10 +42,13 @@ class DeviceLink {
 
  private:
   std::filesystem::path link_path() const { return directory_ / name_; }
+  FileDescriptor reserve_name() const;
   std::string claim_heading() const;
 
   std::filesystem::path directory_;
   std::string name_;
+  std::string inherited_name_;
+  bool is_left_to_heir_;
   FileDescriptor lock_;
   std::filesystem::path device_;
 };

@@ -1,5 +1,7 @@
 // The ways in which clients reach a volume. Everything here is called from a thread that is not a
 // reactor, may block, and throws Error. The volume and the reactors must outlive the frontend.
+//
+// Their sockets and devices are in the keep (base/keep.h), from which the next worker takes them.
 #pragma once
 
 #include <chrono>
@@ -8,6 +10,8 @@
 #include <optional>
 #include <span>
 #include <string>
+
+#include "base/error.h"
 
 namespace gfraid {
 
@@ -22,6 +26,10 @@ class Frontend {
   // Takes no more requests, and blocks until those in flight have ended. It does not flush the
   // volume. A second call does nothing.
   virtual void stop() = 0;
+  // The same, but leaves further requests and connections waiting for the next worker. The
+  // process must then exit with its reactors still running. If a ring is closed just as ublk gives
+  // it a request, a kernel before 6.15 can wait for that request for ever.
+  virtual void hand_over() = 0;
 
   // Whether the block device is mounted or claimed by md, LVM, swap or the like. An NBD server is
   // never in use in this sense: the protocol lets it send its clients away. Any thread that is not
@@ -49,10 +57,26 @@ struct BlockDeviceOptions {
   BlockDriver driver = BlockDriver::automatic;  // ublk where the kernel has it, else nbd.
 };
 
-// Makes the volume a block device, and returns once link_directory/array_name leads to it. It
+// The device that an earlier worker had is dead, and has been cleared away.
+class DeviceGone : public Error {
+  using Error::Error;
+};
+
+// The driver of the device that an earlier worker has left, if it has left one.
+std::optional<BlockDriver> driver_of_kept_device();
+
+// Takes over that device, whatever its driver, or throws DeviceGone. If there is none:
+// makes the volume a block device, and returns once link_directory/array_name leads to it. It
 // needs no serve_nbd(), whichever the driver. Stop it before the volume.
 std::unique_ptr<Frontend> serve_block_device(Volume& volume, std::span<Reactor* const> reactors,
                                              const BlockDeviceOptions& options);
+
+// Fails the requests of a device whose daemon and keeper were killed together, and removes it.
+void remove_dead_device(const BlockDeviceOptions& options);
+
+// A block device has a process of its own, which is this program under another name. So call this
+// first in main(). It does not return in such a process.
+void run_keeper_if_asked(std::span<char* const> arguments);
 
 // Whether there is a driver for serve_block_device(). Loads its module if need be.
 bool can_serve_block_device(BlockDriver driver);

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 
 #include "base/error.h"
@@ -48,6 +49,13 @@ void remove_stale_socket(const std::filesystem::path& path, const sockaddr_un& a
     throw Error("cannot listen on {}: another program does; stop that first", path.string());
   }
   if (errno == ECONNREFUSED) unlink(path.c_str());
+}
+
+bool is_bound_to(const FileDescriptor& socket, const addrinfo& wanted) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof(address);
+  return getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
+         size == wanted.ai_addrlen && std::memcmp(&address, wanted.ai_addr, size) == 0;
 }
 
 bool is_port(const std::string& text) {
@@ -100,7 +108,7 @@ TcpAddress parse_tcp_address(const std::string& address) {
   return {host, port};
 }
 
-FileDescriptor listen_on_tcp(const std::string& address) {
+FileDescriptor listen_on_tcp(const std::string& address, FileDescriptor earlier) {
   const auto [host, port] = parse_tcp_address(address);
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -109,6 +117,9 @@ FileDescriptor listen_on_tcp(const std::string& address) {
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> found(first, freeaddrinfo);
 
+  if (earlier && is_bound_to(earlier, *found) && listen(earlier.get(), SOMAXCONN) == 0)
+    return earlier;
+  if (earlier) shutdown(earlier.get(), SHUT_RDWR);
   FileDescriptor socket = make_socket(found->ai_family);
   const int on = 1;
   if (setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||

@@ -22,6 +22,8 @@ struct TcpAddress {
 
 // From HOST:PORT, with an IPv6 address in brackets.
 TcpAddress parse_tcp_address(const std::string& address);
-FileDescriptor listen_on_tcp(const std::string& address);
+// Goes on with `earlier` if that has the same address. If not, it makes room, whoever else holds
+// it.
+FileDescriptor listen_on_tcp(const std::string& address, FileDescriptor earlier = {});
 
 }  // namespace gfraid

@@ -159,6 +159,27 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
   co_return co_await restart_rebuilds(ledger);
 }
 
+void repeat_failures(const Unrecorded& unrecorded, const Roster& roster) {
+  for (const auto& member : roster.members()) {
+    const auto found = unrecorded.failures.find(member->number());
+    if (found != unrecorded.failures.end()) member->fail(found->second);
+  }
+}
+
+// Their sums and their regions' bits have died with the worker.
+Task<> restore_fills(const RangeSet& filled, Metadata& metadata) {
+  for (const Range slices : filled.ranges()) {
+    metadata.regions.note_logged(slices);
+    for (const SpaceMap::Run& run : metadata.space.runs(slices)) {
+      if (run.state != Space::used) metadata.space.fill(run.slices);
+    }
+    if (SumTable* table = metadata.checksums.table()) {
+      metadata.coverage.open_gap(slices);
+      co_await table->fill(slices, kUnknownSum);
+    }
+  }
+}
+
 Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {
   Overlay overlay;
   for (const auto& [sequence, found] : log.records) {
@@ -199,10 +220,11 @@ Task<> redo(Member& member, Overlay overlay, uint64_t member_data_bytes) {
 
 }  // namespace
 
-Task<Errno> recover(Metadata& metadata, bool force) {
+Task<Errno> recover(Metadata& metadata, bool force, Unrecorded unrecorded) {
   Ledger& ledger = metadata.ledger;
   Flusher& flusher = metadata.flusher;
   const bool in_memory = ledger.is_read_only();
+  repeat_failures(unrecorded, *metadata.members.roster());
   // Recovery relies on what it reads, which a killed daemon may have left only in a disk's cache.
   Errno error = 0;
   if (!in_memory) error = co_await flusher.flush();
@@ -236,6 +258,7 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   if (error == 0) error = co_await metadata.checksums.open();
   if (error != 0) co_return error;
   co_await replay_onto_sums(logs, plan, claims, metadata);
+  co_await restore_fills(unrecorded.filled, metadata);
   if (plan.discarded_commits > 0) {
     log::info("{}: discarding the last commit{}", ledger.name(),
               plan.discarded_commits == 1 ? ", which is torn" : "s, of which the first is torn");
@@ -246,6 +269,8 @@ Task<Errno> recover(Metadata& metadata, bool force) {
   for (const ScannedLog& log : logs) {
     if (plan.damaged[log.member->number()]) continue;
     Overlay overlay = overlay_of(log, plan.last_to_redo);
+    for (const Range slices : unrecorded.filled.ranges())
+      overlay.erase(geometry.member_bytes_of(slices));
     if (in_memory) {
       log.member->read_through(std::move(overlay));
     } else {

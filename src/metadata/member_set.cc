@@ -27,7 +27,7 @@ std::shared_ptr<const Roster> MemberSet::roster() const {
 }
 
 void MemberSet::halt(const std::string& reason) {
-  if (!halted_.exchange(true)) host_.announce({Event::Kind::array_failed, reason});
+  if (!shared_.has_halted.exchange(true)) host_.announce({Event::Kind::array_failed, reason});
 }
 
 std::vector<std::shared_ptr<Member>> MemberSet::all() const {
@@ -51,6 +51,7 @@ std::shared_ptr<Member> MemberSet::find(const Uuid& uuid) const {
 
 void MemberSet::attach(const MemberRecord& record, const OpenedMember& opened) {
   GFRAID_CHECK(find(record.uuid) == nullptr);
+  shared_.on_failure(record.number, FailureCause::none);
   (record.is_live() ? in_service_ : spares_)
       .push_back({std::make_shared<Member>(record, opened.disk, shared_), opened.next_label_copy});
 }

@@ -35,8 +35,8 @@ class MemberSet {
   uint64_t bytes_written() const { return shared_.bytes_written.total(); }
   // Whether some member has failed, and the label does not say so yet.
   bool has_uncommitted_failures() const { return shared_.uncommitted_failures > 0; }
-  bool has_halted() const { return halted_; }
-  // Refuses all further commits, and so all further writes.
+  bool has_halted() const { return shared_.has_halted; }
+  // Refuses all further commits and writes.
   void halt(const std::string& reason);
 
   // On the home executor only:
@@ -55,6 +55,10 @@ class MemberSet {
   // Null if its device is not open.
   std::shared_ptr<Member> find(const Uuid& uuid) const;
 
+  // See SharedMemberState. A member that joins is reported with FailureCause::none.
+  void report_failures_to(std::function<void(int member_number, FailureCause)> listener) {
+    shared_.on_failure = std::move(listener);
+  }
   void attach(const MemberRecord& record, const OpenedMember& opened);
   void detach(const Uuid& uuid);
   // Updates the members in service from `label`, which must be durable.
@@ -74,7 +78,6 @@ class MemberSet {
   SharedMemberState shared_;
   std::vector<Entry> in_service_;
   std::vector<Entry> spares_;
-  std::atomic<bool> halted_ = false;
 
   mutable Striped<RosterCopy> rosters_;
 };

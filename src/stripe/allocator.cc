@@ -36,7 +36,7 @@ Task<> zero_ranges(Member& member, std::vector<Range> ranges) {
 
 }  // namespace
 
-Allocator::Allocator(Metadata& metadata, Journal& journal)
+Allocator::Allocator(Metadata& metadata, Journal& journal, Handover& handover)
     : members_(metadata.members),
       regions_(metadata.regions),
       doubts_(metadata.doubts),
@@ -46,17 +46,29 @@ Allocator::Allocator(Metadata& metadata, Journal& journal)
       ledger_(metadata.ledger),
       flusher_(metadata.flusher),
       journal_(journal),
+      handover_(handover),
       geometry_(ledger_.label().geometry) {}
 
 Task<Allocator::Fill> Allocator::begin_fill(Range slices) {
-  Errno error = 0;
-  if (space_.filled_ranges() >= kMostFilledRanges) error = co_await claim_filled();
+  Errno error = co_await keep_fills_few();
   const Range units = space_.units_around(slices);
   RangeLock::Hold hold = co_await locks_.acquire(units, Mode::shared);
   if (error != 0 || space_.has_any(Space::used, units)) co_return Fill{error};
   error = co_await heat(units);
-  if (error != 0) hold.reset();
-  co_return Fill{error, std::move(hold)};
+  if (error != 0) co_return Fill{error};
+  handover_.remove_fills(slices);  // Rule 31: a kill may tear them.
+  co_return Fill{0, std::move(hold)};
+}
+
+void Allocator::end_fill(Range slices) {
+  handover_.add_fill(slices);
+  space_.fill(slices);
+}
+
+// For whatever may add a filled range, or split one.
+Task<Errno> Allocator::keep_fills_few() {
+  if (space_.filled_ranges() < kMostFilledRanges) co_return 0;
+  co_return co_await claim_filled();
 }
 
 Task<Errno> Allocator::heat(Range units) {
@@ -67,6 +79,8 @@ Task<Errno> Allocator::heat(Range units) {
 }
 
 Task<Errno> Allocator::claim(Range slices) {
+  const Errno error = co_await keep_fills_few();
+  if (error != 0) co_return error;
   const Range units = space_.units_around(slices);
   const RangeLock::Hold hold = co_await locks_.acquire(units, Mode::exclusive);
   co_return co_await claim_locked({&units, 1});
@@ -150,7 +164,10 @@ Task<Errno> Allocator::record_filled(std::vector<Range> units, const Roster& ros
     rest = rest.subspan(part.size());
     static constexpr std::array kFilled = {LogExtent::Kind::filled};
     error = co_await record(part, roster, kFilled, [this, part] {
-      for (const Range range : part) space_.set(range, Space::used);
+      for (const Range range : part) {
+        handover_.remove_fills(range);
+        space_.set(range, Space::used);
+      }
     });
   }
   co_return error;
@@ -174,13 +191,16 @@ Task<Errno> Allocator::record(std::span<const Range> units, const Roster& roster
 
 Task<Errno> Allocator::free(Range slices, Leaving leaving) {
   const bool zeroes = leaving == Leaving::zeros;
+  Errno error = co_await keep_fills_few();
+  if (error != 0) co_return error;
   const RangeLock::Hold hold = co_await locks_.acquire(slices, Mode::exclusive);
   const bool is_free =
       zeroes ? space_.is_all(Space::zeroed, slices) : !space_.has_any(Space::used, slices);
   if (is_free && space_.filled_within(slices).empty()) co_return 0;
 
+  handover_.remove_fills(slices);  // Before the log can say that they are free.
   DirtyMap::RegionPin pin(regions_, slices);
-  Errno error = co_await mark_durably(pin, false, ledger_);
+  error = co_await mark_durably(pin, false, ledger_);
   if (error != 0) co_return error;
   const std::shared_ptr<const Roster> roster = members_.roster();
   const bool passes_down = zeroes || std::ranges::any_of(roster->members(), &Member::deallocates);

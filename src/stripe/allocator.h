@@ -5,6 +5,7 @@
 #include "base/range_lock.h"
 #include "journal/journal.h"
 #include "metadata/metadata.h"
+#include "stripe/handover.h"
 
 namespace gfraid {
 
@@ -39,10 +40,11 @@ class Allocator {
     zeros,     // On every member.
   };
 
-  Allocator(Metadata& metadata, Journal& journal);
+  Allocator(Metadata& metadata, Journal& journal, Handover& handover);
 
-  // The caller then writes the slices in place, and tells the SpaceMap, before it lets go.
+  // The caller then writes the slices in place, and calls end_fill() before it lets go.
   Task<Fill> begin_fill(Range slices);
+  void end_fill(Range slices);
   // Makes the units around `slices` used, as they must be before a logged write or a repair.
   Task<Errno> claim(Range slices);
   // Makes every completed fill durable.
@@ -62,6 +64,7 @@ class Allocator {
   Task<Errno> save_map(bool lazy);
 
  private:
+  Task<Errno> keep_fills_few();
   Task<Errno> heat(Range units);
   Task<Errno> claim_locked(std::span<const Range> units);
   Task<bool> zero_gaps(std::span<const SpaceMap::Run> gaps, const Roster& roster);
@@ -81,6 +84,7 @@ class Allocator {
   Ledger& ledger_;
   Flusher& flusher_;
   Journal& journal_;
+  Handover& handover_;
   const Geometry geometry_;  // Its parity count may be out of date.
   RangeLock locks_;
   Semaphore zeroing_{32};  // Each claim that zeroes has a request out on every member.

@@ -75,6 +75,10 @@ class SectorSet {
   // `bytes` must be whole sectors.
   void insert(Range bytes) { sectors_ |= mask(bytes); }
   void insert(const SectorSet& other) { sectors_ |= other.sectors_; }
+  SectorSet without(SectorSet other) const {
+    other.sectors_ = sectors_ & ~other.sectors_;
+    return other;
+  }
   uint64_t bytes() const { return sectors_.count() * kSectorBytes; }
   bool contains(Range bytes) const { return (mask(bytes) & ~sectors_).none(); }
   bool intersects(Range bytes) const { return (mask(bytes) & sectors_).any(); }

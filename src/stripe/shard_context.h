@@ -27,6 +27,7 @@ struct ShardContext {
   Flusher& flusher;
   Journal& journal;
   Allocator& allocator;
+  Handover& handover;
   SliceHistory& history;
   CorruptionLog& corruption_log;
   BufferPool& pool;

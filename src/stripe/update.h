@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "stripe/handover.h"
 #include "stripe/read_retries.h"
 #include "stripe/rows.h"
 #include "stripe/shard_context.h"
@@ -14,6 +15,7 @@ struct Change {
   Buffer buffer;  // Empty if `sectors` is.
   SectorSet sectors;
   SectorSet volatile_sectors;  // Those of `sectors` that the intent log does not have.
+  Handover::Entry entry;       // If it is cached.
 };
 
 // Why a repair rewrites rows that no client has changed.

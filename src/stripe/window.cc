@@ -47,7 +47,7 @@ class Window {
     if (fills) {
       co_await write_in_place(writes, priority_);
       put_sums();
-      context_.space.fill(slices_);
+      context_.allocator.end_fill(slices_);
     } else if (skips_log) {
       GFRAID_CHECK(writes.size() == updates_.size() * geometry().slots());  // Rule 4.
       co_await write_in_place(writes, priority_);

@@ -58,6 +58,28 @@ TEST(Unused, AStreamLogsOnlyTheUsedUnitsThatItCrosses) {
   EXPECT_LT(logged, 2 * array.unit / kBlockBytes);
 }
 
+// The claim's record may have reached the log, and the next start would then find the unit used.
+TEST(Unused, AFillThatWaitedForAClaimWritesNothingOnceThatHasHaltedTheArray) {
+  BlankArray array(kCheapDisks);
+  array.write(0, array.unit, false);
+  array.wait(Rig::kTick / 2);
+  const auto refill_during_a_claim = [](BlankArray& blank) -> Task<> {
+    for (SimDisk* disk : blank.disks) disk->set_fault(Fault::hung, Rig::kTick);
+    TaskGroup flushing;
+    flushing.spawn(ignoring_result(blank.volume().flush()));
+    co_await sleep_for(Rig::kTick / 4);
+    const Bytes bytes = blank.rig.random_bytes(blank.unit);
+    co_await blank.rig.write(0, bytes);
+    for (int slot = 0; slot < 3; ++slot) blank.disks[slot]->set_fault(Fault::vanished);
+    co_await flushing.join();
+    co_await sleep_for(Rig::kTick);
+  };
+  EXPECT_EQ(array.blocks_written({array.rig.data_offset, ~uint64_t{0}},
+                                 [&] { array.world.run(refill_during_a_claim(array)); }),
+            0);
+  EXPECT_EQ(array.status().state, ArrayState::failed);
+}
+
 TEST(Unused, AFillThatWasNotFlushedIsForgottenAndClearedAway) {
   BlankArray array(kCheapDisks);
   array.write(0, array.unit, false);

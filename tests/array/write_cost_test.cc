@@ -80,11 +80,11 @@ TEST(FuaWrite, TakesAtMostTwoThreadHopsAndTenAllocations) {
 
   MemoryPlan plan = MemoryPlan::make(planned.label.geometry, 64 * kMiB, 4);
   plan.stripes_per_run = 1;
-  BufferPool pool(plan.buffer_bytes, plan.total_buffers());
+  const std::unique_ptr<BufferPool> pool = plan.make_pool();
   const std::unique_ptr<Codec> codec = open_codec({.backend = Backend::cpu});
   const std::unique_ptr<Array> array =
       world.run(Array::open(assemble(world.run(examine(disks)), {}, false, host),
-                            {plan, world.executors(4), &pool, codec.get(), &host}, {}));
+                            {plan, world.executors(4), pool.get(), codec.get(), &host}, {}));
 
   // The client runs on none of the shards, which is the worst case. Its own trip there and back is
   // left out of the count.

@@ -1,7 +1,7 @@
 gfraid_test(cli
             SOURCES alerts_test.cc checksums_test.cc copies_test.cc daemon_test.cc format_1_test.cc
                     leaks_test.cc limits_test.cc md_test.cc provision_test.cc repair_test.cc
-                    unused_space_test.cc
+                    supervisor_test.cc unused_space_test.cc
             USES test_support nlohmann_json::nlohmann_json)
 
 add_test(NAME Cli.BlockDevices
@@ -18,6 +18,7 @@ script_test(HungDisk.AtTheStart quick hung_disk_test.sh test_start)
 script_test(HungDisk.ThatOnlySpinsUp quick hung_disk_test.sh test_spin_up)
 script_test(HungDisk.UnderManyReads quick hung_disk_test.sh test_many_reads)
 script_test(HungDisk.AtTheStop quick hung_disk_test.sh test_stop)
+script_test(HungDisk.WithADeadWorkersWrite quick hung_disk_test.sh test_dead_worker)
 script_test(HungDisk.LetsOtherCommandsThrough quick hung_disk_test.sh test_commands_meanwhile)
 
 script_test(SickDisk.ThatCannotBeRead quick sick_disk_test.sh test_unreadable_member)

@@ -92,6 +92,21 @@ test_stop() {
     expect_volume data
 }
 
+# Its write is still on its way when the worker dies, so nobody may serve until that has landed.
+test_dead_worker() {
+    start_filled $never
+    head -c 1M /dev/urandom >part
+    dd if=part of=data conv=notrunc status=none
+    hang sick
+    nbdcopy part "$uri"
+    sleep 1
+    kill -KILL "$(status .worker_pid)"
+    ! timeout 3 nbdinfo --size "$uri" &>/dev/null || fail "it serves with an old write outstanding"
+    unhang sick
+    expect_volume data
+    expect "$(status '"\(.state) \(.worker_restarts)"')" "healthy 1"
+}
+
 test_commands_meanwhile() {
     start_filled $never
     truncate -s 12M new

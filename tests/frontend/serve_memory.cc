@@ -61,6 +61,7 @@ void serve(std::string_view how, const char* where, bool read_only) {
 }  // namespace gfraid
 
 int main(int argc, char** argv) try {
+  gfraid::run_keeper_if_asked({argv, static_cast<size_t>(argc)});
   if (argc < 3) throw gfraid::Error("usage: serve_memory socket|auto|ublk|nbd WHERE [read-only]");
   gfraid::serve(argv[1], argv[2], argc > 3);
   return 0;

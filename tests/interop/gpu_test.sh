@@ -6,6 +6,20 @@ source "$(dirname "$0")/lib.sh"
 hash_of_volume() { nbdcopy "$uri" - | sha256sum; }
 show_backend() { echo "$1: $(status '{state, backend, gpu_bytes, cpu_bytes} | tostring')"; }
 
+# The first comes while the GPU is at work, and the second after writes that are not flushed.
+survive_kills() {
+    head -c "$(status .size_bytes)" /dev/urandom >data
+    nbdcopy data "$uri" 2>/dev/null &
+    sleep 0.2
+    kill -KILL "$(status .worker_pid)"
+    wait $! || :
+    nbdcopy data "$uri"
+    kill -KILL "$(status .worker_pid)"
+    expect_volume data
+    show_backend "survived two kills"
+    expect "$(status '.backend == "gpu" and .worker_restarts == 2')" true
+}
+
 test_main_job() {
     local size hash
     need jq nbdcopy
@@ -20,6 +34,9 @@ test_main_job() {
     hash=$(sha256sum <data)
     show_backend "wrote $size bytes"
     expect "$(status ".gpu_bytes >= $size and .cpu_bytes == 0")" true
+
+    survive_kills
+    hash=$(sha256sum <data)
 
     restart_without d0 d4 d7
     expect "$(hash_of_volume)" "$hash"
@@ -37,8 +54,12 @@ test_main_job() {
     stop
 
     unset CUDA_VISIBLE_DEVICES
-    configure 'backend = "gpu"'
+    configure 'gpu = "63"'
     start
+    expect "$(status .backend)" cpu
+    sed -i 's/^gpu = .*/backend = "gpu"/' "$GFRAID_CONFIG_DIR/tank.toml"
+    quietly gfraid reload tank
+    expect "$(status .backend)" gpu
     make_files new 3 560M
     quietly gfraid rebuild tank "${disks[@]}" --wait
     quietly gfraid scrub tank --check-only --wait

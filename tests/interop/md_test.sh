@@ -185,7 +185,8 @@ refuses_intents() {
     write_first_block
     eventually is_locked 0
     kill -KILL "$(status .pid)"
-    eventually md_assemble --force "${disks[@]}"
+    eventually is_stopped
+    md_assemble --force "${disks[@]}"
     expect_bytes $md
     md_wait
     md_stop

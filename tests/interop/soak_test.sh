@@ -58,7 +58,7 @@ test_soak() {
     configure 'frontend = "nbd"' "backend = \"${SOAK_BACKEND-cpu}\"" 'shards = 2' \
         'cache_size = "64 MiB"'
     start
-    pid=$(status .pid)
+    pid=$(status .worker_pid)
     sleep 1  # For the daemon to close that connection.
     descriptors=$(count_descriptors) sockets=$(count_sockets)
     start_fio
@@ -80,7 +80,7 @@ test_soak() {
 # expect_peak_within CACHE_MIB
 expect_peak_within() {
     local peak_mib
-    pid=$(status .pid)
+    pid=$(status .worker_pid)
     peak_mib=$(($(memory_kib VmHWM) / 1024))
     echo "a cache of $1 MiB: at most $peak_mib MiB resident"
     ((peak_mib <= $1 + 64)) || fail "that is more than the cache and 64 MiB"

@@ -1,5 +1,6 @@
 // What a logged write costs, and what a start can prove of it.
 #include "format/log_record.h"
+#include "journal/member_write.h"
 #include "sim/filled_array.h"
 
 namespace gfraid::sim {
@@ -137,6 +138,35 @@ TEST(Journal, WritesGoOnInTheOtherHalfWhileACheckpointWaits) {
   array.unplug(array.slot_of(0, 0));
   array.start();
   EXPECT_EQ(array.read_all(), 0);
+}
+
+TEST(Journal, AFlushThatFailsOnAMemberReturnsOnceThatIsOnRecord) {
+  FilledArray array;
+  array.write(0, kBlockBytes, false);
+  array.disk_of(0, 0).set_fault(Fault::failed_flush);
+  array.flush();
+  EXPECT_EQ(label_on(array.disk_of(0, 1))->label.active_slots(), 5);
+}
+
+// The first word of each sector stays as it was, and so would prove nothing.
+TEST(Journal, ATelltaleIsAValueThatItsPlaceDidNotHold) {
+  FilledArray array;
+  const auto list_telltales = [](SimDisk& disk) -> Task<RecycledVector<Telltale>> {
+    SharedMemberState shared;
+    Member member({}, disk.open(), shared);
+    BufferPool pool(kBlockBytes, 2);
+    Buffer before = pool.take();
+    Buffer after = pool.take();
+    for (Buffer* buffer : {&before, &after}) std::fill_n(buffer->data(), kBlockBytes, std::byte{1});
+    after.data()[kSectorBytes + 16] = std::byte{2};
+    RecycledVector<Telltale> telltales;
+    const MemberWrite write{&member, &after, 0, {0, kBlockBytes}};
+    write.add_telltales(before, telltales);
+    co_return telltales;
+  };
+  const RecycledVector<Telltale> telltales = array.world.run(list_telltales(array.rig.new_disk()));
+  ASSERT_EQ(telltales.size(), 1U);
+  EXPECT_EQ(telltales.front().offset, kSectorBytes + 16);
 }
 
 }  // namespace

@@ -129,5 +129,23 @@ TEST(MapStore, AReplacementGoesBackForSpaceThatALostMapMakesUsed) {
   }
 }
 
+TEST(MapStore, ShowsNoChangeBeforeTheLabelSaysThatAnAbsentMemberLacksIt) {
+  BlankArray array;
+  array.write(0, array.contents.size());
+  array.restart_without(0);
+  array.write_block(0, 1);
+  array.discard(10 * array.unit, array.unit);
+  SimDisk& disk = *array.disks[1];
+  std::optional<bool> was_on_record;
+  disk.on_write = [&](uint64_t offset, const Block&) {
+    if (!array.rig.map_bytes.contains(offset) || was_on_record) return;
+    const Label label = label_on(disk)->label;
+    was_on_record = label.regions.written[10 / label.slices_per_region()];
+  };
+  array.stop();
+  disk.on_write = nullptr;
+  EXPECT_EQ(was_on_record, true);
+}
+
 }  // namespace
 }  // namespace gfraid::sim

@@ -72,6 +72,7 @@ class Meddler {
       stage_.count("bad sectors");
     } else if (stage_.margin() >= 2 && disk.is_settled(block) && corruption_would_show()) {
       disk.corrupt(block);
+      stage_.has_had_corruption = true;
       disk.may_be_dropped = true;  // It may be the very block that is being read back.
       stage_.count("corrupt blocks");
     }
@@ -202,6 +203,11 @@ void check_departures(Stage& stage, const ArrayStatus& status) {
   }
 }
 
+bool is_distrusted(const SimDisk& disk, int slot) {
+  const std::optional<LabelCopy> own = label_on(disk);
+  return own && own->label.doubts.find({Doubt::no_witness, slot}) != nullptr;
+}
+
 }  // namespace
 
 void check_status(Stage& stage) {
@@ -223,9 +229,13 @@ void check_status(Stage& stage) {
     }
   }
   stage.sound.clear();
+  stage.distrusted.clear();
   for (const MemberStatus& member : status.members) {
     if (member.record.state == MemberState::active && !shaky_slots.contains(member.record.slot)) {
-      stage.sound.insert(&stage.rig.disk_at(member.path));
+      SimDisk& disk = stage.rig.disk_at(member.path);
+      stage.sound.insert(&disk);
+      if (stage.has_had_corruption && is_distrusted(disk, member.record.slot))
+        stage.distrusted.insert(&disk);
     }
   }
   const bool is_healthy = stage.margin() == status.geometry.parity_members;

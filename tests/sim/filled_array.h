@@ -35,6 +35,12 @@ class FilledArray {
   }
   void cut_power() { crash(true); }
   void kill() { crash(false); }
+  // The next start takes over.
+  void kill_worker() {
+    const std::shared_ptr<Bytes> bequest = rig.kill_worker();
+    crash(false);
+    rig.inherited = bequest;
+  }
   void move_to_another_host() { rig.host.newest_mark.reset(); }
   void wait(Duration duration) { world.run(sleep_for(duration)); }
   void wait_for_tasks() { world.run(rig.wait_for_tasks()); }

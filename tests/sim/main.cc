@@ -20,9 +20,9 @@ using namespace gfraid;
 
 constexpr int kUsageError = 64;
 constexpr const char* kUsage =
-    "Usage: gfraid-sim [--cuts COUNT] [--faults COUNT] [--from SEED] [--step STEP]\n"
-    "                  [--flush in-place|log]\n"
-    "           run seed after seed until that many power cuts and passing faults;\n"
+    "Usage: gfraid-sim [--cuts COUNT] [--faults COUNT] [--kills COUNT] [--from SEED]\n"
+    "                  [--step STEP] [--flush in-place|log]\n"
+    "           run seed after seed until that many power cuts, passing faults and worker kills;\n"
     "           the odd seeds have the default settings; without --flush, starts take either mode\n"
     "       gfraid-sim --repairs COUNT [--from SEED]\n"
     "           run bad days, with rot and clones, until that many repair commands\n"
@@ -36,6 +36,7 @@ struct Request {
   uint64_t step = 1;
   uint64_t cuts = 0;
   uint64_t faults = 0;
+  uint64_t kills = 0;
   uint64_t repairs = 0;
   uint64_t corruptions = 0;
   std::optional<FlushMode> flush;
@@ -58,13 +59,11 @@ bool parse(std::string_view text, uint64_t& value) {
 std::optional<Request> parse_request(int argc, char** argv) {
   if (argc == 1 || argc % 2 == 0) return std::nullopt;
   Request request;
-  const std::map<std::string_view, uint64_t*> values = {{"--cuts", &request.cuts},
-                                                        {"--faults", &request.faults},
-                                                        {"--repairs", &request.repairs},
-                                                        {"--from", &request.seed},
-                                                        {"--step", &request.step},
-                                                        {"--seed", &request.seed},
-                                                        {"--corruptions", &request.corruptions}};
+  const std::map<std::string_view, uint64_t*> values = {
+      {"--cuts", &request.cuts},   {"--faults", &request.faults},
+      {"--kills", &request.kills}, {"--repairs", &request.repairs},
+      {"--from", &request.seed},   {"--step", &request.step},
+      {"--seed", &request.seed},   {"--corruptions", &request.corruptions}};
   for (int i = 1; i < argc; i += 2) {
     const std::string_view value = argv[i + 1];
     if (argv[i] == std::string_view("--flush") && (value == "log" || value == "in-place")) {
@@ -77,7 +76,7 @@ std::optional<Request> parse_request(int argc, char** argv) {
     request.is_replay |= flag->first == "--seed";
   }
   const std::array campaigns = {request.repairs > 0, request.corruptions > 0,
-                                request.cuts + request.faults > 0 || request.flush};
+                                request.cuts + request.faults + request.kills > 0 || request.flush};
   return std::ranges::count(campaigns, true) <= 1 ? std::optional(request) : std::nullopt;
 }
 
@@ -85,7 +84,8 @@ bool is_met(const Request& request, sim::Tally& tally) {
   if (request.is_replay) return true;
   if (request.repairs > 0) return tally[sim::kRepairCommands] >= request.repairs;
   if (request.corruptions > 0) return tally[sim::kCorruptions] >= request.corruptions;
-  return tally[sim::kPowerCuts] >= request.cuts && tally[sim::kPassingFaults] >= request.faults;
+  return tally[sim::kPowerCuts] >= request.cuts && tally[sim::kPassingFaults] >= request.faults &&
+         tally[sim::kWorkerKills] >= request.kills;
 }
 
 }  // namespace

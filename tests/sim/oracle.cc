@@ -162,6 +162,16 @@ void Oracle::crash() {
   }
 }
 
+void Oracle::note_takeover() {
+  reads_in_flight_ = 0;
+  const Moment moment = now();
+  for (Sector& sector : sectors_) {
+    for (Candidate& candidate : sector) {
+      if (candidate.ended == kNever) candidate = {candidate.kind, candidate.hash, 0, moment};
+    }
+  }
+}
+
 void Oracle::note_resync_ended(bool is_healthy) {
   if (std::exchange(any_exposed_, false)) {
     for (Sector& sector : sectors_) {

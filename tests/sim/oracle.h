@@ -39,6 +39,8 @@ class Oracle {
 
   // The daemon is gone, with or without the disks' caches.
   void crash();
+  // Only the worker is gone. What it had not answered may or may not have happened.
+  void note_takeover();
   // All space counts as used from now on, so what was unused shows what the members hold.
   void note_md_has_written();
   // The same, even where clients have written zeros. And that may change with a loss, until the

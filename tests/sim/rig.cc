@@ -138,12 +138,15 @@ Task<> Rig::start(bool force) {
 }
 
 Task<> Rig::start(Assembly assembly) {
-  if (!pool_) pool_ = std::make_unique<BufferPool>(plan.buffer_bytes, plan.total_buffers());
-  const Platform platform{plan, world.executors(plan.shards), pool_.get(), &codec, &host};
+  if (!pool_) pool_ = plan.make_pool();
+  Platform platform{plan, world.executors(plan.shards), pool_.get(), &codec, &host};
+  const std::shared_ptr<Bytes> file = options.read_only ? nullptr : inherited;
+  if (file) platform.inherited = *file;
   if (table_disk != nullptr && assembly.label.sums.place == TablePlace::elsewhere) {
     assembly.table_device = table_disk->open();
   }
   array = co_await Array::open(std::move(assembly), platform, options);
+  if (file == inherited) inherited.reset();
 }
 
 Task<Errno> Rig::stop() {
@@ -153,10 +156,19 @@ Task<Errno> Rig::stop() {
 }
 
 void Rig::crash(bool loses_power) {
+  inherited.reset();
   for (const auto& disk : every_disk_) {
     disk->kill_process();
     if (loses_power) disk->lose_power();
   }
+}
+
+// A copy, since the engine lives on. Until a start has ended, it is what that start has inherited.
+std::shared_ptr<Bytes> Rig::kill_worker() {
+  for (const auto& disk : every_disk_) disk->kill_process_and_hold_writes();
+  if (!array) return std::make_shared<Bytes>(*inherited);
+  const MappedFile file(pool_->file());
+  return std::make_shared<Bytes>(file.bytes().begin(), file.bytes().end());
 }
 
 void Rig::destroy_map() const {

@@ -79,9 +79,10 @@ class Rig {
   uint64_t data_offset;
   MemoryPlan plan;  // Its shares may shrink between starts.
   ArrayOptions options;
-  std::vector<SimDisk*> disks;    // Those that are plugged in.
-  SimDisk* table_disk = nullptr;  // For checksums that lie elsewhere, if it is plugged in.
-  std::unique_ptr<Array> array;   // While it runs.
+  std::vector<SimDisk*> disks;       // Those that are plugged in.
+  SimDisk* table_disk = nullptr;     // For checksums that lie elsewhere, if it is plugged in.
+  std::unique_ptr<Array> array;      // While it runs.
+  std::shared_ptr<Bytes> inherited;  // For the next start, which resets it if it succeeds.
 
   // Full of garbage, and not plugged in.
   SimDisk& new_disk();
@@ -95,6 +96,8 @@ class Rig {
   Task<Errno> stop();
   // The engine lives on, cut off from the disks, until it is stopped.
   void crash(bool loses_power);
+  // The same, but the writes in flight have not landed yet. Returns what the heir will inherit.
+  std::shared_ptr<Bytes> kill_worker();
   // On every disk. The next start takes all space for used, and resyncs it.
   void destroy_map() const;
   // Where the disk has its share of the checksums, by its own label. Empty if it has none.

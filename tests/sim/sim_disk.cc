@@ -59,7 +59,7 @@ SimDisk::SimDisk(World& world, DiskInfo info)
     : world_(world), info_(std::move(info)), platter_(info_.size_bytes / kBlockBytes) {}
 
 std::shared_ptr<Disk> SimDisk::open() {
-  if (is_open()) violation(info_.path + " is still open");
+  if (is_open() || has_late_writes()) violation(info_.path + " is still open");
   const auto handle = std::make_shared<Handle>(*this);
   handle_ = handle;
   return handle;
@@ -221,16 +221,32 @@ void SimDisk::make_durable(uint64_t offset, Contents contents) {
 }
 
 void SimDisk::kill_process() {
+  kill_process_and_hold_writes();
+  land_late_writes();
+}
+
+void SimDisk::kill_process_and_hold_writes() {
   if (const auto handle = handle_.lock()) handle->abandoned = true;
   const bool takes_writes = fault() != Fault::vanished && fault() != Fault::silent_cable;
   for (Pending& pending : pending_) {
     const DiskRequest& request = *pending.request;
     const bool changes = request.operation != Operation::read &&
                          (request.operation != Operation::zero || info_.zeroes_cheaply);
-    if (!std::exchange(pending.abandoned, true) && changes && takes_writes &&
-        !world_.dice.one_in(3)) {
-      write(request, request.length, false);
+    if (std::exchange(pending.abandoned, true) || !changes || !takes_writes ||
+        world_.dice.one_in(3)) {
+      continue;
     }
+    LateWrite& late = late_writes_.emplace_back(LateWrite{request});
+    for_each_block(request, request.length,
+                   [&](uint64_t, const Block& memory) { late.blocks.push_back(memory); });
+  }
+}
+
+void SimDisk::land_late_writes() {
+  for (LateWrite& late : std::exchange(late_writes_, {})) {
+    iovec whole{late.blocks.data(), late.blocks.size() * kBlockBytes};
+    late.command.parts = {&whole, 1};
+    write(late.command, late.command.length, false);
   }
 }
 

@@ -61,6 +61,10 @@ class SimDisk {
 
   // The process dies: its requests fail, and any write in flight may have reached the cache.
   void kill_process();
+  // The same, but the writes in flight stay so until land_late_writes(), and keep the disk claimed.
+  void kill_process_and_hold_writes();
+  bool has_late_writes() const { return !late_writes_.empty(); }
+  void land_late_writes();
   // Of the writes in the cache, each sector keeps any one or none.
   void lose_power();
 
@@ -99,6 +103,11 @@ class SimDisk {
     std::optional<uint32_t> crc;  // Of a write that was held up, when that began.
   };
 
+  struct LateWrite {
+    DiskCommand command;  // Without its parts.
+    std::vector<Block> blocks;
+  };
+
   Block garbage() const;
   void check_range(const DiskCommand& request) const;
   void submit(DiskRequest& request, bool abandoned);
@@ -116,6 +125,7 @@ class SimDisk {
   Instant fault_ends_;
   std::weak_ptr<Handle> handle_;
   std::list<Pending> pending_;
+  std::vector<LateWrite> late_writes_;
   std::vector<Contents> platter_;
   std::map<uint64_t, std::vector<CachedWrite>> cache_;  // By offset, the oldest first.
   uint64_t serial_ = 0;

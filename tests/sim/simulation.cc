@@ -102,6 +102,7 @@ class Simulation {
       if (dice_.one_in(12)) table_damage_.strike();
       if (dice_.one_in(20)) world_.run(read_without_writing());
       live();
+      while (bequest_) take_over();
       show_to_md();
     }
     converge();
@@ -109,10 +110,25 @@ class Simulation {
   }
 
  private:
+  // The heir waits for the dead worker's writes, or does without a member on which they hang.
+  void take_over() {
+    rig_.inherited = std::move(bequest_);
+    SimDisk* hung = nullptr;
+    if (stage_.margin() >= 1 && dice_.one_in(6)) unplug(*(hung = &stage_.any_sound_disk()));
+    for (const auto& disk : rig_.every_disk()) {
+      if (disk.get() != hung) disk->land_late_writes();
+    }
+    if (hung != nullptr && hung->has_late_writes()) {
+      stage_.count("takeovers without a member on which a write lands late");
+      late_disk_ = hung;
+    }
+    live();
+  }
+
   void live() {
     stage_.has_crashed = stage_.cable_is_pulled = stage_.is_winding_down = false;
     is_stormy_ = dice_.one_in(storm_odds_);
-    if (life_ == 0 || dice_.one_in(8)) choose_flush_mode();
+    if (!rig_.inherited && (life_ == 0 || dice_.one_in(8))) choose_flush_mode();
     rig_.codec.has_gpu = dice_.one_in(2);
     rig_.options.task_bytes_per_second = dice_.one_in(2) ? 0 : 100 * kKiB * dice_.skewed(20);
     // Most lives are short, since it is their ends that are of interest. A start takes about 15
@@ -143,6 +159,10 @@ class Simulation {
   }
 
   Task<> serve() {
+    const bool is_heir = rig_.inherited != nullptr;
+    if (SimDisk* disk = std::exchange(late_disk_, nullptr)) {
+      world_.after(1us * dice_.skewed(100'000), [disk] { disk->land_late_writes(); });
+    }
     try {
       std::vector<DeviceMetadata> devices = co_await Rig::examine(rig_.disks);
       Assembly assembly = assemble(std::exchange(devices, {}), std::nullopt, false, rig_.host);
@@ -157,7 +177,8 @@ class Simulation {
     if (rig_.array->status().state != ArrayState::healthy) stage_.note_loss();
     check_status(stage_);
     at_start_ = rig_.array->status().members;
-    if (dice_.one_in(2)) co_await read_everything(stage_, true);
+    // What an heir has inherited is not durable yet.
+    if (is_heir || dice_.one_in(2)) co_await read_everything(stage_, !is_heir);
     throw_away_former_members();
 
     TaskGroup meddling;
@@ -187,7 +208,21 @@ class Simulation {
     stage_.may_be_torn |= !is_strict_ && error != 0;
   }
 
+  void kill_worker() {
+    stage_.count(kWorkerKills);
+    if (rig_.array) check_status(stage_);
+    if (!rig_.array) stage_.count("worker kills in a takeover");
+    stage_.has_crashed = true;
+    bequest_ = rig_.kill_worker();
+    stage_.oracle.note_takeover();
+    stage_.may_be_torn |= !is_strict_ && !was_degraded_throughout();
+  }
+
+  // An array that may have failed gets no heir.
   void crash() {
+    if ((rig_.array || rig_.inherited) && !stage_.cable_is_pulled && dice_.one_in(3)) {
+      return kill_worker();
+    }
     const bool loses_power = !dice_.one_in(10);
     stage_.count(loses_power ? kPowerCuts : "kills");
     if (rig_.array) check_status(stage_);
@@ -390,6 +425,8 @@ class Simulation {
   MapDamage map_damage_{stage_};
   TableDamage table_damage_{stage_};
   std::vector<MemberStatus> at_start_;
+  std::shared_ptr<Bytes> bequest_;  // Of a worker that has just been killed.
+  SimDisk* late_disk_ = nullptr;
   int life_ = 0;
   bool is_stormy_ = false;
   bool is_stopping_ = false;

@@ -23,6 +23,10 @@ struct Stage {
   // The disks that are known to be good active members. The actors break others freely, and these
   // only as far as the parities allow.
   std::set<SimDisk*> sound;
+  // Those of them with a block that is on record as wrong. A cut can keep that on record though a
+  // write has mended the block.
+  std::set<const SimDisk*> distrusted;
+  bool has_had_corruption = false;
   // Under "fast": a cut may have torn stripes that are not yet resynced, and a member has been lost
   // meanwhile. Blocks may then read as errors until they are written again.
   bool may_be_torn = false;
@@ -47,7 +51,8 @@ struct Stage {
   int margin() const {
     int margin = static_cast<int>(sound.size()) - rig.geometry.data_members;
     for (const SimDisk* disk : rig.disks) {
-      margin -= (disk->has_unreadable_blocks() ? 1 : 0) + (disk->has_corrupt_blocks() ? 2 : 0);
+      margin -= disk->has_unreadable_blocks() ? 1 : 0;
+      margin -= disk->has_corrupt_blocks() ? 2 : static_cast<int>(distrusted.count(disk));
     }
     return margin;
   }

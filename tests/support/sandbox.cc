@@ -51,6 +51,8 @@ void wait_until(const std::string& what, const std::function<bool()>& condition)
   }
 }
 
+std::string path_of_program(const std::string& name) { return fs::path(GFRAID_PROGRAM_DIR) / name; }
+
 Sandbox::Sandbox() {
   const char* inherited = std::getenv("PATH");
   environment_ = {{"GFRAID_CONFIG_DIR", path("config")},

@@ -32,6 +32,8 @@ std::ostream& operator<<(std::ostream& stream, const Outcome& outcome);
 // Throws if it does not come true within two minutes.
 void wait_until(const std::string& what, const std::function<bool()>& condition);
 
+std::string path_of_program(const std::string& name);
+
 class Sandbox {
  public:
   Sandbox();

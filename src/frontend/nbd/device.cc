@@ -1,8 +1,9 @@
 // The driver is set up by ioctl, because a device set up by netlink keeps its requests waiting when
-// the server dies. With ioctl somebody must sit in NBD_DO_IT for the life of the device. That is a
-// child process, the keeper, which fails the requests and frees the device once the daemon's
-// socket closes, for whatever reason. A thread would not do: when killed, it can wait for ever on
-// a sender that is blocked on a full socket, whose other end its own process still holds.
+// the server dies. Its keeper runs the Relay. With ioctl somebody must also sit in NBD_DO_IT for
+// the life of the device. That is a child of the keeper, which fails the requests and frees the
+// device once the relay's socket closes, for whatever reason. A thread would not do: when killed,
+// it can wait for ever on a sender that is blocked on a full socket, whose other end its own
+// process holds.
 //
 // There is one socket and no timeout. With more of either, the driver answers a slow request by
 // sending it again, and the first copy of a write could then land after a later one.
@@ -13,18 +14,16 @@
 #include <linux/fs.h>
 #include <linux/nbd.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <thread>
 
-#include "base/error.h"
-#include "base/hidden_files.h"
+#include "base/keep.h"
 #include "frontend/nbd/protocol.h"
+#include "frontend/nbd/relay.h"
 #include "frontend/nbd/server.h"
 
 namespace gfraid::nbd {
@@ -33,10 +32,19 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr unsigned kMaxDevices = 1024;
+constexpr std::string_view kConnection = "connection";
 
-// Runs after fork(), so it makes only system calls.
-[[noreturn]] void keep_device(int device) {
-  prctl(PR_SET_NAME, "gfraid-nbd");
+// The first is for the side that sends requests.
+std::array<FileDescriptor, 2> make_connection() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw Error("cannot make a socket: {}", describe_errno(errno));
+  }
+  for (const int end : ends) enlarge_send_buffer(end);
+  return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
+}
+
+[[noreturn]] void run_driver(int device) {
   dup2(device, 0);
   closefrom(1);
   ioctl(0, NBD_DO_IT);
@@ -44,69 +52,77 @@ constexpr unsigned kMaxDevices = 1024;
   _exit(0);
 }
 
-// Any signal would end NBD_DO_IT, so the keeper is born with all of them blocked.
-pid_t start_keeper(int device) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pid_t keeper = 0;
-  Errno error = 0;
-  without_hidden_files(device, [&] {
-    keeper = fork();
-    if (keeper == 0) keep_device(device);
-    error = errno;
-  });
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (keeper < 0) throw Error("cannot start a process: {}", describe_errno(error));
-  return keeper;
-}
-
 class Device final : public KernelDevice {
  public:
   Device(Volume& volume, std::span<Reactor* const> reactors) : server_(volume, reactors, "") {}
 
   ~Device() override {
-    if (keeper_ > 0) {
-      // The keeper has the device open, so no user's close() was the last one, which would have
-      // written back the page cache. Unlike fsync, BLKFLSBUF also reaches a file system that is
-      // still mounted.
-      ioctl(device_.get(), BLKFLSBUF);
-      fsync(device_.get());
-      ioctl(device_.get(), NBD_DISCONNECT);
-    }
+    if (!is_live_) return;
+    keep::drop(kKeptDevice);
+    // The keeper has the device open, so no user's close() was the last one, which would have
+    // written back the page cache. Unlike fsync, BLKFLSBUF also reaches a file system that is
+    // still mounted.
+    ioctl(device_.get(), BLKFLSBUF);
+    fsync(device_.get());
+    ioctl(device_.get(), NBD_DISCONNECT);
     server_.stop(Duration::zero());
-    while (keeper_ > 0 && waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) continue;
+    ::shutdown(lifeline_.end().get(), SHUT_WR);
+    for (Items ignored; lifeline_.await(ignored);) continue;
   }
 
   void start(const VolumeInfo& info, DeviceLink& link) {
-    device_ = take_free_device();
-    link.claim(path_.filename());
+    auto [drivers_end, relays_end] = make_connection();
+    device_ = take_free_device(std::exchange(drivers_end, {}));
+    const std::string name = path_.filename();
+    link.claim(name);
     control(NBD_SET_BLKSIZE, info.sector_bytes);
     control(NBD_SET_SIZE_BLOCKS, info.size_bytes / info.sector_bytes);
     control(NBD_SET_FLAGS, transmission_flags(info));
     control(NBD_SET_TIMEOUT, 0);
-    keeper_ = start_keeper(device_.get());
-    wait_until_live();
+    // If a signal interrupts a request on its way into a full socket, a scheduler gives it another
+    // tag than the one that was sent, and the reply then kills the device.
+    tune_queue(name, "scheduler", "none");
+    lifeline_ = start_keeper({std::string(kKeeperName)}, {device_.get(), relays_end.get()});
+    connect();
+    while (size_bytes() == 0) {
+      if (!has_keeper())
+        throw Error("the kernel would not start {}; dmesg says why", path_.string());
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    keep::put(kKeptDevice, name, lifeline_.end().get());
+    is_live_ = true;
+  }
+
+  void take_over(const std::string& kernel_name) {
+    path_ = fs::path("/dev") / kernel_name;
+    lifeline_ = Channel(keep::take(kKeptDevice));
+    if (!has_keeper()) throw DeviceGone("{} has lost its process {}", path_.string(), kKeeperName);
+    connect();  // First, since opening the device may read its partition table.
+    device_ = FileDescriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    is_live_ = true;
+  }
+
+  void hand_over() override {
+    is_live_ = false;
+    server_.hand_over();
   }
 
  private:
-  // Returns the kernel's end of a new connection.
-  FileDescriptor connect() {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      throw Error("cannot make a socket: {}", describe_errno(errno));
-    }
-    enlarge_send_buffer(ends[0]);
-    server_.serve_without_handshake(FileDescriptor(ends[1]));
-    return FileDescriptor(ends[0]);
+  void connect() {
+    auto [relays_end, own_end] = make_connection();
+    server_.serve_without_handshake(std::move(own_end));
+    lifeline_.send(kConnection, "", relays_end.get());
+  }
+
+  bool has_keeper() const {
+    Items ignored;
+    return lifeline_.receive(ignored);
   }
 
   // NBD_SET_SOCK reserves a device. A device that has run keeps its `pid` file in sysfs until its
   // last user is gone. Skipping those ensures that a file system on a dead device never finds it
   // alive again.
-  FileDescriptor take_free_device() {
-    const FileDescriptor socket = connect();
+  FileDescriptor take_free_device(const FileDescriptor& socket) {
     for (unsigned index = 0; index < kMaxDevices; ++index) {
       path_ = fmt::format("/dev/nbd{}", index);
       FileDescriptor device(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
@@ -121,21 +137,17 @@ class Device final : public KernelDevice {
     throw Error("cannot set up {}: {}", path_.string(), describe_errno(errno));
   }
 
-  void wait_until_live() {
-    for (uint64_t size = 0; ioctl(device_.get(), BLKGETSIZE64, &size) == 0 && size == 0;) {
-      if (waitpid(keeper_, nullptr, WNOHANG) != 0) {
-        keeper_ = 0;
-        throw Error("the kernel would not start {}; dmesg says why", path_.string());
-      }
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+  uint64_t size_bytes() const {
+    uint64_t size = 0;
+    ioctl(device_.get(), BLKGETSIZE64, &size);
+    return size;
   }
 
   Server server_;
   fs::path path_;
-  // Held to the end, so that the device cannot pass to another array if the keeper ends early.
   FileDescriptor device_;
-  pid_t keeper_ = 0;
+  Channel lifeline_;
+  bool is_live_ = false;  // And this worker's to remove.
 };
 
 }  // namespace
@@ -149,8 +161,30 @@ std::optional<std::string> obstacle() {
 std::unique_ptr<KernelDevice> start_device(Volume& volume, std::span<Reactor* const> reactors,
                                            DeviceLink& link) {
   auto device = std::make_unique<Device>(volume, reactors);
-  device->start(volume.info(), link);
+  if (link.inherited_name().empty()) {
+    device->start(volume.info(), link);
+  } else {
+    device->take_over(link.inherited_name());
+  }
   return device;
+}
+
+// The lifeline ends with the driver too, so that no worker takes a dead device for its own.
+void keep_device(const Channel& lifeline, const FileDescriptor& device, FileDescriptor socket) {
+  const pid_t driver = fork();
+  if (driver == 0) run_driver(device.get());
+  if (driver < 0) return;
+  std::thread mourner([&] {
+    waitpid(driver, nullptr, 0);
+    ::shutdown(lifeline.end().get(), SHUT_RD);
+  });
+  {
+    Relay relay(std::move(socket));
+    for (Items items; lifeline.await(items); items.clear()) {
+      if (!items.empty()) relay.connect(std::move(items.begin()->second.file));
+    }
+  }
+  mourner.join();
 }
 
 }  // namespace gfraid::nbd

@@ -388,6 +388,12 @@ std::optional<Command> parse_command(std::span<const std::byte, kRequestBytes> h
                  .wants_one_extent = (flags & kFlagOneExtent) != 0};
 }
 
+SimpleReply parse_reply(std::span<const std::byte, kReplyBytes> header) {
+  std::span<const std::byte> bytes = header.subspan(sizeof kReplyMagic);
+  const auto error = take<uint32_t>(bytes);
+  return {take<uint64_t>(bytes), error != 0};
+}
+
 template <class... Fields>
 void ReplyHead::assign(const Fields&... fields) {
   static_assert((sizeof(Fields) + ...) <= kShortBytes);

@@ -22,6 +22,7 @@ inline constexpr uint32_t kMaxOptionBytes = 64 * kKiB;
 // The data of an option or a write that is refused is read and thrown away, up to this much.
 inline constexpr uint32_t kMaxSkipBytes = 64 * kMiB;
 inline constexpr size_t kRequestBytes = 28;
+inline constexpr size_t kReplyBytes = 16;  // Of a simple one, without its data.
 // In one reply to a request for block status. The client asks again for the rest.
 inline constexpr size_t kMaxExtents = 512;
 
@@ -90,6 +91,14 @@ struct Command {
 
 // Nothing if the client is not speaking NBD.
 std::optional<Command> parse_command(std::span<const std::byte, kRequestBytes> header, Terms terms);
+
+struct SimpleReply {
+  uint64_t cookie = 0;
+  bool has_failed = false;
+};
+
+// For a reply of gfraid's own.
+SimpleReply parse_reply(std::span<const std::byte, kReplyBytes> header);
 
 // All of a reply but the data of a read. A structured reply always has a single chunk.
 class ReplyHead {

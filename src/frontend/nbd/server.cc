@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "base/keep.h"
 #include "base/log.h"
 #include "frontend/frontend.h"
 #include "frontend/listener.h"
@@ -69,19 +70,29 @@ void Server::stop(Duration grace) {
   if (phase_ == Phase::serving) reactors_.front()->run(drain(grace));
 }
 
+void Server::hand_over() {
+  if (phase_ == Phase::serving) reactors_.front()->run(hang_up());
+}
+
+Task<> Server::hang_up() {
+  for (const int client : clients_) ::shutdown(client, SHUT_RDWR);
+  co_await drain(Duration::zero());
+}
+
 Task<> Server::start(Task<> task) {
   tasks_.spawn(std::move(task));
   co_return;
 }
 
 Task<> Server::accept_clients(FileDescriptor listener) {
-  const auto entry = listeners_.insert(listeners_.end(), listener.get());
   bool refusing = false;  // A run of refusals is logged once.
   while (phase_ == Phase::serving) {
-    // Unlike io_uring's accept, a poll ends when the listener is shut down.
+    // Unlike io_uring's accept, a poll takes no client that the next worker should have had.
     Reactor::Request poll;
     io_uring_prep_poll_add(poll.sqe(), listener.get(), POLLIN);
+    const auto entry = polls_.insert(polls_.end(), &poll);
     co_await poll;
+    polls_.erase(entry);
     if (phase_ != Phase::serving) break;
     FileDescriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     const Errno error = socket ? 0 : errno;
@@ -98,7 +109,6 @@ Task<> Server::accept_clients(FileDescriptor listener) {
     }
     if (!socket) co_await sleep_for(kAcceptRetryDelay);
   }
-  listeners_.erase(entry);
 }
 
 Task<> Server::serve_client(FileDescriptor socket, bool handshake) {
@@ -126,7 +136,7 @@ Task<> Server::run_connection(int socket, bool handshake) {
 
 Task<> Server::drain(Duration grace) {
   phase_ = Phase::stopping;
-  for (const int listener : listeners_) ::shutdown(listener, SHUT_RD);
+  for (Reactor::Request* poll : polls_) poll->cancel();
   const Executor& executor = Executor::current();
   const Instant deadline = executor.now() + grace;
   while (!clients_.empty() && executor.now() < deadline) {
@@ -141,21 +151,35 @@ Task<> Server::drain(Duration grace) {
 
 namespace {
 
+constexpr std::string_view kKeptSocket = "nbd socket";
+constexpr std::string_view kKeptTcpSocket = "nbd tcp socket";
+
 class NbdFrontend final : public Frontend {
  public:
   NbdFrontend(Volume& volume, std::span<Reactor* const> reactors, const NbdOptions& options)
       : server_(volume, reactors, options.export_name), grace_(options.grace_at_stop) {
-    FileDescriptor tcp =
-        options.tcp_address ? listen_on_tcp(*options.tcp_address) : FileDescriptor();
-    server_.accept_from(listen_on_unix_socket(options.socket_path));
+    FileDescriptor tcp;
+    if (options.tcp_address) {
+      tcp = listen_on_tcp(*options.tcp_address, keep::take(kKeptTcpSocket));
+      keep::put(kKeptTcpSocket, "", tcp.get());
+    }
+    server_.accept_from(keep::take_or_make(
+        kKeptSocket, [&] { return listen_on_unix_socket(options.socket_path); }));
     socket_path_ = options.socket_path;
     if (tcp) server_.accept_from(std::move(tcp));
   }
   ~NbdFrontend() override { stop(); }
 
   void stop() override {
-    if (!socket_path_.empty()) ::unlink(std::exchange(socket_path_, {}).c_str());
+    if (socket_path_.empty()) return;
+    keep::drop(kKeptSocket);
+    keep::drop(kKeptTcpSocket);
+    ::unlink(std::exchange(socket_path_, {}).c_str());
     server_.stop(grace_);
+  }
+  void hand_over() override {
+    socket_path_.clear();
+    server_.hand_over();
   }
   bool in_use() const override { return false; }
 

@@ -33,6 +33,8 @@ class Server {
   // Refuses new requests, and gives clients `grace` to take their replies and leave. Blocks until
   // the requests in flight have ended and every socket is closed.
   void stop(Duration grace);
+  // The same, but clients are cut off, and hear of no error. So they can reconnect and try again.
+  void hand_over();
 
  private:
   Task<> start(Task<> task);
@@ -40,12 +42,13 @@ class Server {
   Task<> serve_client(FileDescriptor socket, bool handshake);
   Task<> run_connection(int socket, bool handshake);
   Task<> drain(Duration grace);
+  Task<> hang_up();
 
   Volume& volume_;
   std::vector<Reactor*> reactors_;
   std::string export_name_;
   std::atomic<Phase> phase_ = Phase::serving;
-  std::list<int> listeners_;
+  std::list<Reactor::Request*> polls_;  // One for each listener, while it waits.
   std::list<int> clients_;
   Signal client_left_;
   std::vector<size_t> connections_;  // For each reactor.

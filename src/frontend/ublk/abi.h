@@ -18,6 +18,9 @@ inline constexpr uint32_t kDeleteDevice = _IOWR('u', UBLK_CMD_DEL_DEV, ublksrv_c
 inline constexpr uint32_t kStartDevice = _IOWR('u', UBLK_CMD_START_DEV, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kStopDevice = _IOWR('u', UBLK_CMD_STOP_DEV, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kSetParameters = _IOWR('u', UBLK_CMD_SET_PARAMS, ublksrv_ctrl_cmd);
+inline constexpr uint32_t kStartRecovery =
+    _IOWR('u', UBLK_CMD_START_USER_RECOVERY, ublksrv_ctrl_cmd);
+inline constexpr uint32_t kEndRecovery = _IOWR('u', UBLK_CMD_END_USER_RECOVERY, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kGetFeatures = _IOR('u', 0x13, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kFetch = _IOWR('u', UBLK_IO_FETCH_REQ, ublksrv_io_cmd);
 inline constexpr uint32_t kCommitAndFetch =

@@ -65,6 +65,18 @@ void Control::start(uint32_t id) {
   require(send(kStartDevice, command), "start");
 }
 
+bool Control::start_recovery(uint32_t id) {
+  const Errno error = send(kStartRecovery, about(id));
+  if (error != EBUSY) require(error, "take over");
+  return error == 0;
+}
+
+void Control::end_recovery(uint32_t id) {
+  ublksrv_ctrl_cmd command = about(id);
+  command.data[0] = getpid();
+  require(send(kEndRecovery, command), "resume");
+}
+
 void Control::stop(uint32_t id) {
   const Errno error = send(kStopDevice, about(id));
   if (error != 0) log::error("cannot stop /dev/ublkb{}: {}", id, describe_errno(error));

@@ -25,6 +25,10 @@ class Control {
   void set_parameters(uint32_t id, ublk_params parameters);
   // Waits until every tag of every queue has a fetch command pending.
   void start(uint32_t id);
+  // Resets the queues of a device whose server has died. False until the kernel has let go of that.
+  bool start_recovery(uint32_t id);
+  // As start(). The requests that were not answered then come again.
+  void end_recovery(uint32_t id);
   // Removes the block device, whose queues must run until this returns, and ends the fetches.
   void stop(uint32_t id);
   // Removes the character device too.

@@ -59,7 +59,9 @@ Queue::Queue(Volume& volume, DiscardJoiner& discards, int device, uint16_t index
   descriptors_ = {static_cast<const ublksrv_io_desc*>(area), kQueueDepth};
 }
 
-Queue::~Queue() {
+Queue::~Queue() { unmap(); }
+
+void Queue::unmap() {
   munmap(const_cast<ublksrv_io_desc*>(descriptors_.data()), descriptor_area_bytes(kQueueDepth));
 }
 
@@ -72,20 +74,29 @@ Task<Errno> Queue::start() {
   co_return refusal_;
 }
 
+// The mapping would hold the device for as long as a hung disk holds this process.
+Task<> Queue::abandon() {
+  is_abandoned_ = true;
+  while (busy_tags_ > 0) co_await is_idle_.wait();
+  unmap();
+}
+
 Task<> Queue::serve(uint16_t tag) {
   ublksrv_io_cmd command{.q_id = index_, .tag = tag};
   for (uint32_t opcode = kFetch;; opcode = kCommitAndFetch) {
     Reactor::Request fetch;
     prepare_command(fetch.sqe(), device_, opcode, command);
     const int result = co_await fetch;
-    if (result == UBLK_IO_RES_ABORT) co_return;
+    if (result == UBLK_IO_RES_ABORT || is_abandoned_) co_return;
     if (result != UBLK_IO_RES_OK) {
       if (refusal_ == 0) log::error("ublk refuses to go on: {}", describe_errno(-result));
       refusal_ = -result;
       co_return;
     }
     const BlockRequest request = request_of(descriptors_[tag]);
+    ++busy_tags_;
     const Errno error = co_await execute(request, tag);
+    if (--busy_tags_ == 0 && is_abandoned_) is_idle_.notify_all();
     command.result = result_of(request, error);
   }
 }

@@ -26,8 +26,12 @@ class Queue {
   Task<Errno> start();
   // Returns once the device is stopped.
   Task<> join() { return tags_.join(); }
+  // Returns once no request is being carried out. Later ones stay unanswered, for the next worker.
+  // The queue's fetches cannot be ended, so it must then never be destroyed.
+  Task<> abandon();
 
  private:
+  void unmap();
   Task<> serve(uint16_t tag);
   Task<Errno> execute(BlockRequest request, uint16_t tag);
   Errno copy_payload(const Payload& payload, Operation operation, uint16_t tag);
@@ -39,6 +43,9 @@ class Queue {
   std::span<const ublksrv_io_desc> descriptors_;  // Written by the kernel, one for each tag.
   Segments segments_;
   Errno refusal_ = 0;
+  bool is_abandoned_ = false;
+  int busy_tags_ = 0;
+  Signal is_idle_;
   TaskGroup tags_;
 };
 
