@@ -132,6 +132,7 @@ survive_a_trim() {
 # The kernel cuts it every 4 GiB or so, in the middle of a stripe.
 free_all_with_one_discard() {
     local gib
+    gfraid stop tank  # The guest has memory for only one array.
     truncate -s 4G /run/thin{0..3}
     gfraid create thin --parity 1 /run/thin{0..3} >/dev/null
     echo 'cache_size = "40 MiB"' >>/etc/gfraid/thin.toml
@@ -147,7 +148,6 @@ free_all_with_one_discard() {
 
 # On a new array, with one parity because they are slow to emulate. It is larger than memory.
 write_four_times_the_memory() {
-    gfraid stop tank
     rm /etc/gfraid/tank.toml
     make_array --parity 1 --force "${members[@]:0:5}"
     mkfs.ext4 -qF -b 4096 $device
