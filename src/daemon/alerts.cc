@@ -33,6 +33,10 @@ std::chrono::milliseconds delay_after(int failed_tries, std::chrono::millisecond
   return std::min(delay, kMaxRetryDelay);
 }
 
+bool say_the_same(const Alert& one, const Alert& other) {
+  return one.event == other.event && printable(one.message) == printable(other.message);
+}
+
 }  // namespace
 
 Alerts::Alerts(AlertSettings settings)
@@ -124,9 +128,8 @@ bool Alerts::is_wanted(const Alert& alert) {
 // Drops an older alert with the same message, or else the oldest of this kind if it has too many.
 void Alerts::make_room_for(const Alert& alert) {
   const auto is_kin = [&](const Pending& old) { return old.alert.event == alert.event; };
-  auto surplus = std::ranges::find_if(pending_, [&](const Pending& old) {
-    return is_kin(old) && printable(old.alert.message) == printable(alert.message);
-  });
+  auto surplus = std::ranges::find_if(
+      pending_, [&](const Pending& old) { return say_the_same(old.alert, alert); });
   if (surplus == pending_.end() && std::ranges::count_if(pending_, is_kin) >= kMaxQueuedAlerts) {
     surplus = std::ranges::find_if(pending_, is_kin);
   }
@@ -165,6 +168,9 @@ void Alerts::try_to_send(Pending pending) {
                is_last ? "is given up" : "will be tried again", error.what());
     if (is_last) return spool_.erase(pending.id);
   }
+  // The same news may have been posted again during this try.
+  const auto is_repeat = [&](const Pending& newer) { return say_the_same(newer.alert, alert); };
+  if (std::ranges::any_of(pending_, is_repeat)) return spool_.erase(pending.id);
   spool_.store(pending.id, alert);
   pending.due = Clock::now() + delay_after(alert.failed_tries, settings_.retry_delay);
   const auto place = std::ranges::lower_bound(pending_, pending.id, {}, &Pending::id);

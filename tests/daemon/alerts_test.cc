@@ -102,6 +102,19 @@ TEST_F(Delivery, MailThatFailsIsTriedAgainWithoutTheTerminals) {
   EXPECT_EQ(heard("wall"), "gfraid: news\n");
 }
 
+TEST_F(Delivery, NewsThatIsRepeatedDuringAFailedTryIsKeptOnce) {
+  install("program", "exit 1");
+  run({{"start_failed", "news"}});
+  install("program", "echo trying; until [ -e posted ]; do sleep 0.01; done; exit 1");
+  Alerts alerts(settings_);
+  wait_until("the old alert is tried", [&] { return !heard("program").empty(); });
+  alerts.post({"start_failed", "news"});
+  wait_until("the new alert is stored", [&] { return unsent().size() == 2; });
+  put_file(root_ / "posted", "");
+  alerts.finish(10min);
+  EXPECT_EQ(unsent().size(), 1);
+}
+
 TEST_F(Delivery, NeitherOfMailAndTerminalsNeedsTheOther) {
   use_defaults();
   install("wall", "exit 1");
