@@ -37,7 +37,10 @@ class Engine final : public Array {
         volume_(platform, options, metadata_, journal_, allocator_, intents_, handover_,
                 corruption_log_),
         membership_(metadata_, journal_, intents_),
-        background_work_(metadata_, allocator_, journal_, volume_, membership_, platform, options) {
+        restriper_(metadata_, allocator_, journal_, intents_, volume_, platform.plan),
+        reshaper_(metadata_, allocator_, journal_, intents_, volume_, membership_, platform.plan),
+        background_work_(metadata_, allocator_, journal_, volume_, membership_, restriper_,
+                         reshaper_, platform, options) {
     members_.report_failures_to(std::bind_front(&Handover::note_failure, &handover_));
   }
 
@@ -108,9 +111,8 @@ class Engine final : public Array {
       member.condition = open->health().condition();
       member.counts = open->counts();
     }
-    const Geometry& geometry = label.geometry;
-    status.used_bytes = metadata_.space.count_data_slices({0, geometry.slices()}) *
-                        geometry.slice_width_bytes() * geometry.data_members;
+    status.used_bytes =
+        metadata_.space.count_data_bytes(ledger_.label().placement(), ArrayVolume::kEverySlice);
     if (const SumTable* table = metadata_.checksums.table(); table != nullptr && status.checksums) {
       status.checksums->covered_bytes = metadata_.checksums.covered_bytes();
       status.checksums->path = table->shares().path();
@@ -167,6 +169,17 @@ class Engine final : public Array {
 
   Task<Uuid> add_parity(DeviceMetadata device) override {
     return then_wake(membership_.add_parity(std::move(device)));
+  }
+
+  ReshapeForecast forecast(const std::vector<DiskInfo>& devices,
+                           std::optional<Layout> layout) const override {
+    return reshaper_.forecast(devices, layout);
+  }
+
+  Task<std::vector<Uuid>> reshape(std::vector<DeviceMetadata> devices,
+                                  std::optional<Layout> layout) override {
+    const Permit no_pass = co_await background_work_.interrupt();
+    co_return co_await then_wake(reshaper_.begin(std::move(devices), layout));
   }
 
   Task<> turn_on_checksums(std::shared_ptr<Disk> device) override {
@@ -360,6 +373,7 @@ class Engine final : public Array {
   }
 
   Task<> tidy_up(int tick) {
+    const Gate::Ticket ticket = co_await volume_.gate().enter(Gate::kNoBytes);
     const uint64_t written = volume_.bytes_written();
     const bool is_busy = std::exchange(bytes_written_at_tick_, written) != written;
     co_await volume_.write_back_idle(!is_busy || tick % kTicksBetweenDrains == 0);
@@ -414,6 +428,8 @@ class Engine final : public Array {
   CorruptionLog corruption_log_;
   ArrayVolume volume_;
   Membership membership_;
+  Restriper restriper_;
+  Reshaper reshaper_;
   BackgroundWork background_work_;
   ChecksumSwitch checksum_switch_{metadata_, journal_, intents_, volume_};
   ReadRepair read_repair_{members_, volume_};

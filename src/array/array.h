@@ -9,6 +9,7 @@
 #include "array/options.h"
 #include "array/status.h"
 #include "assembly/assembly.h"
+#include "assembly/create.h"
 #include "assembly/examine.h"
 #include "frontend/volume.h"
 #include "stripe/repair.h"
@@ -57,6 +58,14 @@ class Array {
   virtual Task<Uuid> replace(Uuid member, DeviceMetadata device) = 0;
   virtual Task<Uuid> add_parity(DeviceMetadata device) = 0;
 
+  // Starts the task `grow`, or with a layout `reshape`. The devices become data members; with no
+  // device and no layout, the members' full size is used. forecast() is refused just as reshape()
+  // would be, and changes nothing. The volume takes its new size when the task ends.
+  virtual ReshapeForecast forecast(const std::vector<DiskInfo>& devices,
+                                   std::optional<Layout> layout) const = 0;
+  virtual Task<std::vector<Uuid>> reshape(std::vector<DeviceMetadata> devices,
+                                          std::optional<Layout> layout) = 0;
+
   // Gives the array a new table of checksums on `device`; or, without one, on the members, unless
   // it has a table that works. The task `checksum` then fills it. The caller must have made sure
   // that `device` is large enough, and may be overwritten.
@@ -67,7 +76,7 @@ class Array {
   // After a restart, a trust_data or trust_parity scrub continues as an ordinary healing scrub.
   virtual Task<> scrub(RepairMode mode) = 0;
   // A pause and a rate limit last until the array is stopped. A pause also ends with cancel_task().
-  // A pause made during a scrub, checksumming or initialization holds up only that.
+  // A pause made during a reshape, a scrub, checksumming or initialization holds up only that.
   virtual void pause_tasks(bool paused) = 0;
   virtual void limit_tasks(uint64_t bytes_per_second) = 0;
   // Ends a scrub, or drops the members that are being rebuilt. No other task can be cancelled.

@@ -38,20 +38,16 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
       allocator_(allocator),
       intents_(intents),
       pool_(*platform.pool),
-      geometry_(ledger_.label().geometry),
-      slices_per_run_(platform.plan.stripes_per_run * geometry_.slices_per_stripe()),
+      slices_per_run_(platform.plan.stripes_per_run * ledger_.label().geometry.slices_per_stripe()),
       flush_mode_(choose_flush_mode(options, ledger_.label())),
-      info_{.size_bytes = geometry_.size_bytes(),
-            .sector_bytes = geometry_.sector_bytes,
-            .chunk_bytes = geometry_.chunk_bytes,
-            .stripe_bytes = geometry_.stripe_bytes(),
-            .unit_bytes = space_.layout().unit_bytes * geometry_.data_members,
-            .max_payload_bytes = platform.plan.max_payload_bytes,
-            .read_only = options.read_only},
-      history_(geometry_.slices()),
+      infos_{{.max_payload_bytes = platform.plan.max_payload_bytes,
+              .read_only = options.read_only,
+              .rotational = members_.roster()->is_rotational()}},
+      gate_(ledger_.label().reshape.has_value()),
+      history_(ledger_.label().geometry.slices()),
       payload_space_(platform.plan.payload_buffers),
       read_reserve_(platform.plan.read_buffers) {
-  info_.rotational = members_.roster()->is_rotational();
+  take_new_shape();
   for (Executor* executor : platform.shards) {
     std::unique_ptr<ShardContext> context(
         new ShardContext{.host = metadata.host,
@@ -77,23 +73,35 @@ ArrayVolume::ArrayVolume(const Platform& platform, const ArrayOptions& options, 
                          .flushes_in_place = flush_mode_ == FlushMode::in_place,
                          .trusts_parity = options.trusts_parity,
                          .overrules_sums = options.overrules_sums,
-                         .coder = Coder(*platform.codec, geometry_.data_members),
+                         .coder = Coder(*platform.codec),
                          .scratch = Semaphore(platform.plan.scratch_buffers),
                          .read_reserve = Semaphore(platform.plan.reserve_buffers)});
     shards_.push_back(std::make_unique<Shard>(*executor, std::move(context), intents,
-                                              handover.shelf(shards_.size()), geometry_,
-                                              platform.plan));
+                                              handover.shelf(shards_.size()),
+                                              ledger_.label().geometry, platform.plan));
     own_spaces_.emplace_back(platform.plan.own_buffers);
   }
 }
 
+void ArrayVolume::take_new_shape() {
+  const Geometry& geometry = ledger_.label().geometry;
+  VolumeInfo info = infos_.back();
+  info.size_bytes = ledger_.label().size_bytes();
+  info.sector_bytes = geometry.sector_bytes;
+  info.chunk_bytes = geometry.chunk_bytes;
+  info.stripe_bytes = geometry.stripe_bytes();
+  info.unit_bytes = space_.layout().unit_bytes * geometry.data_members;
+  info_ = &infos_.emplace_back(info);
+}
+
 RecycledVector<RecycledVector<PlacedPiece>> ArrayVolume::split_by_shard(Payload& payload) const {
   RecycledVector<RecycledVector<PlacedPiece>> parts(shards_.size());
+  const std::shared_ptr<const Roster> roster = members_.roster();
   for (Payload::Piece& piece : payload.pieces()) {
-    const Geometry::Place place = geometry_.locate(piece.volume_offset);
-    RecycledVector<PlacedPiece>& part = parts[shard_index(place.slice)];
+    const PlacedPiece placed = PlacedPiece::of(piece, roster->placement());
+    RecycledVector<PlacedPiece>& part = parts[shard_index(placed.place.slice)];
     part.reserve(payload.pieces().size());
-    part.push_back({place, &piece});
+    part.push_back(placed);
   }
   return parts;
 }
@@ -129,13 +137,15 @@ Task<Payload> ArrayVolume::allocate_to_read(uint64_t offset, uint32_t length) {
 }
 
 void ArrayVolume::check_bounds(const Payload& payload) const {
-  GFRAID_CHECK(payload.length() > 0 && payload.offset() + payload.length() <= info_.size_bytes);
-  GFRAID_CHECK((payload.offset() | payload.length()) % info_.sector_bytes == 0);
+  GFRAID_CHECK(payload.length() > 0 && payload.offset() + payload.length() <= info().size_bytes);
+  GFRAID_CHECK((payload.offset() | payload.length()) % info().sector_bytes == 0);
 }
 
 Task<Errno> ArrayVolume::read(Payload& payload) {
   check_bounds(payload);
-  return replayed_.empty() ? read_from_shards(payload) : read_with_replayed(payload);
+  const Gate::Ticket ticket = co_await gate_.enter(payload.range());
+  Task<Errno> reading = replayed_.empty() ? read_from_shards(payload) : read_with_replayed(payload);
+  co_return co_await reading;
 }
 
 // What the members cannot give does no harm if replayed writes cover all of the request.
@@ -154,9 +164,8 @@ Task<Errno> ArrayVolume::read_with_replayed(Payload& payload) {
 
 Task<Errno> ArrayVolume::read_from_shards(Payload& payload) {
   if (payload.pieces().size() > 1) return read_on_shards(payload);
-  Payload::Piece& piece = payload.pieces().front();
-  const Geometry::Place place = geometry_.locate(piece.volume_offset);
-  return shards_[shard_index(place.slice)]->read_from_any_executor({place, &piece});
+  const auto placed = PlacedPiece::of(payload.pieces().front(), members_.roster()->placement());
+  return shard_of(placed.place.slice).read_from_any_executor(placed);
 }
 
 Task<Errno> ArrayVolume::read_on_shards(Payload& payload) {
@@ -172,8 +181,9 @@ Task<Errno> ArrayVolume::read_on_shards(Payload& payload) {
 }
 
 Task<Errno> ArrayVolume::write(Payload payload, bool fua) {
-  GFRAID_CHECK(!info_.read_only);
+  GFRAID_CHECK(!info().read_only);
   check_bounds(payload);
+  const Gate::Ticket ticket = co_await gate_.enter(payload.range());
   if (members_.has_halted()) co_return EIO;
   bytes_written_.add(payload.length());
   RecycledVector<RecycledVector<PlacedPiece>> parts = split_by_shard(payload);
@@ -197,7 +207,7 @@ Task<bool> ArrayVolume::write_through_here(std::span<const PlacedPiece> pieces) 
   const auto is_there = [slice](const PlacedPiece& placed) { return placed.place.slice == slice; };
   const std::optional<size_t> own = own_shard_index();
   if (flush_mode_ != FlushMode::in_place || !own || *own == shard_index(slice) ||
-      std::ssize(pieces) == geometry_.data_members || !std::ranges::all_of(pieces, is_there)) {
+      std::ssize(pieces) == pieces.front().data_members || !std::ranges::all_of(pieces, is_there)) {
     co_return false;
   }
   co_return co_await shards_[shard_index(slice)]->write_through_from(*shards_[*own], pieces);
@@ -219,7 +229,8 @@ Task<Errno> ArrayVolume::sync() {
 }
 
 Task<Errno> ArrayVolume::flush() {
-  if (info_.read_only) co_return 0;
+  if (info().read_only) co_return 0;
+  const Gate::Ticket ticket = co_await gate_.enter(Gate::kNoBytes);
   TaskGroup group;
   for (const auto& shard : shards_) {
     if (shard->has_pending_writes()) group.spawn(on(shard->executor(), shard->make_safe()));
@@ -229,16 +240,15 @@ Task<Errno> ArrayVolume::flush() {
 }
 
 Task<Errno> ArrayVolume::flush_in_place() {
-  if (info_.read_only) co_return 0;
-  const Range all{0, geometry_.slices()};
-  co_await on_every_shard(&Shard::write_back, all);
+  if (info().read_only) co_return 0;
+  co_await on_every_shard(&Shard::write_back, kEverySlice);
   const Errno error = co_await allocator_.claim_filled();
   if (error != 0) co_return error;
   co_return co_await journal_.flush();
 }
 
 Task<Errno> ArrayVolume::replay(uint64_t offset, std::span<const std::byte> bytes) {
-  if (info_.read_only) {
+  if (info().read_only) {
     for (size_t at = 0; at < bytes.size(); at += kSectorBytes) {
       std::ranges::copy(bytes.subspan(at, kSectorBytes), replayed_[offset + at].begin());
     }
@@ -252,16 +262,15 @@ Task<Errno> ArrayVolume::replay(uint64_t offset, std::span<const std::byte> byte
 Task<> ArrayVolume::write_back_intents() { return on_every_shard(&Shard::write_back_intents); }
 
 // If the array has halted meanwhile, the caller's next commit fails.
-Task<Permit> ArrayVolume::hold_everything() {
+Task<Permit> ArrayVolume::hold(Range slices) {
   Permit turn = co_await deallocating_.acquire();
-  const Range all{0, geometry_.slices()};
-  co_await on_every_shard(&Shard::hold, all);
+  co_await on_every_shard(&Shard::hold, slices);
   co_await allocator_.claim_filled();
   co_return turn;
 }
 
 Task<RepairResult> ArrayVolume::repair(uint64_t slice, RepairMode mode, ReadRetries& retries) {
-  Shard& shard = *shards_[shard_index(slice)];
+  Shard& shard = shard_of(slice);
   return on(shard.executor(), shard.repair(slice, mode, retries));
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "array/gate.h"
 #include "array/options.h"
 #include "array/shard.h"
 #include "frontend/volume.h"
@@ -14,11 +15,13 @@ namespace gfraid {
 // The volume: it hands each part of a request to the shard that owns it.
 class ArrayVolume final : public Volume {
  public:
+  static constexpr Range kEverySlice{0, ~uint64_t{0}};
+
   ArrayVolume(const Platform& platform, const ArrayOptions& options, Metadata& metadata,
               Journal& journal, Allocator& allocator, IntentLog& intents, Handover& handover,
               CorruptionLog& corruption_log);
 
-  const VolumeInfo& info() const override { return info_; }
+  const VolumeInfo& info() const override { return *info_; }
   Task<Payload> allocate(uint64_t offset, uint32_t length) override;
   Task<Payload> allocate_to_read(uint64_t offset, uint32_t length) override;
   Task<Errno> read(Payload& payload) override;
@@ -39,10 +42,19 @@ class ArrayVolume final : public Volume {
   void drop_stuck_writes(bool drops) { drops_stuck_writes_ = drops; }
   Task<> write_back_intents();
 
-  // Writes back the cache, and then keeps every slice from being changed or
-  // repaired until release_everything(). The caller holds the permit until then.
-  Task<Permit> hold_everything();
-  Task<> release_everything() { return on_every_shard(&Shard::release); }
+  // Writes back `slices`, and then keeps them from being changed or repaired until release(). The
+  // caller holds the permit until then.
+  Task<Permit> hold(Range slices);
+  Task<> release() { return on_every_shard(&Shard::release); }
+
+  // For a reshape:
+  Gate& gate() { return gate_; }
+  std::span<const std::unique_ptr<Shard>> shards() const { return shards_; }
+  Shard& shard_of(uint64_t slice) const { return *shards_[shard_index(slice)]; }
+  SliceHistory& history() { return history_; }
+
+  // Makes info() follow the label. What it returned before stays valid.
+  void take_new_shape();
 
   Task<RepairResult> repair(uint64_t slice, RepairMode mode, ReadRetries& retries);
   Task<> write_back_idle(bool with_intents);
@@ -80,15 +92,15 @@ class ArrayVolume final : public Volume {
   }
 
   // In volume_space.cc:
-  Range stripes_within(Range bytes) const;
-  Range bytes_around(Range slices) const;
-  Task<Errno> deallocate(Range bytes, Deallocation how);
+  Task<Errno> deallocate(Range bytes, Deallocation how, RangeSet& rest);
+  Task<Errno> deallocate_stripes(Range slices, Deallocation how);
   Task<Errno> deallocate_step(Range slices, Deallocation how);
   Task<Errno> zero_held_slices(Range slices, Deallocation how);
   Task<Errno> forget_doubts(Range rows);
   Task<Errno> write_missing_zeros(Range bytes);
   Task<Errno> write_zero_payloads(Range bytes);
-  Task<RangeSet> list_data_outside_used_space(Range bytes);
+  Task<RangeSet> list_data_outside_used_space(Range bytes, Geometry geometry);
+  Task<std::vector<Extent>> list_extents(Range bytes, Geometry geometry, size_t most);
 
   const MemberSet& members_;
   DirtyMap& regions_;
@@ -102,10 +114,11 @@ class ArrayVolume final : public Volume {
   Allocator& allocator_;
   IntentLog& intents_;
   BufferPool& pool_;
-  const Geometry geometry_;  // Its parity count may be out of date.
   const uint64_t slices_per_run_;
   const FlushMode flush_mode_;
-  VolumeInfo info_;
+  std::deque<VolumeInfo> infos_;
+  std::atomic<const VolumeInfo*> info_;
+  Gate gate_;
   std::atomic<bool> drops_stuck_writes_ = false;
   SliceHistory history_;
   std::vector<std::unique_ptr<Shard>> shards_;

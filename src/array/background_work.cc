@@ -16,6 +16,8 @@ constexpr int kTicksBetweenSaves = 2;
 
 bool is_scrub(Kind kind) { return kind == Kind::scrub || kind == Kind::check; }
 
+bool is_reshape(Kind kind) { return kind == Kind::grow || kind == Kind::reshape; }
+
 // Nobody has asked for these, and they give way to all else.
 bool is_chore(Kind kind) { return kind == Kind::checksum || kind == Kind::initialize; }
 
@@ -40,8 +42,9 @@ Instant now() { return Executor::current().now(); }
 }  // namespace
 
 BackgroundWork::BackgroundWork(Metadata& metadata, Allocator& allocator, Journal& journal,
-                               ArrayVolume& volume, Membership& membership,
-                               const Platform& platform, const ArrayOptions& options)
+                               ArrayVolume& volume, Membership& membership, Restriper& restriper,
+                               Reshaper& reshaper, const Platform& platform,
+                               const ArrayOptions& options)
     : host_(metadata.host),
       members_(metadata.members),
       regions_(metadata.regions),
@@ -55,6 +58,8 @@ BackgroundWork::BackgroundWork(Metadata& metadata, Allocator& allocator, Journal
       journal_(journal),
       volume_(volume),
       membership_(membership),
+      restriper_(restriper),
+      reshaper_(reshaper),
       timing_(options.timing),
       throttle_(volume, geometry(), platform.plan),
       scrub_mode_(ledger_.label().scrub.state == ScrubState::checking ? RepairMode::check
@@ -76,6 +81,7 @@ void BackgroundWork::pause(bool paused) {
   const std::optional<TaskStatus> task = status();
   pause_ = !paused ? Pause::nothing : task ? pause_for(task->kind) : Pause::everything;
   trouble_.clear();
+  held_up_until_ = {};
   wake();
 }
 
@@ -112,11 +118,16 @@ Task<> BackgroundWork::cancel() {
         "{} is initializing its unused space, which md needs; pause that, or limit its rate",
         ledger_.name());
   }
-  if (task->kind == Kind::resync) {
+  if (is_reshape(task->kind)) {
+    if (ledger_.label().scrub.state == ScrubState::idle) {
+      throw Error("a reshape or growth of {} cannot be undone; pause it, or limit its rate",
+                  ledger_.name());
+    }
+  } else if (task->kind == Kind::resync) {
     throw Error("{} has no redundancy until its resync is done; pause that, or limit its rate",
                 ledger_.name());
   }
-  if (is_scrub(task->kind)) {
+  if (is_scrub(task->kind) || is_reshape(task->kind)) {
     ScrubRecord scrub = ledger_.label().scrub;
     scrub.state = ScrubState::idle;
     const LabelEdit edit = edit::SaveScrub{scrub};
@@ -146,7 +157,9 @@ Task<> BackgroundWork::run() {
     if (!pass) continue;
     pass_ = &*pass;
     bytes_per_second_ = 0;
-    Task<> work = pass->kind == Kind::initialize ? initialize(*pass) : work_through(*pass);
+    Task<> work = pass->kind == Kind::initialize ? initialize(*pass)
+                  : is_reshape(pass->kind)       ? reshape(*pass)
+                                                 : work_through(*pass);
     co_await work;
     if (pass->saved_slice == geometry().slices()) co_await finish(*pass);
     pass_ = nullptr;
@@ -168,7 +181,13 @@ std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
 
   pass.next_slice = 0;
   if (regions_.regions_to_resync() > 0) return pass;
-  if (label.scrub.state != ScrubState::idle) {
+  const bool is_scrubbing = label.scrub.state != ScrubState::idle;
+  if (label.reshape && !(is_scrubbing && (is_held_up() || label.scrub.next_slice > 0))) {
+    const bool grows = label.final_geometry().size_bytes() > label.size_bytes();
+    pass.kind = grows ? Kind::grow : Kind::reshape;
+    return pass;
+  }
+  if (is_scrubbing) {
     pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
     pass.next_slice = label.scrub.next_slice;
     return pass;
@@ -206,6 +225,9 @@ Task<> BackgroundWork::work_through(Pass& pass) {
       measure_rate(pass, last_save);
       co_await save_progress(pass);
       if (pass.kind == Kind::checksum && !can_close_gaps()) break;
+    } else if (const Range gap = pass.roster->placement().gap(); gap.contains(pass.next_slice)) {
+      doubts_.erase(geometry().rows_of(gap));
+      pass.next_slice = gap.end;
     } else if (has_more && !needs_repair(pass, pass.next_slice)) {
       pass.next_slice =
           std::min(geometry().slices(), round_up(pass.next_slice + 1, slices_per_region));
@@ -244,7 +266,13 @@ void BackgroundWork::measure_rate(Pass& pass, Instant& since) {
 BackgroundWork::Pause BackgroundWork::pause_for(Kind kind) {
   if (kind == Kind::initialize) return Pause::initialization;
   if (kind == Kind::checksum) return Pause::checksum;
+  if (is_reshape(kind)) return Pause::reshape;
   return is_scrub(kind) ? Pause::scrub : Pause::everything;
+}
+
+bool BackgroundWork::is_paused(const Pass& pass) const {
+  return pause_ == Pause::everything || pause_ == pause_for(pass.kind) ||
+         (is_reshape(pass.kind) && is_held_up());
 }
 
 bool BackgroundWork::must_end(const Pass& pass) const {
@@ -370,6 +398,7 @@ Task<> BackgroundWork::finish(Pass& pass) {
   if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
   if (!is_scrub(pass.kind)) co_return;
 
+  held_up_until_ = {};
   ScrubRecord scrub = ledger_.label().scrub;
   scrub.state = ScrubState::idle;
   scrub.finished_unix_time = host_.unix_time();
@@ -385,10 +414,12 @@ std::optional<TaskStatus> BackgroundWork::status() const {
   const std::optional<Pass> next = pass_ == nullptr ? plan() : std::nullopt;
   if (pass_ == nullptr && !next) return std::nullopt;
   const Pass& pass = pass_ != nullptr ? *pass_ : *next;
+  if (is_reshape(pass.kind)) return status_of_reshape(pass);
   const auto bytes_below = [&](uint64_t slice) {
     if (pass.kind == Kind::initialize) return slice * geometry().slice_width_bytes();
     RangeSet visited;
     visited.insert({0, slice});
+    visited.erase(pass.roster->placement().gap());
     if (pass.kind == Kind::checksum) visited = visited.intersection(pass.gaps);
     uint64_t slices = 0;
     for (const Range range : visited.ranges()) slices += space_.count_data_slices(range);

@@ -1,6 +1,6 @@
-// Work in the background: rebuild, resync, scrub and checksumming, in that order, which visit only
-// used space; and last, initialization of the rest. Each is a pass over the slices, whose progress
-// goes into the label so that it resumes after a restart. Runs on the home executor.
+// Work in the background: rebuild, resync, reshape, scrub and checksumming, in that order, which
+// visit only used space; and last, initialization of the rest. Each is a pass over the slices,
+// whose progress goes into the label so that it resumes after a restart. Runs on the home executor.
 #pragma once
 
 #include <memory>
@@ -11,6 +11,8 @@
 
 #include "array/array_volume.h"
 #include "array/membership.h"
+#include "array/reshaper.h"
+#include "array/restriper.h"
 #include "array/status.h"
 #include "array/throttle.h"
 
@@ -19,7 +21,8 @@ namespace gfraid {
 class BackgroundWork {
  public:
   BackgroundWork(Metadata& metadata, Allocator& allocator, Journal& journal, ArrayVolume& volume,
-                 Membership& membership, const Platform& platform, const ArrayOptions& options);
+                 Membership& membership, Restriper& restriper, Reshaper& reshaper,
+                 const Platform& platform, const ArrayOptions& options);
 
   // Works until stop().
   Task<> run();
@@ -41,7 +44,7 @@ class BackgroundWork {
   const std::string& trouble() const { return trouble_; }
 
  private:
-  enum class Pause { nothing, scrub, checksum, initialization, everything };
+  enum class Pause { nothing, scrub, checksum, initialization, reshape, everything };
 
   struct Pass {
     TaskStatus::Kind kind;
@@ -72,10 +75,16 @@ class BackgroundWork {
   Task<> initialize(Pass& pass);
   bool newcomers_lack(const Pass& pass, uint64_t slice) const;
   Task<> save_initialization(Pass& pass);
+
+  Task<> reshape(Pass& pass);
+  Task<> restripe(Pass& pass);
+  Task<> clear_obstacle(Pass& pass, uint64_t slice);
+  Task<> move_table(Pass& pass, TableMove move);
+  TaskStatus status_of_reshape(const Pass& pass) const;
+
   void measure_rate(Pass& pass, Instant& since);
-  bool is_paused(const Pass& pass) const {
-    return pause_ == Pause::everything || pause_ == pause_for(pass.kind);
-  }
+  bool is_paused(const Pass& pass) const;
+  bool is_held_up() const { return Executor::current().now() < held_up_until_; }
   static Pause pause_for(TaskStatus::Kind kind);
   bool must_end(const Pass& pass) const;
   bool needs_repair(const Pass& pass, uint64_t slice) const;
@@ -89,7 +98,7 @@ class BackgroundWork {
   Host& host_;
   const MemberSet& members_;
   DirtyMap& regions_;
-  const Doubts& doubts_;
+  Doubts& doubts_;
   const SpaceMap& space_;
   Coverage& coverage_;
   const Checksums& checksums_;
@@ -99,6 +108,8 @@ class BackgroundWork {
   Journal& journal_;
   ArrayVolume& volume_;
   Membership& membership_;
+  Restriper& restriper_;
+  Reshaper& reshaper_;
   const Timing timing_;
 
   Throttle throttle_;
@@ -107,6 +118,7 @@ class BackgroundWork {
   bool stopping_ = false;
   int interruptions_ = 0;
   std::string trouble_;
+  Instant held_up_until_;  // Until then, a reshape that has met damage lets a scrub go first.
   Semaphore passing_;
   Signal changed_;
   Signal pass_is_ending_;

@@ -24,14 +24,17 @@ class DecodedSlices {
     SliceFilter::Mark in_use;
   };
 
-  // It holds at most so many, and drops the oldest for a new one.
-  explicit DecodedSlices(size_t most_slices) : most_slices_(most_slices) {}
+  // It drops the oldest slices to make room for a new one.
+  explicit DecodedSlices(size_t most_buffers) : most_buffers_(most_buffers) {}
 
-  bool is_enabled() const { return most_slices_ > 0; }
+  bool has_room_for(const Geometry& geometry) const {
+    return std::cmp_less_equal(geometry.data_members, most_buffers_);
+  }
 
-  void keep(Slice slice) {
+  // `geometry` is the widest that any slice has.
+  void keep(Slice slice, const Geometry& geometry) {
     forget({slice.slice, slice.slice + 1});
-    if (slices_.size() == most_slices_) slices_.pop_front();
+    while ((slices_.size() + 1) * geometry.data_members > most_buffers_) slices_.pop_front();
     slices_.push_back(std::move(slice));
   }
 
@@ -48,7 +51,7 @@ class DecodedSlices {
   }
 
  private:
-  const size_t most_slices_;
+  const size_t most_buffers_;
   std::list<Slice> slices_;  // The oldest first.
 };
 

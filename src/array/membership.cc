@@ -199,26 +199,30 @@ Task<> Membership::cancel_rebuilds() {
 
 Task<Uuid> Membership::add(DeviceMetadata device) {
   const Permit turn = co_await begin_command();
-  const bool is_ours = device.copy && device.array_uuid() == label().array_uuid;
-  const MemberRecord* former = is_ours ? label().find(device.copy->member_uuid) : nullptr;
+  const MemberRecord* former = former_record_of(device);
   if (former != nullptr && may_return(*former) &&
-      device.disk->info().size_bytes >= former->data_offset + label().geometry.member_data_bytes) {
+      device.disk->info().size_bytes >= former->data_offset + label().member_data_bytes()) {
     const OpenedMember opened = device.as_member(former->uuid);
     co_return co_await rejoin(opened,
                               is_unchanged_since_it_left(label(), *former, device.copy->label));
   }
 
+  const Uuid spare = co_await add_spare(std::move(device));
+  co_await assign_spares();
+  co_return spare;
+}
+
+Task<Uuid> Membership::add_spare(DeviceMetadata device) {
   const MemberRecord spare = co_await prepare_new_member(device);
   edit::AddSpare edit{spare};
   // If the device was a spare that went missing, its old record is now obsolete.
-  former = is_ours ? label().find(device.copy->member_uuid) : nullptr;
+  const MemberRecord* former = former_record_of(device);
   if (former != nullptr && former->slot == kNoSlot && !members_.find(former->uuid)) {
     edit.replaces = former->uuid;
   }
   Task<> committing = ledger_.commit_or_throw(edit);
   co_await committing;
   co_await label_spare(spare, device.disk);
-  co_await assign_spares();
   co_return spare.uuid;
 }
 
@@ -276,6 +280,7 @@ void Membership::require_replaceable(const Uuid& member) const {
 }
 
 void Membership::require_room_for_parity() const {
+  ledger_.require_no_reshape();
   if (label().geometry.parity_members == kMaxParityChunks) {
     throw Error("{} has {} parities, which is the most; add the device as a spare instead",
                 ledger_.name(), kMaxParityChunks);
@@ -378,6 +383,11 @@ int Membership::count_reliable_slots(const Uuid& without) const {
     const std::shared_ptr<Member> member = members_.find(record.uuid);
     return !member->has_failed() && member->health().can_be_relied_on();
   }));
+}
+
+const MemberRecord* Membership::former_record_of(const DeviceMetadata& device) const {
+  const bool is_ours = device.copy && device.array_uuid() == label().array_uuid;
+  return is_ours ? label().find(device.copy->member_uuid) : nullptr;
 }
 
 bool Membership::may_return(const MemberRecord& member) const {

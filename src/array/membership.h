@@ -38,15 +38,21 @@ class Membership {
   Task<Uuid> add_parity(DeviceMetadata device);
   Task<> cancel_rebuilds();
 
- private:
+  // For a reshape. Each of the first two keeps out other changes while its permit is held, and
+  // add_spare() needs one. begin_command() throws Error if the array is read-only, or has halted.
   Task<Permit> begin_command();
+  Semaphore::Waiter hold() { return changing_.acquire(); }
+  Task<Uuid> add_spare(DeviceMetadata device);
+  uint64_t new_member_data_offset() const;
+
+ private:
   const Label& label() const { return ledger_.label(); }
   const MemberRecord& known(const Uuid& member) const;
   bool is_vacant(int slot) const { return label().is_vacant(slot); }
   bool wants_successor(int slot) const;
   int count_reliable_slots(const Uuid& without = {}) const;
+  const MemberRecord* former_record_of(const DeviceMetadata& device) const;
   bool may_return(const MemberRecord& member) const;
-  uint64_t new_member_data_offset() const;
   RebuildScope scope_of_new_member(int slot) const;
   Task<MemberRecord> prepare_new_member(const DeviceMetadata& device);
   Task<> label_spare(MemberRecord spare, std::shared_ptr<Disk> disk);

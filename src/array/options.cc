@@ -19,6 +19,16 @@ constexpr uint64_t kBytesForEachMember = 48 * kMiB;
 constexpr uint64_t kBookkeepingBytes = 4 * kKiB;
 constexpr uint64_t kLeastSumPages = 64;
 
+// A sequential writer's stripe must fit in the quarter of the cache that is never evicted.
+size_t least_cache_buffers(const Geometry& geometry) {
+  return 4 * geometry.stripe_bytes() / geometry.slice_width_bytes();
+}
+
+// For eight parities, since they can be added while the array runs.
+size_t least_scratch_buffers(const Geometry& geometry) {
+  return geometry.data_members + 2 * kMaxParityChunks;
+}
+
 }  // namespace
 
 MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards) {
@@ -28,10 +38,8 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
                   .payload_buffers = kMaxPayloadBytes / width + 1,
                   .stripes_per_run = divide_up(kRunBytes, geometry.stripe_bytes())};
 
-  // A sequential writer's stripe must fit in the quarter of the cache that is never evicted.
-  // Scratch is sized for eight parities, since they can be added while the array runs.
-  const size_t least_cache = 4 * geometry.stripe_bytes() / width;
-  const size_t least_scratch = geometry.data_members + 2 * kMaxParityChunks;
+  const size_t least_cache = least_cache_buffers(geometry);
+  const size_t least_scratch = least_scratch_buffers(geometry);
   const size_t least_shard = least_cache + least_scratch;
   if (cache_bytes == 0) {
     const uint64_t shard_bytes = std::max<uint64_t>(2048, 2 * least_shard) * width;
@@ -57,6 +65,11 @@ MemoryPlan MemoryPlan::make(const Geometry& geometry, uint64_t cache_bytes, size
   plan.cache_buffers = least_cache + extra - extra / 4 - 3 * (extra / 16);
   GFRAID_CHECK(plan.total_buffers() * width <= cache_bytes);
   return plan;
+}
+
+bool MemoryPlan::suits(const Geometry& geometry) const {
+  return cache_buffers >= least_cache_buffers(geometry) &&
+         scratch_buffers >= least_scratch_buffers(geometry);
 }
 
 std::unique_ptr<BufferPool> MemoryPlan::make_pool(SharedMemory::With with) const {

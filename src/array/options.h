@@ -60,6 +60,9 @@ struct MemoryPlan {
   // shards if memory is short. Throws Error, naming the minimum, if there is too little for one.
   static MemoryPlan make(const Geometry& geometry, uint64_t cache_bytes, size_t max_shards);
 
+  // Whether each shard has the least that such stripes need.
+  bool suits(const Geometry& geometry) const;
+
   // With room for the Handover. Throws Error.
   std::unique_ptr<BufferPool> make_pool(SharedMemory::With with = SharedMemory::With::heir) const;
 

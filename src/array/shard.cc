@@ -25,10 +25,9 @@ Shard::Shard(Executor& executor, std::unique_ptr<ShardContext> context, IntentLo
     : executor_(executor),
       context_(std::move(context)),
       intents_(intents),
-      geometry_(geometry),
       cache_(geometry, plan.cache_buffers, shelf),
-      decoded_(plan.decoded_buffers / geometry.data_members),
-      write_backs_(*context_, intents_, geometry_, cache_, locks_, decoded_, pacer_, plan.shards) {}
+      decoded_(plan.decoded_buffers),
+      write_backs_(*context_, intents_, cache_, locks_, decoded_, pacer_, plan.shards) {}
 
 Task<Errno> Shard::read(std::span<PlacedPiece> pieces) {
   GFRAID_CHECK_ON(executor_);
@@ -63,7 +62,7 @@ Task<bool> Shard::write_through_from(Shard& caller, std::span<const PlacedPiece>
   Errno error = EAGAIN;
   if (!cache_.may_be_pending(slice)) {
     SliceUpdate update{.slice = slice, .priority = Priority::urgent};
-    update.changes.resize(geometry_.data_members);
+    update.changes.resize(pieces.front().data_members);
     for (const PlacedPiece& placed : pieces) {
       Payload::Piece& piece = *placed.piece;
       Change& change = update.changes[placed.place.position];
@@ -124,7 +123,7 @@ Task<> Shard::make_slices_safe(const RecycledSet<uint64_t>& slices) {
   for (const uint64_t slice : slices) {
     if (intents_.is_backed_up()) co_await intents_.sync();
     if (const WriteBack* running = write_backs_.find(slice)) {
-      if (running->update->volatile_bytes() <= geometry_.slice_width_bytes()) {
+      if (running->update->volatile_bytes() <= context_->pool.buffer_bytes()) {
         add_intents(*running->update);
       } else {
         waits.spawn(write_backs_.wait_for(slice));
@@ -136,10 +135,11 @@ Task<> Shard::make_slices_safe(const RecycledSet<uint64_t>& slices) {
 }
 
 void Shard::add_intents(SliceUpdate& update) {
-  const Range width{0, geometry_.slice_width_bytes()};
-  for (int position = 0; position < geometry_.data_members; ++position) {
+  const Geometry geometry = context_->members.roster()->geometry_of(update.slice);
+  const Range width{0, geometry.slice_width_bytes()};
+  for (int position = 0; position < geometry.data_members; ++position) {
     Change& change = update.changes[position];
-    const uint64_t offset = geometry_.volume_offset(update.slice, position);
+    const uint64_t offset = geometry.volume_offset(update.slice, position);
     for (const Range run : std::exchange(change.volatile_sectors, {}).runs(width, true)) {
       update.last_intent =
           intents_.add_write(offset + run.begin, {change.buffer.data() + run.begin, run.size()});
@@ -171,7 +171,7 @@ Task<std::vector<uint64_t>> Shard::list_pending(Range slices) {
 Task<> Shard::write_back_idle(bool with_intents) {
   GFRAID_CHECK_ON(executor_);
   write_backs_.start_in_turn(cache_.schedule_idle(with_intents));
-  decoded_.forget({0, geometry_.slices()});
+  decoded_.forget({0, ~uint64_t{0}});
   co_return;
 }
 

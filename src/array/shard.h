@@ -23,6 +23,8 @@ class Shard {
   // From any executor:
 
   Executor& executor() const { return executor_; }
+  ShardContext& context() const { return *context_; }
+  Semaphore::Waiter reserve_cache(size_t buffers) { return cache_.reserve(buffers); }
   bool has_pending_writes() const { return cache_.has_pending(); }
   Task<Errno> read_from_any_executor(PlacedPiece placed);
   // Writes pieces of one slice to the members, on the executor of `caller` and with its context.
@@ -64,7 +66,6 @@ class Shard {
   Executor& executor_;
   std::unique_ptr<ShardContext> context_;
   IntentLog& intents_;
-  const Geometry geometry_;  // Its parity count may be out of date.
   StripeCache cache_;
   SliceLocks locks_;
   DecodedSlices decoded_;

@@ -142,9 +142,9 @@ bool SliceReader::take_decoded(const Roster& roster, PlacedPiece placed) {
 // is done only where nothing is in doubt.
 bool SliceReader::should_decode_all(const Roster& roster, uint64_t slice,
                                     const RowsByPosition& wanted) const {
-  const Geometry& geometry = roster.geometry();
-  if (!decoded_.is_enabled() || context_.verify || context_.doubts.any() || context_.lost.any() ||
-      context_.regions.needs_resync(slice)) {
+  const Geometry& geometry = roster.geometry_of(slice);
+  if (!decoded_.has_room_for(roster.geometry()) || context_.verify || context_.doubts.any() ||
+      context_.lost.any() || context_.regions.needs_resync(slice)) {
     return false;
   }
   for (int position = 0; position < geometry.data_members; ++position) {
@@ -156,15 +156,16 @@ bool SliceReader::should_decode_all(const Roster& roster, uint64_t slice,
 
 void SliceReader::keep_decoded(const std::shared_ptr<const Roster>& roster, SliceImage& image,
                                std::span<const PlacedPiece> pieces) {
-  const Geometry& geometry = roster->geometry();
   const uint64_t slice = pieces.front().place.slice;
+  const Geometry& geometry = roster->geometry_of(slice);
   if (std::ssize(pieces) == geometry.data_members || context_.doubts.any()) return;
   std::vector<Buffer> data(geometry.data_members);
   for (int position = 0; position < geometry.data_members; ++position) {
     data[position] = std::move(image.buffer(position));
   }
   for (const PlacedPiece& placed : pieces) data[placed.place.position] = {};
-  decoded_.keep({slice, roster, std::move(data), locks_.keep_from_lending(slice)});
+  decoded_.keep({slice, roster, std::move(data), locks_.keep_from_lending(slice)},
+                roster->geometry());
 }
 
 // Takes no lock: a write that starts after this read is concurrent, and may or may not be seen.
@@ -217,7 +218,7 @@ Task<bool> SliceReader::read_beside_repair(std::span<const PlacedPiece> pieces) 
       context_.regions.needs_resync(slice)) {
     co_return false;
   }
-  const Geometry geometry = context_.members.roster()->geometry();
+  const Geometry geometry = context_.members.roster()->geometry_of(slice);
   const Range rows = geometry.rows_of({slice, slice + 1});
   if (context_.doubts.intersects(rows)) co_return false;
   const SliceImage::Options shared{.heals = false, .is_shared = true};
@@ -267,7 +268,7 @@ Task<Errno> SliceReader::read_through_image(std::span<const PlacedPiece> pieces,
   bool has_all = options.heals && should_decode_all(*roster, slice, wanted);
   if (has_all) {
     RowsByPosition all{};
-    std::fill_n(all.begin(), roster->geometry().data_members,
+    std::fill_n(all.begin(), roster->geometry_of(slice).data_members,
                 rows_of({0, roster->geometry().slice_width_bytes()}));
     const Rows missing = co_await image.load(all);
     has_all = missing == 0;

@@ -8,9 +8,11 @@ namespace {
 constexpr size_t kMaxListedRows = 100;
 
 // `row` counts from the start of the members' data.
-uint64_t volume_offset_of(const Geometry& geometry, uint64_t row, int position) {
-  return geometry.volume_offset(row / geometry.rows_per_slice(), position) +
-         row % geometry.rows_per_slice() * kBlockBytes;
+std::optional<uint64_t> volume_offset_of(const Placement& placement, uint64_t row, int position) {
+  const uint32_t rows = placement.geometry().rows_per_slice();
+  if (position >= placement.geometry_of(row / rows).data_members) return std::nullopt;
+  const std::optional<uint64_t> offset = placement.volume_offset(row / rows, position);
+  return offset ? std::optional(*offset + row % rows * kBlockBytes) : std::nullopt;
 }
 
 DoubtRecord without_pending_resync(const Label& label) {
@@ -25,6 +27,7 @@ DoubtRecord without_pending_resync(const Label& label) {
 
 void describe_damage(const Label& label, ArrayStatus& status) {
   const DoubtRecord doubts = without_pending_resync(label);
+  const Placement placement = label.placement();
   const RangeSet undecided = doubts.undecided_rows();
   RangeSet all;
   for (const auto& entry : doubts.rows) all.insert(entry.second);
@@ -35,20 +38,22 @@ void describe_damage(const Label& label, ArrayStatus& status) {
       if (status.undecided_rows.size() == kMaxListedRows) return;
       std::vector<uint64_t>& offsets = status.undecided_rows.emplace_back().volume_offsets;
       for (int position = 0; position < label.geometry.data_members; ++position) {
-        offsets.push_back(volume_offset_of(label.geometry, row, position));
+        if (const auto offset = volume_offset_of(placement, row, position))
+          offsets.push_back(*offset);
       }
     }
   }
 }
 
 // Adds to `bytes` the volume ranges of the slot's data blocks in `rows`, while the list has room.
-void add_blocks(const Geometry& geometry, int slot, Range rows, RangeSet& bytes) {
+void add_blocks(const Placement& placement, int slot, Range rows, RangeSet& bytes) {
   for (uint64_t row = rows.begin; row < rows.end && bytes.range_count() < kMaxLostRanges;) {
+    const Geometry& geometry = placement.geometry_of(row / placement.geometry().rows_per_slice());
     const uint64_t end = std::min(rows.end, round_up(row + 1, geometry.rows_per_slice()));
     for (int position = 0; position < geometry.data_members; ++position) {
       if (geometry.slot_of(row / geometry.rows_per_slice(), position) != slot) continue;
-      const uint64_t offset = volume_offset_of(geometry, row, position);
-      bytes.insert({offset, offset + (end - row) * kBlockBytes});
+      const std::optional<uint64_t> offset = volume_offset_of(placement, row, position);
+      if (offset) bytes.insert({*offset, *offset + (end - row) * kBlockBytes});
     }
     row = end;
   }
@@ -56,11 +61,10 @@ void add_blocks(const Geometry& geometry, int slot, Range rows, RangeSet& bytes)
 
 // The ranges that were given up, and the blocks that a rebuild had to leave out.
 std::vector<Range> list_lost_bytes(const Label& label) {
-  const Geometry& geometry = label.geometry;
   RangeSet bytes = label.lost_bytes;
-  for (int slot = 0; slot < geometry.data_members + geometry.rotating_parities; ++slot) {
+  for (int slot = 0; slot < label.geometry.slots(); ++slot) {
     for (const Range rows : label.doubts.irreplaceable_rows(slot).ranges()) {
-      add_blocks(geometry, slot, rows, bytes);
+      add_blocks(label.placement(), slot, rows, bytes);
     }
   }
   return bytes.ranges();
@@ -71,7 +75,9 @@ std::vector<Range> list_lost_bytes(const Label& label) {
 ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
   ArrayStatus status{.name = label.name,
                      .array_uuid = label.array_uuid,
-                     .geometry = label.geometry,
+                     .geometry = label.final_geometry(),
+                     .size_bytes = label.size_bytes(),
+                     .is_reshaping = label.reshape.has_value(),
                      .scrub = label.scrub,
                      .lost_bytes = list_lost_bytes(label)};
   describe_damage(label, status);

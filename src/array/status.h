@@ -30,7 +30,9 @@ struct TaskStatus {
     scrub,
     check,
     checksum,
-    initialize
+    initialize,
+    grow,
+    reshape
   };
 
   Kind kind = Kind::rebuild;
@@ -61,10 +63,20 @@ struct ChecksumStatus {
   std::string problem;  // Why such a table is not.
 };
 
+// What a reshape that has not begun would come to.
+struct ReshapeForecast {
+  Geometry geometry;
+  uint64_t bytes_to_move = 0;     // Of the volume.
+  uint64_t bytes_per_second = 0;  // What `seconds` takes each member to read or write.
+  uint64_t seconds = 0;
+};
+
 struct ArrayStatus {
   std::string name;
   Uuid array_uuid;
-  Geometry geometry;
+  Geometry geometry;  // During a reshape, as it will be at the end.
+  uint64_t size_bytes = 0;
+  bool is_reshaping = false;
   ArrayState state = ArrayState::healthy;
   int can_lose = 0;
   std::string stall;                   // Why clients are waiting, if they are.

@@ -27,13 +27,13 @@ size_t StripeCache::buffers_needed(std::span<const PlacedPiece> pieces) const {
 }
 
 // Makes the slice the most recently written one.
-StripeCache::Entry& StripeCache::touch(uint64_t slice) {
+StripeCache::Entry& StripeCache::touch(uint64_t slice, int data_members) {
   const auto [found, is_new] = entries_.try_emplace(slice);
   Entry& entry = found->second;
   if (is_new) {
     entry.contents.pending = pending_.add(slice);
     entry.contents.update.slice = slice;
-    entry.contents.update.changes.resize(geometry_.data_members);
+    entry.contents.update.changes.resize(data_members);
     entry.unscheduled = unscheduled_.insert(unscheduled_.end(), slice);
   }
   if (entry.unscheduled) unscheduled_.splice(unscheduled_.end(), unscheduled_, *entry.unscheduled);
@@ -66,7 +66,7 @@ void StripeCache::insert(std::span<const PlacedPiece> pieces, Permit permit) {
   const size_t added = buffers_needed(pieces);
   GFRAID_CHECK(permit.units() >= added);
   permit.shrink_to(added);
-  Entry& entry = touch(pieces.front().place.slice);
+  Entry& entry = touch(pieces.front().place.slice, pieces.front().data_members);
   entry.contents.permit.absorb(std::move(permit));
   if (entry.unscheduled) unscheduled_buffers_ += added;
 
@@ -81,7 +81,8 @@ void StripeCache::insert(std::span<const PlacedPiece> pieces, Permit permit) {
 
 bool StripeCache::is_whole(uint64_t slice) const {
   const auto found = entries_.find(slice);
-  return found != entries_.end() && found->second.whole_positions == geometry_.data_members;
+  return found != entries_.end() &&
+         found->second.whole_positions == std::ssize(found->second.contents.update.changes);
 }
 
 Range StripeCache::schedule_if_whole(uint64_t slice) {

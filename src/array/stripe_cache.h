@@ -17,6 +17,12 @@ namespace gfraid {
 struct PlacedPiece {
   Geometry::Place place;
   Payload::Piece* piece;
+  int data_members;  // Of that slice.
+
+  static PlacedPiece of(Payload::Piece& piece, const Placement& placement) {
+    const Geometry::Place place = placement.locate(piece.volume_offset);
+    return {place, &piece, placement.geometry_of(place.slice).data_members};
+  }
 };
 
 class StripeCache {
@@ -77,11 +83,11 @@ class StripeCache {
     std::optional<RecycledList<uint64_t>::iterator> unscheduled;
   };
 
-  Entry& touch(uint64_t slice);
+  Entry& touch(uint64_t slice, int data_members);
   void merge(Payload::Piece& piece, Change& change);
   uint64_t schedule(uint64_t slice);
 
-  const Geometry geometry_;
+  const Geometry geometry_;  // Only for its chunks and slices. The rest may be out of date.
   Semaphore space_;
   Handover::Shelf& shelf_;
   SliceFilter pending_;

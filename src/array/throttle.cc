@@ -33,6 +33,11 @@ constexpr Duration kLongestStepRest = 10s;
 // Each read of a step takes a spinning disk away from a client's stream.
 constexpr uint64_t kStepBytesBesideClients = kMiB;
 
+// A step of a reshape ends with a flush and two label rounds, which must not weigh much. On a
+// spinning disk the first takes about a second, and the second a quarter of one.
+constexpr uint64_t kMoveBytes = 64 * kMiB;
+constexpr uint64_t kMoveBytesBesideClients = 16 * kMiB;
+
 }  // namespace
 
 Throttle::Throttle(const ArrayVolume& volume, const Geometry& geometry, const MemoryPlan& plan)
@@ -90,9 +95,24 @@ bool Throttle::expects_clients() {
 }
 
 Duration Throttle::rest_after(uint64_t bytes, Duration took, bool for_newcomers) {
-  const Duration for_limit = spacing() * static_cast<int64_t>(bytes / slice_width_bytes_) - took;
+  const Duration for_limit = rest_for_limit(bytes, took);
   const int rests = for_newcomers ? kRestsPerStepForNewcomers : kRestsPerStep;
   return std::max(expects_clients() ? std::min(took * rests, kLongestStepRest) : 0s, for_limit);
+}
+
+uint64_t Throttle::bytes_per_move(Duration tick) {
+  const uint64_t bytes = expects_clients() ? kMoveBytesBesideClients : kMoveBytes;
+  if (spacing() == Duration::zero()) return bytes;
+  return std::min<uint64_t>(bytes, (1 + tick / 2 / spacing()) * slice_width_bytes_);
+}
+
+Duration Throttle::rest_after_move(uint64_t bytes, Duration took) {
+  return std::max(expects_clients() ? std::min(took, kLongestStepRest) : 0s,
+                  rest_for_limit(bytes, took));
+}
+
+Duration Throttle::rest_for_limit(uint64_t bytes, Duration took) const {
+  return spacing() * static_cast<int64_t>(bytes / slice_width_bytes_) - took;
 }
 
 bool Throttle::are_clients_active() {

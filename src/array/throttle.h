@@ -36,7 +36,12 @@ class Throttle {
   // For work that only md waits for: the pause after a step that moved `bytes` on each member.
   Duration rest_after(uint64_t bytes, Duration took, bool for_newcomers);
 
+  // The same two for a step of a reshape, during which clients wait for the bytes that it moves.
+  uint64_t bytes_per_move(Duration tick);
+  Duration rest_after_move(uint64_t bytes, Duration took);
+
  private:
+  Duration rest_for_limit(uint64_t bytes, Duration took) const;
   bool are_clients_active();
   bool expects_clients();
   std::optional<Instant> next_start_beside_clients(size_t in_flight);

@@ -55,11 +55,7 @@ Event trouble_of(const std::string& array, const Member& member) {
 }  // namespace
 
 Watchdog::Watchdog(MemberSet& members, const Ledger& ledger, Host& host)
-    : members_(members),
-      ledger_(ledger),
-      host_(host),
-      timing_(members.timing()),
-      data_members_(ledger.label().geometry.data_members) {}
+    : members_(members), ledger_(ledger), host_(host), timing_(members.timing()) {}
 
 Task<> Watchdog::run() {
   while (!stopping_) {
@@ -106,7 +102,7 @@ void Watchdog::compare_paces(const Members& members) const {
       const std::optional<ReadLatency> pace = other->health().pace();
       if (pace && other != member && other->slot() != kNoSlot) peers.push_back(*pace);
     }
-    if (peers.empty() || std::ssize(peers) < data_members_ / 2) continue;
+    if (peers.empty() || std::ssize(peers) < data_members() / 2) continue;
     const auto median = peers.begin() + (std::ssize(peers) - 1) / 2;
     std::ranges::nth_element(peers, median, {}, &ReadLatency::service_time);
     member->health().compare_with(*median);
@@ -153,7 +149,7 @@ bool Watchdog::is_active(const Member& member) const {
 template <class Test>
 bool Watchdog::are_enough(const Members& members, Test test) const {
   const auto counts = [&](const auto& member) { return is_active(*member) && test(*member); };
-  return std::ranges::count_if(members, counts) >= data_members_;
+  return std::ranges::count_if(members, counts) >= data_members();
 }
 
 bool Watchdog::is_overdue(const Member& member) const {

@@ -61,13 +61,13 @@ class Watchdog {
   void note_stall(std::string reason);
 
   void alert_if_sick(const Member& member);
+  int data_members() const { return ledger_.label().geometry.data_members; }
   int64_t polls_in(Duration duration) const { return duration / timing_.poll_period(); }
 
   MemberSet& members_;
   const Ledger& ledger_;
   Host& host_;
   const Timing timing_;
-  const int data_members_;
   int64_t polls_ = 0;
   int64_t starved_polls_ = 0;
   std::optional<RollCall> roll_call_;

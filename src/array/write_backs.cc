@@ -24,12 +24,10 @@ size_t count_places(const Roster& roster, size_t shards) {
 
 }  // namespace
 
-WriteBacks::WriteBacks(ShardContext& context, IntentLog& intents, const Geometry& geometry,
-                       StripeCache& cache, SliceLocks& locks, DecodedSlices& decoded, Pacer& pacer,
-                       size_t shards)
+WriteBacks::WriteBacks(ShardContext& context, IntentLog& intents, StripeCache& cache,
+                       SliceLocks& locks, DecodedSlices& decoded, Pacer& pacer, size_t shards)
     : context_(context),
       intents_(intents),
-      geometry_(geometry),
       cache_(cache),
       locks_(locks),
       decoded_(decoded),
@@ -56,11 +54,13 @@ void WriteBacks::start_windows(Priority priority) {
   if (whole_.empty()) return;
   RecycledVector<uint64_t> slices = std::exchange(whole_, {});
   std::ranges::sort(slices);
-  const size_t most = most_slices_in_a_window(context_, geometry_);
+  const std::shared_ptr<const Roster> roster = context_.members.roster();
+  const size_t most = most_slices_in_a_window(context_, roster->geometry());
   RecycledVector<Taken> window;
-  // Used and unused space go different ways.
-  const auto is_next = [this](uint64_t last, uint64_t slice) {
-    return last + 1 == slice && context_.space.is_used(last) == context_.space.is_used(slice);
+  // Used and unused space go different ways, and so do the two sides of a reshape's frontier.
+  const auto is_next = [&](uint64_t last, uint64_t slice) {
+    return last + 1 == slice && slice != roster->placement().frontier() &&
+           context_.space.is_used(last) == context_.space.is_used(slice);
   };
   const auto start = [&] {
     if (!window.empty()) background_.spawn(write_window(std::exchange(window, {}), priority));
@@ -68,7 +68,7 @@ void WriteBacks::start_windows(Priority priority) {
   for (const uint64_t slice : slices) {
     if (!cache_.is_whole(slice)) continue;  // It has been written back meanwhile.
     std::optional<SliceLocks::Lock> lock = locks_.try_acquire(slice);
-    if (!lock || !can_write_window(context_, geometry_, slice)) {
+    if (!lock || !can_write_window(context_, roster->geometry_of(slice), slice)) {
       background_.spawn(write_slice(slice, priority));
       continue;
     }
@@ -150,8 +150,9 @@ Task<Errno> WriteBacks::retry(SliceUpdate& update, ReadRetries& retries) {
 Errno WriteBacks::give_up(uint64_t slice, Errno cause) {
   const std::string& name = context_.ledger.name();
   if (context_.drops_stuck_writes) {
-    log::error("{}: dropping a flushed write to the stripe at offset {}, which cannot be done",
-               name, round_down(geometry_.volume_offset(slice, 0), geometry_.stripe_bytes()));
+    log::error(
+        "{}: dropping a flushed write to the stripe at offset {}, which cannot be done", name,
+        context_.members.roster()->geometry_of(slice).bytes_around({slice, slice + 1}).begin);
     return 0;
   }
   context_.members.halt(
@@ -177,7 +178,13 @@ void WriteBacks::end(const SliceUpdate& update, Errno error) {
   if (context_.members.has_halted()) context_.handover.spoil();
   running_.erase(update.slice);
   if (error == 0 && update.last_intent != 0) {
-    intents_.add_done(geometry_.volume_offset(update.slice, 0), update.last_intent);
+    // A position that has a change is not dead.
+    const auto changed = std::ranges::find_if(
+        update.changes, [](const Change& change) { return change.sectors.bytes() > 0; });
+    const auto position = static_cast<int>(changed - update.changes.begin());
+    const uint64_t offset =
+        context_.members.roster()->geometry_of(update.slice).volume_offset(update.slice, position);
+    intents_.add_done(offset, update.last_intent);
   }
 }
 

@@ -20,9 +20,8 @@ struct WriteBack {
 
 class WriteBacks {
  public:
-  WriteBacks(ShardContext& context, IntentLog& intents, const Geometry& geometry,
-             StripeCache& cache, SliceLocks& locks, DecodedSlices& decoded, Pacer& pacer,
-             size_t shards);
+  WriteBacks(ShardContext& context, IntentLog& intents, StripeCache& cache, SliceLocks& locks,
+             DecodedSlices& decoded, Pacer& pacer, size_t shards);
 
   // Null if the slice is not being written back.
   const WriteBack* find(uint64_t slice) const;
@@ -70,7 +69,6 @@ class WriteBacks {
 
   ShardContext& context_;
   IntentLog& intents_;
-  const Geometry& geometry_;
   StripeCache& cache_;
   SliceLocks& locks_;
   DecodedSlices& decoded_;

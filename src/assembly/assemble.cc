@@ -98,7 +98,7 @@ class Assembler {
 
   void place(MemberRecord& member, const DeviceMetadata& device) {
     const Label& own = label_of(&device);
-    const uint64_t needed_bytes = member.data_offset + assembly_.label.geometry.member_data_bytes;
+    const uint64_t needed_bytes = member.data_offset + assembly_.label.member_data_bytes();
     const bool is_ours = assembly_.label.descends_from(own);
     const bool is_current = is_ours && own.generation >= assembly_.label.base_generation;
     if (device.disk->info().size_bytes < needed_bytes) {

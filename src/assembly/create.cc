@@ -98,13 +98,12 @@ Assembly plan_array(const NewArray& array, const std::vector<std::shared_ptr<Dis
                     Host& host) {
   require_valid_name(array.name);
   const int parities = array.parity_members;
-  Geometry geometry{
-      .data_members = static_cast<int>(disks.size()) - parities,
-      .parity_members = parities,
-      .rotating_parities = array.layout == Layout::md ? std::min(parities, 2) : parities,
-      .chunk_bytes = array.chunk_bytes,
-      .sector_bytes = kSectorBytes,
-      .member_data_bytes = array.chunk_bytes};
+  Geometry geometry{.data_members = static_cast<int>(disks.size()) - parities,
+                    .parity_members = parities,
+                    .rotating_parities = rotating_parities(array.layout, parities),
+                    .chunk_bytes = array.chunk_bytes,
+                    .sector_bytes = kSectorBytes,
+                    .member_data_bytes = array.chunk_bytes};
   for (const auto& disk : disks) {
     geometry.sector_bytes = std::max(geometry.sector_bytes, disk->info().sector_bytes);
   }

@@ -16,6 +16,10 @@ namespace gfraid {
 
 enum class Layout { md, rotating };
 
+inline int rotating_parities(Layout layout, int parity_members) {
+  return layout == Layout::md ? std::min(parity_members, 2) : parity_members;
+}
+
 struct NewArray {
   std::string name;
   int parity_members = 0;

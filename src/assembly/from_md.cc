@@ -151,6 +151,12 @@ void follow_md(Assembly& assembly, const std::vector<DeviceMetadata>& devices, H
   Label& label = assembly.label;
   const DeviceMetadata* speaker = last_written_by_md(devices, label);
   if (speaker == nullptr) return;
+  if (label.reshape) {
+    throw Error(
+        "md has written to {} in the middle of a reshape of {}, which md cannot know of. Start it "
+        "without the devices that md has had",
+        speaker->path(), label.name);
+  }
   const MdView view = MdView::of(devices, *speaker);
   require_same_shape(label, view);
   if (view.dirty && view.is_degraded() && !assembly.force) {

@@ -25,6 +25,9 @@ uint64_t room_for(uint64_t disk_bytes);
 // stray backup of a partition table harms nothing.
 uint64_t margin_for(uint64_t disk_bytes);
 
+// What a member's share of the checksums may take, before the table makes do with fewer copies.
+uint64_t table_allowance(uint64_t disk_bytes, uint64_t data_bytes);
+
 // The disk must have its room and one chunk. Of `geometry`, the size is ignored.
 MemberPlan plan_member(uint64_t disk_bytes, Geometry geometry, bool has_checksums);
 

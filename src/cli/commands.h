@@ -59,6 +59,7 @@ ExitCode reload(const Arguments& arguments);
 ExitCode fail_or_remove(const Arguments& arguments);
 ExitCode clear(const Arguments& arguments);
 ExitCode add_or_replace(const Arguments& arguments);  // add, replace and add-parity
+ExitCode grow_or_reshape(const Arguments& arguments);
 ExitCode rebuild(const Arguments& arguments);
 ExitCode scrub(const Arguments& arguments);
 ExitCode checksums(const Arguments& arguments);

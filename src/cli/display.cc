@@ -100,7 +100,11 @@ void show_remarks(const Report& report) {
         "any dedicated parity counts only once it has been recomputed.");
   }
   // While the task is there, the advice says this.
-  if (report.initialized == false && !report.task) {
+  if (report.final_size_bytes && !report.task) {
+    lines.emplace_back(
+        "It is in the middle of a reshape, which goes on at its next start for writing. Linux md "
+        "refuses it until that has ended.");
+  } else if (report.initialized == false && !report.task) {
     lines.emplace_back(
         "Its unused space is not initialized, which matters only to Linux md. Before you hand it "
         "to md, let it run until no task is left.");
@@ -141,6 +145,9 @@ void show_status(const Report& report) {
           shape(report.data_members, report.parity_members, report.chunk_bytes, report.size_bytes) +
               (dedicated > 0 ? ", " + count_of(dedicated, "dedicated parity member") : "") +
               (report.read_only ? ", read-only" : ""));
+    if (report.final_size_bytes > report.size_bytes) {
+      field("growing", "to " + format_size(*report.final_size_bytes));
+    }
     if (report.used_bytes) field("used", describe_use(*report.used_bytes, report.size_bytes));
     field("checksums", describe_checksums(report));
     if (!report.block_device.empty()) field("device", report.block_device);

@@ -15,8 +15,16 @@ void add_label(const DeviceMetadata& device, Rows& rows) {
   const Label& label = device.copy->label;
   rows.push_back({"array", fmt::format("{} ({})", label.name, label.array_uuid.to_string())});
   rows.push_back({"created", format_time(label.created_unix_time)});
-  rows.push_back({"volume", fmt::format("{}, {}-byte sectors", describe(label.geometry),
+  rows.push_back({"volume", fmt::format("{}, {}-byte sectors", describe(label.final_geometry()),
                                         label.geometry.sector_bytes)});
+  if (const Placement now = label.placement(); label.reshape) {
+    rows.push_back(
+        {"reshape",
+         fmt::format("under way from {}; {} of {} of each member is done",
+                     describe(now.old_geometry()),
+                     format_size(label.geometry.member_bytes_of({0, now.frontier()}).end),
+                     format_size(label.geometry.member_bytes_of({0, now.final_frontier()}).end))});
+  }
   rows.push_back(
       {"parities", fmt::format("{} rotating, {} dedicated", label.geometry.rotating_parities,
                                label.geometry.parity_members - label.geometry.rotating_parities)});

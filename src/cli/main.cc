@@ -59,6 +59,13 @@ class Syntax {
     app_.add_option("--table", arguments_.table, help)->type_name("FILE|DEVICE");
     return *this;
   }
+  CLI::Option* layout() {
+    return app_
+        .add_option("--layout", arguments_.layout,
+                    "md is one that Linux md can read; rotating spreads every parity")
+        ->check(CLI::IsMember({"md", "rotating"}));
+  }
+
   Syntax& json() { return flag("--json", &Arguments::json, "Print JSON"); }
 
   // An Error from `parse` is reported as a usage error.
@@ -92,6 +99,7 @@ class Grammar {
     declare_provisioning();
     declare_running();
     declare_repairs();
+    declare_growth();
     declare_tasks();
   }
 
@@ -153,10 +161,7 @@ class Grammar {
         .parsed("--chunk", "A power of two from 4K to 1M; 64K by default",
                 [this](const std::string& text) { set_chunk(text); })
         ->type_name("SIZE");
-    creating.app()
-        .add_option("--layout", arguments_.layout,
-                    "md, the default, is one that Linux md can read; rotating spreads every parity")
-        ->check(CLI::IsMember({"md", "rotating"}));
+    creating.layout()->capture_default_str();
 
     command("adopt", adopt, "Take over a Linux md RAID 5 or 6 in place")
         .name()
@@ -235,6 +240,20 @@ class Grammar {
         .devices(1, 1)
         .overwrite()
         .wait();
+  }
+
+  void declare_growth() {
+    group_ = "Growing them";
+    constexpr const char* kDryRun = "Show the new size and about how long it takes; change nothing";
+    command("grow", grow_or_reshape,
+            "Add data members; or with no device, use the members' full size")
+        .name()
+        .devices(0)
+        .overwrite()
+        .flag("--dry-run", &Arguments::dry_run, kDryRun)
+        .wait();
+    Syntax reshaping = command("reshape", grow_or_reshape, "Change which parities rotate");
+    reshaping.name().flag("--dry-run", &Arguments::dry_run, kDryRun).wait().layout()->required();
   }
 
   void declare_tasks() {

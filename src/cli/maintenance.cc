@@ -43,7 +43,8 @@ bool is_filling(const Report& report) {
 }
 
 bool is_repairing(const Report& report) {
-  return !report.task->is_scrub() && !report.task->is_checksum() && !report.task->is_initialize();
+  const TaskReport& task = *report.task;
+  return !task.is_scrub() && !task.is_checksum() && !task.is_initialize() && !task.is_reshape();
 }
 
 bool is_rebuilding(const Report& report) {
@@ -68,8 +69,12 @@ Report follow(Session& session, bool (*goes_on)(const Report&), bool for_md = fa
     Report report = session.report();
     if (!report.task || report.state == "failed" || report.read_only) return report;
     const bool md_must_wait = report.task->is_initialize() || report.initialized == false;
-    const bool goes_on_for_md = for_md && md_must_wait && !report.task->paused;
+    // md must wait for the end of a reshape in any case.
+    const bool goes_on_for_md =
+        for_md && md_must_wait && !report.task->paused && !report.final_size_bytes;
     if (!goes_on(report) && !goes_on_for_md) return report;
+    // Nobody else could resume it, or settle the damage that holds it up.
+    if (report.task->is_reshape() && report.task->paused && session.is_local()) return report;
     if (report.task->is_initialize() && !std::exchange(has_remarked, true)) {
       progress.remark(describe_last_task(report));
     }
@@ -128,6 +133,23 @@ ExitCode see_through(Session& session, const Reply& reply, bool is_asked_to_wait
   return wait || report.state == "failed" ? exit_code_of(report) : kExitDone;
 }
 
+void show_forecast(const Report& report, const Forecast& forecast) {
+  const auto describe_shape = [&](int k, int rotating, uint64_t size_bytes) {
+    return fmt::format("{}, {}+{} with {} rotating", format_size(size_bytes), k,
+                       report.parity_members, rotating);
+  };
+  say("{} would go from {} to {} ({} bytes).", report.name,
+      describe_shape(report.data_members, report.rotating_parities, report.size_bytes),
+      describe_shape(forecast.data_members, forecast.rotating_parities, forecast.size_bytes),
+      forecast.size_bytes);
+  say("That moves {} of data, and takes about {} with no clients, if each member does {}/s.",
+      format_size(forecast.bytes_to_move), format_duration(std::chrono::seconds(forecast.seconds)),
+      format_size(forecast.bytes_per_second));
+  say("Linux md {}. Nothing was changed.", forecast.rotating_parities > 2
+                                               ? "could not read it any more"
+                                               : "could read it afterwards, but not meanwhile");
+}
+
 void require_running(const Arguments& arguments) {
   if (running_report(arguments.directories, arguments.name)) return;
   ConfigFile(arguments.directories, arguments.name).load();
@@ -160,6 +182,37 @@ ExitCode add_or_replace(const Arguments& arguments) {
   Session session(arguments.directories, arguments.name);
   const ExitCode code = see_through(session, session.call(request), arguments.wait, is_rebuilding);
   return code == kExitDegraded ? kExitDone : code;
+}
+
+ExitCode grow_or_reshape(const Arguments& arguments) {
+  Request request = request_for(arguments);
+  if (arguments.command == "reshape") request.layout = arguments.layout;
+  if (arguments.dry_run) request.command = "forecast";
+  Session session(arguments.directories, arguments.name, arguments.dry_run);
+  const Reply reply = session.call(request);
+  if (reply.forecast) {
+    show_forecast(*reply.report, *reply.forecast);
+    return kExitDone;
+  }
+
+  const bool wait = arguments.wait || session.is_local();
+  const auto is_reshaping = [](const Report& now) {
+    return now.final_size_bytes || now.task->is_reshape();
+  };
+  const Report report = wait ? follow(session, is_reshaping, true) : *reply.report;
+  if (report.final_size_bytes) {
+    say("{} is on its way to {}. It cannot be undone, and goes on after a restart.", report.name,
+        format_size(*report.final_size_bytes));
+  } else {
+    say("{} now holds {}, as {}+{} with {} rotating.{}", report.name,
+        format_size(report.size_bytes), report.data_members, report.parity_members,
+        report.rotating_parities,
+        request.layout.empty() ? " Grow what is on it next, as with resize2fs or xfs_growfs." : "");
+  }
+  for (const std::string& note : report.notes) say("Note: {}", note);
+  conclude(session, report);
+  if (report.state == "failed" || (wait && report.final_size_bytes)) return kExitFailed;
+  return wait ? exit_code_of(report) : kExitDone;
 }
 
 ExitCode rebuild(const Arguments& arguments) {

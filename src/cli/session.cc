@@ -44,11 +44,12 @@ Reply ask_daemon(const Directories& directories, const std::string& name, const 
   return std::move(*reply);
 }
 
-Session::Session(Directories directories, std::string name)
+Session::Session(Directories directories, std::string name, bool only_looks)
     : directories_(std::move(directories)), name_(std::move(name)) {
   if (running_report(directories_, name_)) return;
   Config config = ConfigFile(directories_, name_).load();
   config.frontend = FrontendChoice::none;
+  config.engine.array.read_only |= only_looks;
   lock_.emplace(directories_, name_);
   daemon_ = std::make_unique<Daemon>(directories_, name_, config, false, stop_.emplace());
 }

@@ -27,7 +27,8 @@ Reply ask_daemon(const Directories& directories, const std::string& name, const 
 // Talks to the array's daemon. If there is none, it runs the array here, without a frontend.
 class Session {
  public:
-  Session(Directories directories, std::string name);
+  // With `only_looks`, an array that runs here is read-only.
+  Session(Directories directories, std::string name, bool only_looks = false);
   ~Session();
 
   // Whether the array runs in this process, so that its tasks stop when the session ends.

@@ -46,6 +46,14 @@ RepairMode scrub_mode_of(const Request& request) {
   return request.trust_data ? RepairMode::trust_data : RepairMode::heal;
 }
 
+std::optional<Layout> layout_of(const Request& request) {
+  if (request.layout.empty()) return std::nullopt;
+  if (!request.devices.empty()) throw Error("a change of layout takes no device");
+  if (request.layout == "md") return Layout::md;
+  if (request.layout == "rotating") return Layout::rotating;
+  throw Error("the layouts are md and rotating, not \"{:.40}\"", request.layout);
+}
+
 void require_one_device(const Request& request) {
   if (request.devices.size() != 1) throw Error("{} takes one device", request.command);
 }
@@ -77,6 +85,7 @@ std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report)
   if (command == "add") return add(request, report);
   if (command == "replace") return {replace(request, report)};
   if (command == "add-parity") return {add_parity(request, report)};
+  if (command == "grow" || command == "reshape") return reshape(request, report);
   if (command == "fail" || command == "remove") {
     const Uuid member = find_member(request.member, report);
     if (command == "fail") array_.call(&Array::fail, member, request.force);
@@ -145,6 +154,32 @@ Uuid Admin::add_parity(const Request& request, const Report& report) {
   return array_.call(&Array::add_parity, std::move(devices.front()));
 }
 
+Forecast Admin::forecast(const Request& request, const Report& report) {
+  const ReshapeForecast found = forecast(request, claim_for_reshape(request, report));
+  return {found.geometry.size_bytes(),      found.geometry.data_members,
+          found.geometry.rotating_parities, found.bytes_to_move,
+          found.bytes_per_second,           found.seconds};
+}
+
+std::vector<Uuid> Admin::reshape(const Request& request, const Report& report) {
+  Claim claim = claim_for_reshape(request, report);
+  forecast(request, claim);  // It is refused, if at all, before any signature is erased.
+  return array_.call(&Array::reshape, claim.take(), layout_of(request));
+}
+
+Claim Admin::claim_for_reshape(const Request& request, const Report& report) {
+  require_distinct(request.devices);
+  require_outsiders(request.devices, report);
+  return {request.devices, request.force, live_members(report), Uuid::parse(report.uuid),
+          patience_};
+}
+
+ReshapeForecast Admin::forecast(const Request& request, const Claim& claim) {
+  std::vector<DiskInfo> disks;
+  for (const DeviceMetadata& device : claim.devices()) disks.push_back(device.disk->info());
+  return array_.call(&Array::forecast, disks, layout_of(request));
+}
+
 // The config names a new table before the label does, and forgets an old one only afterwards.
 void Admin::turn_on_checksums(const Request& request, const Report& report) {
   if (request.devices.empty()) {
@@ -164,9 +199,9 @@ void Admin::turn_on_checksums(const Request& request, const Report& report) {
   const auto claim = [&](bool force) {
     return Claim(request.devices, force, live_members(report), std::nullopt, patience_);
   };
-  std::shared_ptr<Disk> device =
-      claim_table_device(path, status.array_uuid,
-                         SumLayout::elsewhere().share_bytes(status.geometry), request.force, claim);
+  std::shared_ptr<Disk> device = claim_table_device(
+      path, status.array_uuid, SumLayout::elsewhere().share_bytes(status.size_bytes), request.force,
+      claim);
   config_file_.set_checksum_table(path);
   array_.call(&Array::turn_on_checksums, std::move(device));
 }

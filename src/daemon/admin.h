@@ -27,7 +27,13 @@ class Admin {
   // Returns the members concerned. `report` must be current. Throws Error.
   std::vector<Uuid> carry_out(const Request& request, const Report& report);
 
+  // What "grow" or "reshape" would do with the same arguments. Writes nothing. Throws Error.
+  Forecast forecast(const Request& request, const Report& report);
+
  private:
+  std::vector<Uuid> reshape(const Request& request, const Report& report);
+  Claim claim_for_reshape(const Request& request, const Report& report);
+  ReshapeForecast forecast(const Request& request, const Claim& claim);
   std::vector<Uuid> add(const Request& request, const Report& report);
   Uuid replace(const Request& request, const Report& report);
   Uuid add_parity(const Request& request, const Report& report);

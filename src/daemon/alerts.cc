@@ -23,7 +23,8 @@ constexpr ptrdiff_t kMaxQueuedAlerts = kMaxMembers;
 
 // Mail and terminals are read by people, so they get no routine events, and each recurring event at
 // most once in kRecurrenceInterval.
-constexpr std::array<std::string_view, 2> kRoutineEvents = {"rebuild_done", "scrub_done"};
+constexpr std::array<std::string_view, 3> kRoutineEvents = {"rebuild_done", "scrub_done",
+                                                            "grow_done"};
 constexpr std::array<std::string_view, 4> kRecurringEvents = {"corruption_found", "data_lost",
                                                               "member_slow", "array_stalled"};
 constexpr auto kRecurrenceInterval = 1h;

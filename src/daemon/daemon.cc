@@ -129,6 +129,8 @@ Reply Daemon::carry_out(const Request& request) {
   const std::optional<Report> before = refresh();
   if (!before) throw Error("{} is stopping; try again once it has stopped", name_);
   Reply reply;
+  if (request.command == "forecast")
+    return {.report = before, .forecast = admin_->forecast(request, *before)};
   for (const Uuid& uuid : admin_->carry_out(request, *before)) {
     reply.uuids.push_back(uuid.to_string());
   }
@@ -148,6 +150,13 @@ std::optional<Report> Daemon::refresh() {
   report.block_device = frontends_->block_device_path();
   report.nbd_socket = frontends_->nbd_socket_path();
   std::ranges::copy(frontends_->notes(), std::back_inserter(report.notes));
+  if (!is_stopping_ && !frontends_->follow_size()) {
+    report.notes.push_back(fmt::format(
+        "the volume has grown, but this kernel cannot resize {1}, which ublk can from Linux 6.16. "
+        "It gets the new size at the next start: unmount it, and run: gfraid stop {0} && gfraid "
+        "start {0}",
+        name_, report.block_device));
+  }
   if (is_stopping_) report.notes.emplace_back(kStoppingNote);
   return report;
 }

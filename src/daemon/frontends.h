@@ -29,6 +29,7 @@ class Frontends {
   const std::string& nbd_socket_path() const { return nbd_socket_path_; }
   const std::vector<std::string>& notes() const { return notes_; }
   bool is_device_in_use() const { return block_device_ && block_device_->in_use(); }
+  bool follow_size() const { return !block_device_ || block_device_->follow_size(); }
 
  private:
   void take_over_block_device(const Config& config, Alerts& alerts);

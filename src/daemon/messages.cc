@@ -28,15 +28,18 @@ GFRAID_JSON_FIELDS(ChecksumReport, covered_bytes, table, copies, problem)
 GFRAID_JSON_FIELDS(DamageStatus, rows, undecided_rows, is_merged)
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
 GFRAID_JSON_FIELDS(Advice, text, commands)
-GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, used_bytes, data_members, parity_members,
-                   rotating_parities, chunk_bytes, can_lose, stall, parity_is_in_sync, initialized,
-                   checksums, read_only, flush, md_has_written, members, departed, task, is_paused,
-                   scrub, damage, lost_ranges, backend, gpu_name, fallback_reason, gpu_bytes,
-                   cpu_bytes, client_bytes_written, member_bytes_written, pid, worker_pid,
-                   worker_restarts, reload_problem, block_device, nbd_socket, notes, advice)
+GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, final_size_bytes, used_bytes,
+                   data_members, parity_members, rotating_parities, chunk_bytes, can_lose, stall,
+                   parity_is_in_sync, initialized, checksums, read_only, flush, md_has_written,
+                   members, departed, task, is_paused, scrub, damage, lost_ranges, backend,
+                   gpu_name, fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
+                   member_bytes_written, pid, worker_pid, worker_restarts, reload_problem,
+                   block_device, nbd_socket, notes, advice)
 GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data, trust_parity,
-                   bytes_per_second)
-GFRAID_JSON_FIELDS(Reply, error, uuids, report)
+                   bytes_per_second, layout)
+GFRAID_JSON_FIELDS(Forecast, size_bytes, data_members, rotating_parities, bytes_to_move,
+                   bytes_per_second, seconds)
+GFRAID_JSON_FIELDS(Reply, error, uuids, report, forecast)
 
 namespace {
 
@@ -91,7 +94,7 @@ void describe_label(const LabelCopy& copy, json& out) {
   const Label& label = copy.label;
   out.update({{"name", label.name},
               {"member_uuid", copy.member_uuid.to_string()},
-              {"size_bytes", label.geometry.size_bytes()},
+              {"size_bytes", label.size_bytes()},
               {"data_members", label.geometry.data_members},
               {"parity_members", label.geometry.parity_members},
               {"rotating_parities", label.geometry.rotating_parities},
@@ -102,6 +105,13 @@ void describe_label(const LabelCopy& copy, json& out) {
               {"region_bytes", label.region_bytes},
               {"generation", label.generation},
               {"created_unix_time", label.created_unix_time}});
+  if (const std::optional<Reshape>& reshape = label.reshape) {
+    out["reshape"] = {
+        {"old_data_members", reshape->old_data_members},
+        {"old_rotating_parities", reshape->old_rotating_parities},
+        {"frontier_bytes", label.geometry.member_bytes_of({0, reshape->frontier}).end},
+        {"final_size_bytes", label.final_geometry().size_bytes()}};
+  }
   if (const MemberRecord* member = label.find(copy.member_uuid)) {
     out["state"] = name_of(member->state);
     out["slot"] = member->slot == kNoSlot ? json() : json(member->slot);

@@ -27,14 +27,26 @@ struct Request {
   bool trust_data = false;
   bool trust_parity = false;
   uint64_t bytes_per_second = 0;
+  std::string layout;
 
   bool operator==(const Request&) const = default;
+};
+
+// What a growth or reshape would come to.
+struct Forecast {
+  uint64_t size_bytes = 0;
+  int data_members = 0;
+  int rotating_parities = 0;
+  uint64_t bytes_to_move = 0;
+  uint64_t bytes_per_second = 0;  // What `seconds` takes each member to read or write.
+  uint64_t seconds = 0;
 };
 
 struct Reply {
   std::string error;               // Empty if the command was done.
   std::vector<std::string> uuids;  // Of the members that it concerned.
   std::optional<Report> report;    // The state after the command. None once the array has stopped.
+  std::optional<Forecast> forecast;
 };
 
 std::string encode(const Request& request);

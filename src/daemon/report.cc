@@ -83,7 +83,7 @@ void list_members(const ArrayStatus& status, const std::vector<KnownMember>& kno
 
 TaskReport report_task(const TaskStatus& task) {
   return {pick(task.kind, {"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub",
-                           "check", "checksum", "initialize"}),
+                           "check", "checksum", "initialize", "grow", "reshape"}),
           task.done_bytes, task.total_bytes, task.bytes_per_second, task.paused};
 }
 
@@ -132,7 +132,7 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
   Report report{.name = name,
                 .uuid = status.array_uuid.to_string(),
                 .state = pick(status.state, {"healthy", "degraded", "failed"}),
-                .size_bytes = status.geometry.size_bytes(),
+                .size_bytes = status.size_bytes,
                 .used_bytes = status.used_bytes,
                 .data_members = status.geometry.data_members,
                 .parity_members = status.geometry.parity_members,
@@ -157,6 +157,7 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .member_bytes_written = status.member_bytes_written,
                 .notes = status.notes};
   list_members(status, known, report);
+  if (status.is_reshaping) report.final_size_bytes = status.geometry.size_bytes();
   if (const std::optional<ChecksumStatus>& sums = status.checksums) {
     report.checksums = {sums->covered_bytes, sums->is_elsewhere ? known_table : "members",
                         sums->copies, sums->problem};

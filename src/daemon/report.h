@@ -41,7 +41,8 @@ struct MemberReport {
 };
 
 struct TaskReport {
-  // rebuild, catch-up, replace, add-parity, resync, scrub, check, checksum or initialize
+  // rebuild, catch-up, replace, add-parity, resync, scrub, check, checksum, initialize, grow or
+  // reshape
   std::string kind;
   uint64_t done_bytes = 0;
   uint64_t total_bytes = 0;
@@ -56,6 +57,7 @@ struct TaskReport {
   bool is_scrub() const { return kind == "scrub" || kind == "check"; }
   bool is_checksum() const { return kind == "checksum"; }
   bool is_initialize() const { return kind == "initialize"; }
+  bool is_reshape() const { return kind == "grow" || kind == "reshape"; }
 };
 
 struct ScrubReport {
@@ -92,8 +94,9 @@ struct Report {
   std::string uuid;
   std::string state = "stopped";  // Or healthy, degraded or failed.
   uint64_t size_bytes = 0;
-  std::optional<uint64_t> used_bytes;  // Only while it runs.
-  int data_members = 0;                // Zero, as are the next three, if no member can be read.
+  std::optional<uint64_t> final_size_bytes;  // Only while it grows, or is reshaped.
+  std::optional<uint64_t> used_bytes;        // Only while it runs.
+  int data_members = 0;  // Zero, as are the next three, if no member can be read.
   int parity_members = 0;
   int rotating_parities = 0;
   uint32_t chunk_bytes = 0;

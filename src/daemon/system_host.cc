@@ -39,6 +39,8 @@ const char* name_of(Event::Kind kind) {
       return "array_stalled";
     case Event::Kind::checksums_lost:
       return "checksums_lost";
+    case Event::Kind::grow_done:
+      return "grow_done";
   }
   return "unknown";
 }

@@ -32,7 +32,7 @@ void open_table_device(Assembly& assembly, const std::string& path, FileDisk::Ac
   for (const DeviceMetadata& device : found) {
     const Label& label = assembly.label;
     if (holds_table_of(device, label.array_uuid, patience.limit) ||
-        (is_spare_file(device, label.sums.share_bytes(label.geometry)) &&
+        (is_spare_file(device, label.sums.share_bytes(label.size_bytes())) &&
          !contents_of(device, patience.limit))) {
       assembly.table_device = device.disk;
     } else {

@@ -60,6 +60,9 @@ class Disk {
 
   // Does not block.
   virtual Presence presence() const = 0;
+
+  // Its size now, which may be more than when it was opened. Does not block.
+  virtual uint64_t measure() const { return info().size_bytes; }
 };
 
 }  // namespace gfraid

@@ -223,17 +223,27 @@ void FileDisk::submit(DiskRequest& request) {
   io_uring_sqe_set_data(sqe, static_cast<Reactor::Completion*>(new Relay(request)));
 }
 
-Presence FileDisk::presence() const {
+std::optional<uint64_t> FileDisk::size_unless_gone() const {
   // AT_STATX_DONT_SYNC uses cached attributes, since a network or FUSE file system may hang.
   struct statx status{};
   if (statx(fd(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_NLINK | STATX_SIZE,
             &status) != 0) {
-    return Presence::gone;
+    return std::nullopt;
   }
   const bool is_block_device = S_ISBLK(status.stx_mode);
   const uint64_t size_bytes = is_block_device ? block_device_bytes(fd()) : status.stx_size;
-  if (is_block_device ? size_bytes == 0 : status.stx_nlink == 0) return Presence::gone;
-  return size_bytes < info_.size_bytes ? Presence::shrunk : Presence::whole;
+  if (is_block_device ? size_bytes == 0 : status.stx_nlink == 0) return std::nullopt;
+  return size_bytes;
+}
+
+Presence FileDisk::presence() const {
+  const std::optional<uint64_t> size_bytes = size_unless_gone();
+  if (!size_bytes) return Presence::gone;
+  return *size_bytes < info_.size_bytes ? Presence::shrunk : Presence::whole;
+}
+
+uint64_t FileDisk::measure() const {
+  return std::max(size_unless_gone().value_or(0), info_.size_bytes);
 }
 
 }  // namespace gfraid

@@ -38,11 +38,14 @@ class FileDisk final : public Disk {
   const DiskInfo& info() const override { return info_; }
   void submit(DiskRequest& request) override;
   Presence presence() const override;
+  uint64_t measure() const override;
 
   int fd() const { return device_->fd(); }
   int claim_fd() const { return device_->claim_fd(); }
 
  private:
+  std::optional<uint64_t> size_unless_gone() const;
+
   std::shared_ptr<OpenDevice> device_;  // A discard that hangs may outlive this object.
   DiskInfo info_;
   bool may_block_submitter_;

@@ -290,7 +290,7 @@ Task<> Member::write_metadata(DiskIo io) {
 
 // A write past the end of a truncated file would extend it, and its hole would pass for data.
 Task<> Member::write_beside_data(Blocks blocks, uint64_t disk_offset) {
-  GFRAID_CHECK(disk_offset + blocks.bytes().size() <= disk()->info().size_bytes);
+  GFRAID_CHECK(disk_offset + blocks.bytes().size() <= size_bytes_ || disk()->info().grows);
   if (disk()->info().grows) check_presence();
   if (!takes_writes()) co_return;
   shared_.bytes_written.add(blocks.bytes().size());

@@ -27,7 +27,7 @@ namespace gfraid {
 struct SharedMemberState {
   Timing timing;
   WhenOverdue when_overdue = WhenOverdue::give_up;
-  uint64_t data_bytes = 0;                    // Per member.
+  std::atomic<uint64_t> data_bytes = 0;       // Per member.
   std::atomic<int> uncommitted_failures = 0;  // Raised before the member shows as failed.
   std::atomic<bool> has_halted = false;
   StripedCount bytes_written;
@@ -46,6 +46,11 @@ class Member {
   uint64_t data_offset() const { return data_offset_; }
   const std::shared_ptr<Disk>& disk() const { return queue_->disk(); }
   const std::string& path() const { return disk()->info().path; }
+
+  // The disk's size when it was opened, or last measured.
+  uint64_t size_bytes() const { return size_bytes_; }
+  uint64_t measure() { return size_bytes_ = disk()->measure(); }
+
   Health& health() const { return queue_->health(); }
   DiskCounts counts() const { return queue_->counts(); }
 
@@ -156,6 +161,7 @@ class Member {
   const bool has_returned_;
   const std::shared_ptr<DiskQueue> queue_;
   SharedMemberState& shared_;
+  std::atomic<uint64_t> size_bytes_ = disk()->info().size_bytes;
   std::atomic<uint64_t> samples_ = 0;
 
   std::atomic<uint64_t> synced_slices_ = 0;

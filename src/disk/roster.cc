@@ -4,13 +4,13 @@
 
 namespace gfraid {
 
-Roster::Roster(const Geometry& geometry, std::vector<std::shared_ptr<Member>> members)
-    : geometry_(geometry), members_(std::move(members)), by_slot_(geometry.slots()) {
+Roster::Roster(const Placement& placement, std::vector<std::shared_ptr<Member>> members)
+    : placement_(placement), members_(std::move(members)), by_slot_(geometry().slots()) {
   for (const auto& member : members_) by_slot_.at(member->slot()).push_back(member.get());
 }
 
 std::span<Member* const> Roster::targets(uint64_t slice, int position) const {
-  return by_slot_[geometry_.slot_of(slice, position)];
+  return by_slot_[geometry_of(slice).slot_of(slice, position)];
 }
 
 Member* Roster::source(uint64_t slice, int position) const {

@@ -5,16 +5,23 @@
 #include <vector>
 
 #include "disk/member.h"
-#include "format/geometry.h"
+#include "format/placement.h"
 
 namespace gfraid {
 
-// The members in service at one moment. Immutable, though any of them may have failed since.
+// The members in service at one moment, and where the volume lies on them. Immutable, though any of
+// them may have failed since.
 class Roster {
  public:
-  Roster(const Geometry& geometry, std::vector<std::shared_ptr<Member>> members);
+  Roster(const Placement& placement, std::vector<std::shared_ptr<Member>> members);
 
-  const Geometry& geometry() const { return geometry_; }
+  const Placement& placement() const { return placement_; }
+
+  // The array's shape, which during a reshape is not yet that of every slice.
+  const Geometry& geometry() const { return placement_.geometry(); }
+  const Geometry& geometry_of(uint64_t slice) const { return placement_.geometry_of(slice); }
+
+  std::span<Member* const> in_slot(int slot) const { return by_slot_[slot]; }
   const std::vector<std::shared_ptr<Member>>& members() const { return members_; }
 
   // The members that get the writes to a position: none, one, or two during a replacement.
@@ -33,7 +40,7 @@ class Roster {
   bool zeroes_cheaply() const;
 
  private:
-  Geometry geometry_;
+  Placement placement_;
   std::vector<std::shared_ptr<Member>> members_;
   std::vector<std::vector<Member*>> by_slot_;
 };

@@ -7,9 +7,6 @@
 namespace gfraid {
 namespace {
 
-// Keeps the volume's size below 2^63.
-constexpr uint64_t kMaxMemberDataBytes = uint64_t{1} << 56;
-
 bool is_power_of_two_between(uint64_t value, uint32_t least, uint32_t most) {
   return std::has_single_bit(value) && least <= value && value <= most;
 }

@@ -25,6 +25,9 @@ inline constexpr int kMaxSlots = kMaxDataChunks + kMaxParityChunks;
 inline constexpr uint32_t kMaxChunkBytes = kMiB;
 inline constexpr uint32_t kMaxSliceWidthBytes = 64 * kKiB;
 
+// Keeps the volume's size below 2^63.
+inline constexpr uint64_t kMaxMemberDataBytes = uint64_t{1} << 56;
+
 // Why `bytes` is not a valid chunk size, or nothing if it is valid.
 std::optional<std::string> chunk_problem(uint64_t bytes);
 
@@ -70,6 +73,12 @@ struct Geometry {
     return {bytes.begin / stripe_bytes() * slices_per_stripe(),
             divide_up(bytes.end, stripe_bytes()) * slices_per_stripe()};
   }
+  // The volume's bytes in the stripes that `slices` touch.
+  Range bytes_around(Range slices) const {
+    return {slices.begin / slices_per_stripe() * stripe_bytes(),
+            divide_up(slices.end, slices_per_stripe()) * stripe_bytes()};
+  }
+
   // Just the bytes of the volume that lie in `slices`.
   std::vector<Range> volume_bytes_of(Range slices) const;
 

@@ -39,6 +39,30 @@ std::string Failure::describe() const {
   return "of a cause that this version does not know";
 }
 
+uint64_t Label::member_bytes() const {
+  const auto end_of = [](const SumLayout& table, uint64_t offset, uint64_t volume_bytes) {
+    return table.place == TablePlace::after_data ? offset + table.share_bytes(volume_bytes) : 0;
+  };
+  const uint64_t bytes = std::max(member_data_bytes(), end_of(sums, table_offset(), size_bytes()));
+  if (!reshape) return bytes;
+  return std::max(
+      bytes, end_of(reshape->final_sums, reshape->final_data_bytes, final_geometry().size_bytes()));
+}
+
+Placement Label::placement() const {
+  if (!reshape) return Placement(geometry);
+  Geometry old = geometry;
+  old.data_members = reshape->old_data_members;
+  old.rotating_parities = reshape->old_rotating_parities;
+  return {old, geometry, reshape->frontier, old.size_bytes()};
+}
+
+Geometry Label::final_geometry() const {
+  Geometry result = geometry;
+  if (reshape) result.member_data_bytes = reshape->final_data_bytes;
+  return result;
+}
+
 const MemberRecord* Label::find(const Uuid& uuid) const {
   const auto found = std::ranges::find(members, uuid, &MemberRecord::uuid);
   return found == members.end() ? nullptr : &*found;
@@ -100,7 +124,7 @@ bool Label::would_mislead_md() const {
     const MemberRecord* member = find(slot, MemberState::active);
     if (has_mismatch && (member == nullptr || !member->is_initialized())) return true;
   }
-  return !lost_bytes.empty() || intent_epoch != 0;
+  return !lost_bytes.empty() || intent_epoch != 0 || reshape || has_displaced_zeros;
 }
 
 int Label::unused_number() const {

@@ -21,6 +21,7 @@
 #include "format/geometry.h"
 #include "format/lineage.h"
 #include "format/map_sector.h"
+#include "format/placement.h"
 #include "format/sum_table.h"
 
 namespace gfraid {
@@ -165,12 +166,26 @@ struct LogArea {
   uint64_t offset_of_half(uint64_t half) const { return offset + half * half_bytes(); }
 };
 
+// A change of the array's shape or size that is under way. The label's geometry is the new one,
+// except that the members' data keeps its old size until the end.
+struct Reshape {
+  int old_data_members = 0;
+  int old_rotating_parities = 0;
+  uint64_t frontier = 0;      // See Placement.
+  uint64_t table_offset = 0;  // Of checksums that lie after the data, from a member's data offset.
+  uint64_t final_data_bytes = 0;
+  SumLayout final_sums;  // Without a nonce.
+
+  bool operator==(const Reshape&) const = default;
+};
+
 struct Label {
   Uuid array_uuid;
   std::string name;
   int64_t created_unix_time = 0;
 
   Geometry geometry;
+  std::optional<Reshape> reshape;
   uint64_t region_bytes = 0;
   uint64_t log_bytes = 0;
   uint64_t intent_bytes = 0;      // The end of `log_bytes` that is set aside for the intent log.
@@ -192,7 +207,10 @@ struct Label {
   RegionBits regions;
   bool is_in_use = false;           // The log may name regions that lack their `written` bit.
   bool has_unsynced_space = false;  // Parity may be wrong in some unused space.
-  RangeSet lost_bytes;              // Ranges of the volume.
+  // A growth has moved zeros that clients wrote to unused space, and has left them to
+  // initialization.
+  bool has_displaced_zeros = false;
+  RangeSet lost_bytes;  // Ranges of the volume.
   DoubtRecord doubts;
   // The array has run under the first release, whose rebuilds wrote doubtful blocks inverted.
   bool may_have_inverted_blocks = false;
@@ -206,10 +224,24 @@ struct Label {
   uint64_t map_offset() const { return table_room_offset() + table_room_bytes; }
   uint64_t metadata_end() const { return map_offset() + map.bytes; }
   // What a member needs from its data offset on.
-  uint64_t member_bytes() const {
-    const bool has_table = sums.place == TablePlace::after_data;
-    return geometry.member_data_bytes + (has_table ? sums.share_bytes(geometry) : 0);
+  // During a reshape, that is enough for the rest of it too.
+  uint64_t member_bytes() const;
+
+  // The same without the checksums, which a member can do without.
+  uint64_t member_data_bytes() const {
+    return std::max(geometry.member_data_bytes, final_geometry().member_data_bytes);
   }
+
+  // Where checksums that lie after the data begin, from a member's data offset.
+  uint64_t table_offset() const {
+    return reshape ? reshape->table_offset : geometry.member_data_bytes;
+  }
+
+  Placement placement() const;
+  uint64_t size_bytes() const { return placement().size_bytes(); }
+
+  // As it will be once any reshape has ended.
+  Geometry final_geometry() const;
   uint64_t region_count() const { return divide_up(geometry.member_data_bytes, region_bytes); }
   uint64_t slices_per_region() const { return region_bytes / geometry.slice_width_bytes(); }
   Range slices_of_region(uint64_t region) const {
@@ -218,7 +250,7 @@ struct Label {
   }
   // Whether `own`, some member's label, is an earlier state of this array and not of a copy of it.
   bool descends_from(const Label& own) const;
-  // Whether md, which knows no intents, lost bytes or doubts, could return wrong bytes.
+  // Whether md, which knows no intents, lost bytes, doubts or reshape, could return wrong bytes.
   bool would_mislead_md() const;
   const MemberRecord* find(const Uuid& uuid) const;
   MemberRecord* find(const Uuid& uuid);

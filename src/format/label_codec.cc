@@ -11,16 +11,19 @@ namespace {
 constexpr std::array<char, 8> kLabelMagic = {'G', 'F', 'R', 'A', 'I', 'D', 'L', 'B'};
 constexpr uint8_t kDiskNoSlot = 0xff;
 // Incompatible features.
-constexpr uint32_t kExtended = 1;   // An Extension follows the header.
-constexpr uint32_t kTwoLogs = 2;    // A LogState follows that.
-constexpr uint32_t kSpaceMap = 4;   // And then a MapLayout.
-constexpr uint32_t kChecksums = 8;  // And then a TableState.
-constexpr uint32_t kFeatures = kExtended | kTwoLogs | kSpaceMap | kChecksums;
+constexpr uint32_t kExtended = 1;    // An Extension follows the header.
+constexpr uint32_t kTwoLogs = 2;     // A LogState follows that.
+constexpr uint32_t kSpaceMap = 4;    // And then a MapLayout.
+constexpr uint32_t kChecksums = 8;   // And then a TableState.
+constexpr uint32_t kReshaping = 16;  // And then a DiskReshape.
+constexpr uint32_t kUsualFeatures = kExtended | kTwoLogs | kSpaceMap | kChecksums;
+constexpr uint32_t kFeatures = kUsualFeatures | kReshaping;
 // Bits of Extension::flags.
 constexpr uint64_t kInvertedBlocks = 1;
 constexpr uint64_t kMergedDoubts = 2;
 constexpr uint64_t kInUse = 4;
 constexpr uint64_t kUnsyncedSpace = 8;
+constexpr uint64_t kDisplacedZeros = 16;
 
 struct Section {
   uint32_t offset;
@@ -88,11 +91,22 @@ struct TableState {
   Section gaps;
 };
 
+struct DiskReshape {
+  uint32_t old_data_members;
+  uint32_t old_rotating_parities;
+  uint64_t frontier;
+  uint64_t table_offset;
+  uint64_t final_data_bytes;
+  SumLayout final_sums;
+};
+static_assert(sizeof(DiskReshape) == 48);
+
 constexpr size_t kLogStateAt = sizeof(LabelHeader) + sizeof(Extension);
 constexpr size_t kMapLayoutAt = kLogStateAt + sizeof(LogState);
 constexpr size_t kTableStateAt = kMapLayoutAt + sizeof(MapLayout);
-constexpr size_t kSectionsAt = kTableStateAt + sizeof(TableState);
-static_assert(kSectionsAt == 400);
+constexpr size_t kReshapeAt = kTableStateAt + sizeof(TableState);
+constexpr size_t kSectionsAt = kReshapeAt + sizeof(DiskReshape);
+static_assert(kSectionsAt == 448);
 
 struct DiskMember {
   Uuid uuid;
@@ -155,7 +169,7 @@ LabelHeader to_disk(const Label& label, const Uuid& member_uuid) {
   const Geometry& geometry = label.geometry;
   LabelHeader header{.magic = kLabelMagic,
                      .version = kFormatVersion,
-                     .incompatible_features = kFeatures,
+                     .incompatible_features = kUsualFeatures | (label.reshape ? kReshaping : 0),
                      .data_members = static_cast<uint8_t>(geometry.data_members),
                      .parity_members = static_cast<uint8_t>(geometry.parity_members),
                      .rotating_parities = static_cast<uint8_t>(geometry.rotating_parities),
@@ -243,6 +257,42 @@ bool header_is_sane(const Label& label) {
          label.scrub.next_slice <= geometry.slices();
 }
 
+bool decode_reshape(std::span<const std::byte> bytes, Label& label) {
+  const auto found = load<DiskReshape>(bytes, kReshapeAt);
+  const Geometry& geometry = label.geometry;
+  if (found.old_data_members < kMinDataMembers ||
+      std::cmp_greater(found.old_data_members, geometry.data_members) ||
+      found.old_rotating_parities < 1 ||
+      std::cmp_greater(found.old_rotating_parities, geometry.parity_members) ||
+      found.frontier > geometry.slices()) {
+    return false;
+  }
+  label.reshape = {static_cast<int>(found.old_data_members),
+                   static_cast<int>(found.old_rotating_parities),
+                   found.frontier,
+                   found.table_offset,
+                   found.final_data_bytes,
+                   found.final_sums};
+  const uint64_t end = label.placement().final_frontier();
+  const uint64_t data_bytes = geometry.member_bytes_of({0, end}).end;
+  return found.frontier <= end && !label.final_geometry().problem() &&
+         found.final_data_bytes >= data_bytes && found.final_sums.suits(geometry) &&
+         found.table_offset >= (found.frontier == end ? data_bytes : geometry.member_data_bytes) &&
+         found.table_offset <= kMaxMemberDataBytes && found.table_offset % kBlockBytes == 0;
+}
+
+// A reshape keeps the checksums on the members, or leaves them as they are.
+bool reshape_suits_the_rest(const Label& label) {
+  SumLayout present = label.sums;
+  present.nonce = 0;
+  const SumLayout& last = label.reshape->final_sums;
+  const bool moves = last.place == TablePlace::after_data && present.is_on() &&
+                     present.place != TablePlace::elsewhere;
+  const bool keeps_size = label.final_geometry() == label.geometry;
+  return label.map.id != 0 &&
+         (moves || (last == present && (keeps_size || present.place != TablePlace::before_data)));
+}
+
 bool decode_sections(std::span<const std::byte> bytes, const LabelHeader& header, Label& label) {
   const auto members = extract<DiskMember>(bytes, header.members);
   const auto written = extract<uint64_t>(bytes, header.written);
@@ -256,7 +306,7 @@ bool decode_sections(std::span<const std::byte> bytes, const LabelHeader& header
   for (const DiskMember& member : *members) label.members.push_back(from_disk(member));
   label.regions = {unpack(*written, label.region_count()), unpack(*unsynced, label.region_count())};
   for (const Range& range : *lost) {
-    if (range.begin >= range.end || range.end > label.geometry.size_bytes()) return false;
+    if (range.begin >= range.end || range.end > label.size_bytes()) return false;
     label.lost_bytes.insert(range);
   }
   return label.has_sane_members();
@@ -282,6 +332,7 @@ bool decode_extension(std::span<const std::byte> bytes, Label& label) {
   label.may_have_inverted_blocks = (extension.flags & kInvertedBlocks) != 0;
   label.is_in_use = (extension.flags & kInUse) != 0;
   label.has_unsynced_space = (extension.flags & kUnsyncedSpace) != 0;
+  label.has_displaced_zeros = (extension.flags & kDisplacedZeros) != 0;
   label.scrub.accepted_rows = extension.scrub_accepted_rows;
   label.scrub.unchecked_rows = extension.scrub_unchecked_rows;
   return true;
@@ -314,7 +365,7 @@ bool decode_table_state(std::span<const std::byte> bytes, Label& label) {
   label.table_stamp = state.stamp;
   label.sum_gaps = unpack(*gaps, zones);
   const bool fits = label.sums.place != TablePlace::before_data ||
-                    label.sums.share_bytes(label.geometry) <= state.room_bytes;
+                    label.sums.share_bytes(label.size_bytes()) <= state.room_bytes;
   // A map is given its room first, from the end of the log.
   return fits && (state.room_bytes == 0 || label.map.bytes != 0) && label.has_sane_members();
 }
@@ -339,7 +390,8 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
   const Extension extension{.flags = (label.may_have_inverted_blocks ? kInvertedBlocks : 0) |
                                      (label.doubts.is_merged ? kMergedDoubts : 0) |
                                      (label.is_in_use ? kInUse : 0) |
-                                     (label.has_unsynced_space ? kUnsyncedSpace : 0),
+                                     (label.has_unsynced_space ? kUnsyncedSpace : 0) |
+                                     (label.has_displaced_zeros ? kDisplacedZeros : 0),
                             .scrub_accepted_rows = label.scrub.accepted_rows,
                             .scrub_unchecked_rows = label.scrub.unchecked_rows,
                             .exposed = append(bytes, pack(label.regions.exposed)),
@@ -351,6 +403,12 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
   const TableState table{label.sums, label.table_room_bytes, label.table_stamp,
                          append(bytes, pack(label.sum_gaps))};
   store(bytes, kTableStateAt, table);
+  if (const std::optional<Reshape>& reshape = label.reshape) {
+    store(bytes, kReshapeAt,
+          DiskReshape{static_cast<uint32_t>(reshape->old_data_members),
+                      static_cast<uint32_t>(reshape->old_rotating_parities), reshape->frontier,
+                      reshape->table_offset, reshape->final_data_bytes, reshape->final_sums});
+  }
   bytes.resize(round_up(bytes.size(), kBlockBytes));
   GFRAID_CHECK(bytes.size() <= kMaxLabelBytes);
 
@@ -386,6 +444,7 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
 
   Label label = from_disk(header);
   if (header.log_offset != kLogOffset || !header_is_sane(label) ||
+      ((header.incompatible_features & kReshaping) != 0 && !decode_reshape(bytes, label)) ||
       !decode_sections(bytes, header, label) || label.find(header.member_uuid) == nullptr) {
     return std::nullopt;
   }
@@ -404,6 +463,7 @@ std::optional<LabelCopy> decode_label(std::span<const std::byte> bytes) {
   if ((header.incompatible_features & kChecksums) != 0 && !decode_table_state(bytes, label)) {
     return std::nullopt;
   }
+  if (label.reshape && !reshape_suits_the_rest(label)) return std::nullopt;
   return LabelCopy{std::move(label), header.member_uuid};
 }
 

@@ -41,7 +41,8 @@ uint32_t checksum(std::span<const std::byte> bytes) {
 bool is_sane(const LogExtent& extent, uint64_t member_data_bytes) {
   const bool known =
       extent.kind == LogExtent::Kind::data || extent.kind == LogExtent::Kind::zeros ||
-      extent.kind == LogExtent::Kind::unused || extent.kind == LogExtent::Kind::filled;
+      extent.kind == LogExtent::Kind::unused || extent.kind == LogExtent::Kind::filled ||
+      extent.kind == LogExtent::Kind::moved;
   return known && extent.length > 0 && (extent.offset | extent.length) % kBlockBytes == 0 &&
          extent.offset <= member_data_bytes && extent.length <= member_data_bytes - extent.offset &&
          extent.logged_bytes() <= kMaxExtentBytes;

@@ -25,6 +25,7 @@ struct LogExtent {
     // These two say what has become of whole units. Either voids the earlier extents there.
     unused = 4,
     filled = 5,  // They are used, and durable in place.
+    moved = 6,   // The commit has them in a reshape's new geometry: the frontier is past them.
   };
 
   uint64_t offset = 0;  // Into the member's data. Both offset and length are whole blocks.

@@ -39,7 +39,10 @@ MapLayout MapLayout::plan(const Geometry& geometry, uint64_t log_bytes) {
       std::clamp<uint64_t>(log_bytes / kMapShareOfLog, kBlockBytes, kMostNewMapBytes);
   const uint64_t finest =
       divide_up(geometry.member_data_bytes, room / kBlockBytes * kUnitsPerMapBlock);
-  const uint64_t unit_bytes = round_up(std::max(finest, kLeastUnitBytes), geometry.chunk_bytes);
+  return with_unit(geometry, round_up(std::max(finest, kLeastUnitBytes), geometry.chunk_bytes));
+}
+
+MapLayout MapLayout::with_unit(const Geometry& geometry, uint64_t unit_bytes) {
   return {map_bytes_for(geometry, unit_bytes), unit_bytes};
 }
 

@@ -49,6 +49,9 @@ struct MapLayout {
   // A void map that takes its part of `log_bytes`.
   static MapLayout plan(const Geometry& geometry, uint64_t log_bytes);
 
+  // A void map of those units.
+  static MapLayout with_unit(const Geometry& geometry, uint64_t unit_bytes);
+
   bool suits(const Geometry& geometry) const;
   bool operator==(const MapLayout&) const = default;
 };

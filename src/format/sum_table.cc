@@ -48,15 +48,18 @@ Sum sum_of_zeros() {
   return kSum;
 }
 
-SumLayout SumLayout::on_members(const Geometry& geometry, TablePlace place, uint64_t most_bytes) {
+SumLayout SumLayout::on_members(const Geometry& geometry, TablePlace place, uint64_t most_bytes,
+                                uint32_t sums_per_page) {
   SumLayout layout{.place = place,
                    .copies = static_cast<uint8_t>(geometry.parity_members + 1),
                    .slots = static_cast<uint8_t>(geometry.slots()),
-                   .sums_per_page = kMaxSumsPerPage};
-  const uint64_t run_pages = layout.pages(geometry) / (kLeastRunsPerSlot * layout.slots);
+                   .sums_per_page = sums_per_page};
+  const uint64_t run_pages =
+      layout.pages(geometry.size_bytes()) / (kLeastRunsPerSlot * layout.slots);
   layout.run_pages =
       static_cast<uint8_t>(std::bit_floor(std::clamp<uint64_t>(run_pages, 1, kMaxRunPages)));
-  while (layout.copies > 2 && layout.share_bytes(geometry) > most_bytes) --layout.copies;
+  while (layout.copies > 2 && layout.share_bytes(geometry.size_bytes()) > most_bytes)
+    --layout.copies;
   return layout;
 }
 
@@ -76,12 +79,12 @@ bool SumLayout::suits(const Geometry& geometry) const {
          run_pages <= kMaxRunPages && sums_per_page >= 16 && sums_per_page <= kMaxSumsPerPage;
 }
 
-uint64_t SumLayout::pages(const Geometry& geometry) const {
-  return divide_up(geometry.size_bytes() / kBlockBytes, sums_per_page);
+uint64_t SumLayout::pages(uint64_t volume_bytes) const {
+  return divide_up(volume_bytes / kBlockBytes, sums_per_page);
 }
 
-uint64_t SumLayout::share_bytes(const Geometry& geometry) const {
-  const uint64_t runs = divide_up(divide_up(pages(geometry), run_pages) * copies, slots);
+uint64_t SumLayout::share_bytes(uint64_t volume_bytes) const {
+  const uint64_t runs = divide_up(divide_up(pages(volume_bytes), run_pages) * copies, slots);
   return (1 + runs * run_pages) * kBlockBytes;
 }
 

@@ -59,13 +59,14 @@ struct SumLayout {
   uint32_t sums_per_page = 0;
 
   // With as many copies as fit into shares of `most_bytes`, from 2 to m + 1. They may not fit.
-  static SumLayout on_members(const Geometry& geometry, TablePlace place, uint64_t most_bytes);
+  static SumLayout on_members(const Geometry& geometry, TablePlace place, uint64_t most_bytes,
+                              uint32_t sums_per_page = kMaxSumsPerPage);
   static SumLayout elsewhere();
 
   bool is_on() const { return place != TablePlace::none; }
   bool suits(const Geometry& geometry) const;
-  uint64_t pages(const Geometry& geometry) const;
-  uint64_t share_bytes(const Geometry& geometry) const;
+  uint64_t pages(uint64_t volume_bytes) const;
+  uint64_t share_bytes(uint64_t volume_bytes) const;
   Spot spot_of(uint64_t page, int copy) const;
 
   bool operator==(const SumLayout&) const = default;

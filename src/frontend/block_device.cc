@@ -50,7 +50,7 @@ class BlockFrontend final : public Frontend {
  public:
   BlockFrontend(Volume& volume, std::span<Reactor* const> reactors, BlockDriver driver,
                 const BlockDeviceOptions& options)
-      : link_(std::in_place, options.link_directory, options.array_name) {
+      : volume_(volume), link_(std::in_place, options.link_directory, options.array_name) {
     const auto start = driver == BlockDriver::ublk ? ublk::start_device : nbd::start_device;
     try {
       device_ = start(volume, reactors, *link_);
@@ -85,7 +85,19 @@ class BlockFrontend final : public Frontend {
     return link_ && link_->device_in_use();
   }
 
+  bool follow_size() override {
+    const std::lock_guard lock(mutex_);
+    const VolumeInfo& info = volume_.info();
+    if (device_ && std::exchange(followed_bytes_, info.size_bytes) != info.size_bytes) {
+      has_followed_ = link_->device_bytes() == info.size_bytes || device_->resize(info);
+    }
+    return has_followed_;
+  }
+
  private:
+  const Volume& volume_;
+  uint64_t followed_bytes_ = 0;
+  bool has_followed_ = true;
   mutable std::mutex mutex_;
   std::optional<DeviceLink> link_;
   std::unique_ptr<KernelDevice> device_;

@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/keep.h"
 #include "base/log.h"
+#include "base/units.h"
 #include "frontend/kernel_device.h"
 
 namespace gfraid {
@@ -109,6 +110,12 @@ void DeviceLink::withdraw() {
 bool DeviceLink::device_in_use() const {
   const FileDescriptor device(open(device_.c_str(), O_RDONLY | O_EXCL | O_CLOEXEC));
   return !device && errno == EBUSY;
+}
+
+uint64_t DeviceLink::device_bytes() const {
+  uint64_t sectors = 0;
+  std::ifstream(fs::path("/sys/block") / device_.filename() / "size") >> sectors;
+  return sectors * kSectorBytes;
 }
 
 std::string DeviceLink::claim_heading() const { return "GFRAID_NAME=" + name_; }

@@ -40,6 +40,8 @@ class DeviceLink {
   // Whether the claimed device, or a partition of it, is mounted or otherwise held exclusively.
   bool device_in_use() const;
 
+  uint64_t device_bytes() const;
+
  private:
   std::filesystem::path link_path() const { return directory_ / name_; }
   FileDescriptor reserve_name() const;

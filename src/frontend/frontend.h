@@ -35,6 +35,11 @@ class Frontend {
   // never in use in this sense: the protocol lets it send its clients away. Any thread that is not
   // a reactor may ask.
   virtual bool in_use() const = 0;
+
+  // Gives a block device the size of a volume that has grown. Returns false if the kernel cannot.
+  // An NBD client learns the size only as it connects. Any thread that is not a reactor may call
+  // it.
+  virtual bool follow_size() { return true; }
 };
 
 struct NbdOptions {

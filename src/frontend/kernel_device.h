@@ -6,6 +6,7 @@
 
 #include "base/channel.h"
 #include "frontend/frontend.h"
+#include "frontend/volume.h"
 
 namespace gfraid {
 
@@ -23,6 +24,9 @@ class KernelDevice {
 
   // Waits for the requests that have begun. Destruction then leaves the device as it is.
   virtual void hand_over() = 0;
+
+  // Returns false if the driver cannot do that.
+  virtual bool resize(const VolumeInfo& volume) = 0;
 };
 
 // In the keep: the device's name in the kernel, and the lifeline.

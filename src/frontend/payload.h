@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/buffer_pool.h"
+#include "base/range_set.h"
 #include "base/semaphore.h"
 
 namespace gfraid {
@@ -37,6 +38,7 @@ class Payload {
 
   uint64_t offset() const { return offset_; }
   uint32_t length() const { return length_; }
+  Range range() const { return {offset_, offset_ + length_}; }
   std::span<Piece> pieces() { return pieces_; }
   std::span<const Piece> pieces() const { return pieces_; }
 

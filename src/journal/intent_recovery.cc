@@ -59,7 +59,7 @@ class IntentReplay {
   };
 
   uint64_t& done_through(const Intent& intent) {
-    return done_through_[label_.geometry.locate(intent.volume_offset).slice];
+    return done_through_[placement_.locate(intent.volume_offset).slice];
   }
 
   Task<> index(Member& member) {
@@ -103,7 +103,8 @@ class IntentReplay {
       error = result;
       co_return std::nullopt;
     }
-    std::optional<IntentRecord> record = decode_intent_record(blocks.bytes(), label_.geometry);
+    std::optional<IntentRecord> record =
+        decode_intent_record(blocks.bytes(), placement_.old_geometry());
     if (record && record->epoch - label_.intent_epoch > 1) record.reset();
     co_return record;
   }
@@ -118,6 +119,7 @@ class IntentReplay {
   }
 
   const Label& label_;
+  const Placement placement_ = label_.placement();
   const Roster& roster_;
   std::map<uint64_t, IndexedRecord> records_;  // By first serial.
   std::map<uint64_t, uint64_t> done_through_;  // By slice.

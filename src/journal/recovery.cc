@@ -111,7 +111,7 @@ LoggedClaims replay_onto_map(std::span<const ScannedLog> logs, uint64_t last_seq
   LoggedClaims claims;
   for (const auto& [sequence, record] : records) {
     for (const LogExtent& extent : record->extents) {
-      if (extent.kind == LogExtent::Kind::zeros) continue;
+      if (extent.kind == LogExtent::Kind::zeros || extent.kind == LogExtent::Kind::moved) continue;
       const Range units = units_of(extent, space, slice_width_bytes);
       const bool frees = extent.kind == LogExtent::Kind::unused;
       for (const SpaceMap::Run& run : space.runs(units)) {
@@ -159,6 +159,34 @@ Task<Errno> drop_damaged_logs(const ReplayPlan& plan, const Roster& roster, Meta
   co_return co_await restart_rebuilds(ledger);
 }
 
+// Takes the frontier past the slices that the redone commits have moved. A member that is kept
+// without its log may hold either geometry there, so their bytes are lost then.
+Task<Errno> follow_reshape(std::span<const ScannedLog> logs, const ReplayPlan& plan,
+                           Metadata& metadata) {
+  if (!metadata.ledger.label().reshape) co_return 0;
+  const Placement placement = metadata.ledger.label().placement();
+  const uint64_t width = placement.geometry().slice_width_bytes();
+  RangeSet moved;
+  for (const ScannedLog& log : logs) {
+    for (const auto& [sequence, found] : log.records) {
+      for (const LogExtent& extent : found.record.extents) {
+        if (extent.kind != LogExtent::Kind::moved || sequence > plan.last_to_redo) continue;
+        moved.insert({extent.offset / width, (extent.offset + extent.length) / width});
+      }
+    }
+  }
+  moved.erase({placement.final_frontier(), ~uint64_t{0}});
+  if (moved.empty()) co_return 0;
+  for (const Range slices : moved.ranges()) {
+    metadata.ledger.advance_frontier(slices.end);
+    if (plan.damaged.none() || plan.can_drop_damaged) continue;
+    const Placement after(placement.old_geometry(), placement.geometry(), slices.end,
+                          placement.size_bytes());
+    metadata.lost.insert(after.volume_bytes_of(slices).ranges());
+  }
+  co_return co_await metadata.ledger.commit();
+}
+
 void repeat_failures(const Unrecorded& unrecorded, const Roster& roster) {
   for (const auto& member : roster.members()) {
     const auto found = unrecorded.failures.find(member->number());
@@ -191,7 +219,7 @@ Overlay overlay_of(const ScannedLog& log, uint64_t last_sequence) {
         overlay.set(range, at);
       } else if (extent.kind == LogExtent::Kind::zeros) {
         overlay.set(range, std::nullopt);
-      } else {
+      } else if (extent.kind != LogExtent::Kind::moved) {
         overlay.erase(range);
       }
       at += extent.logged_bytes();
@@ -255,6 +283,7 @@ Task<Errno> recover(Metadata& metadata, bool force, Unrecorded unrecorded) {
   const LoggedClaims claims =
       replay_onto_map(logs, plan.last_to_redo, metadata.space, geometry.slice_width_bytes());
   error = co_await drop_damaged_logs(plan, *roster, metadata, force);
+  if (error == 0) error = co_await follow_reshape(logs, plan, metadata);
   if (error == 0) error = co_await metadata.checksums.open();
   if (error != 0) co_return error;
   co_await replay_onto_sums(logs, plan, claims, metadata);

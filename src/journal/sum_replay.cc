@@ -11,7 +11,7 @@ class SumReplay {
   SumReplay(std::span<const ScannedLog> logs, const ReplayPlan& plan, Metadata& metadata)
       : table_(*metadata.checksums.table()),
         coverage_(metadata.coverage),
-        geometry_(metadata.ledger.label().geometry),
+        placement_(metadata.ledger.label().placement()),
         plan_(plan) {
     for (const ScannedLog& log : logs) {
       if (is_complete(log)) has_complete_log_.set(log.member->slot());
@@ -55,25 +55,28 @@ class SumReplay {
   }
 
   Range slices_of(const LogExtent& extent) const {
-    const uint64_t width = geometry_.slice_width_bytes();
+    const uint64_t width = placement_.geometry().slice_width_bytes();
     return {extent.offset / width, divide_up(extent.offset + extent.length, width)};
   }
 
   void redo_row(uint64_t member_offset, int own_slot, uint32_t crc) {
-    const uint64_t slice = member_offset / geometry_.slice_width_bytes();
-    for (int position = 0; position < geometry_.data_members; ++position) {
-      const int slot = geometry_.slot_of(slice, position);
+    const uint64_t width = placement_.geometry().slice_width_bytes();
+    const uint64_t slice = member_offset / width;
+    const Geometry& geometry = placement_.geometry_of(slice);
+    for (int position = 0; position < geometry.data_members; ++position) {
+      const int slot = geometry.slot_of(slice, position);
       if (slot != own_slot && has_complete_log_[slot]) continue;
+      const std::optional<uint64_t> offset = placement_.volume_offset(slice, position);
+      if (!offset) continue;
       if (slot != own_slot) coverage_.open_gap({slice, slice + 1});
       const Sum sum = slot == own_slot ? sum_from_crc(crc) : kUnknownSum;
-      const uint64_t within = member_offset % geometry_.slice_width_bytes();
-      table_.put(geometry_.volume_offset(slice, position) + within, {&sum, 1});
+      table_.put(*offset + member_offset % width, {&sum, 1});
     }
   }
 
   SumTable& table_;
   Coverage& coverage_;
-  const Geometry geometry_;
+  const Placement placement_;
   const ReplayPlan& plan_;
   std::bitset<kMaxSlots> has_complete_log_;  // By slot.
 };

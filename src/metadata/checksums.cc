@@ -68,6 +68,14 @@ Task<Errno> Checksums::replace(SumLayout layout, std::shared_ptr<Disk> device) {
   co_return co_await open(ledger_.label(), std::move(device));
 }
 
+Task<Errno> Checksums::move(edit::MoveTable edit) {
+  Errno error = co_await save_and_stamp();
+  if (error == 0) error = co_await ledger_.commit(edit);
+  if (error != 0) co_return error;
+  co_await table_.exchange(nullptr)->close();
+  co_return co_await open(ledger_.label(), nullptr);
+}
+
 Task<> Checksums::drain() const {
   for (const auto& table : tables_) co_await table->drain();
 }
@@ -80,15 +88,14 @@ bool Checksums::can_keep_all() const {
 uint64_t Checksums::covered_bytes() const {
   const SumTable* table = table_;
   if (table == nullptr) return 0;
-  const Geometry& geometry = ledger_.label().geometry;
   RangeSet covered;
-  covered.insert({0, geometry.slices()});
+  covered.insert({0, space_.slices()});
   for (const Range gap : coverage_.gaps().ranges()) covered.erase(gap);
   for (const Range region : regions_.list_regions_to_resync()) covered.erase(region);
-  uint64_t slices = 0;
-  for (const Range range : covered.ranges()) slices += space_.count_data_slices(range);
-  const auto reached = static_cast<uint64_t>(static_cast<double>(slices) * table->shares().reach());
-  return reached * geometry.slice_width_bytes() * geometry.data_members;
+  const Placement placement = ledger_.label().placement();
+  uint64_t bytes = 0;
+  for (const Range slices : covered.ranges()) bytes += space_.count_data_bytes(placement, slices);
+  return static_cast<uint64_t>(static_cast<double>(bytes) * table->shares().reach());
 }
 
 }  // namespace gfraid

@@ -36,6 +36,10 @@ class Checksums {
   // Replaces the table with an empty one, or with none. Nothing may be written to the volume until
   // a new one is there.
   Task<Errno> replace(SumLayout layout, std::shared_ptr<Disk> device);
+  // Goes over to a copy of the table, or to an empty one in that place. Nothing may be written to
+  // the volume meanwhile.
+  Task<Errno> move(edit::MoveTable edit);
+
   Task<> drain() const;
 
   // Whether every sum that is computed now could be kept.

@@ -4,12 +4,14 @@
 
 namespace gfraid {
 
-Coverage::Coverage(const Label& label)
-    : slices_(label.geometry.slices()),
-      slices_per_zone_(slices_per_zone(label.geometry)),
-      is_gap_(label.sum_gaps),
-      gap_count_(std::ranges::count(is_gap_, true)),
-      stamp_(label.table_stamp) {
+Coverage::Coverage(const Label& label) : stamp_(label.table_stamp) { resize(label); }
+
+void Coverage::resize(const Label& label) {
+  const std::lock_guard lock(mutex_);
+  slices_ = label.geometry.slices();
+  slices_per_zone_ = slices_per_zone(label.geometry);
+  is_gap_ = label.sum_gaps;
+  gap_count_ = std::ranges::count(is_gap_, true);
   is_gap_.resize(zone_count(label.geometry));
 }
 

@@ -16,6 +16,9 @@ class Coverage {
  public:
   explicit Coverage(const Label& label);
 
+  // Takes over the zones of a label that has been resized.
+  void resize(const Label& label);
+
   // Takes in the zones around `slices`. Returns whether any was no gap before.
   bool open_gap(Range slices);
   // Only the zones that lie wholly within `slices`.
@@ -36,11 +39,11 @@ class Coverage {
   void mark_durable(uint64_t openings) { durable_openings_ = openings; }
 
  private:
-  const uint64_t slices_;
-  const uint64_t slices_per_zone_;
   mutable std::mutex mutex_;
+  uint64_t slices_ = 0;
+  uint64_t slices_per_zone_ = 0;
   std::vector<bool> is_gap_;
-  std::atomic<int64_t> gap_count_;
+  std::atomic<int64_t> gap_count_ = 0;
   std::atomic<uint64_t> openings_ = 0;
   std::atomic<uint64_t> durable_openings_ = 0;
   TableVersion stamp_;

@@ -37,11 +37,12 @@ bool DirtyMap::Flag::clear() {
   return std::exchange(wanted, false);
 }
 
-DirtyMap::DirtyMap(const Label& label, bool in_use)
-    : slices_(label.geometry.slices()),
-      slices_per_region_(label.slices_per_region()),
-      regions_(label.region_count()),
-      in_use_{in_use} {
+DirtyMap::DirtyMap(const Label& label, bool in_use) : in_use_{in_use} { resize(label); }
+
+void DirtyMap::resize(const Label& label) {
+  slices_ = label.geometry.slices();
+  slices_per_region_ = label.slices_per_region();
+  regions_ = std::vector<Region>(label.region_count());
   for (size_t i = 0; i < regions_.size(); ++i) {
     const bool unsynced = label.regions.unsynced[i] || label.regions.exposed[i];
     regions_[i].missed = regions_[i].written = label.regions.written[i] || unsynced;

@@ -56,6 +56,9 @@ class DirtyMap {
 
   DirtyMap(const Label& label, bool in_use);
 
+  // Takes over the regions of a label that has been resized. Nothing else may be using the map.
+  void resize(const Label& label);
+
   uint64_t slices_per_region() const { return slices_per_region_; }
   bool is_written(uint64_t slice) const { return regions_[slice / slices_per_region_].written; }
 
@@ -116,8 +119,8 @@ class DirtyMap {
   bool is_marked(Range regions, uint64_t sweep, bool unlogged) const;
   void mark(Range regions, bool unlogged);
 
-  const uint64_t slices_;
-  const uint64_t slices_per_region_;
+  uint64_t slices_ = 0;
+  uint64_t slices_per_region_ = 0;
   std::vector<Region> regions_;
   Flag in_use_;
   bool has_new_marks_ = false;

@@ -75,6 +75,7 @@ void Doubts::erase(DoubtKey key, Range rows) {
 }
 
 void Doubts::erase(Range rows) {
+  if (rows.size() == 0 || !intersects(rows)) return;
   const std::lock_guard lock(mutex_);
   for (auto& entry : record_.rows) entry.second.erase(rows);
   note_change();

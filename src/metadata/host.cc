@@ -10,7 +10,8 @@ Uuid Host::random_uuid() {
 }
 
 void Host::announce(const Event& event) {
-  if (event.kind == Event::Kind::rebuild_done || event.kind == Event::Kind::scrub_done) {
+  using enum Event::Kind;
+  if (event.kind == rebuild_done || event.kind == scrub_done || event.kind == grow_done) {
     log::info("{}", event.message);
   } else {
     log::error("{}", event.message);

@@ -27,6 +27,7 @@ struct Event {
     spare_missing,
     array_stalled,
     checksums_lost,
+    grow_done,
   };
 
   Kind kind;

@@ -145,7 +145,86 @@ void change(Label& label, const edit::SetSumLayout& edit) {
   label.sums = edit.sums;
 }
 
+void change(Label& label, const edit::BeginReshape& edit) {
+  GFRAID_CHECK(!label.reshape && label.intent_epoch == 0);  // Rule 22.
+  int slot = label.geometry.slots();
+  for (const Uuid& newcomer : edit.newcomers) {
+    MemberRecord& record = record_of(newcomer, label);
+    GFRAID_CHECK(record.state == MemberState::spare);
+    record = {.uuid = record.uuid,
+              .number = record.number,
+              .slot = slot++,
+              .data_offset = record.data_offset,
+              .uninitialized = Uninitialized::everything};
+  }
+  GFRAID_CHECK(slot == edit.geometry.slots());
+  label.geometry = edit.geometry;
+  label.reshape = edit.reshape;
+}
+
+void change(Label& label, const edit::MoveTable& edit) {
+  change(label, edit::SetSumLayout{edit.sums});
+  label.reshape.value().table_offset = edit.offset;
+}
+
+// The runs of a bitmap in which each bit stands for `step` slices.
+RangeSet slices_of(const std::vector<bool>& bits, uint64_t step) {
+  RangeSet slices;
+  for (uint64_t i = 0; i < bits.size(); ++i) {
+    if (bits[i]) slices.insert({i * step, (i + 1) * step});
+  }
+  return slices;
+}
+
+std::vector<bool> bits_of(const RangeSet& slices, uint64_t step, uint64_t count) {
+  std::vector<bool> bits(count);
+  for (uint64_t i = 0; i < count; ++i) bits[i] = slices.intersects({i * step, (i + 1) * step});
+  return bits;
+}
+
+// New members have had all the used space written to them, and the rest is `unsynced` by now.
+void change(Label& label, const edit::FinishReshape& edit) {
+  const Placement placement = label.placement();
+  GFRAID_CHECK(placement.frontier() == placement.final_frontier() && label.intent_epoch == 0);
+  const Range tail = new_slices_of_last_unit(label, edit.map.unit_bytes);
+  RangeSet written = slices_of(label.regions.written, label.slices_per_region());
+  RangeSet gaps = slices_of(label.sum_gaps, slices_per_zone(label.geometry));
+  if (label.final_geometry().size_bytes() > placement.size_bytes()) {
+    written.insert({tail.begin - 1, tail.end});
+    gaps.insert({tail.begin - label.geometry.slices_per_stripe(), tail.end});
+  }
+
+  label.geometry = label.final_geometry();
+  label.reshape.reset();
+  label.map = edit.map;
+  label.log_bytes = edit.log_bytes;
+  label.table_room_bytes = edit.table_room_bytes;
+  label.intent_bytes = edit.intent_bytes;
+  label.scrub.next_slice = 0;
+
+  while (label.region_count() > kMaxRegions) label.region_bytes *= 2;
+  label.regions = RegionBits::none(label.region_count());
+  label.regions.written = bits_of(written, label.slices_per_region(), label.region_count());
+  if (label.sums.is_on()) {
+    label.sum_gaps = bits_of(gaps, slices_per_zone(label.geometry), zone_count(label.geometry));
+  }
+  const bool has_newcomers = label.geometry.slots() > placement.old_geometry().slots();
+  label.has_displaced_zeros |= has_newcomers;
+  for (MemberRecord& record : label.members) {
+    record.synced_slices = 0;
+    if (has_newcomers && record.state == MemberState::active) {
+      record.uninitialized = Uninitialized::nothing;
+    }
+  }
+}
+
 }  // namespace
+
+Range new_slices_of_last_unit(const Label& label, uint64_t unit_bytes) {
+  const uint64_t end = label.placement().final_frontier();
+  const uint64_t slices_per_unit = unit_bytes / label.geometry.slice_width_bytes();
+  return {end, std::min(round_up(end, slices_per_unit), label.final_geometry().slices())};
+}
 
 void apply_edit(const LabelEdit& edit, Label& label) {
   std::visit([&label](const auto& one) { change(label, one); }, edit);

@@ -88,14 +88,41 @@ struct SetSumLayout {
   SumLayout sums;
 };
 
+// Gives the array its new geometry, and those spares the slots that it adds. They are active at
+// once, since their slots hold nothing yet.
+struct BeginReshape {
+  Geometry geometry;
+  Reshape reshape;
+  std::vector<Uuid> newcomers;
+};
+
+// Names a copy of the checksums, which lies at that offset from each member's data.
+struct MoveTable {
+  SumLayout sums;
+  uint64_t offset;
+};
+
+// Gives the members' data its final size, and the room before it this division. The logs must be
+// empty, and no region may await a resync.
+struct FinishReshape {
+  MapLayout map;
+  uint64_t log_bytes;
+  uint64_t table_room_bytes;
+  uint64_t intent_bytes;
+};
+
 }  // namespace edit
 
 using LabelEdit =
     std::variant<edit::AddSpare, edit::StartRebuild, edit::SaveRebuild, edit::RestartRebuilds,
                  edit::Activate, edit::Retire, edit::ClearErrors, edit::SaveScrub,
                  edit::SetIntentEpoch, edit::DivideLog, edit::SaveInitialization,
-                 edit::MakeRoomForMap, edit::SetMapId, edit::MakeRoomForTable, edit::SetSumLayout>;
+                 edit::MakeRoomForMap, edit::SetMapId, edit::MakeRoomForTable, edit::SetSumLayout,
+                 edit::BeginReshape, edit::MoveTable, edit::FinishReshape>;
 
 void apply_edit(const LabelEdit& edit, Label& label);
+
+// The slices that the end of the reshape adds to the unit in which the volume now ends.
+Range new_slices_of_last_unit(const Label& label, uint64_t unit_bytes);
 
 }  // namespace gfraid

@@ -107,7 +107,7 @@ Task<Errno> Ledger::start_rebuild(edit::StartRebuild edit, const OpenedMember& o
   apply(edit);
   members_.attach(*label_.find(opened.uuid), opened);
   const Errno error = co_await commit();
-  regions_.note_join([this] { members_.publish(label_.geometry); });
+  regions_.note_join([this] { publish(); });
   co_return error;
 }
 
@@ -120,7 +120,7 @@ Task<Errno> Ledger::activate(const Member& member) {
   const Errno error = co_await commit();
   if (error != 0 || !predecessor) co_return error;
   members_.detach(predecessor->uuid());
-  members_.publish(label_.geometry);
+  publish();
   predecessor->mark_dropped();
   co_return 0;
 }
@@ -128,15 +128,81 @@ Task<Errno> Ledger::activate(const Member& member) {
 void Ledger::apply(const LabelEdit& edit) {
   GFRAID_CHECK_ON(home());
   GFRAID_CHECK(!read_only_);
-  const int slots = label_.geometry.slots();
+  const int parities = label_.geometry.parity_members;
   apply_edit(edit, label_);
-  if (label_.geometry.slots() != slots) members_.publish(label_.geometry);
+  if (label_.geometry.parity_members != parities) publish();
+}
+
+void Ledger::require_no_reshape() const {
+  if (!label().reshape) return;
+  throw Error("{0} is being reshaped or grown; first run: gfraid wait {0}", name());
+}
+
+// Rule 36. md is locked out first, or a cut could leave it free to write by the old geometry.
+Task<> Ledger::begin_reshape(edit::BeginReshape edit) {
+  locks_md_ = true;
+  co_await commit_or_throw();
+  {
+    const Permit lock = co_await committing_.acquire();
+    locks_md_ = false;
+    const std::vector<OpenedMember> newcomers = co_await bring_up_to_date(edit.newcomers);
+    apply(edit);
+    frontier_ = 0;
+    for (const OpenedMember& opened : newcomers) {
+      members_.detach(opened.uuid);
+      members_.attach(*label_.find(opened.uuid), opened);
+    }
+    publish();
+  }
+  co_await commit_or_throw();
+}
+
+// Gives them the last label. If the next is cut short, they count as current by it all the same.
+Task<std::vector<OpenedMember>> Ledger::bring_up_to_date(std::span<const Uuid> spares) {
+  std::vector<MemberSet::Entry> entries = members_.spares();
+  std::erase_if(entries, [spares](const MemberSet::Entry& entry) {
+    return std::ranges::count(spares, entry.member->uuid()) == 0;
+  });
+  TaskGroup writes;
+  for (const MemberSet::Entry& entry : entries) {
+    const Blocks bytes(encode_label(*committed_, entry.member->uuid()));
+    writes.spawn(entry.member->write_metadata(
+        DiskIo(DiskIo::Operation::durable_write, kLabelOffsets[0], bytes)));
+  }
+  co_await writes.join();
+
+  std::vector<OpenedMember> opened;
+  for (const MemberSet::Entry& entry : entries) {
+    if (!entry.member->has_failed()) opened.push_back(entry.as_member());
+  }
+  if (opened.size() == spares.size()) co_return opened;
+  throw Error(
+      "a new device has failed, so {0} is as it was, with the new devices as spares. See which "
+      "with: "
+      "gfraid status {0}; then remove them all, and try again without that one",
+      name());
+}
+
+// The regions and the zones change their number, so no commit may be under way.
+Task<> Ledger::finish_reshape(const edit::FinishReshape& edit) {
+  const Permit lock = co_await committing_.acquire();
+  GFRAID_CHECK(regions_.regions_to_resync() == 0);
+  label_.regions = regions_.snapshot().bits;
+  coverage_.copy_to(label_);
+  apply(edit);
+  regions_.resize(label_);
+  coverage_.resize(label_);
+  publish();
 }
 
 // All callers that arrive during one commit share the next.
 Task<Errno> Ledger::commit_at_home(std::optional<LabelEdit> edit) {
   GFRAID_CHECK_ON(home());
-  if (edit) apply(*edit);
+  if (const auto* finish = edit ? std::get_if<edit::FinishReshape>(&*edit) : nullptr) {
+    co_await finish_reshape(*finish);
+  } else if (edit) {
+    apply(*edit);
+  }
   const uint64_t request = ++commits_requested_;
   const Permit lock = co_await committing_.acquire();
   if (members_.has_halted()) co_return EIO;
@@ -157,6 +223,9 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   label_.lost_bytes = lost_.snapshot();
   label_.doubts = doubts_.snapshot_for(label_);
   label_.has_unsynced_space = space_.has_unsynced();
+  label_.has_displaced_zeros &= label_.has_unsynced_space;
+  const bool has_moved = label_.reshape && label_.reshape->frontier < frontier_;
+  if (has_moved) label_.reshape->frontier = frontier_;
   const bool is_dirty =
       snapshot.in_use || label_.has_unsynced_space || label_.doubts.find({Doubt::torn}) != nullptr;
   std::vector<Departure> dropped;
@@ -190,7 +259,8 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     agreed = std::exchange(has_own_base_, true) && missed.empty();
     wants_mark_ |= !agreed;
     if (agreed && !read_only_) {
-      co_await md_.update(round, members, is_dirty, host_.unix_time());
+      co_await md_.update(round, members, {is_dirty, locks_md_ || round.would_mislead_md()},
+                          host_.unix_time());
       agreed = std::ranges::none_of(members, &Member::has_failed);
     }
   }
@@ -204,7 +274,7 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   }
   coverage_.mark_durable(gap_openings);
   members_.update_from(*committed_);
-  if (!dropped.empty()) members_.publish(label_.geometry);
+  if (!dropped.empty() || has_moved) publish();
   for (const Departure& departure : dropped) {
     if (departure.member) departure.member->mark_dropped();
     announce(departure);

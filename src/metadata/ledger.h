@@ -55,7 +55,8 @@ class Ledger {
   // Makes durable the label, the regions, the lost bytes, the doubts and the coverage as they are
   // now, and every failure so far. Fails only if the array has halted.
   Task<Errno> commit();
-  // Applies `edit`, then commits. On the home executor, it is applied before the caller suspends.
+  // Applies `edit`, then commits. On the home executor, it is applied before the caller suspends,
+  // unless it finishes a reshape.
   Task<Errno> commit(LabelEdit edit);
   // Commits only if a write may be waiting for its regions' marks, once other such commits are
   // done.
@@ -65,6 +66,10 @@ class Ledger {
   // Commits only if some member's failure is not yet durable, and so is usually free. Nothing may
   // rely on a write that skipped or failed on a member until this has returned.
   Task<Errno> commit_failures();
+  // The next commit records that the reshape's frontier has come so far, and then tells the roster.
+  // By now, no cut may be able to undo the writes below it.
+  void advance_frontier(uint64_t frontier) { frontier_ = frontier; }
+
   // For the admin's commands: these throw Error if the array is read-only, or has halted.
   void require_writable() const;
   Task<> commit_or_throw(std::optional<LabelEdit> edit = {});
@@ -89,6 +94,11 @@ class Ledger {
   Task<Errno> start_rebuild(edit::StartRebuild edit, const OpenedMember& opened);
   Task<Errno> activate(const Member& member);
 
+  // These two throw Error: the first during a reshape, and the second if a newcomer fails, or the
+  // array halts.
+  void require_no_reshape() const;
+  Task<> begin_reshape(edit::BeginReshape edit);
+
  private:
   struct Departure {
     Uuid uuid;
@@ -97,6 +107,9 @@ class Ledger {
   };
 
   void apply(const LabelEdit& edit);
+  void publish() { members_.publish(label_.placement()); }
+  Task<std::vector<OpenedMember>> bring_up_to_date(std::span<const Uuid> spares);
+  Task<> finish_reshape(const edit::FinishReshape& edit);
   Task<Errno> commit_at_home(std::optional<LabelEdit> edit = {});
   Task<Errno> commit_marks_at_home();
   Task<Errno> begin_log_epoch_at_home(uint64_t epoch);
@@ -123,6 +136,8 @@ class Ledger {
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
   bool wants_mark_ = false;
+  bool locks_md_ = false;  // Whatever the label says.
+  std::atomic<uint64_t> frontier_ = 0;
   std::string mark_problem_;
 
   Semaphore marking_;

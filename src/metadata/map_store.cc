@@ -85,8 +85,19 @@ Task<Errno> MapStore::create(uint64_t id) {
   co_return co_await ledger_.commit(edit);
 }
 
+Task<Errno> MapStore::write_successor(const Geometry& geometry, const MapLayout& layout,
+                                      uint64_t offset) {
+  {
+    const Permit turn = co_await saving_.acquire();
+    space_.resize(geometry, layout);
+    id_ = layout.id;
+    moved_to_ = offset;
+  }
+  co_return co_await save_all();
+}
+
 Task<Errno> MapStore::save_all() {
-  space_.mark_unsaved({0, members_.roster()->geometry().slices()});
+  space_.mark_unsaved({0, space_.slices()});
   return save();
 }
 
@@ -129,7 +140,8 @@ Task<> MapStore::write(std::span<const SpaceMap::Block> run, const Roster& roste
     encode_map_sector(sector, id_, run.front().index * kSectorsPerMapBlock + i,
                       bytes.bytes().subspan(i * kSectorBytes));
   }
-  const uint64_t offset = ledger_.committed()->map_offset() + run.front().index * kBlockBytes;
+  const uint64_t offset =
+      moved_to_.value_or(ledger_.committed()->map_offset()) + run.front().index * kBlockBytes;
   TaskGroup writes;
   for (const auto& member : roster.members()) {
     writes.spawn(member->write_metadata(DiskIo(DiskIo::Operation::durable_write, offset, bytes)));

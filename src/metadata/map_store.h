@@ -28,6 +28,10 @@ class MapStore {
   // Writes the map as it now is under a new id, and then names that in the label.
   Task<Errno> create(uint64_t id);
 
+  // Resizes the map, and writes it at that offset, for a label that is about to name it. Nothing
+  // else may be using the map.
+  Task<Errno> write_successor(const Geometry& geometry, const MapLayout& layout, uint64_t offset);
+
   // From any executor. They fail only if the array has halted.
 
   // Makes every change so far durable.
@@ -48,6 +52,7 @@ class MapStore {
   Ledger& ledger_;
   const Checksums& checksums_;
   uint64_t id_;
+  std::optional<uint64_t> moved_to_;  // Its offset, which the label may not have yet.
   uint64_t serial_ = 0;
   Semaphore saving_;
 };

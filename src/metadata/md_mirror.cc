@@ -20,21 +20,21 @@ MdMirror::MdMirror(const OpenedArray& array) : template_(MdSuperblock::for_new_a
   if (found_.empty()) events_ = array.label.md_events + 2;
 }
 
-Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, bool dirty,
+Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, Flags flags,
                         int64_t unix_time) {
   // When taking over a clean array from md, first sign every superblock as clean. A power cut that
   // left some unsigned and others dirty would look as if md had crashed.
   if (is_taking_over_ && !was_dirty_) {
-    co_await write(label, members, false, unix_time);
+    co_await write(label, members, {false, flags.locked}, unix_time);
     if (!written_) co_return;
   }
   is_taking_over_ = false;
-  co_await write(label, members, dirty, unix_time);
+  co_await write(label, members, flags, unix_time);
 }
 
-Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, bool dirty,
+Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, Flags flags,
                        int64_t unix_time) {
-  MdState state{.dirty = dirty, .locked = label.would_mislead_md()};
+  MdState state{.dirty = flags.dirty, .locked = flags.locked};
   state.slots.fill(kNoSlot);
   std::vector<Member*> veterans;
   std::vector<Member*> newcomers;
@@ -76,8 +76,8 @@ Task<bool> MdMirror::write_each(const std::vector<Member*>& members, const Label
   for (Member* member : members) {
     GFRAID_CHECK(label.find(member->uuid())->is_initialized());  // Rule 11.
     MdSuperblock& superblock = found_.try_emplace(member->uuid(), template_).first->second;
-    superblock.describe(label, *label.find(member->uuid()), member->disk()->info().size_bytes,
-                        state, events_, unix_time);
+    superblock.describe(label, *label.find(member->uuid()), member->size_bytes(), state, events_,
+                        unix_time);
     writes.spawn(member->write_metadata(
         DiskIo(DiskIo::Operation::durable_write, kMdSuperblockOffset, Blocks(superblock.bytes()))));
   }

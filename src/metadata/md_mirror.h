@@ -13,6 +13,11 @@ namespace gfraid {
 // Keeps md's superblocks saying what the label says, on the initialized members of md's slots.
 class MdMirror {
  public:
+  struct Flags {
+    bool dirty = false;
+    bool locked = false;
+  };
+
   explicit MdMirror(const OpenedArray& array);
 
   // Whether any superblock was marked dirty at the start.
@@ -21,11 +26,11 @@ class MdMirror {
   uint64_t events() const { return events_; }
 
   // Does nothing if the superblocks are up to date. `label` must be durable on `members`.
-  Task<> update(const Label& label, const std::vector<Member*>& members, bool dirty,
+  Task<> update(const Label& label, const std::vector<Member*>& members, Flags flags,
                 int64_t unix_time);
 
  private:
-  Task<> write(const Label& label, const std::vector<Member*>& members, bool dirty,
+  Task<> write(const Label& label, const std::vector<Member*>& members, Flags flags,
                int64_t unix_time);
   Task<bool> write_each(const std::vector<Member*>& members, const Label& label,
                         const MdState& state, int64_t unix_time);

@@ -17,7 +17,7 @@ MemberSet::MemberSet(const OpenedArray& array, Host& host, const Timing& timing,
       attach(record, *opened);
     }
   }
-  publish(array.label.geometry);
+  publish(array.label.placement());
 }
 
 std::shared_ptr<const Roster> MemberSet::roster() const {
@@ -71,12 +71,12 @@ void MemberSet::update_from(const Label& label) {
   }
 }
 
-void MemberSet::publish(const Geometry& geometry) {
+void MemberSet::publish(const Placement& placement) {
   GFRAID_CHECK_ON(home_);
   std::vector<std::shared_ptr<Member>> members;
   members.reserve(in_service_.size());
   for (const Entry& entry : in_service_) members.push_back(entry.member);
-  const auto roster = std::make_shared<const Roster>(geometry, std::move(members));
+  const auto roster = std::make_shared<const Roster>(placement, std::move(members));
 
   // All copies change at one moment. The old ones go only afterwards, since that may close a disk.
   struct alignas(128) Holder {

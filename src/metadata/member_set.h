@@ -64,7 +64,10 @@ class MemberSet {
   // Updates the members in service from `label`, which must be durable.
   void update_from(const Label& label);
   // Replaces the roster with one of the members now in service.
-  void publish(const Geometry& geometry);
+  void publish(const Placement& placement);
+
+  // How much of each member is data.
+  void set_data_bytes(uint64_t bytes) { shared_.data_bytes = bytes; }
 
  private:
   struct RosterCopy {

@@ -136,6 +136,18 @@ uint64_t SpaceMap::count_data_slices(Range slices) const {
   return count + filled_within(slices).size();
 }
 
+uint64_t SpaceMap::count_data_bytes(const Placement& placement, Range slices) const {
+  const auto count = [&](Range side, const Geometry& geometry) -> uint64_t {
+    side = {std::max(side.begin, slices.begin), std::min({side.end, slices.end, slices_})};
+    if (side.begin >= side.end) return 0;
+    return count_data_slices(side) * geometry.slice_width_bytes() * geometry.data_members;
+  };
+  return std::min(
+      count({0, placement.frontier()}, placement.geometry()) +
+          count({placement.gap().end, placement.geometry().slices()}, placement.old_geometry()),
+      placement.size_bytes());
+}
+
 bool SpaceMap::has_unsaved_claims(Range slices) const {
   const Range numbers = block_numbers(slices);
   return std::ranges::any_of(std::span(blocks_).subspan(numbers.begin, numbers.size()),
@@ -204,6 +216,25 @@ void SpaceMap::cool(Range slices) {
   BlockState& block = blocks_[block_numbers(slices).begin];
   block.is_hot = block.is_durably_hot = false;
   block.is_unsaved = true;
+}
+
+// New space is unsynced, and so is a unit whose parts differ, or that has more slices than before.
+void SpaceMap::resize(const Geometry& geometry, const MapLayout& layout) {
+  GFRAID_CHECK(filled_.empty());
+  const std::vector<Run> old = runs({0, std::min(slices_, geometry.slices())});
+  layout_ = layout;
+  slices_ = geometry.slices();
+  slices_per_unit_ = layout.unit_bytes / geometry.slice_width_bytes();
+  words_ = std::vector<std::atomic<uint64_t>>(layout.bytes / kSectorBytes * MapSector::kWords);
+  blocks_ = std::vector<BlockState>(layout.bytes / kBlockBytes);
+  unsynced_units_ = 0;
+
+  set({0, slices_}, Space::unsynced);
+  for (const Run& run : old) {
+    const Range units =
+        run.state == Space::used ? units_around(run.slices) : units_within(run.slices);
+    if (units.size() > 0) set(units, run.state);
+  }
 }
 
 // Whatever the sector says of units past the volume's end, they count as used.

@@ -40,6 +40,7 @@ class SpaceMap {
 
   // What the label says, or will once it has set room aside.
   const MapLayout& layout() const { return layout_; }
+  uint64_t slices() const { return slices_; }
   uint64_t slices_per_unit() const { return slices_per_unit_; }
   Range units_around(Range slices) const;
   // Empty, at the end of `slices`, if they hold no whole unit.
@@ -68,6 +69,9 @@ class SpaceMap {
 
   // Those that are used or filled.
   uint64_t count_data_slices(Range slices) const;
+  // The same in bytes of the volume, dead positions and all.
+  uint64_t count_data_bytes(const Placement& placement, Range slices) const;
+
   bool has_unsynced() const { return unsynced_units_ > 0 || !is_loaded_; }
   // Whether a unit near `slices` may be used, with nothing durable to say so yet.
   bool has_unsaved_claims(Range slices) const;
@@ -82,6 +86,10 @@ class SpaceMap {
   void cool(Range slices);
 
   // For the MapStore:
+
+  // Becomes a map of that geometry, whose units are multiples of the present ones. Each of them
+  // must be all used or all unused by now, and nothing else may be using the map.
+  void resize(const Geometry& geometry, const MapLayout& layout);
 
   // Takes a sector as it was found, without the effect of `is_hot`.
   void load(uint64_t index, const MapSector& sector);
@@ -107,9 +115,9 @@ class SpaceMap {
   uint64_t find_first(Space state, bool is_wanted, Range slices) const;
   void store(uint64_t word, uint64_t bits);
 
-  const MapLayout layout_;
-  const uint64_t slices_;
-  const uint64_t slices_per_unit_;
+  MapLayout layout_;
+  uint64_t slices_;
+  uint64_t slices_per_unit_;
 
   mutable BriefMutex mutex_;  // For every change. The atomic fields may be read without it.
   std::vector<std::atomic<uint64_t>> words_;

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/signal.h"
+#include "base/text.h"
 
 namespace gfraid {
 namespace {
@@ -23,14 +24,15 @@ Task<> write_to(std::shared_ptr<Member> member, Blocks blocks, uint64_t disk_off
 SumShares::SumShares(const Label& label, std::shared_ptr<Disk> device, const MemberSet& members,
                      Ledger& ledger, Flusher& flusher, Host& host)
     : layout_(label.sums),
-      geometry_(label.geometry),
       offset_before_data_(label.table_room_offset()),
+      offset_after_data_(label.table_offset()),
       found_generation_(label.generation),
       members_(members),
       ledger_(ledger),
       flusher_(flusher),
       host_(host),
-      device_state_{members.timing(), WhenOverdue::give_up, layout_.share_bytes(geometry_)},
+      device_state_{members.timing(), WhenOverdue::give_up,
+                    layout_.share_bytes(label.size_bytes())},
       has_device_(layout_.place == TablePlace::elsewhere && device != nullptr &&
                   device->info().size_bytes >= device_state_.data_bytes) {
   if (has_device_) {
@@ -55,6 +57,33 @@ void SumShares::close() {
   device.swap(device_);
 }
 
+void SumShares::require_room_for(uint64_t volume_bytes) const {
+  if (layout_.place != TablePlace::elsewhere) return;
+  const uint64_t bytes = layout_.share_bytes(volume_bytes);
+  for (const auto& device : owners()) {
+    if (device->disk()->info().grows || device->measure() >= bytes) return;
+  }
+  throw Error(
+      "the checksums of {0} will need {1}, and their device is missing or too small for that. "
+      "First "
+      "move them to a file or a larger device: gfraid checksums {0} on --table FILE-OR-DEVICE",
+      ledger_.name(), format_size(bytes));
+}
+
+Task<> SumShares::extend(uint64_t volume_bytes) {
+  if (layout_.place != TablePlace::elsewhere) co_return;
+  const uint64_t bytes = layout_.share_bytes(volume_bytes);
+  const std::vector<std::shared_ptr<Member>> devices = owners();
+  for (const auto& device : devices) {
+    if (device->measure() >= bytes) continue;
+    const Blocks zeros(kBlockBytes);
+    co_await device->write_beside_data(zeros, bytes - kBlockBytes);
+    co_await device->flush();
+  }
+  notice_failed_device();
+  require_room_for(volume_bytes);
+}
+
 void SumShares::report_absence() const {
   host_.announce({Event::Kind::checksums_lost,
                   fmt::format("{0}: its table of checksums cannot be used, so reads are not "
@@ -77,7 +106,7 @@ void SumShares::notice_failed_device() {
 uint64_t SumShares::offset_of_share(const Member& member) const {
   if (layout_.place == TablePlace::elsewhere) return 0;
   if (layout_.place == TablePlace::before_data) return offset_before_data_;
-  return member.data_offset() + geometry_.member_data_bytes;
+  return member.data_offset() + offset_after_data_;
 }
 
 // A member that md has brought in may have no room for a share.
@@ -87,9 +116,10 @@ std::vector<std::shared_ptr<Member>> SumShares::owners() const {
     return device_ ? std::vector{device_} : std::vector<std::shared_ptr<Member>>();
   }
   std::vector<std::shared_ptr<Member>> members = members_.roster()->members();
-  std::erase_if(members, [this](const auto& member) {
+  const uint64_t share_bytes = layout_.share_bytes(volume_bytes());
+  std::erase_if(members, [&](const auto& member) {
     return member->slot() >= layout_.slots || member->has_failed() ||
-           member->disk()->info().size_bytes < offset_of_share(*member) + device_state_.data_bytes;
+           member->size_bytes() < offset_of_share(*member) + share_bytes;
   });
   return members;
 }
@@ -113,8 +143,8 @@ std::vector<SumShares::Holder> SumShares::holders_of(uint64_t page) const {
 // The runs' slots repeat after as many runs as there are slots.
 double SumShares::reach() const {
   const auto is_active = [](const Holder& holder) { return holder.member->is_active(); };
-  const uint64_t runs =
-      std::min<uint64_t>(layout_.slots, divide_up(layout_.pages(geometry_), layout_.run_pages));
+  const uint64_t runs = std::min<uint64_t>(
+      layout_.slots, divide_up(layout_.pages(volume_bytes()), layout_.run_pages));
   double reached = 0;
   for (uint64_t run = 0; run < runs; ++run) {
     if (std::ranges::any_of(holders_of(run * layout_.run_pages), is_active)) ++reached;
@@ -288,6 +318,7 @@ Task<bool> SumShares::read_lacking(Holder holder, Range pages, std::span<Found> 
 }
 
 Task<> SumShares::write(uint64_t first, std::span<const SumPage> pages) {
+  GFRAID_CHECK(first + pages.size() <= layout_.pages(volume_bytes()));
   TaskGroup writes;
   while (!pages.empty()) {
     const size_t count = std::min(round_up(first + 1, layout_.run_pages) - first, pages.size());

@@ -56,6 +56,11 @@ class SumShares {
   Task<> write(uint64_t first, std::span<const SumPage> pages);
   // Gives every share that stamp, and makes it and all pages so far durable.
   Task<Errno> stamp(TableVersion version);
+  // For a table elsewhere, whose volume is to have that size. The first throws Error unless the
+  // device is large enough or can be extended, and the second if extending it fails.
+  void require_room_for(uint64_t volume_bytes) const;
+  Task<> extend(uint64_t volume_bytes);
+
   // Lets go of a device elsewhere.
   void close();
 
@@ -66,6 +71,7 @@ class SumShares {
     uint64_t disk_offset;
   };
 
+  uint64_t volume_bytes() const { return members_.roster()->placement().size_bytes(); }
   std::vector<std::shared_ptr<Member>> owners() const;
   uint64_t offset_of_share(const Member& member) const;
   std::vector<Holder> holders_of(uint64_t page) const;
@@ -79,8 +85,8 @@ class SumShares {
   void notice_failed_device();
 
   const SumLayout layout_;
-  const Geometry geometry_;
   const uint64_t offset_before_data_;
+  const uint64_t offset_after_data_;
   const uint64_t found_generation_;  // A header with a higher one is from another history.
   const MemberSet& members_;
   Ledger& ledger_;

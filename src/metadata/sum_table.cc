@@ -26,10 +26,12 @@ SumTable::SumTable(const Label& label, std::shared_ptr<Disk> device, size_t cach
                    const MemberSet& members, const SpaceMap& space, Coverage& coverage,
                    Ledger& ledger, Flusher& flusher, Host& host)
     : layout_(label.sums),
-      geometry_(label.geometry),
+      members_(members),
       space_(space),
       coverage_(coverage),
       ledger_(ledger),
+      flusher_(flusher),
+      host_(host),
       cache_(cache_pages, layout_.sums_per_page),
       shares_(label, std::move(device), members, ledger, flusher, host) {}
 
@@ -50,9 +52,9 @@ Task<> SumTable::close() {
 // What a renewed share has lost is made good by the pass that closes the gaps.
 Task<Errno> SumTable::attach_shares() {
   const bool was_renewed = co_await shares_.attach(coverage_.stamp(), coverage_.has_gaps());
-  const uint64_t step = slices_per_zone(geometry_);
-  for (uint64_t slice = 0; was_renewed && slice < geometry_.slices(); slice += step) {
-    const Range zone{slice, std::min(slice + step, geometry_.slices())};
+  const uint64_t step = slices_per_zone(placement().geometry());
+  for (uint64_t slice = 0; was_renewed && slice < space_.slices(); slice += step) {
+    const Range zone{slice, std::min(slice + step, space_.slices())};
     if (space_.has_any(Space::used, zone)) coverage_.open_gap(zone);
   }
   Task<Errno> recording = coverage_.has_new_gaps() ? ledger_.commit() : ledger_.commit_failures();
@@ -65,8 +67,11 @@ Range SumTable::pages_of(Range volume_bytes) const {
 }
 
 Range SumTable::pages_of_slice(uint64_t slice) const {
-  const uint64_t last = geometry_.volume_offset(slice, geometry_.data_members - 1);
-  return pages_of({geometry_.volume_offset(slice, 0), last + geometry_.slice_width_bytes()});
+  const Placement now = placement();
+  const Geometry& geometry = now.geometry_of(slice);
+  const uint64_t last = geometry.volume_offset(slice, geometry.data_members - 1);
+  const uint64_t end = std::min(last + geometry.slice_width_bytes(), now.size_bytes());
+  return pages_of({std::min(geometry.volume_offset(slice, 0), end), end});
 }
 
 bool SumTable::try_get(uint64_t volume_offset, std::span<Sum> sums) {
@@ -86,11 +91,17 @@ Task<> SumTable::get(uint64_t volume_offset, std::span<Sum> sums, Priority prior
 }
 
 bool SumTable::try_get_slice(uint64_t slice, std::span<Sum> sums) {
-  if (geometry_.slices_per_stripe() == 1) return try_get(geometry_.volume_offset(slice, 0), sums);
-  const size_t rows = geometry_.rows_per_slice();
-  for (int position = 0; position < geometry_.data_members; ++position) {
+  const Placement now = placement();
+  const Geometry& geometry = now.geometry_of(slice);
+  if (geometry.slices_per_stripe() == 1 && !now.has_two_geometries()) {
+    return try_get(geometry.volume_offset(slice, 0), sums);
+  }
+  const size_t rows = geometry.rows_per_slice();
+  for (int position = 0; position < geometry.data_members; ++position) {
     const std::span<Sum> part = sums.subspan(position * rows, rows);
-    if (!try_get(geometry_.volume_offset(slice, position), part)) return false;
+    const std::optional<uint64_t> offset = now.volume_offset(slice, position);
+    if (!offset) std::ranges::fill(part, kUnknownSum);
+    if (offset && !try_get(*offset, part)) return false;
   }
   return true;
 }
@@ -121,9 +132,10 @@ uint64_t SumTable::pages_in_a_batch() const {
 // Background work goes through the volume in order, though it leaps over unused space.
 Range SumTable::with_read_ahead(Range pages, Priority priority) {
   const uint64_t most = std::min(pages_in_a_batch(), cache_.capacity() / 4);
+  const uint64_t end = layout_.pages(placement().size_bytes());
   const auto end_after = [&](uint64_t ahead) {
     ahead = priority == Priority::background ? most : std::min(ahead, most);
-    return std::clamp(pages.begin + ahead, pages.end, layout_.pages(geometry_));
+    return std::clamp(pages.begin + ahead, pages.end, end);
   };
   const std::lock_guard lock(streams_mutex_);
   for (Range& stream : streams_) {
@@ -175,15 +187,17 @@ bool SumTable::take(uint64_t page, const SumShares::Found& found) {
 
 Range SumTable::slices_of_page(uint64_t page) const {
   const uint64_t page_bytes = uint64_t{layout_.sums_per_page} * kBlockBytes;
-  return geometry_.slices_around(
-      {page * page_bytes, std::min((page + 1) * page_bytes, geometry_.size_bytes())});
+  const Placement now = placement();
+  return now.slices_around(
+      {page * page_bytes, std::min((page + 1) * page_bytes, now.size_bytes())});
 }
 
 bool SumTable::lacks_used_sums(uint64_t index, const SumPage& page) const {
+  const Placement now = placement();
   for (uint64_t i = 0; i < layout_.sums_per_page; ++i) {
     const uint64_t at = (index * layout_.sums_per_page + i) * kBlockBytes;
-    if (at >= geometry_.size_bytes()) break;
-    if (page.sums[i] == kUnknownSum && space_.is_used(geometry_.locate(at).slice)) return true;
+    if (at >= now.size_bytes()) break;
+    if (page.sums[i] == kUnknownSum && space_.is_used(now.locate(at).slice)) return true;
   }
   return false;
 }
@@ -227,7 +241,7 @@ void SumTable::put(uint64_t volume_offset, std::span<const Sum> sums) {
 
 void SumTable::put_all(Range slices, Sum sum) {
   const std::vector<Sum> sums(kMaxSumsPerPage, sum);
-  for (const Range bytes : geometry_.volume_bytes_of(slices)) {
+  for (const Range bytes : placement().volume_bytes_of(slices).ranges()) {
     for (uint64_t at = bytes.begin; at < bytes.end; at += sums.size() * kBlockBytes) {
       put(at, std::span(sums).first(std::min(sums.size(), (bytes.end - at) / kBlockBytes)));
     }
@@ -261,6 +275,7 @@ Task<Errno> SumTable::save() {
   if (is_closed_ || !is_changed) co_return co_await ledger_.commit_failures();
   Errno error = co_await write_dirty_pages();
   const TableVersion stamp = next_version();
+  if (error == 0 && copy_) error = co_await copy_->stamp(stamp);
   if (error == 0) error = co_await shares_.stamp(stamp);
   if (error == 0) coverage_.set_stamp(shares_.is_present() ? stamp : next_version());
   co_return error;
@@ -309,6 +324,35 @@ Task<> SumTable::write(Range pages, bool is_wanted) {
     contents.emplace_back(cache_.take_for_writing(page)).version = version;
   }
   if (is_wanted) co_await shares_.write(pages.begin, contents);
+  if (is_wanted && copy_) co_await copy_->write(pages.begin, contents);
+}
+
+Task<> SumTable::make_room_for_volume(uint64_t volume_bytes) {
+  const Permit turn = co_await writing_.acquire();
+  co_await shares_.extend(volume_bytes);
+}
+
+Task<> SumTable::begin_copy(const Label& moved) {
+  GFRAID_CHECK(moved.sums.sums_per_page == layout_.sums_per_page);
+  const Permit turn = co_await writing_.acquire();
+  co_await copy_.emplace(moved, nullptr, members_, ledger_, flusher_, host_).attach({}, false);
+}
+
+Task<uint64_t> SumTable::copy_from(uint64_t page) {
+  const uint64_t most = std::clamp<uint64_t>(cache_.capacity() / 4, 1, pages_in_a_batch());
+  const uint64_t end = std::min(page + most, layout_.pages(placement().size_bytes()));
+  co_await yield();
+  const Permit turn = co_await writing_.acquire();
+  for (; page < end; ++page) {
+    if (space_.has_any(Space::used, slices_of_page(page))) cache_.mark_dirty(page);
+  }
+  co_await write_ahead();
+  co_return end;
+}
+
+Task<> SumTable::end_copy() {
+  const Permit turn = co_await writing_.acquire();
+  copy_.reset();
 }
 
 }  // namespace gfraid

@@ -35,7 +35,8 @@ class SumTable {
   // Of the consecutive blocks that begin at `volume_offset`. try_get() needs no I/O, or fails.
   bool try_get(uint64_t volume_offset, std::span<Sum> sums);
   Task<> get(uint64_t volume_offset, std::span<Sum> sums, Priority priority);
-  // Of a slice's data: all the rows of one position, and then of the next.
+  // Of a slice's data: all the rows of one position, and then of the next. Those of a dead
+  // position are unknown.
   bool try_get_slice(uint64_t slice, std::span<Sum> sums);
   Task<> get_slice(uint64_t slice, std::span<Sum> sums, Priority priority);
   // The same from the newest copy, even if a sick member must be waited for. Nothing may be called
@@ -60,7 +61,17 @@ class SumTable {
   // changed.
   Task<Errno> save_and_stamp();
 
+  // As SumShares::extend().
+  Task<> make_room_for_volume(uint64_t volume_bytes);
+
+  // From begin_copy() to end_copy(), whatever is written also goes to the table that `moved` names.
+  // copy_from() sees to that for some pages, and returns the page that it has come to.
+  Task<> begin_copy(const Label& moved);
+  Task<uint64_t> copy_from(uint64_t page);
+  Task<> end_copy();
+
  private:
+  Placement placement() const { return members_.roster()->placement(); }
   Range pages_of(Range volume_bytes) const;
   Range pages_of_slice(uint64_t slice) const;
   uint64_t pages_in_a_batch() const;
@@ -79,10 +90,12 @@ class SumTable {
   Task<Errno> attach_shares();
 
   const SumLayout layout_;
-  const Geometry geometry_;  // Its parity count may be out of date.
+  const MemberSet& members_;
   const SpaceMap& space_;
   Coverage& coverage_;
   Ledger& ledger_;
+  Flusher& flusher_;
+  Host& host_;
   SumCache cache_;
   SumShares shares_;
   RangeLock loading_;  // Both are of pages.
@@ -94,7 +107,8 @@ class SumTable {
   std::array<Range, 16> streams_{};  // The pages that recent misses have loaded.
   size_t next_stream_ = 0;
 
-  Semaphore writing_;  // Guards the next two.
+  Semaphore writing_;  // Guards the next three.
+  std::optional<SumShares> copy_;
   uint64_t writes_ = 0;
   bool is_closed_ = false;
   std::atomic<bool> needs_stamp_ = false;

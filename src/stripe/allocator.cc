@@ -87,7 +87,7 @@ Task<Errno> Allocator::claim(Range slices) {
 }
 
 Task<Errno> Allocator::claim_filled() {
-  const std::vector<Range> locked = space_.filled_units({0, geometry_.slices()}).ranges();
+  const std::vector<Range> locked = space_.filled_units({0, space_.slices()}).ranges();
   const RangeLock::Hold hold = co_await locks_.acquire(locked, Mode::exclusive);
 
   // Others may have claimed or freed some of them meanwhile.

@@ -85,7 +85,7 @@ class Allocator {
   Flusher& flusher_;
   Journal& journal_;
   Handover& handover_;
-  const Geometry geometry_;  // Its parity count may be out of date.
+  const Geometry geometry_;  // Only for the width of its slices. The rest may be out of date.
   RangeLock locks_;
   Semaphore zeroing_{32};  // Each claim that zeroes has a request out on every member.
 };

@@ -1,5 +1,6 @@
 #include "stripe/coder.h"
 
+#include <numeric>
 #include <set>
 
 #include "base/executor.h"
@@ -73,34 +74,42 @@ class AwaitedBatch final : public std::suspend_always, private Batch {
 
 }  // namespace
 
+std::shared_ptr<const Transform> Coder::encoder(const Geometry& geometry) {
+  Positions all(geometry.slots());
+  std::iota(all.begin(), all.end(), 0);
+  return decoder(std::span(all).first(geometry.data_members),
+                 std::span(all).last(geometry.parity_members));
+}
+
 std::shared_ptr<const Transform> Coder::decoder(std::span<const int> known,
                                                 std::span<const int> wanted) {
-  return transform(Kind::decode, known, wanted);
+  return transform(Kind::decode, static_cast<int>(known.size()), known, wanted);
 }
 
-std::shared_ptr<const Transform> Coder::updater(std::span<const int> changed,
+std::shared_ptr<const Transform> Coder::updater(int k, std::span<const int> changed,
                                                 std::span<const int> parities) {
-  return transform(Kind::update, changed, parities);
+  return transform(Kind::update, k, changed, parities);
 }
 
-std::shared_ptr<const Transform> Coder::verifier(std::span<const int> present) {
-  return transform(Kind::verify, present, {});
+std::shared_ptr<const Transform> Coder::verifier(int k, std::span<const int> present) {
+  return transform(Kind::verify, k, present, {});
 }
 
-std::shared_ptr<const Transform> Coder::transform(Kind kind, std::span<const int> first,
+std::shared_ptr<const Transform> Coder::transform(Kind kind, int k, std::span<const int> first,
                                                   std::span<const int> second) {
   Positions key;
-  key.reserve(first.size() + second.size() + 2);
+  key.reserve(first.size() + second.size() + 3);
   key.push_back(static_cast<int>(kind));
+  key.push_back(k);
   key.push_back(static_cast<int>(first.size()));
   key.insert(key.end(), first.begin(), first.end());
   key.insert(key.end(), second.begin(), second.end());
   if (const auto found = transforms_.find(key); found != transforms_.end()) return found->second;
 
   if (transforms_.size() == kMaxCachedTransforms) transforms_.clear();
-  const Matrix matrix = kind == Kind::decode   ? decode_matrix(k_, first, second)
-                        : kind == Kind::update ? update_matrix(k_, first, second)
-                                               : verify_matrix(k_, first);
+  const Matrix matrix = kind == Kind::decode   ? decode_matrix(k, first, second)
+                        : kind == Kind::update ? update_matrix(k, first, second)
+                                               : verify_matrix(k, first);
   return transforms_[std::move(key)] = make_transform(matrix);
 }
 

@@ -27,12 +27,13 @@ struct Coding {
 // transform's inputs and outputs.
 class Coder {
  public:
-  Coder(Codec& codec, int data_members) : codec_(codec), k_(data_members) {}
+  explicit Coder(Codec& codec) : codec_(codec) {}
 
+  std::shared_ptr<const Transform> encoder(const Geometry& geometry);
   std::shared_ptr<const Transform> decoder(std::span<const int> known, std::span<const int> wanted);
-  std::shared_ptr<const Transform> updater(std::span<const int> changed,
+  std::shared_ptr<const Transform> updater(int k, std::span<const int> changed,
                                            std::span<const int> parities);
-  std::shared_ptr<const Transform> verifier(std::span<const int> present);
+  std::shared_ptr<const Transform> verifier(int k, std::span<const int> present);
 
   // If the GPU fails meanwhile, the output buffers get new memory and the old is quarantined. So do
   // not keep a pointer into an output across this call.
@@ -43,11 +44,10 @@ class Coder {
 
  private:
   enum class Kind { decode, update, verify };
-  std::shared_ptr<const Transform> transform(Kind kind, std::span<const int> first,
+  std::shared_ptr<const Transform> transform(Kind kind, int k, std::span<const int> first,
                                              std::span<const int> second);
 
   Codec& codec_;
-  const int k_;
   std::map<Positions, std::shared_ptr<const Transform>> transforms_;
 };
 

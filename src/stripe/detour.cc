@@ -5,7 +5,7 @@
 namespace gfraid {
 
 Detour plan_detour(const Roster& roster, uint64_t slice, DetourLimits limits) {
-  const Geometry& geometry = roster.geometry();
+  const Geometry& geometry = roster.geometry_of(slice);
   std::array<Readiness, kMaxSlots> readiness{};
   int spare_blocks = -geometry.data_members;
   for (int position = 0; position < geometry.slots(); ++position) {

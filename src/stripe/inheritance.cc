@@ -30,7 +30,7 @@ Inheritance::Inheritance(std::span<std::byte> file, const Label& label) : layout
   needed_bytes_.insert({0, handover::Layout::bytes_for(head.shape)});
   read_failures();
   read_fills(label.geometry);
-  read_writes(file, label.geometry);
+  read_writes(file, label.placement().old_geometry());
 }
 
 void Inheritance::read_failures() {

@@ -21,7 +21,7 @@ class SliceRepair {
   SliceRepair(ShardContext& context, const Roster& roster, uint64_t slice, RepairMode mode)
       : context_(context),
         roster_(roster),
-        geometry_(roster.geometry()),
+        geometry_(roster.geometry_of(slice)),
         slice_(slice),
         mode_(mode),
         image_(context, roster, slice,
@@ -206,6 +206,8 @@ class SliceRepair {
     if (rows != all_ && awaits_resync_) context_.coverage.open_gap({slice_, slice_ + 1});
 
     for (int position = 0; position < geometry_.data_members; ++position) {
+      const std::optional<uint64_t> offset = roster_.placement().volume_offset(slice_, position);
+      if (!offset) continue;
       std::array<Sum, kMaxRows> found{};
       for (Rows rest = rows & ~sums.known(position); rest != 0;) {
         const int row = take_row(rest);
@@ -213,7 +215,7 @@ class SliceRepair {
       }
       for (Rows rest = awaits_resync_ ? all_ : rows & ~sums.known(position); rest != 0;) {
         const Range run = take_run(rest);
-        table->put(geometry_.volume_offset(slice_, position) + run.begin,
+        table->put(*offset + run.begin,
                    std::span(found).subspan(run.begin / kBlockBytes, run.size() / kBlockBytes));
       }
     }
@@ -262,7 +264,7 @@ Task<Errno> rewrite_rows(ShardContext& context, uint64_t slice, Rows rows, Rewri
                          ReadRetries& retries) {
   SliceUpdate update{
       .slice = slice, .priority = Priority::urgent, .rows_to_rewrite = rows, .reason = reason};
-  update.changes.resize(context.members.roster()->geometry().data_members);
+  update.changes.resize(context.members.roster()->geometry_of(slice).data_members);
   co_return co_await update_slice(context, update, retries);
 }
 
@@ -270,10 +272,10 @@ Task<Errno> rewrite_rows(ShardContext& context, uint64_t slice, Rows rows, Rewri
 // to do so, because the repair goes on to overwrite those blocks on the slots' members.
 Task<Errno> reclaim_stranded_blocks(ShardContext& context, const Roster& roster, uint64_t slice,
                                     ReadRetries& retries) {
-  SliceDoubts doubts(context.doubts, roster.geometry(), slice);
+  SliceDoubts doubts(context.doubts, roster.geometry_of(slice), slice);
   std::vector<int> positions;
   Rows rows = 0;
-  for (int position = 0; position < roster.geometry().data_members; ++position) {
+  for (int position = 0; position < roster.geometry_of(slice).data_members; ++position) {
     const Rows stranded = doubts.of(Doubt::stranded, position);
     if (stranded == 0 || roster.targets(slice, position).empty()) continue;
     positions.push_back(position);
@@ -294,8 +296,13 @@ Task<Errno> reclaim_stranded_blocks(ShardContext& context, const Roster& roster,
 
 Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMode mode,
                                 ReadRetries& retries) {
+  const Range slices{slice, slice + 1};
+  if (const Placement placement = context.members.roster()->placement();
+      slice >= placement.geometry().slices() || placement.gap().contains(slice)) {
+    context.doubts.erase(placement.geometry().rows_of(slices));
+    co_return RepairResult{};
+  }
   if (!context.space.is_used(slice)) {
-    const Range slices{slice, slice + 1};
     const uint64_t next = co_await context.allocator.skip_unused(slices);
     if (next > slice) co_return RepairResult{};
     const Errno error = co_await context.allocator.claim(slices);
@@ -324,7 +331,7 @@ Task<RepairResult> repair_slice(ShardContext& context, uint64_t slice, RepairMod
   }
   if (result.error != 0) co_return result;
 
-  const SliceDoubts doubts(context.doubts, roster->geometry(), slice);
+  const SliceDoubts doubts(context.doubts, roster->geometry_of(slice), slice);
   const Rows undecided =
       doubts.unsure() | doubts.of(Doubt::undecodable) | doubts.of(Doubt::unproven);
   result.undecided_rows = std::popcount(undecided & ~rewrites.traced);

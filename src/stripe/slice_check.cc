@@ -110,7 +110,8 @@ RecycledVector<Coding> SliceImage::list_checks(Rows rows) {
     rows &= ~alike;
     const Positions present = positions_with(valid_, slots, row);
     if (std::ssize(present) <= geometry_.data_members) continue;
-    codings.push_back({context_.coder.verifier(present), buffers(present), {}, alike});
+    codings.push_back(
+        {context_.coder.verifier(geometry_.data_members, present), buffers(present), {}, alike});
   }
   return codings;
 }

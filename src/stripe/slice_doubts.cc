@@ -35,6 +35,12 @@ Rows SliceDoubts::of_any_kind() const {
   return found;
 }
 
+Rows SliceDoubts::of_any_weight() const {
+  Rows found = 0;
+  for (const auto& [key, rows] : rows_) found |= key.doubt != Doubt::unreadable ? rows : 0;
+  return found;
+}
+
 // Every write to a mismatched row is recorded, so a block with no entry of its own is current.
 Rows SliceDoubts::known_current(int position) const {
   if (is_merged_) return 0;

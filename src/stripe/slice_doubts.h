@@ -20,6 +20,9 @@ class SliceDoubts {
   Rows of(Doubt doubt) const;
   Rows of(Doubt doubt, int position) const;
   Rows of_any_kind() const;
+
+  // The same without the blocks that are only unreadable, and can be decoded.
+  Rows of_any_weight() const;
   // The rows from which nothing is decoded unless k + 1 blocks agree (Rule 10).
   Rows unsure() const { return of(Doubt::mismatch) | of(Doubt::torn); }
   // The unsure rows whose only fault is that a cut may have interrupted a write.

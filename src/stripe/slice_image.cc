@@ -13,7 +13,7 @@ namespace gfraid {
 SliceImage::SliceImage(ShardContext& context, const Roster& roster, uint64_t slice, Options options)
     : context_(context),
       roster_(roster),
-      geometry_(roster.geometry()),
+      geometry_(roster.geometry_of(slice)),
       slice_(slice),
       offset_(slice * geometry_.slice_width_bytes()),
       priority_(options.priority),

@@ -79,7 +79,8 @@ Task<bool> SliceImage::locate_with_old_blocks(int row, Positions old_positions) 
 
   Syndromes syndromes;
   RecycledVector<Coding> codings(1);
-  codings[0] = {context_.coder.verifier(present), buffers(present), {}, row_bit(row)};
+  codings[0] = {
+      context_.coder.verifier(geometry_.data_members, present), buffers(present), {}, row_bit(row)};
   co_await compute_syndromes(codings, syndromes);
   std::optional<std::vector<int>> culprits = find_culprits(row, present, syndromes);
   if (!culprits) co_return false;

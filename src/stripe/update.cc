@@ -59,7 +59,9 @@ class Updater {
   }
 
  private:
-  const Geometry& geometry() const { return roster_->geometry(); }
+  const Geometry& geometry() const { return roster_->geometry_of(slice_); }
+  bool is_dead(int position) const { return !roster_->placement().volume_offset(slice_, position); }
+
   bool is_settled_by_admin() const {
     return update_.reason == RewriteReason::trust_data ||
            update_.reason == RewriteReason::trust_parity;
@@ -252,7 +254,7 @@ class Updater {
     left_as_they_lie_ = co_await old_->read_disproved_blocks(unchanged);
     std::vector<Range> lost;
     for (int position = 0; position < k_; ++position) {
-      const uint64_t base = geometry().volume_offset(slice_, position);
+      const std::optional<uint64_t> base = roster_->placement().volume_offset(slice_, position);
       Rows rows = wanted[position] & ~old_->valid(position) & ~left_as_they_lie_[position];
       to_write_[position] |= rows;
       SliceDoubts& doubts = old_->doubts();
@@ -263,7 +265,7 @@ class Updater {
       while (rows != 0) {
         const Range run = take_run(rows);
         std::memset(old_->buffer(position).data() + run.begin, 0, run.size());
-        lost.push_back({base + run.begin, base + run.end});
+        if (base) lost.push_back({*base + run.begin, *base + run.end});
       }
     }
     const Errno error = co_await record_loss(context_, lost);
@@ -279,7 +281,7 @@ class Updater {
   Task<> reclaim_lost_sectors() {
     for (int position = 0; position < k_; ++position) {
       Member* member = roster_->returned(slice_, position);
-      if (member == nullptr || member->holds(slice_)) continue;
+      if (member == nullptr || member->holds(slice_) || is_dead(position)) continue;
       const uint64_t base = geometry().volume_offset(slice_, position);
       for (Rows rows = rows_ & old_->doubts().of(Doubt::stranded, position); rows != 0;) {
         const Range row = bytes_of_row(take_row(rows));
@@ -324,7 +326,7 @@ class Updater {
 
   Coding modification(int row) {
     const Positions changed = positions_with(changed_, k_, row);
-    Coding coding{context_.coder.updater(changed, parity_positions_)};
+    Coding coding{context_.coder.updater(k_, changed, parity_positions_)};
     coding.inputs.reserve(2 * changed.size() + parity_positions_.size());
     for (const int position : changed) coding.inputs.push_back(&old_block(position, row));
     for (const int position : changed) coding.inputs.push_back(&update_.changes[position].buffer);
@@ -404,7 +406,7 @@ class Updater {
       while (rows != 0) {
         const Range run = take_run(rows);
         std::optional<uint32_t> crc;
-        if (position < k_ && context_.checksums.table() != nullptr) {
+        if (position < k_ && context_.checksums.table() != nullptr && !is_dead(position)) {
           crc = note_sums(position, buffer, run);
         }
         for (Member* member : roster_->targets(slice_, position)) {

@@ -1,7 +1,6 @@
 #include "stripe/window.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "format/wire.h"
 
@@ -65,7 +64,7 @@ class Window {
   }
 
  private:
-  const Geometry& geometry() const { return roster_->geometry(); }
+  const Geometry& geometry() const { return roster_->geometry_of(slices_.begin); }
   size_t sums_per_slice() const { return size_t{geometry().rows_per_slice()} * geometry().slots(); }
 
   bool has_intents() const {
@@ -86,9 +85,11 @@ class Window {
     const auto is_in_the_log = [this](const SliceUpdate* update) {
       return context_.journal.may_hold(context_.history.journal_ticket(update->slice));
     };
+    const std::shared_ptr<const Roster> roster = context_.members.roster();
     return !context_.log_everything && !has_intents() &&
            std::ranges::none_of(updates_, is_in_the_log) &&
-           !context_.space.has_unsaved_claims(slices_) && context_.members.roster()->is_whole();
+           !context_.space.has_unsaved_claims(slices_) && roster->is_whole() &&
+           !roster->placement().has_two_geometries();
   }
 
   Buffer& buffer(size_t index, int position) {
@@ -99,10 +100,7 @@ class Window {
 
   RecycledVector<Coding> list_codings() {
     const int k = geometry().data_members;
-    Positions all(geometry().slots());
-    std::iota(all.begin(), all.end(), 0);
-    const std::shared_ptr<const Transform> encoder =
-        context_.coder.decoder(std::span(all).first(k), std::span(all).subspan(k));
+    const std::shared_ptr<const Transform> encoder = context_.coder.encoder(geometry());
 
     parities_.resize(updates_.size() * geometry().parity_members);
     for (Buffer& parity : parities_) parity = context_.pool.take();

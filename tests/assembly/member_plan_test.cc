@@ -22,7 +22,7 @@ void expect_within_bounds(uint64_t disk_bytes, Geometry geometry, bool has_check
   EXPECT_LE(former - plan.data_bytes, has_checksums && disk_bytes > 16 * kGiB ? former / 500 : 0);
 
   geometry.member_data_bytes = plan.data_bytes;
-  const uint64_t table_bytes = has_checksums ? plan.sums.share_bytes(geometry) : 0;
+  const uint64_t table_bytes = has_checksums ? plan.sums.share_bytes(geometry.size_bytes()) : 0;
   const uint64_t margin = disk_bytes >= 2 * kGiB ? 16 * kMiB : 64 * kKiB;
   EXPECT_LE(plan.data_offset + plan.data_bytes + table_bytes + margin, disk_bytes);
   EXPECT_GE(plan.data_offset, room_for(disk_bytes) / 2);

@@ -105,6 +105,17 @@ TEST_P(Md, ItGainsParitiesAndThenSurvivesAnyFourLosses) {
   EXPECT_TRUE(serves_data());
 }
 
+TEST_P(Md, ItBecomesAWiderRaid6ThatMdCouldRead) {
+  adopt();
+  add_parities_up_to(2);
+  if (GetParam().parity_members == 1) expect(0, {"reshape", "tank", "--layout", "md"});
+  disks_.push_back(make_disk("wider.img", 24 * kMiB));
+  expect(0, {"grow", "tank", disks_.back()});
+  EXPECT_SAYS(expect(0, {"examine", "--json", disks_.back()}), "\"level\": 6");
+  data_.resize(status().size_bytes);
+  EXPECT_TRUE(dumps_data(Words{"--md"} + Words(disks_.begin() + 2, disks_.end())));
+}
+
 TEST_P(Md, StaleParitiesGiveAnErrorUntilTheyAreRecomputed) {
   adopt();
   add_parities_up_to(3);

@@ -1,1 +1,1 @@
-gfraid_test(format SOURCES format_test.cc USES gfraid_disk)
+gfraid_test(format SOURCES format_test.cc placement_test.cc USES gfraid_disk)

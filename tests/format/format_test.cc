@@ -207,7 +207,7 @@ std::vector<std::byte> label_with_word(size_t offset, uint32_t value) {
 TEST(Label, OnlyAnIncompatibleFeatureOrVersionIsRefused) {
   EXPECT_THROW(decode_label(label_with_word(16, kFormatVersion + 1)), Error);
   EXPECT_EQ(encode(decode_label(label_with_word(20, 4))->label), encode(sample_label()));
-  EXPECT_THROW(decode_label(label_with_word(24, 16)), Error);
+  EXPECT_THROW(decode_label(label_with_word(24, 32)), Error);
 }
 
 // Scattered evenly over a member of 20 TB.

@@ -17,7 +17,8 @@ endif()
 add_test(NAME Simulator.PowerCuts COMMAND gfraid-sim --cuts ${cuts})
 add_test(NAME Simulator.Repairs COMMAND gfraid-sim --repairs ${repairs})
 add_test(NAME Simulator.Liars COMMAND gfraid-sim --corruptions ${cuts}0)
-set_tests_properties(Simulator.PowerCuts Simulator.Repairs Simulator.Liars
+add_test(NAME Simulator.Reshapes COMMAND gfraid-sim --reshapes ${repairs})
+set_tests_properties(Simulator.PowerCuts Simulator.Repairs Simulator.Liars Simulator.Reshapes
                      PROPERTIES LABELS quick TIMEOUT 900)
 
 # A second engine, with the bugs of `breaks` in it. Its objects leave the linker no need of the

@@ -29,7 +29,9 @@ class Meddler {
     check_status(stage_);
     const int choice = dice_.between(0, 99);
     try {
-      if (choice < 35) {
+      if (stage_.awaits_reshape() && !dice_.one_in(8)) {
+        co_await prepare_or_begin_reshape();
+      } else if (choice < 35) {
         break_something(choice);
       } else if (!stage_.cable_is_pulled) {
         co_await command(choice);
@@ -158,6 +160,49 @@ class Meddler {
     }
   }
 
+  Task<> prepare_or_begin_reshape() {
+    if (stage_.cable_is_pulled || stage_.is_in_long_trouble ||
+        rig_.every_disk().size() >= kMostDisks) {
+      co_return;
+    }
+    const ArrayStatus status = array_.status();
+    array_.pause_tasks(false);
+    if (status.scrub.state != ScrubState::idle) {
+      co_await array_.cancel_task();
+    } else if (stage_.margin() == status.geometry.parity_members) {
+      co_await reshape();
+    } else if (status.state == ArrayState::degraded && !status.task) {
+      co_await add_disk();
+    }
+  }
+
+  Task<> reshape() {
+    const Geometry geometry = array_.status().geometry;
+    const int choice = dice_.between(0, 7);
+    std::optional<Layout> layout;
+    int newcomers = 0;
+    if (choice == 0) {
+      rig_.enlarge_disks(geometry.chunk_bytes * dice_.skewed(8) + 32 * kKiB);
+    } else if (choice < 3 || geometry.data_members == stage_.most_data_members) {
+      layout = geometry.rotating_parities == 2 ? Layout::rotating : Layout::md;
+    } else {
+      newcomers = dice_.between(1, std::min(3, stage_.most_data_members - geometry.data_members));
+    }
+    array_.forecast(std::vector<DiskInfo>(newcomers, rig_.info_of_new_disk()), layout);
+
+    std::vector<DeviceMetadata> devices;
+    while (newcomers-- > 0) {
+      DeviceMetadata device = co_await Rig::examine(plug_in_new_disk());
+      devices.push_back(std::move(device));
+    }
+    if (stage_.has_crashed) co_return;
+    co_await array_.reshape(std::move(devices), layout);
+    stage_.count(choice == 0 ? "growths onto larger members"
+                 : layout    ? "changes of layout"
+                             : "growths by new members");
+    check_status(stage_);
+  }
+
   Task<> change_checksums() {
     stage_.count("changes to the checksums");
     const int choice = dice_.between(0, 7);
@@ -219,6 +264,9 @@ void check_status(Stage& stage) {
     if (!status.undecided_rows.empty()) violation("a row does not match its parity");
   }
   check_departures(stage, status);
+  stage.rig.follow(status);
+  stage.is_reshaping = status.is_reshaping;
+  if (status.is_reshaping) stage.lives_with_no_reshape = 0;
 
   // A slot counts only while none of its disks is faulty: either may be its member by the next
   // step.

@@ -28,12 +28,11 @@ Task<> read(Stage& stage, Range range, bool pin) {
 class Client {
  public:
   explicit Client(Stage& stage)
-      : stage_(stage),
-        dice_(stage.dice),
-        volume_(stage.rig.array->volume()),
-        info_(volume_.info()) {}
+      : stage_(stage), dice_(stage.dice), volume_(stage.rig.array->volume()) {}
 
   Task<> act() {
+    info_ = volume_.info();
+    stage_.oracle.grow(info_.size_bytes);
     const int choice = dice_.between(0, 99);
     if (choice < 60) return write(somewhere(), fua());
     if (choice < 76) return read(stage_, somewhere(), false);
@@ -120,7 +119,7 @@ class Client {
   Stage& stage_;
   Dice& dice_;
   Volume& volume_;
-  const VolumeInfo& info_;
+  VolumeInfo info_;
   const int flush_percent_ = dice_.between(0, 9);
   const uint64_t fua_odds_ = 1 + dice_.skewed(64);
   Range last_;
@@ -135,15 +134,17 @@ Task<> be_a_client(Stage& stage, int requests) {
 
 Task<> read_everything(Stage& stage, bool pin) {
   const VolumeInfo& info = stage.rig.array->volume().info();
+  stage.oracle.grow(info.size_bytes);
   TaskGroup reads;
   for (uint64_t at = 0; at < info.size_bytes && !stage.has_crashed; at += info.stripe_bytes) {
-    reads.spawn(read(stage, {at, at + info.stripe_bytes}, pin));
+    reads.spawn(read(stage, {at, std::min(at + info.stripe_bytes, info.size_bytes)}, pin));
   }
   co_await reads.join();
 }
 
 Task<> write_everything(Stage& stage) {
   const VolumeInfo& info = stage.rig.array->volume().info();
+  stage.oracle.grow(info.size_bytes);
   Client client(stage);
   for (uint64_t at = 0; at < info.size_bytes; at += info.stripe_bytes) {
     const Range stripe{at, at + info.stripe_bytes};

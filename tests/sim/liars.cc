@@ -173,7 +173,7 @@ class Liars {
     const Label label = label_on(*honest_.front())->label;
     const SumLayout& layout = label.sums;
     std::vector<bool> covered(rig_.geometry.size_bytes() / kBlockBytes);
-    for (uint64_t index = 0; index < layout.pages(rig_.geometry); ++index) {
+    for (uint64_t index = 0; index < layout.pages(rig_.geometry.size_bytes()); ++index) {
       const SumPage page = read_page(label, index);
       for (uint64_t i = 0; i < layout.sums_per_page; ++i) {
         const uint64_t block = index * layout.sums_per_page + i;

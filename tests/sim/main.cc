@@ -28,7 +28,10 @@ constexpr const char* kUsage =
     "           run bad days, with rot and clones, until that many repair commands\n"
     "       gfraid-sim --corruptions COUNT [--from SEED]\n"
     "           run arrays with checksums on disks that lie, until that many corruptions\n"
-    "       gfraid-sim [--repairs 1] [--corruptions 1] [--flush MODE] --seed SEED\n"
+    "       gfraid-sim --reshapes COUNT [--from SEED] [--flush in-place|log]\n"
+    "           run arrays that grow and change their layout, until that many power cuts in a "
+    "pass\n"
+    "       gfraid-sim [--repairs 1 | --corruptions 1 | --reshapes 1] [--flush MODE] --seed SEED\n"
     "           replay one seed, with its log\n";
 
 struct Request {
@@ -39,6 +42,7 @@ struct Request {
   uint64_t kills = 0;
   uint64_t repairs = 0;
   uint64_t corruptions = 0;
+  uint64_t reshapes = 0;
   std::optional<FlushMode> flush;
   std::string flush_option;  // As it was typed.
   bool is_replay = false;
@@ -60,10 +64,11 @@ std::optional<Request> parse_request(int argc, char** argv) {
   if (argc == 1 || argc % 2 == 0) return std::nullopt;
   Request request;
   const std::map<std::string_view, uint64_t*> values = {
-      {"--cuts", &request.cuts},   {"--faults", &request.faults},
-      {"--kills", &request.kills}, {"--repairs", &request.repairs},
-      {"--from", &request.seed},   {"--step", &request.step},
-      {"--seed", &request.seed},   {"--corruptions", &request.corruptions}};
+      {"--cuts", &request.cuts},        {"--faults", &request.faults},
+      {"--kills", &request.kills},      {"--repairs", &request.repairs},
+      {"--from", &request.seed},        {"--step", &request.step},
+      {"--seed", &request.seed},        {"--corruptions", &request.corruptions},
+      {"--reshapes", &request.reshapes}};
   for (int i = 1; i < argc; i += 2) {
     const std::string_view value = argv[i + 1];
     if (argv[i] == std::string_view("--flush") && (value == "log" || value == "in-place")) {
@@ -75,8 +80,9 @@ std::optional<Request> parse_request(int argc, char** argv) {
     if (flag == values.end() || !parse(value, *flag->second)) return std::nullopt;
     request.is_replay |= flag->first == "--seed";
   }
-  const std::array campaigns = {request.repairs > 0, request.corruptions > 0,
-                                request.cuts + request.faults + request.kills > 0 || request.flush};
+  const std::array campaigns = {
+      request.repairs > 0, request.corruptions > 0,
+      request.cuts + request.faults + request.kills + request.reshapes > 0 || request.flush};
   return std::ranges::count(campaigns, true) <= 1 ? std::optional(request) : std::nullopt;
 }
 
@@ -85,7 +91,8 @@ bool is_met(const Request& request, sim::Tally& tally) {
   if (request.repairs > 0) return tally[sim::kRepairCommands] >= request.repairs;
   if (request.corruptions > 0) return tally[sim::kCorruptions] >= request.corruptions;
   return tally[sim::kPowerCuts] >= request.cuts && tally[sim::kPassingFaults] >= request.faults &&
-         tally[sim::kWorkerKills] >= request.kills;
+         tally[sim::kWorkerKills] >= request.kills &&
+         tally[sim::kCutsInAReshape] >= request.reshapes;
 }
 
 }  // namespace
@@ -100,20 +107,21 @@ int main(int argc, char** argv) {
   const bool repairs = request->repairs > 0;
   log::set_level(request->is_replay ? log::Level::debug : log::Level::off);
   for (const int signal : {SIGABRT, SIGSEGV}) std::signal(signal, advise_replay);
-  const char* campaign = repairs ? "--repairs 1 " : request->flush_option.c_str();
+  std::string campaign = repairs ? "--repairs 1 " : request->flush_option;
+  if (request->reshapes > 0) campaign += "--reshapes 1 ";
   if (request->corruptions > 0) campaign = "--corruptions 1 ";
   sim::Tally tally;
   uint64_t seed = request->seed;
   do {
     std::snprintf(replay_advice.data(), replay_advice.size(),
-                  "replay with: gfraid-sim %s--seed %llu\n", campaign,
+                  "replay with: gfraid-sim %s--seed %llu\n", campaign.c_str(),
                   static_cast<unsigned long long>(seed));
     if (repairs) {
       sim::have_a_bad_day(seed, tally);
     } else if (request->corruptions > 0) {
       sim::live_with_liars(seed, tally);
     } else {
-      sim::simulate(seed, request->flush, tally);
+      sim::simulate(seed, {request->flush, request->reshapes > 0}, tally);
     }
     seed += request->step;
   } while (!is_met(*request, tally));

@@ -31,18 +31,27 @@ void write_superblock_as_md(SimDisk& disk, Block block) {
   disk.poke(kMdSuperblockOffset, block);
 }
 
-MdStandIn::MdStandIn(Rig& rig) : rig_(rig), members_(rig.geometry.md_slots()) {
+MdStandIn::MdStandIn(Rig& rig) : rig_(rig) {
   std::vector<std::pair<SimDisk*, MdSuperblock>> found;
   for (SimDisk* disk : rig.disks) {
     if (const auto superblock = superblock_of(*disk)) found.emplace_back(disk, *superblock);
   }
+  std::erase_if(found, [](const auto& entry) { return entry.second.features() != 0; });
   if (found.empty()) return;
-  if (members_.empty()) violation("an array that md cannot read has an md superblock");
   newest_ =
       std::ranges::max(found, {}, [](const auto& entry) { return entry.second.events(); }).second;
+  const int parities = newest_.level() - 4;
+  geometry_ = {static_cast<int>(newest_.raid_disks()) - parities,
+               parities,
+               parities,
+               static_cast<uint32_t>(newest_.chunk_bytes()),
+               rig.geometry.sector_bytes,
+               newest_.member_data_bytes()};
+  if (geometry_.problem() || parities > 2)
+    violation("an array that md cannot read has an md superblock");
+  members_.resize(geometry_.slots());
   for (const auto& [disk, superblock] : found) {
     const int slot = newest_.slot_of(superblock.member_number());
-    if (superblock.features() != 0) continue;
     if (slot == kNoSlot || superblock.events() + 1 < newest_.events()) continue;
     members_[slot] = disk;
     dirty_ |= superblock.is_dirty();
@@ -54,14 +63,14 @@ bool MdStandIn::is_whole() const {
 }
 
 SimDisk* MdStandIn::member_at(uint64_t slice, int position) const {
-  return members_[rig_.geometry.slot_of(slice, position)];
+  return members_[geometry_.slot_of(slice, position)];
 }
 
 // RAID 6's P and Q by Horner's rule, eight bytes at a time.
 Block MdStandIn::parity_of(uint64_t offset, int parity) const {
-  const uint64_t slice = offset / rig_.geometry.slice_width_bytes();
+  const uint64_t slice = offset / geometry_.slice_width_bytes();
   std::array<uint64_t, kBlockBytes / 8> sum{};
-  for (int position = rig_.geometry.data_members; position-- > 0;) {
+  for (int position = geometry_.data_members; position-- > 0;) {
     const auto data =
         std::bit_cast<decltype(sum)>(member_at(slice, position)->peek(rig_.data_offset + offset));
     for (size_t i = 0; i < sum.size(); ++i) {
@@ -79,11 +88,11 @@ bool MdStandIn::would_start() const {
 
 // A missing block is the sum of the other data and P.
 Block MdStandIn::data_at(uint64_t offset, int position) const {
-  const uint64_t slice = offset / rig_.geometry.slice_width_bytes();
+  const uint64_t slice = offset / geometry_.slice_width_bytes();
   if (const SimDisk* disk = member_at(slice, position))
     return disk->peek(rig_.data_offset + offset);
   Block sum{};
-  for (int other = 0; other <= rig_.geometry.data_members; ++other) {
+  for (int other = 0; other <= geometry_.data_members; ++other) {
     if (other == position) continue;
     std::ranges::transform(sum, member_at(slice, other)->peek(rig_.data_offset + offset),
                            sum.begin(), std::bit_xor());
@@ -93,7 +102,7 @@ Block MdStandIn::data_at(uint64_t offset, int position) const {
 
 void MdStandIn::check(const Oracle& oracle) const {
   if (!would_start()) return;
-  const Geometry& geometry = rig_.geometry;
+  const Geometry& geometry = geometry_;
   for (uint64_t offset = 0; offset < geometry.member_data_bytes; offset += kBlockBytes) {
     const uint64_t at = rig_.data_offset + offset;
     const auto is_damaged = [at](SimDisk* disk) { return disk != nullptr && disk->is_damaged(at); };
@@ -115,7 +124,7 @@ void MdStandIn::check(const Oracle& oracle) const {
 }
 
 void MdStandIn::write(uint64_t volume_offset, const Block& block) {
-  const Geometry& geometry = rig_.geometry;
+  const Geometry& geometry = geometry_;
   const uint32_t width = geometry.slice_width_bytes();
   const Geometry::Place place = geometry.locate(volume_offset);
   member_at(place.slice, place.position)

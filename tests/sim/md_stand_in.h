@@ -19,6 +19,7 @@ class MdStandIn {
 
   // Every slot has a member that md takes for in sync.
   bool is_whole() const;
+  const Geometry& geometry() const { return geometry_; }
   bool is_clean() const { return !dirty_; }
   // Whole, or clean and without one member.
   bool would_start() const;
@@ -37,6 +38,7 @@ class MdStandIn {
   Block parity_of(uint64_t offset, int parity) const;
 
   Rig& rig_;
+  Geometry geometry_;              // As the superblocks have it.
   std::vector<SimDisk*> members_;  // By slot; null where there is none.
   MdSuperblock newest_;
   bool dirty_ = false;

@@ -25,6 +25,12 @@ Oracle::Oracle(const Geometry& geometry, bool starts_zeroed) : geometry_(geometr
   sectors_.resize(geometry.size_bytes() / kSectorBytes, blank);
 }
 
+void Oracle::grow(uint64_t size_bytes) {
+  Sector blank = {{Kind::discarded, hash_of_zeros()}};
+  if (has_lost_map_) blank.push_back({Kind::anything});
+  sectors_.resize(std::max(sectors_.size(), size_bytes / kSectorBytes), blank);
+}
+
 std::span<Oracle::Sector> Oracle::sectors_of(Range bytes) {
   return std::span(sectors_).subspan(bytes.begin / kSectorBytes, bytes.size() / kSectorBytes);
 }
@@ -146,7 +152,7 @@ void Oracle::note_md_has_written() {
 }
 
 void Oracle::note_map_lost() {
-  any_exposed_ = true;
+  any_exposed_ = has_lost_map_ = true;
   for (Sector& sector : sectors_) {
     if (std::ranges::count(sector, hash_of_zeros(), &Candidate::hash) == 0) continue;
     sector.insert(sector.end(), {{Kind::anything}, {Kind::exposed}});

@@ -18,6 +18,9 @@ class Oracle {
 
   Oracle(const Geometry& geometry, bool starts_zeroed);
 
+  // The volume may have this size from now on. What is new reads as zeros.
+  void grow(uint64_t size_bytes);
+
   Moment now() { return ++now_; }
 
   // A change is named by the moment of its start. A discard may or may not take effect.
@@ -79,6 +82,7 @@ class Oracle {
   int reads_in_flight_ = 0;
   bool member_lost_ = false;
   bool any_exposed_ = false;
+  bool has_lost_map_ = false;  // Perhaps that of space which it has not heard of yet.
 };
 
 }  // namespace gfraid::sim

@@ -26,7 +26,7 @@ SumLayout sums_of(const Shape& shape) {
 
 uint64_t bytes_after_data(const Shape& shape, const Geometry& geometry) {
   const SumLayout sums = sums_of(shape);
-  const uint64_t table_bytes = sums.is_on() ? sums.share_bytes(geometry) : 0;
+  const uint64_t table_bytes = sums.is_on() ? sums.share_bytes(geometry.size_bytes()) : 0;
   return table_bytes + (shape.has_room_after_data ? margin_for(0) + 64 * kKiB : 0);
 }
 
@@ -75,7 +75,8 @@ Rig::Rig(World& the_world, const Shape& shape, size_t shards)
       data_offset(std::max(kMiB, map_bytes.end)),
       plan(MemoryPlan::make(geometry, 0, shards)),
       options{.timing = {.io_deadline = 50 * kTick, .stall_timeout = 300 * kTick, .tick = kTick}},
-      shape_(shape) {
+      shape_(shape),
+      disk_bytes_(data_offset + geometry.member_data_bytes + bytes_after_data(shape, geometry)) {
   // Not through plan_array(), which would want larger disks and regions.
   Assembly assembly;
   std::vector<MemberRecord> members;
@@ -101,14 +102,34 @@ Rig::~Rig() {
   if (pool_) pool_->end_quarantine();
 }
 
+DiskInfo Rig::info_of_new_disk() const {
+  return {.path = fmt::format("disk{}", every_disk_.size()),
+          .size_bytes = disk_bytes_,
+          .sector_bytes = shape_.sector_bytes,
+          .rotational = shape_.rotational,
+          .zeroes_cheaply = shape_.zeroes_cheaply,
+          .discards = shape_.discards};
+}
+
+void Rig::follow(const ArrayStatus& status) {
+  geometry.data_members = status.geometry.data_members;
+  geometry.rotating_parities = status.geometry.rotating_parities;
+  if (!status.is_reshaping) geometry.member_data_bytes = status.geometry.member_data_bytes;
+}
+
+void Rig::enlarge_disks(uint64_t bytes) {
+  const uint64_t least = data_offset + geometry.member_data_bytes + margin_for(0);
+  disk_bytes_ = std::max(disk_bytes_, least) + bytes;
+  for (const auto& disk : every_disk_) {
+    const uint64_t old_bytes = disk->info().size_bytes;
+    disk->truncate(disk_bytes_);
+    disk->fill_with_garbage(old_bytes, std::max(old_bytes, disk_bytes_ - margin_for(0)));
+  }
+}
+
 SimDisk& Rig::make_disk(bool has_garbage) {
-  const DiskInfo info{
-      .path = fmt::format("disk{}", every_disk_.size()),
-      .size_bytes = data_offset + geometry.member_data_bytes + bytes_after_data(shape_, geometry),
-      .sector_bytes = shape_.sector_bytes,
-      .rotational = shape_.rotational,
-      .zeroes_cheaply = shape_.zeroes_cheaply && !(has_garbage && world.dice.one_in(8)),
-      .discards = shape_.discards};
+  DiskInfo info = info_of_new_disk();
+  if (info.zeroes_cheaply && has_garbage && world.dice.one_in(8)) info.zeroes_cheaply = false;
   SimDisk& disk = *every_disk_.emplace_back(std::make_unique<SimDisk>(world, info));
   if (has_garbage) disk.fill_with_garbage(data_offset, data_offset + geometry.member_data_bytes);
   return disk;
@@ -176,13 +197,13 @@ void Rig::destroy_map() const {
 }
 
 Range Rig::share_on(const SimDisk& disk) const {
-  if (&disk == table_disk) return {0, SumLayout::elsewhere().share_bytes(geometry)};
+  if (&disk == table_disk) return {0, SumLayout::elsewhere().share_bytes(geometry.size_bytes())};
   const std::optional<LabelCopy> own = label_on(disk);
   const TablePlace place = own ? own->label.sums.place : TablePlace::none;
   if (place != TablePlace::after_data && place != TablePlace::before_data) return {};
-  const uint64_t begin = place == TablePlace::after_data ? data_offset + geometry.member_data_bytes
+  const uint64_t begin = place == TablePlace::after_data ? data_offset + own->label.table_offset()
                                                          : own->label.table_room_offset();
-  return {begin, begin + own->label.sums.share_bytes(geometry)};
+  return {begin, begin + own->label.sums.share_bytes(own->label.size_bytes())};
 }
 
 Task<> Rig::move_table_to_new_disk() {

@@ -74,7 +74,7 @@ class Rig {
   World& world;
   SimHost host;
   SimCodec codec;
-  Geometry geometry;  // As created.
+  Geometry geometry;  // As created, or last followed. It never has the parities that were added.
   Range map_bytes;    // Where the map of used space lies on each disk, as created.
   uint64_t data_offset;
   MemoryPlan plan;  // Its shares may shrink between starts.
@@ -86,6 +86,7 @@ class Rig {
 
   // Full of garbage, and not plugged in.
   SimDisk& new_disk();
+  DiskInfo info_of_new_disk() const;
   SimDisk& disk_at(const std::string& path) const;
   const std::vector<std::unique_ptr<SimDisk>>& every_disk() const { return every_disk_; }
 
@@ -94,6 +95,12 @@ class Rig {
   Task<> start(bool force = false);
   Task<> start(Assembly assembly);
   Task<Errno> stop();
+  // Takes note of a reshape.
+  void follow(const ArrayStatus& status);
+
+  // All of them, and those to come, so that an array can use about `bytes` more of each.
+  void enlarge_disks(uint64_t bytes);
+
   // The engine lives on, cut off from the disks, until it is stopped.
   void crash(bool loses_power);
   // The same, but the writes in flight have not landed yet. Returns what the heir will inherit.
@@ -115,6 +122,7 @@ class Rig {
   SimDisk& make_disk(bool has_garbage);
 
   const Shape shape_;
+  uint64_t disk_bytes_;
   std::vector<std::unique_ptr<SimDisk>> every_disk_;
   std::unique_ptr<BufferPool> pool_;
 };

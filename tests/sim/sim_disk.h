@@ -86,7 +86,10 @@ class SimDisk {
   }
   bool has_unreadable_blocks() const { return !unreadable_.empty(); }
   bool has_corrupt_blocks() const { return !corrupt_.empty(); }
-  void truncate(uint64_t size_bytes) { info_.size_bytes = size_bytes; }
+  void truncate(uint64_t size_bytes) {
+    info_.size_bytes = size_bytes;
+    platter_.resize(std::max(platter_.size(), size_bytes / kBlockBytes));
+  }
   void copy_from(const SimDisk& other) { platter_ = other.platter_; }
 
  private:

@@ -19,8 +19,17 @@ using namespace std::chrono_literals;
 
 constexpr int kLives = 100;
 
+// Where reshapes are wanted, an array that gets none gives way to the next.
+constexpr int kMostLivesWithNoReshape = 5;
+
+void slice_stripes(Shape& shape) {
+  shape.chunk_bytes = 2 * kMaxSliceWidthBytes;
+  shape.data_members = 2;
+  shape.stripes = 3;
+}
+
 // Mostly tiny, so that requests collide and a run is quick; now and then wide, or sliced.
-Shape any_shape(Dice& dice, std::optional<FlushMode> flush) {
+Shape any_shape(Dice& dice, const Campaign& campaign) {
   Shape shape{.data_members = dice.between(2, dice.one_in(20) ? 12 : 4),
               .parity_members = dice.between(1, dice.one_in(20) ? kMaxParityChunks : 3),
               .chunk_bytes = dice.pick<uint32_t>({4096, 4096, 8192, 8192, 16384}),
@@ -33,46 +42,48 @@ Shape any_shape(Dice& dice, std::optional<FlushMode> flush) {
               .discards = dice.one_in(2),
               .stripes_per_unit = dice.skewed(3)};
   shape.rotational = dice.one_in(4);
-  if (flush == FlushMode::log || dice.one_in(2)) shape.log_bytes += kMinLogBytes * dice.skewed(4);
+  if (campaign.flush == FlushMode::log || dice.one_in(2))
+    shape.log_bytes += kMinLogBytes * dice.skewed(4);
   if (dice.one_in(8)) shape.data_members = shape.parity_members + 3;  // Small writes then modify.
-  if (dice.one_in(100)) {
-    shape.chunk_bytes = 2 * kMaxSliceWidthBytes;
-    shape.data_members = 2;
-    shape.stripes = 3;
-  }
+  if (dice.one_in(100)) slice_stripes(shape);
   if (!dice.one_in(8)) shape.table_copies = dice.between(2, shape.parity_members + 1);
   shape.sums_per_page = dice.pick<uint32_t>({16, 16, 40, kMaxSumsPerPage});
   shape.has_room_after_data = dice.one_in(2);
+  if (campaign.reshapes) {
+    if (dice.one_in(30)) slice_stripes(shape);
+    if (shape.chunk_bytes <= 8 * kKiB) shape.stripes += dice.below(24);
+  }
   return shape;
 }
 
 // So little memory that everything that can wait for it does.
-void ration_memory(Rig& rig, Dice& dice) {
-  const size_t stripe_buffers = rig.geometry.stripe_bytes() / rig.plan.buffer_bytes;
-  rig.plan.max_payload_bytes = 2 * rig.geometry.stripe_bytes();
+void ration_memory(Rig& rig, Dice& dice, int most_data_members) {
+  const uint32_t stripe_bytes = rig.geometry.chunk_bytes * most_data_members;
+  const size_t stripe_buffers = stripe_bytes / rig.plan.buffer_bytes;
+  rig.plan.max_payload_bytes = 2 * stripe_bytes;
   rig.plan.payload_buffers = (2 * stripe_buffers + 1) * dice.skewed(4);
   rig.plan.read_buffers = stripe_buffers * dice.below(2);
   rig.plan.own_buffers = dice.below(4);
   rig.plan.decoded_buffers = stripe_buffers * dice.below(3);
   rig.plan.cache_buffers = 4 * stripe_buffers * dice.skewed(3);
-  rig.plan.scratch_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.skewed(4);
-  rig.plan.reserve_buffers = (rig.geometry.data_members + 2 * kMaxParityChunks) * dice.below(2);
+  rig.plan.scratch_buffers = (most_data_members + 2 * kMaxParityChunks) * dice.skewed(4);
+  rig.plan.reserve_buffers = (most_data_members + 2 * kMaxParityChunks) * dice.below(2);
   rig.plan.sum_pages = dice.pick<size_t>({1, 2, 4, 64});
   rig.plan.stripes_per_run = dice.skewed(2);
 }
 
 const char* name_of(TaskStatus::Kind kind) {
   return std::array{
-      "rebuild", "catch-up", "replace",      "add-parity",    "resync",
-      "scrub",   "scrub",    "checksumming", "initialization"}[static_cast<size_t>(kind)];
+      "rebuild",      "catch-up",       "replace", "add-parity",        "resync", "scrub", "scrub",
+      "checksumming", "initialization", "growth",  "a change of layout"}[static_cast<size_t>(kind)];
 }
 
 class Simulation {
  public:
-  Simulation(uint64_t seed, std::optional<FlushMode> flush, Tally& tally)
+  Simulation(uint64_t seed, const Campaign& campaign, Tally& tally)
       : world_(seed),
-        flush_(flush),
-        shape_(any_shape(dice_, flush)),
+        flush_(campaign.flush),
+        shape_(any_shape(dice_, campaign)),
         rig_(world_, shape_, dice_.between(1, 3)),
         is_strict_(seed % 4 != 0),
         storm_odds_(dice_.pick<uint64_t>({2, 16, 100, 100})),
@@ -81,7 +92,8 @@ class Simulation {
                Oracle(rig_.geometry, shape_.zeroes_cheaply),
                tally,
                {rig_.disks.begin(), rig_.disks.end()}} {
-    ration_memory(rig_, dice_);
+    if (campaign.reshapes) stage_.most_data_members = shape_.data_members + 4;
+    ration_memory(rig_, dice_, std::max(stage_.most_data_members, shape_.data_members));
     if (!is_strict_) rig_.options.consistency = Consistency::fast;
     if (seed % 4 == 2 || seed % 32 == 0) rig_.options.verify = true;
     log::debug("sim: {}+{}, {} rotating, chunk {}, {} stripes, {} shards, strict {}, verify {}",
@@ -104,6 +116,7 @@ class Simulation {
       live();
       while (bequest_) take_over();
       show_to_md();
+      if (stage_.lives_with_no_reshape > kMostLivesWithNoReshape) break;
     }
     converge();
     stage_.tally["GPU hangs"] += rig_.codec.hangs;
@@ -131,11 +144,17 @@ class Simulation {
     if (!rig_.inherited && (life_ == 0 || dice_.one_in(8))) choose_flush_mode();
     rig_.codec.has_gpu = dice_.one_in(2);
     rig_.options.task_bytes_per_second = dice_.one_in(2) ? 0 : 100 * kKiB * dice_.skewed(20);
+    if (stage_.most_data_members > 0) {
+      rig_.options.task_bytes_per_second *= rig_.plan.buffer_bytes / kKiB;
+      ++stage_.lives_with_no_reshape;
+    }
+
     // Most lives are short, since it is their ends that are of interest. A start takes about 15
     // steps for each member.
     const uint64_t longest =
         is_stormy_ || dice_.one_in(50) ? 2000 : dice_.pick<uint64_t>({25, 60, 60, 120});
-    const uint64_t steps = 1 + dice_.below(longest * rig_.geometry.slots());
+    const uint64_t steps =
+        1 + dice_.below(longest * rig_.geometry.slots() * (stage_.most_data_members > 0 ? 4 : 1));
     world_.run(serve(), steps, [this] { crash(); });
     calm_down();
     if (std::exchange(stage_.cable_is_pulled, false)) stage_.sound.clear();
@@ -178,7 +197,8 @@ class Simulation {
     check_status(stage_);
     at_start_ = rig_.array->status().members;
     // What an heir has inherited is not durable yet.
-    if (is_heir || dice_.one_in(2)) co_await read_everything(stage_, !is_heir);
+    if (is_heir || dice_.one_in(stage_.is_reshaping ? 4 : 2))
+      co_await read_everything(stage_, !is_heir);
     throw_away_former_members();
 
     TaskGroup meddling;
@@ -227,6 +247,7 @@ class Simulation {
     stage_.count(loses_power ? kPowerCuts : "kills");
     if (rig_.array) check_status(stage_);
     if (loses_power) count_circumstances();
+    if (loses_power && stage_.is_reshaping) stage_.count(kCutsInAReshape);
     stage_.has_crashed = true;
     rig_.crash(loses_power);
     stage_.oracle.crash();
@@ -255,6 +276,8 @@ class Simulation {
     if (status.checksums) stage_.count("power cuts while serving with checksums");
     if (status.state == ArrayState::degraded) stage_.count("power cuts while degraded");
     if (status.task) stage_.count(fmt::format("power cuts in {}", name_of(status.task->kind)));
+    if (status.is_reshaping && status.can_lose == 0)
+      stage_.count("power cuts in a reshape with no parity to spare");
   }
 
   // Between two lives, disks go missing, come back and change places.
@@ -268,7 +291,9 @@ class Simulation {
       return true;
     });
     const int margin = std::max(stage_.margin(), 0);
-    const int losses = !dice_.one_in(4) ? 0 : dice_.one_in(2) ? margin : dice_.between(0, margin);
+    const int losses = stage_.awaits_reshape() || !dice_.one_in(4) ? 0
+                       : dice_.one_in(2)                           ? margin
+                                                                   : dice_.between(0, margin);
     for (int count = 0; count < losses; ++count) unplug(stage_.any_sound_disk());
     if (losses > 0 && losses == margin) stage_.count("starts with no parity to spare");
 
@@ -327,6 +352,7 @@ class Simulation {
     stage_.has_crashed = false;
     rig_.options.read_only = true;
     co_await rig_.start();
+    stage_.oracle.grow(rig_.array->volume().info().size_bytes);
     if (rig_.array->status().state != ArrayState::healthy) stage_.note_loss();
     if (stage_.margin() < rig_.geometry.parity_members) stage_.note_loss();
     co_await read_everything(stage_, false);
@@ -342,6 +368,7 @@ class Simulation {
     // With enough parities, gfraid can go on without any of md's members. Nothing then tells md.
     const auto is_sound = [this](SimDisk* disk) { return stage_.sound.contains(disk); };
     if (!md.would_start() || std::ranges::none_of(md.members(), is_sound)) return;
+    stage_.oracle.grow(md.geometry().size_bytes());
     md.check(stage_.oracle);
     stage_.count("checks of what md would read");
     if (!md.is_whole()) return;
@@ -352,11 +379,12 @@ class Simulation {
     stage_.oracle.note_md_has_written();
     md_writes(md);
     stage_.sound = {md.members().begin(), md.members().end()};
+    rig_.geometry.data_members = md.geometry().data_members;
     stage_.count("md writes");
   }
 
   void md_writes(MdStandIn& md) {
-    const uint64_t offset = round_down(dice_.below(rig_.geometry.size_bytes()), kBlockBytes);
+    const uint64_t offset = round_down(dice_.below(md.geometry().size_bytes()), kBlockBytes);
     Block block;
     std::ranges::copy(rig_.random_bytes(kBlockBytes), block.begin());
     md.write(offset, block);
@@ -407,7 +435,7 @@ class Simulation {
     MdStandIn(rig_).check(stage_.oracle);
 
     std::erase_if(rig_.disks, [this](SimDisk* disk) { return !stage_.sound.contains(disk); });
-    while (std::ssize(rig_.disks) > shape_.data_members) unplug(stage_.any_sound_disk());
+    while (std::ssize(rig_.disks) > rig_.geometry.data_members) unplug(stage_.any_sound_disk());
     world_.run(read_without_writing());
     unplug(stage_.any_sound_disk());
     if (starts_up()) violation("it starts with too few members");
@@ -434,9 +462,9 @@ class Simulation {
 
 }  // namespace
 
-void simulate(uint64_t seed, std::optional<FlushMode> flush, Tally& tally) {
+void simulate(uint64_t seed, const Campaign& campaign, Tally& tally) {
   try {
-    Simulation(seed, flush, tally).run();
+    Simulation(seed, campaign, tally).run();
     run_drills(seed);
   } catch (const Error& error) {
     violation(error.what());

@@ -27,6 +27,10 @@ struct Stage {
   // write has mended the block.
   std::set<const SimDisk*> distrusted;
   bool has_had_corruption = false;
+
+  int most_data_members = 0;  // Zero unless the admin is to reshape the array.
+  int lives_with_no_reshape = 0;
+  bool is_reshaping = false;  // As of the last status.
   // Under "fast": a cut may have torn stripes that are not yet resynced, and a member has been lost
   // meanwhile. Blocks may then read as errors until they are written again.
   bool may_be_torn = false;
@@ -40,6 +44,7 @@ struct Stage {
   bool reads_may_fail = false;      // A glitch has lasted about as long as reads wait for one.
   std::map<Uuid, SimDisk*> in_service;
 
+  bool awaits_reshape() const { return most_data_members > 0 && !is_reshaping; }
   bool is_over() const { return has_crashed || is_winding_down; }
 
   void count(const std::string& what) const {

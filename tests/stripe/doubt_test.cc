@@ -350,7 +350,7 @@ TEST(Doubt, KeepsMdOutForAsLongAsItWouldMisread) {
     if (is_given_up) array.disk_of(kSlice, 2).make_unreadable(array.disk_offset(kSlice));
     array.rebuild(array.slot_of(kSlice, 0));
     array.cut_power();
-    EXPECT_EQ(std::ranges::count(MdStandIn(array.rig).members(), nullptr), std::ssize(array.disks));
+    EXPECT_TRUE(MdStandIn(array.rig).members().empty());
     array.start();
     array.write(0, array.contents.size());
     array.stop();

@@ -14,12 +14,12 @@ def distinct: reduce .[] as $item ([]; if index([$item]) then . else . + [$item]
 def grown(counter): (.after | counter) - (.before | counter);
 def on_disks(counter): grown([.disks[] | counter] | add);
 
-# One record's rates: those of fio's jobs, and a rebuild's. That is what the spare takes, or the
-# space that it has covered if it went past some.
+# One record's rates: those of fio's jobs, and a rebuild's or a growth's. That is what the spare
+# takes, or the space that it has covered if it went past some.
 def samples:
   . as $record
   | grown(.seconds) as $seconds
-  | (.job | startswith("rebuild")) as $is_rebuild
+  | (.job | test("^(rebuild|grow)")) as $is_rebuild
   | {job, array,
      processor: (1 - grown(.skipped_seconds) / $seconds),
      lateness: (grown(.lateness_seconds) | over($record | grown(.latency_seconds))),

@@ -107,6 +107,10 @@ class Device final : public KernelDevice {
     server_.hand_over();
   }
 
+  bool resize(const VolumeInfo& volume) override {
+    return ioctl(device_.get(), NBD_SET_SIZE_BLOCKS, volume.size_bytes / volume.sector_bytes) == 0;
+  }
+
  private:
   void connect() {
     auto [relays_end, own_end] = make_connection();

@@ -22,12 +22,14 @@ inline constexpr uint32_t kStartRecovery =
     _IOWR('u', UBLK_CMD_START_USER_RECOVERY, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kEndRecovery = _IOWR('u', UBLK_CMD_END_USER_RECOVERY, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kGetFeatures = _IOR('u', 0x13, ublksrv_ctrl_cmd);
+inline constexpr uint32_t kUpdateSize = _IOWR('u', 0x15, ublksrv_ctrl_cmd);
 inline constexpr uint32_t kFetch = _IOWR('u', UBLK_IO_FETCH_REQ, ublksrv_io_cmd);
 inline constexpr uint32_t kCommitAndFetch =
     _IOWR('u', UBLK_IO_COMMIT_AND_FETCH_REQ, ublksrv_io_cmd);
 
 inline constexpr uint64_t kFeatureIoctlOpcodes = 1 << 6;
 inline constexpr uint64_t kFeatureUserCopy = 1 << 7;
+inline constexpr uint64_t kFeatureUpdateSize = 1 << 10;  // Linux 6.16.
 
 // Where in the character device a request's payload lies.
 constexpr uint64_t payload_position(uint16_t queue, uint16_t tag) {

@@ -77,6 +77,12 @@ void Control::end_recovery(uint32_t id) {
   require(send(kEndRecovery, command), "resume");
 }
 
+bool Control::update_size(uint32_t id, uint64_t sectors) {
+  ublksrv_ctrl_cmd command = about(id);
+  command.data[0] = sectors;
+  return (features() & kFeatureUpdateSize) != 0 && send(kUpdateSize, command) == 0;
+}
+
 void Control::stop(uint32_t id) {
   const Errno error = send(kStopDevice, about(id));
   if (error != 0) log::error("cannot stop /dev/ublkb{}: {}", id, describe_errno(error));

@@ -29,6 +29,9 @@ class Control {
   bool start_recovery(uint32_t id);
   // As start(). The requests that were not answered then come again.
   void end_recovery(uint32_t id);
+  // Returns false if the kernel cannot resize a device.
+  bool update_size(uint32_t id, uint64_t sectors);
+
   // Removes the block device, whose queues must run until this returns, and ends the fetches.
   void stop(uint32_t id);
   // Removes the character device too.

@@ -87,7 +87,7 @@ class Device final : public KernelDevice {
         {.nr_hw_queues = static_cast<uint16_t>(reactors_.size()),
          .queue_depth = kQueueDepth,
          .max_io_buf_bytes = std::min(kMaxRequestBytes, volume_.info().max_payload_bytes),
-         .flags = kNeededFeatures,
+         .flags = kNeededFeatures | (control_.features() & kFeatureUpdateSize),
          .ublksrv_flags = link.identity()});
     id_ = info.dev_id;
     is_own_ = true;
@@ -119,6 +119,10 @@ class Device final : public KernelDevice {
   }
 
   void hand_over() override { is_own_ = false; }
+
+  bool resize(const VolumeInfo& volume) override {
+    return control_.update_size(id_, volume.size_bytes / kSectorBytes);
+  }
 
  private:
   Reactor& reactor_of(size_t queue) const { return *reactors_[queue % reactors_.size()]; }
