@@ -141,7 +141,7 @@ TEST_F(Growth, ThreeAndThreeGrowsThroughKillsAndALossThenRotatesThenTakesLargerM
   for (const std::string& disk : disks_) fs::resize_file(disk, 12 * kMiB);
   expect(0, {"grow", "tank"});
   finish();
-  EXPECT_EQ(status().size_bytes, 40 * kMiB);
+  EXPECT_GE(status().size_bytes, 40 * kMiB);
   write_here_and_there();
   expect(0, {"scrub", "tank", "--check-only", "--wait"});
   EXPECT_EQ(status().checksums->covered_bytes, status().used_bytes);

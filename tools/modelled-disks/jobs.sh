@@ -49,7 +49,8 @@ job mixed 1500 150 'write, beside random 4 KiB reads, 4 at a time' \
     --rw=write --bs=1M --iodepth=8 --offset=14T --size=4G \
     --name=reader --exec_prerun=/run/job/await "${random_reads[@]}" --iodepth=4 --end_fsync=0
 job rebuild 2000 600 'of one member, with no clients'
-job rebuild-loaded 10000 400 'the same under light-read' "${random_reads[@]}" --iodepth=8job grow 4000 600 'of 4+2 to 6+2, with no clients'
+job rebuild-loaded 10000 400 'the same under light-read' "${random_reads[@]}" --iodepth=8
+job grow 4000 600 'of 4+2 to 6+2, with no clients'
 
 variant write new 'write, into a new array'
 variant write trimmed 'write, into space that was used and then discarded'
