@@ -28,6 +28,7 @@ class Engine final : public Array {
       : options_(options),
         md_has_written_(assembly.md_has_written),
         notes_(assembly.notes),
+        stale_slices_(assembly.stale_slices),
         metadata_(assembly, *platform.host, options.read_only, options.timing, WhenOverdue::report,
                   platform.plan.sum_pages),
         handover_(platform.pool->preface(), assembly.label.array_uuid, platform.plan.shards,
@@ -42,6 +43,9 @@ class Engine final : public Array {
         background_work_(metadata_, allocator_, journal_, volume_, membership_, restriper_,
                          reshaper_, platform, options) {
     members_.report_failures_to(std::bind_front(&Handover::note_failure, &handover_));
+    for (const OpenedMember& opened : assembly.opened) {
+      if (!opened.has_marker) unmarked_.push_back(opened.uuid);
+    }
   }
 
   // `inheritance` may be null.
@@ -84,17 +88,22 @@ class Engine final : public Array {
 
   Volume& volume() override { return volume_; }
 
+  Label label() const override {
+    Label label = *ledger_.committed();
+    label.lost_bytes = metadata_.lost.snapshot();
+    label.doubts = metadata_.doubts.copy();
+    return label;
+  }
+
   // Shows an improvement only once it is durable, but a failure at once.
   ArrayStatus status() const override {
-    Label label = *ledger_.committed();
+    Label label = this->label();
     int hung = 0;
     for (MemberRecord& record : label.members) {
       if (record.is_live()) update_health(record);
       if (record.state != MemberState::active || record.is_failing) continue;
       if (!members_.find(record.uuid)->health().can_be_relied_on()) ++hung;
     }
-    label.lost_bytes = metadata_.lost.snapshot();
-    label.doubts = metadata_.doubts.copy();
     label.has_unsynced_space = metadata_.space.has_unsynced();
 
     ArrayStatus status = status_of(label, metadata_.regions.regions_to_resync() == 0, hung);
@@ -105,8 +114,10 @@ class Engine final : public Array {
     }
     if (members_.has_halted()) status.state = ArrayState::failed;
     for (MemberStatus& member : status.members) {
+      member.disk = members_.last_seen(member.record.uuid);
       const std::shared_ptr<Member> open = members_.find(member.record.uuid);
       if (!open) continue;
+      member.disk.size_bytes = open->size_bytes();
       member.path = open->path();
       member.condition = open->health().condition();
       member.counts = open->counts();
@@ -163,6 +174,17 @@ class Engine final : public Array {
     co_return added;
   }
 
+  Task<bool> take_back(DeviceMetadata device) override {
+    const Permit no_pass = co_await background_work_.interrupt();
+    co_return co_await then_wake(membership_.take_back(std::move(device)));
+  }
+
+  Task<> rename(std::string name) override {
+    const Permit turn = co_await membership_.begin_command();
+    const LabelEdit edit = edit::Rename{name};
+    co_await ledger_.commit_or_throw(edit);
+  }
+
   Task<Uuid> replace(Uuid member, DeviceMetadata device) override {
     return then_wake(membership_.replace(member, std::move(device)));
   }
@@ -207,6 +229,7 @@ class Engine final : public Array {
     const Unrecorded unrecorded = inheritance != nullptr ? inheritance->unrecorded() : Unrecorded();
     require_start(co_await recover(metadata_, force, unrecorded));
     journal_.open();
+    if (!stale_slices_.empty()) require_start(co_await confine_staleness());
     if (!options_.read_only) co_await membership_.readmit(std::move(returning));
     if (inheritance != nullptr) {
       require_start(co_await take_over(*inheritance));
@@ -217,8 +240,20 @@ class Engine final : public Array {
     if (ledger_.label().map.id == 0) require_start(co_await create_map());
     require_start(co_await divide_log());
     membership_.report_absent_spares();
+    co_await membership_.mark_spares(unmarked_);
     membership_.probe_spares();
     co_await membership_.use_spares();
+  }
+
+  // After a last resort. Unused space is in no doubt.
+  Task<Errno> confine_staleness() {
+    for (const Range slices : stale_slices_.ranges()) {
+      for (const SpaceMap::Run run : metadata_.space.runs(slices)) {
+        if (run.state == Space::used) continue;
+        metadata_.doubts.erase(ledger_.label().geometry.rows_of(run.slices));
+      }
+    }
+    return ledger_.commit();
   }
 
   void require_start(Errno error) const {
@@ -417,6 +452,7 @@ class Engine final : public Array {
   const ArrayOptions options_;
   const bool md_has_written_;
   const std::vector<std::string> notes_;
+  const RangeSet stale_slices_;
   Metadata metadata_;
   MemberSet& members_ = metadata_.members;
   Ledger& ledger_ = metadata_.ledger;
@@ -439,6 +475,7 @@ class Engine final : public Array {
   TaskGroup watching_;              // From before the first member I/O until after the last.
   Semaphore failing_{kMaxMembers};  // A unit for each fail() that is under way.
   Signal stop_requested_;
+  std::vector<Uuid> unmarked_;  // As they were found.
   uint64_t bytes_written_at_tick_ = 0;
   bool stopping_ = false;
   Permit stopped_;

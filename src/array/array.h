@@ -31,6 +31,8 @@ class Array {
 
   virtual Volume& volume() = 0;
   virtual ArrayStatus status() const = 0;
+  // The last one that was committed, with all the damage that is known now.
+  virtual Label label() const = 0;
 
   // Writes back the cache and leaves the array clean. No request may be in flight, or follow.
   // Returns an error if the array has failed.
@@ -49,11 +51,19 @@ class Array {
   virtual void require_room_for(size_t newcomers) const = 0;
   virtual void require_replaceable(const Uuid& member) const = 0;
   virtual void require_room_for_parity() const = 0;
-  // A former member goes back to its slot, and only catches up if it is unchanged. Any other device
+  // A former member goes back to its slot, and only catches up if it is unchanged. One that would
+  // be done sooner than a spare that has taken its slot makes that a spare again. Any other device
   // is overwritten and becomes a spare, which at once takes any vacant slot. All are rebuilt in one
   // pass. add(), replace() and add_parity() return the members' UUIDs, and their caller must have
   // made sure that the devices may be overwritten.
   virtual Task<std::vector<Uuid>> add(std::vector<DeviceMetadata> devices) = 0;
+  // For a device that nobody has asked for. Takes it only if it is a spare that was missing, or a
+  // member that is unchanged since it left, and that no admin has failed. Returns whether it did.
+  virtual Task<bool> take_back(DeviceMetadata device) = 0;
+
+  // Changes the name on the members. Messages have the old one until the next start.
+  virtual Task<> rename(std::string name) = 0;
+
   // Rebuilds the member's slot onto `device`. The member serves until that is done.
   virtual Task<Uuid> replace(Uuid member, DeviceMetadata device) = 0;
   virtual Task<Uuid> add_parity(DeviceMetadata device) = 0;

@@ -138,7 +138,7 @@ Task<Payload> ArrayVolume::allocate_to_read(uint64_t offset, uint32_t length) {
 
 void ArrayVolume::check_bounds(const Payload& payload) const {
   GFRAID_CHECK(payload.length() > 0 && payload.offset() + payload.length() <= info().size_bytes);
-  GFRAID_CHECK((payload.offset() | payload.length()) % info().sector_bytes == 0);
+  GFRAID_CHECK((payload.offset() | payload.length()) % kSectorBytes == 0);
 }
 
 Task<Errno> ArrayVolume::read(Payload& payload) {

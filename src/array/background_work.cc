@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "array/repair_order.h"
 #include "base/log.h"
 
 namespace gfraid {
@@ -98,7 +99,8 @@ Task<> BackgroundWork::begin_scrub(RepairMode mode) {
   scrub_mode_ = mode;
   wake();
   const LabelEdit edit = edit::SaveScrub{
-      {.state = mode == RepairMode::check ? ScrubState::checking : ScrubState::healing}};
+      {.state = mode == RepairMode::check ? ScrubState::checking : ScrubState::healing,
+       .finished_unix_time = ledger_.label().scrub.finished_unix_time}};
   co_await ledger_.commit_or_throw(edit);
 }
 
@@ -130,6 +132,7 @@ Task<> BackgroundWork::cancel() {
   if (is_scrub(task->kind) || is_reshape(task->kind)) {
     ScrubRecord scrub = ledger_.label().scrub;
     scrub.state = ScrubState::idle;
+    scrub.was_cancelled = true;
     const LabelEdit edit = edit::SaveScrub{scrub};
     co_await ledger_.commit_or_throw(edit);
   } else {
@@ -161,7 +164,7 @@ Task<> BackgroundWork::run() {
                   : is_reshape(pass->kind)       ? reshape(*pass)
                                                  : work_through(*pass);
     co_await work;
-    if (pass->saved_slice == geometry().slices()) co_await finish(*pass);
+    if (pass->saved_slice >= pass->end_slice) co_await finish(*pass);
     pass_ = nullptr;
   }
 }
@@ -169,17 +172,23 @@ Task<> BackgroundWork::run() {
 std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
   if (members_.has_halted() || ledger_.is_read_only()) return std::nullopt;
   const Label& label = ledger_.label();
-  Pass pass{.kind = Kind::resync, .next_slice = geometry().slices(), .roster = members_.roster()};
-  for (const auto& member : pass.roster->members()) {
-    const MemberRecord* record = label.find(member->uuid());
-    if (record == nullptr || record->state != MemberState::rebuilding) continue;
-    pass.targets.push_back(member);
-    pass.kind = std::min(pass.kind, kind_of(*record, label));
-    pass.next_slice = std::min(pass.next_slice, record->synced_slices);
+  Pass pass{.kind = Kind::resync, .roster = members_.roster(), .end_slice = geometry().slices()};
+  const auto in_roster = [&](const Uuid& uuid) {
+    return std::ranges::count(pass.roster->members(), uuid, &Member::uuid) > 0 &&
+           members_.find(uuid);
+  };
+  if (const RepairLeg leg = plan_repair(label, regions_, space_, in_roster); !leg.members.empty()) {
+    for (const MemberRecord* record : leg.members) {
+      pass.targets.push_back(members_.find(record->uuid));
+      pass.kind = std::min(pass.kind, kind_of(*record, label));
+    }
+    pass.earlier = leg.members.front()->rebuilt_slices(geometry().slices());
+    pass.first_slice = pass.next_slice = leg.slices.begin;
+    pass.end_slice = leg.slices.end;
+    pass.last_join = leg.last_join;
+    return pass;
   }
-  if (!pass.targets.empty()) return pass;
 
-  pass.next_slice = 0;
   if (regions_.regions_to_resync() > 0) return pass;
   const bool is_scrubbing = label.scrub.state != ScrubState::idle;
   if (label.reshape && !(is_scrubbing && (is_held_up() || label.scrub.next_slice > 0))) {
@@ -189,7 +198,8 @@ std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
   }
   if (is_scrubbing) {
     pass.kind = label.scrub.state == ScrubState::healing ? Kind::scrub : Kind::check;
-    pass.next_slice = label.scrub.next_slice;
+    pass.first_slice = pass.next_slice = label.scrub.next_slice;
+    pass.earlier.insert({0, pass.first_slice});
     return pass;
   }
 
@@ -217,10 +227,10 @@ Task<> BackgroundWork::work_through(Pass& pass) {
   Instant last_save = now();
   // A slice that has been found to need a visit, though it may be only filled, and not yet used.
   std::optional<uint64_t> chosen;
-  pass.first_slice = pass.saved_slice = pass.next_slice;
+  pass.saved_slice = pass.first_slice;
 
-  while (pass.frontier() < geometry().slices() && !must_end(pass)) {
-    const bool has_more = pass.next_slice < geometry().slices();
+  while (pass.frontier() < pass.end_slice && !must_end(pass)) {
+    const bool has_more = pass.next_slice < pass.end_slice;
     if (now() - last_save >= kTicksBetweenSaves * timing_.tick) {
       measure_rate(pass, last_save);
       co_await save_progress(pass);
@@ -290,8 +300,8 @@ bool BackgroundWork::needs_repair(const Pass& pass, uint64_t slice) const {
   if (pass.kind == Kind::resync) {
     return regions_.needs_resync(slice) || doubts_.intersects({Doubt::torn}, rest);
   }
-  return pass.kind != Kind::catch_up || regions_.is_missed(slice) || doubts_.intersects(rest) ||
-         std::ranges::any_of(pass.targets, [&](const auto& member) {
+  return pass.kind != Kind::catch_up || regions_.is_missed(slice, pass.last_join) ||
+         doubts_.intersects(rest) || std::ranges::any_of(pass.targets, [&](const auto& member) {
            const MemberRecord* record = ledger_.label().find(member->uuid());
            return record != nullptr && record->scope != RebuildScope::written_regions;
          });
@@ -355,7 +365,7 @@ Task<> BackgroundWork::save_progress(Pass& pass) {
 
 LabelEdit BackgroundWork::take_progress(Pass& pass) const {
   if (!is_scrub(pass.kind)) {
-    edit::SaveRebuild edit{.synced_slices = pass.saved_slice};
+    edit::SaveRebuild edit{.slices = {pass.first_slice, pass.saved_slice}};
     for (const auto& member : pass.targets) {
       if (!member->has_failed()) edit.members.push_back(member->uuid());
     }
@@ -393,7 +403,11 @@ Task<> BackgroundWork::clear_rebuilt_blocks(Pass& pass, const Member& member) {
 Task<> BackgroundWork::finish(Pass& pass) {
   if (pause_ == pause_for(pass.kind) && pause_ != Pause::everything) pause_ = Pause::nothing;
   if (is_chore(pass.kind)) co_return;
-  for (const auto& member : pass.targets) co_await membership_.activate(member);
+  for (const auto& member : pass.targets) {
+    const MemberRecord* record = ledger_.label().find(member->uuid());
+    const bool is_done = record != nullptr && record->synced_slices == geometry().slices();
+    if (is_done) co_await membership_.activate(member);
+  }
   for (const auto& member : pass.targets) co_await clear_rebuilt_blocks(pass, *member);
   if (pass.kind == Kind::resync) log::info("{}: parity is in sync", ledger_.name());
   if (!is_scrub(pass.kind)) co_return;
@@ -415,23 +429,24 @@ std::optional<TaskStatus> BackgroundWork::status() const {
   if (pass_ == nullptr && !next) return std::nullopt;
   const Pass& pass = pass_ != nullptr ? *pass_ : *next;
   if (is_reshape(pass.kind)) return status_of_reshape(pass);
-  const auto bytes_below = [&](uint64_t slice) {
-    if (pass.kind == Kind::initialize) return slice * geometry().slice_width_bytes();
-    RangeSet visited;
-    visited.insert({0, slice});
+  const uint64_t width = geometry().slice_width_bytes();
+  const auto bytes_with = [&](Range slices) {
+    if (pass.kind == Kind::initialize) return slices.size() * width;
+    RangeSet visited = pass.earlier;
+    visited.insert(slices);
     visited.erase(pass.roster->placement().gap());
     if (pass.kind == Kind::checksum) visited = visited.intersection(pass.gaps);
-    uint64_t slices = 0;
-    for (const Range range : visited.ranges()) slices += space_.count_data_slices(range);
-    return slices * geometry().slice_width_bytes();
+    uint64_t count = 0;
+    for (const Range range : visited.ranges()) count += space_.count_data_slices(range);
+    return count * width;
   };
-  const uint64_t done_bytes = bytes_below(pass.frontier());
-  return TaskStatus{.kind = pass.kind,
-                    .done_bytes = done_bytes,
-                    .total_bytes = std::max({bytes_below(geometry().slices()), done_bytes,
-                                             uint64_t{geometry().slice_width_bytes()}}),
-                    .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
-                    .paused = is_paused(pass)};
+  const uint64_t done_bytes = bytes_with({pass.first_slice, pass.frontier()});
+  return TaskStatus{
+      .kind = pass.kind,
+      .done_bytes = done_bytes,
+      .total_bytes = std::max({bytes_with({0, geometry().slices()}), done_bytes, width}),
+      .bytes_per_second = pass_ != nullptr ? bytes_per_second_ : 0,
+      .paused = is_paused(pass)};
 }
 
 }  // namespace gfraid

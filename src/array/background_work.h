@@ -56,13 +56,16 @@ class BackgroundWork {
     size_t in_flight = 0;
     size_t waiting = 0;   // Those of `unfinished` that cannot be read yet, and are being retried.
     RepairResult totals;  // Since the progress was last saved.
+    RangeSet earlier;     // What earlier passes have done of the task.
     uint64_t first_slice = 0;
+    uint64_t end_slice = 0;
+    uint32_t last_join = DirtyMap::kAnyJoin;  // Of a catch-up: see RepairLeg.
     uint64_t saved_slice = 0;
     uint64_t closed_slice = 0;  // The gaps below it have been closed, and may open again.
     uint64_t moved_bytes = 0;   // Of each member, since the rate was last measured.
     bool is_ending = false;
 
-    // Every slice below this is done.
+    // Every slice from `first_slice` up to this is done.
     uint64_t frontier() const { return unfinished.empty() ? next_slice : *unfinished.begin(); }
   };
 

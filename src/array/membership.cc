@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "array/repair_order.h"
 #include "assembly/create.h"
 #include "base/log.h"
 #include "base/signal.h"
@@ -14,6 +15,7 @@ Membership::Membership(Metadata& metadata, Journal& journal, IntentLog& intents)
       members_(metadata.members),
       regions_(metadata.regions),
       doubts_(metadata.doubts),
+      space_(metadata.space),
       map_store_(metadata.map_store),
       checksums_(metadata.checksums),
       ledger_(metadata.ledger),
@@ -24,16 +26,34 @@ Membership::Membership(Metadata& metadata, Journal& journal, IntentLog& intents)
 Task<> Membership::readmit(std::vector<OpenedMember> returning) {
   const Permit turn = co_await changing_.acquire();
   for (const OpenedMember& opened : returning) {
-    const MemberRecord& member = known(opened.uuid);
-    const bool was_dropped_by_admin =
-        member.state == MemberState::removed || member.failure.cause == FailureCause::admin;
-    if (was_dropped_by_admin || !may_return(member)) continue;
+    if (!may_return_unasked(known(opened.uuid))) continue;
     try {
       co_await rejoin(opened, true);
     } catch (const Error& error) {
       log::warning("{}: {}", ledger_.name(), error.what());
     }
   }
+}
+
+Task<bool> Membership::take_back(DeviceMetadata device) {
+  const Permit turn = co_await begin_command();
+  const MemberRecord* former = former_record_of(device);
+  if (former == nullptr || members_.find(former->uuid) ||
+      device.disk->info().size_bytes < former->data_offset + label().member_data_bytes()) {
+    co_return false;
+  }
+  const OpenedMember opened = device.as_member(former->uuid);
+  if (former->state == MemberState::spare) {
+    members_.attach(*former, opened);
+    co_await assign_spares();
+    co_return true;
+  }
+  if (!may_return_unasked(*former) ||
+      !is_unchanged_since_it_left(label(), *former, device.copy->label)) {
+    co_return false;
+  }
+  co_await rejoin(opened, true);
+  co_return true;
 }
 
 Task<> Membership::use_spares() {
@@ -81,6 +101,20 @@ void Membership::report_absent_spares() const {
                     fmt::format("{0}: the spare {1} was not found; see: gfraid status {0}",
                                 ledger_.name(), record.uuid.to_string())});
   }
+}
+
+Task<> Membership::mark_spares(std::span<const Uuid> members) {
+  const std::vector<MemberSet::Entry> spares = members_.spares();
+  TaskGroup writes;
+  for (const MemberSet::Entry& spare : spares) {
+    Member& member = *spare.member;
+    if (std::ranges::count(members, member.uuid()) == 0) continue;
+    const MdSuperblock marker =
+        MdSuperblock::marker(label(), known(member.uuid()), member.size_bytes());
+    writes.spawn(member.write_metadata(
+        DiskIo(DiskIo::Operation::durable_write, kMdSuperblockOffset, Blocks(marker.bytes()))));
+  }
+  co_await writes.join();
 }
 
 void Membership::probe_spares() const {
@@ -200,13 +234,22 @@ Task<> Membership::cancel_rebuilds() {
 Task<Uuid> Membership::add(DeviceMetadata device) {
   const Permit turn = co_await begin_command();
   const MemberRecord* former = former_record_of(device);
-  if (former != nullptr && may_return(*former) &&
+  if (former != nullptr && !former->is_live() &&
       device.disk->info().size_bytes >= former->data_offset + label().member_data_bytes()) {
-    const OpenedMember opened = device.as_member(former->uuid);
-    co_return co_await rejoin(opened,
-                              is_unchanged_since_it_left(label(), *former, device.copy->label));
+    const bool is_unchanged = is_unchanged_since_it_left(label(), *former, device.copy->label);
+    if (may_return(*former) || (is_unchanged && would_overtake(*former))) {
+      const OpenedMember opened = device.as_member(former->uuid);
+      co_return co_await rejoin(opened, is_unchanged);
+    }
+    if (is_unchanged && successor_of(*former) != nullptr &&
+        slices_left(*former) < slices_left({.scope = RebuildScope::everything})) {
+      throw Error(
+          "slot {1} will be rebuilt sooner than {2} could catch up. Until then that may still be "
+          "needed, and is left as it is; to make it a spare afterwards, run: gfraid wait {0}, and "
+          "add it again",
+          ledger_.name(), former->slot, device.path());
+    }
   }
-
   const Uuid spare = co_await add_spare(std::move(device));
   co_await assign_spares();
   co_return spare;
@@ -309,6 +352,7 @@ Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
   try {
     const Blocks bytes(encode_label(*ledger_.committed(), spare.uuid));
     co_await write_or_throw(disk, kLabelOffsets[0], bytes, deadline_);
+    co_await write_marker(spare, disk);
     members_.attach(spare, {spare.uuid, disk, 1});
     co_return;
   } catch (const Error&) {
@@ -318,10 +362,38 @@ Task<> Membership::label_spare(MemberRecord spare, std::shared_ptr<Disk> disk) {
   std::rethrow_exception(failure);
 }
 
+Task<> Membership::write_marker(MemberRecord member, std::shared_ptr<Disk> disk) {
+  const MdSuperblock marker = MdSuperblock::marker(label(), member, disk->info().size_bytes);
+  const Blocks bytes(marker.bytes());
+  co_await write_or_throw(disk, kMdSuperblockOffset, bytes, deadline_);
+}
+
+// A write to the device may still be out, and must not land once it serves another slot.
+Task<> Membership::make_spare_again(Uuid successor) {
+  const std::shared_ptr<Member> member = members_.find(successor);
+  const Errno error = co_await ledger_.dismiss(*member);
+  if (error != 0) co_await ledger_.commit_or_throw();
+  const Duration pause = members_.timing().tick / 100;
+  for (Duration waited{}; member->counts().is_busy && waited < deadline_; waited += pause) {
+    co_await sleep_for(pause);
+  }
+  try {
+    if (member->counts().is_busy) throw Error("it does not answer");
+    const DeviceMetadata device{.disk = member->disk()};
+    co_await add_spare(device);
+    log::info("{}: {} is a spare again", ledger_.name(), member->path());
+  } catch (const Error& problem) {
+    log::warning("{}: {} is no longer a spare: {}", ledger_.name(), member->path(), problem.what());
+  }
+}
+
 // Returns the member's UUID, which is a new one unless the member is `unchanged`.
 Task<Uuid> Membership::rejoin(OpenedMember opened, bool unchanged) {
-  // Erase the md superblock, or md would take the device for a member that it may overwrite.
-  co_await write_or_throw(opened.disk, kMdSuperblockOffset, Blocks(kBlockBytes), deadline_);
+  // Replace the md superblock, or md would take the device for a member that it may overwrite.
+  co_await write_marker(known(opened.uuid), opened.disk);
+  if (const MemberRecord* successor = successor_of(known(opened.uuid))) {
+    co_await make_spare_again(successor->uuid);
+  }
   const Uuid old_uuid = opened.uuid;
   MemberRecord record = known(old_uuid);
   if (!unchanged) {
@@ -393,6 +465,32 @@ const MemberRecord* Membership::former_record_of(const DeviceMetadata& device) c
 bool Membership::may_return(const MemberRecord& member) const {
   if (member.is_live() || member.slot == kNoSlot) return false;
   return label().find(member.slot, MemberState::rebuilding) == nullptr;
+}
+
+// A disk that left with errors may leave again, so it costs no spare much of its progress.
+bool Membership::may_return_unasked(const MemberRecord& member) const {
+  const FailureCause cause = member.failure.cause;
+  if (member.state != MemberState::failed || cause == FailureCause::admin) return false;
+  if (may_return(member)) return true;
+  const bool was_only_away = cause == FailureCause::absent || cause == FailureCause::vanished;
+  return would_overtake(member) &&
+         (was_only_away || successor_of(member)->synced_slices < label().geometry.slices() / 4);
+}
+
+// The member that is being rebuilt in the place of one that has left, if the slot has no other.
+const MemberRecord* Membership::successor_of(const MemberRecord& former) const {
+  if (label().find(former.slot, MemberState::active) != nullptr) return nullptr;
+  return label().find(former.slot, MemberState::rebuilding);
+}
+
+bool Membership::would_overtake(const MemberRecord& former) const {
+  const MemberRecord* successor = successor_of(former);
+  return successor != nullptr && former.scope == RebuildScope::written_regions &&
+         slices_left(former) <= slices_left(*successor);
+}
+
+uint64_t Membership::slices_left(const MemberRecord& member) const {
+  return slices_to_repair(member, label(), regions_, space_);
 }
 
 RebuildScope Membership::scope_of_new_member(int slot) const {

@@ -21,6 +21,8 @@ class Membership {
   // nothing during another change, and throws nothing.
   Task<> use_spares();
   void report_absent_spares() const;
+  // Gives a marker to each of those that is a spare.
+  Task<> mark_spares(std::span<const Uuid> members);
   // Starts a test read of each spare. A failure shows in the spare's health.
   void probe_spares() const;
   // Durably makes a rebuilt member active, and releases the members that it succeeds.
@@ -34,6 +36,7 @@ class Membership {
   void require_replaceable(const Uuid& member) const;
   void require_room_for_parity() const;
   Task<Uuid> add(DeviceMetadata device);
+  Task<bool> take_back(DeviceMetadata device);
   Task<Uuid> replace(Uuid member, DeviceMetadata device);
   Task<Uuid> add_parity(DeviceMetadata device);
   Task<> cancel_rebuilds();
@@ -53,6 +56,12 @@ class Membership {
   int count_reliable_slots(const Uuid& without = {}) const;
   const MemberRecord* former_record_of(const DeviceMetadata& device) const;
   bool may_return(const MemberRecord& member) const;
+  bool may_return_unasked(const MemberRecord& member) const;
+  const MemberRecord* successor_of(const MemberRecord& former) const;
+  bool would_overtake(const MemberRecord& former) const;
+  uint64_t slices_left(const MemberRecord& member) const;
+  Task<> make_spare_again(Uuid successor);
+  Task<> write_marker(MemberRecord member, std::shared_ptr<Disk> disk);
   RebuildScope scope_of_new_member(int slot) const;
   Task<MemberRecord> prepare_new_member(const DeviceMetadata& device);
   Task<> label_spare(MemberRecord spare, std::shared_ptr<Disk> disk);
@@ -67,6 +76,7 @@ class Membership {
   MemberSet& members_;
   const DirtyMap& regions_;
   const Doubts& doubts_;
+  const SpaceMap& space_;
   MapStore& map_store_;
   const Checksums& checksums_;
   Ledger& ledger_;

@@ -2,31 +2,15 @@
 
 #include <algorithm>
 
+#include "array/damage.h"
+
 namespace gfraid {
 namespace {
 
 constexpr size_t kMaxListedRows = 100;
 
-// `row` counts from the start of the members' data.
-std::optional<uint64_t> volume_offset_of(const Placement& placement, uint64_t row, int position) {
-  const uint32_t rows = placement.geometry().rows_per_slice();
-  if (position >= placement.geometry_of(row / rows).data_members) return std::nullopt;
-  const std::optional<uint64_t> offset = placement.volume_offset(row / rows, position);
-  return offset ? std::optional(*offset + row % rows * kBlockBytes) : std::nullopt;
-}
-
-DoubtRecord without_pending_resync(const Label& label) {
-  DoubtRecord doubts = label.doubts;
-  const auto torn = doubts.rows.find({Doubt::torn});
-  for (uint64_t i = 0; i < label.region_count() && torn != doubts.rows.end(); ++i) {
-    if (!label.regions.unsynced[i]) continue;
-    torn->second.erase(label.geometry.rows_of(label.slices_of_region(i)));
-  }
-  return doubts;
-}
-
 void describe_damage(const Label& label, ArrayStatus& status) {
-  const DoubtRecord doubts = without_pending_resync(label);
+  const DoubtRecord doubts = doubts_worth_showing(label);
   const Placement placement = label.placement();
   const RangeSet undecided = doubts.undecided_rows();
   RangeSet all;
@@ -45,31 +29,6 @@ void describe_damage(const Label& label, ArrayStatus& status) {
   }
 }
 
-// Adds to `bytes` the volume ranges of the slot's data blocks in `rows`, while the list has room.
-void add_blocks(const Placement& placement, int slot, Range rows, RangeSet& bytes) {
-  for (uint64_t row = rows.begin; row < rows.end && bytes.range_count() < kMaxLostRanges;) {
-    const Geometry& geometry = placement.geometry_of(row / placement.geometry().rows_per_slice());
-    const uint64_t end = std::min(rows.end, round_up(row + 1, geometry.rows_per_slice()));
-    for (int position = 0; position < geometry.data_members; ++position) {
-      if (geometry.slot_of(row / geometry.rows_per_slice(), position) != slot) continue;
-      const std::optional<uint64_t> offset = volume_offset_of(placement, row, position);
-      if (offset) bytes.insert({*offset, *offset + (end - row) * kBlockBytes});
-    }
-    row = end;
-  }
-}
-
-// The ranges that were given up, and the blocks that a rebuild had to leave out.
-std::vector<Range> list_lost_bytes(const Label& label) {
-  RangeSet bytes = label.lost_bytes;
-  for (int slot = 0; slot < label.geometry.slots(); ++slot) {
-    for (const Range rows : label.doubts.irreplaceable_rows(slot).ranges()) {
-      add_blocks(label.placement(), slot, rows, bytes);
-    }
-  }
-  return bytes.ranges();
-}
-
 }  // namespace
 
 ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
@@ -79,7 +38,8 @@ ArrayStatus status_of(const Label& label, bool parity_is_in_sync, int hung) {
                      .size_bytes = label.size_bytes(),
                      .is_reshaping = label.reshape.has_value(),
                      .scrub = label.scrub,
-                     .lost_bytes = list_lost_bytes(label)};
+                     .lost_bytes = list_lost_bytes(label, kMaxLostRanges).ranges()};
+  if (status.lost_bytes.size() > kMaxLostRanges) status.lost_bytes.resize(kMaxLostRanges);
   describe_damage(label, status);
   if (label.sums.is_on()) {
     status.checksums = {.is_elsewhere = label.sums.place == TablePlace::elsewhere,

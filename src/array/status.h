@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "array/options.h"
+#include "disk/disk.h"
 #include "disk/health.h"
 #include "format/label.h"
 
@@ -18,6 +19,7 @@ struct MemberStatus {
   std::string path;  // Empty if its device is not open.
   Condition condition = Condition::good;
   DiskCounts counts;  // Since it was opened.
+  DiskInfo disk;      // As it was last seen since the start, if it was.
 };
 
 struct TaskStatus {
@@ -93,7 +95,7 @@ struct ArrayStatus {
   std::optional<TaskStatus> task;     // Set from the moment that there is work to do.
   bool is_paused = false;             // Any task that begins will wait.
   ScrubRecord scrub;
-  std::vector<Range> lost_bytes;  // They read as errors until they are rewritten.
+  std::vector<Range> lost_bytes;  // The first 4096. They read as errors until rewritten.
   DamageStatus damage;
   std::vector<UndecidedRow> undecided_rows;  // The first 100.
   std::string last_saved_block;              // Where the latest healed block's old bytes are.

@@ -35,7 +35,7 @@ constexpr uint64_t kStepBytesBesideClients = kMiB;
 
 // A step of a reshape ends with a flush and two label rounds, which must not weigh much. On a
 // spinning disk the first takes about a second, and the second a quarter of one.
-constexpr uint64_t kMoveBytes = 64 * kMiB;
+constexpr uint64_t kMoveBytes = 192 * kMiB;
 constexpr uint64_t kMoveBytesBesideClients = 16 * kMiB;
 
 }  // namespace

@@ -33,6 +33,9 @@ bool is_locked(const std::string& path, Access access) {
 std::optional<std::string> hidden_user(const std::string& path, Access access) {
   if (const std::optional<BlockDevice> device = BlockDevice::at(path)) {
     if (const std::vector<std::string> holders = device->holders(); !holders.empty()) {
+      if (device->is_under_multipath()) {
+        return fmt::format("the multipath device /dev/{}; name that instead", holders[0]);
+      }
       const char* remedy = holders[0].starts_with("md") ? "mdadm --stop" : "dmsetup remove";
       return fmt::format("/dev/{0}; if that can go, run: {1} /dev/{0}", holders[0], remedy);
     }

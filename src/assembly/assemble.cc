@@ -106,10 +106,10 @@ class Assembler {
       refuse(member, device, FailureCause::truncated);
     } else if (member.state == MemberState::spare || (member.is_live() && is_current)) {
       assembly_.opened.push_back(device.as_member(member.uuid));
-    } else if (member.state != MemberState::active &&
-               is_unchanged_since_it_left(assembly_.label, member, own)) {
-      // If the label lists it as rebuilding, a cut interrupted its return.
+    } else if (is_unchanged_since_it_left(assembly_.label, member, own)) {
+      // If the label lists it as live, a cut interrupted its return.
       if (member.is_live()) member.state = MemberState::failed;
+      member.forget_progress();
       assembly_.returning.push_back(device.as_member(member.uuid));
       explained_.insert(&device);
     } else if (!member.is_live() && own.generation > member.left_generation) {

@@ -1,5 +1,9 @@
 #include "assembly/assembly.h"
 
+#include <fmt/ranges.h>
+
+#include "assembly/last_resort.h"
+
 namespace gfraid {
 namespace {
 
@@ -25,6 +29,13 @@ void Assembly::require_enough_members() const {
   }
   std::string details;
   for (const std::string& note : notes) details += ". " + note;
+  Assembly forced = *this;
+  forced.force = true;
+  if (fall_back_on_stale_members(forced)) {
+    details +=
+        fmt::format(". If they are gone for good, run: gfraid start {} --force. Then {}",
+                    label.name, fmt::join(std::span(forced.notes).subspan(notes.size()), "; "));
+  }
   throw Error(
       "{} needs {} of its {} members, but only {} are present and up to date (not those of slots "
       "{}). Nothing was changed: bring the missing ones back and try again{}",

@@ -23,7 +23,7 @@ Signature probe_within(Duration limit, const DeviceMetadata& device,
 }
 
 Signature new_contents_of(const DeviceMetadata& device, Duration limit) {
-  const std::string ignored_type = device.md ? "linux_raid_member" : "";
+  const std::string ignored_type = device.md || device.has_marker ? "linux_raid_member" : "";
   return probe_within(limit, device, [ignored_type](const FileDisk& disk) {
     return find_signature(disk.fd(), disk.info().path, ignored_type);
   });

@@ -62,6 +62,20 @@ void throw_if_failed(const Disk& disk, Errno error) {
               describe_errno(error));
 }
 
+// Moves a superblock of version 1.1 to the place of 1.2, as if md had written it there. The old one
+// is looked for in any case, since an earlier try may have been cut off between the two writes.
+Task<> leave_version_1_1(OpenedMember& opened) {
+  if (opened.md && opened.md->own_offset() == 0) {
+    opened.md = opened.md->as_version_1_2();
+    co_await write_or_throw(opened.disk, kMdSuperblockOffset, Blocks(opened.md->bytes()));
+  }
+  const Blocks first(kBlockBytes);
+  const Errno error = co_await perform(opened.disk, DiskIo(Operation::read, 0, first));
+  throw_if_failed(*opened.disk, error);
+  if (MdSuperblock::decode(first.bytes()))
+    co_await write_or_throw(opened.disk, 0, Blocks(kBlockBytes));
+}
+
 // With `space`, first writes a map in which all is in that state.
 Task<> write_labels(const Assembly& assembly, Host& host, std::optional<Space> space) {
   Metadata metadata(assembly, host, false);
@@ -156,6 +170,7 @@ Task<bool> create_array(Assembly plan, Host& host) {
 }
 
 Task<> adopt_array(Assembly assembly, Host& host) {
+  for (OpenedMember& opened : assembly.opened) co_await leave_version_1_1(opened);
   co_await write_labels(assembly, host, std::nullopt);
 }
 
@@ -164,6 +179,19 @@ Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks
   const Errno error =
       co_await perform(disk, DiskIo(Operation::durable_write, offset, std::move(blocks)), deadline);
   throw_if_failed(*disk, error);
+}
+
+Task<> erase_marks(DeviceMetadata device) {
+  const Blocks zeros(kBlockBytes);
+  if (device.table_of) co_return co_await write_or_throw(device.disk, 0, zeros);
+  if (device.has_marker || device.md)
+    co_await write_or_throw(device.disk, kMdSuperblockOffset, zeros);
+  for (const uint64_t offset : kLabelOffsets) {
+    const Blocks block(kBlockBytes);
+    const Errno error = co_await perform(device.disk, DiskIo(Operation::read, offset, block));
+    throw_if_failed(*device.disk, error);
+    if (label_size(block.bytes())) co_await write_or_throw(device.disk, offset, zeros);
+  }
 }
 
 Task<> erase_member(std::shared_ptr<Disk> disk, Duration deadline) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "assembly/assembly.h"
+#include "assembly/examine.h"
 #include "base/task.h"
 #include "disk/disk.h"
 #include "disk/disk_queue.h"
@@ -46,9 +47,12 @@ Task<bool> create_array(Assembly plan, Host& host);
 // again after an interruption. Throws Error if a disk fails.
 Task<> adopt_array(Assembly assembly, Host& host);
 
-// These two are durable, and throw Error if the disk fails.
+// These three are durable, and throw Error if the disk fails.
 Task<> write_or_throw(std::shared_ptr<Disk> disk, uint64_t offset, Blocks blocks,
                       Duration deadline = kDefaultIoDeadline);
+// Erases what examine() has found of gfraid, and nothing else, since the device may hold something
+// new around that.
+Task<> erase_marks(DeviceMetadata device);
 // Erases the labels and the md superblock.
 Task<> erase_member(std::shared_ptr<Disk> disk, Duration deadline = kDefaultIoDeadline);
 

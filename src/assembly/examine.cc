@@ -35,6 +35,8 @@ Task<Blocks> read(DeviceMetadata& device, uint64_t offset, size_t size, Duration
 Task<> read_superblock(DeviceMetadata& device, Duration deadline) {
   const Blocks block = co_await read(device, kMdSuperblockOffset, kBlockBytes, deadline);
   if (!block.bytes().empty()) device.md = MdSuperblock::decode(block.bytes());
+  device.has_marker = device.md && device.md->is_marker();
+  if (device.has_marker) device.md.reset();
 }
 
 Task<> read_table_header(DeviceMetadata& device, Duration deadline) {
@@ -42,6 +44,40 @@ Task<> read_table_header(DeviceMetadata& device, Duration deadline) {
   if (block.bytes().empty()) co_return;
   device.begins_blank = is_zero(block.bytes());
   if (const auto header = decode_share_header(block.bytes())) device.table_of = header->array_uuid;
+}
+
+// A bad sector here says nothing against the device.
+Task<> read_older_superblock(DeviceMetadata& device, Duration deadline) {
+  const uint64_t size = device.disk->info().size_bytes;
+  for (int minor = 1; minor >= 0 && size >= kLogOffset && !device.md; --minor) {
+    const uint64_t offset = minor == 1 ? 0 : md_end_offset(size);
+    const Blocks block(kBlockBytes);
+    const Errno error = co_await read_insistently(device, offset, block, deadline);
+    if (error != 0) co_return;
+    device.md = MdSuperblock::decode(block.bytes());
+    if (device.md && device.md->own_offset() != offset) device.md.reset();
+  }
+}
+
+Task<> read_bitmap_header(DeviceMetadata& device, Duration deadline) {
+  const uint64_t offset = device.md->bitmap_offset();
+  if (offset >= device.disk->info().size_bytes) co_return;
+  const Blocks block =
+      co_await read(device, round_down(offset, kBlockBytes), kBlockBytes, deadline);
+  device.has_lockless_bitmap =
+      !block.bytes().empty() && is_lockless_md_bitmap(block.bytes().subspan(offset % kBlockBytes));
+}
+
+// What only a device without a label, or one that md has had, can hold.
+Task<> read_the_rest(DeviceMetadata& device, Duration deadline) {
+  const auto is_unknown = [&] { return !device.array_uuid() && device.problem.empty(); };
+  if (is_unknown()) co_await read_table_header(device, deadline);
+  if (is_unknown() && !device.table_of) co_await read_older_superblock(device, deadline);
+  if (!device.md) co_return;
+  device.begins_blank = false;
+  if ((device.md->features() & MdSuperblock::kBitmap) != 0) {
+    co_await read_bitmap_header(device, deadline);
+  }
 }
 
 Task<> read_label(DeviceMetadata& device, int index, Duration deadline) {
@@ -98,8 +134,7 @@ Task<std::vector<DeviceMetadata>> examine(std::vector<std::shared_ptr<Disk>> dis
     if (is_leftover) device.problem = "md has since made it part of another array";
     if (device.later_array || is_leftover) device.copy.reset();
     if (device.copy) device.problem.clear();
-    const bool is_unknown = !device.array_uuid() && device.problem.empty();
-    if (is_unknown) reads.spawn(read_table_header(device, deadline));
+    reads.spawn(read_the_rest(device, deadline));
   }
   co_await reads.join();
   co_return devices;

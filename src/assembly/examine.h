@@ -19,7 +19,9 @@ struct DeviceMetadata {
   std::optional<LabelCopy> copy;  // The newer of its intact labels.
   int copy_index = 0;             // Which of the two that is.
   int intact_copies = 0;
-  std::optional<MdSuperblock> md;
+  std::optional<MdSuperblock> md;  // Of version 1.2; or if it has nothing else, of 1.1 or 1.0.
+  bool has_marker = false;
+  bool has_lockless_bitmap = false;
   std::optional<Uuid> table_of;  // The array whose checksums it begins with.
   bool begins_blank = false;     // It has no label or superblock, and its first block is zeros.
   std::string problem;  // Why there is no label, if the cause is not simply that it has none.
@@ -34,7 +36,7 @@ struct DeviceMetadata {
   const std::string& path() const { return disk->info().path; }
   // As the device of the member `uuid`.
   OpenedMember as_member(const Uuid& uuid) const {
-    return {uuid, disk, copy ? 1 - copy_index : 0, md};
+    return {uuid, disk, copy ? 1 - copy_index : 0, md, has_marker};
   }
 };
 

@@ -30,6 +30,13 @@ bool names_block_device(const std::string& path) {
   return target.native().starts_with("/dev/") && !target.native().starts_with("/dev/shm/");
 }
 
+// The member is then to be found on the multipath device.
+bool is_under_multipath(const std::string& path) {
+  const std::optional<struct stat> status =
+      path.starts_with("/dev/") ? look_up(path) : std::nullopt;
+  return status && S_ISBLK(status->st_mode) && BlockDevice(status->st_rdev).is_under_multipath();
+}
+
 bool names_loop_device(const std::string& path) { return path.starts_with("/dev/loop"); }
 
 std::vector<std::string> scan_block_devices(bool loops_only) {
@@ -38,7 +45,7 @@ std::vector<std::string> scan_block_devices(bool loops_only) {
     // A device under device-mapper is either one path of a multipath disk, or someone else's.
     const bool is_mapped = std::ranges::any_of(
         device.holders(), [](const std::string& name) { return name.starts_with("dm-"); });
-    if (is_mapped || device.size_bytes() <= kLogOffset) continue;
+    if (is_mapped || device.is_under_multipath() || device.size_bytes() <= kLogOffset) continue;
     if (!loops_only || names_loop_device(device.node())) {
       paths.push_back(stable_path(device.node()));
     }
@@ -134,7 +141,9 @@ class Search {
   void look_at_known_paths() {
     std::vector<std::string> paths;
     paths.reserve(known_.size());
-    for (const KnownMember& member : known_) paths.push_back(member.path);
+    for (const KnownMember& member : known_) {
+      if (!is_under_multipath(member.path)) paths.push_back(member.path);
+    }
     for (DeviceMetadata& device : peek_at(paths, found_devices_.notes)) {
       if (device.array_uuid() == array_uuid_) {
         keep(found_devices_, std::move(device));

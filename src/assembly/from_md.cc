@@ -64,7 +64,7 @@ bool demote(MemberRecord& member, const Label& label, const MdView& view, int64_
   if (member.state == MemberState::spare) return true;
   const bool is_md_slot = member.slot < label.geometry.md_slots();
   if (is_md_slot && view.in_sync[member.slot] != nullptr) return false;
-  member.synced_slices = 0;
+  member.forget_progress();
   if (member.scope == RebuildScope::written_regions) member.scope = RebuildScope::everything;
   if (member.state != MemberState::active) return true;
   if (label.find(member.slot, MemberState::rebuilding) != nullptr) return false;
@@ -102,7 +102,8 @@ const DeviceMetadata& newest_of_one_md_array(const std::vector<DeviceMetadata>& 
   for (const DeviceMetadata& device : devices) {
     if (!device.md) {
       throw Error(
-          "{} has no md superblock of version 1.2{}; see what it is with: mdadm --examine {}",
+          "{} has no md superblock of version 1.0, 1.1 or 1.2{}; see what it is with: mdadm "
+          "--examine {}",
           device.path(), device.problem.empty() ? "" : " (" + device.problem + ")",
           shell_word(device.path()));
     }
@@ -113,6 +114,47 @@ const DeviceMetadata& newest_of_one_md_array(const std::vector<DeviceMetadata>& 
   }
   return *std::ranges::max_element(devices, {}, [](const DeviceMetadata& device) {
     return std::pair(own_slot(*device.md) != kNoSlot, device.md->events());
+  });
+}
+
+// md can move the data only into room that is free behind it, and by at least a chunk.
+void require_room_before_data(const MdView& view, const DeviceMetadata& device) {
+  if (device.md->own_offset() > kMdSuperblockOffset) {
+    throw Error(
+        "the md array on {} has metadata 1.0, which leaves no room before its data for gfraid's "
+        "label and log. Create and start an array NEW on other disks, and copy this one with: "
+        "gfraid dump --output /dev/gfraid/NEW DEVICE...",
+        device.path());
+  }
+  if (device.md->data_offset() >= kMiB) return;
+
+  constexpr uint64_t kDataOffset = 4 * kMiB;
+  const Geometry geometry = view.geometry();
+  uint64_t fitting_bytes = geometry.member_data_bytes;
+  for (const DeviceMetadata* member : view.in_sync) {
+    if (member == nullptr) continue;
+    const uint64_t size = std::max(member->disk->info().size_bytes, kDataOffset);
+    fitting_bytes = std::min(fitting_bytes, round_down(size - kDataOffset, geometry.chunk_bytes));
+  }
+  std::string steps = "Assemble the array";
+  if (fitting_bytes < geometry.member_data_bytes) {
+    steps = fmt::format(
+        "There is no room after its data either, so it must shrink. Assemble it, shrink the file "
+        "system on it to {}K or less",
+        fitting_bytes * geometry.data_members / kKiB);
+  }
+  throw Error(
+      "{} has less than 1 MiB before its data, which gfraid needs for its label and log. {}, and "
+      "run: {}mdadm --grow /dev/mdX --data-offset=4M && mdadm --wait /dev/mdX",
+      device.path(), steps,
+      fitting_bytes < geometry.member_data_bytes
+          ? fmt::format("mdadm --grow /dev/mdX --size={}K && ", fitting_bytes / kKiB)
+          : "");
+}
+
+bool has_lockless_bitmap(const MdView& view) {
+  return std::ranges::any_of(view.in_sync, [](const DeviceMetadata* device) {
+    return device != nullptr && device->has_lockless_bitmap;
   });
 }
 
@@ -130,12 +172,7 @@ void require_adoptable(const MdView& view, const std::vector<DeviceMetadata>& de
           "`gfraid add` afterwards",
           device.path());
     }
-    if (device.md->data_offset() < kMiB) {
-      throw Error(
-          "{} has less than 1 MiB before its data, which gfraid needs for its label and log. "
-          "Assemble the array and run: mdadm --grow /dev/mdX --data-offset=1M",
-          device.path());
-    }
+    require_room_before_data(view, device);
   }
   if (view.is_degraded()) {
     throw Error(
@@ -215,9 +252,19 @@ Assembly assemble_from_md(const std::vector<DeviceMetadata>& devices, const std:
   label.array_uuid = view.newest->md->array_uuid();
   label.created_unix_time = view.newest->md->created_unix_time();
   if (view.dirty) distrust_all_parity(label);
-  // Outrank the labels of any earlier adoption.
+  if (purpose == MdPurpose::adopt && has_lockless_bitmap(view)) {
+    resync_everything(label);
+    assembly.notes.emplace_back(
+        "md's lockless bitmap leaves the parity of unwritten space wrong, so the first start "
+        "computes all parity anew; no member may be lost until that has ended");
+  }
+  // Outrank the labels of any earlier adoption. One that was cut off may have erased the bitmap.
   for (const DeviceMetadata& device : devices) {
     if (!device.copy) continue;
+    if (purpose == MdPurpose::adopt &&
+        std::ranges::count(device.copy->label.regions.unsynced, true) > 0) {
+      resync_everything(label);
+    }
     label.generation = std::max(label.generation, device.copy->label.generation);
     label.may_have_inverted_blocks |= device.copy->label.may_have_inverted_blocks;
   }

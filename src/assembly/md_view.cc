@@ -44,10 +44,6 @@ void require_plain_features(const DeviceMetadata& device) {
 
 void require_known_shape(const DeviceMetadata& device) {
   const MdSuperblock& md = *device.md;
-  if (md.own_offset() != kMdSuperblockOffset) {
-    throw Error("the md metadata on {} is not version 1.2; copy the data to a new array",
-                device.path());
-  }
   if (md.level() != 5 && md.level() != 6) {
     throw Error(
         "the md array on {} is RAID {}, not 5 or 6; if md can convert it, assemble it and "

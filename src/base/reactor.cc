@@ -78,11 +78,17 @@ Reactor::Reactor(std::span<std::byte> memory) : doorbell_(eventfd(0, EFD_CLOEXEC
   if (const int error = -result.get(); error != 0) {
     ended_.wait();
     if (error == ECANCELED) throw ThreadShortage();
-    throw Error(
-        "cannot set up io_uring: {}; gfraid needs Linux 5.15 or later with io_uring allowed (see "
-        "the sysctl kernel.io_uring_disabled and, in a container, its seccomp profile)",
-        describe_errno(error));
+    throw Error("{}", describe_refused_ring(error));
   }
+}
+
+std::string describe_refused_ring(int error) {
+  const char* remedy =
+      "gfraid needs Linux 5.15 or later with io_uring allowed (see the sysctl "
+      "kernel.io_uring_disabled and, in a container, its seccomp profile)";
+  if (error == ENOMEM) remedy = "some kernels count it as locked memory, so raise ulimit -l";
+  if (error == EMFILE) remedy = "raise ulimit -n";
+  return fmt::format("cannot set up io_uring: {}; {}", describe_errno(error), remedy);
 }
 
 Reactor::~Reactor() {

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/brief_mutex.h"
@@ -117,5 +118,8 @@ class Reactor final : public Executor {
 
   std::future<void> ended_;
 };
+
+// The cause and the remedy, if the kernel gives a Reactor no ring.
+std::string describe_refused_ring(int error);
 
 }  // namespace gfraid

@@ -57,7 +57,8 @@ Advice for_stopped(const Report& report) {
 Advice for_failed(const Report& report) {
   return {
       "More members have dropped out than there are parities, so nothing more is written. "
-      "Unmount the volume, connect the members again, and restart it.",
+      "Unmount the volume, connect the members again, and restart it. If they are dead, the start "
+      "says whether a member that left earlier can serve as a last resort.",
       restart(report)};
 }
 
@@ -193,7 +194,8 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
   if (!report.lost_ranges.empty()) {
     advice.push_back(
         {"The lost ranges read as errors until they are written again. Restore the "
-         "files that lie there from a backup."});
+         "files that lie there from a backup.",
+         {command("damage", report, " --files")}});
   }
   if (report.damage.undecided_rows > 0 &&
       (!report.lost_ranges.empty() || report.state != "healthy")) {

@@ -21,6 +21,11 @@ struct Arguments {
   std::string output;
   std::string table;
   std::string on_or_off;
+  std::string new_name;
+  std::string key;
+  std::vector<std::string> assignments;
+  double seconds = 0;
+  uint64_t count = 0;
   int parity_members = 0;
   uint32_t chunk_bytes = NewArray().chunk_bytes;
   std::string layout = "md";
@@ -35,6 +40,7 @@ struct Arguments {
   bool trust_data = false;
   bool trust_parity = false;
   bool wait = false;
+  bool files = false;
   bool json = false;
   bool prometheus = false;
 };
@@ -49,6 +55,18 @@ ExitCode destroy(const Arguments& arguments);
 ExitCode examine(const Arguments& arguments);
 ExitCode dump(const Arguments& arguments);
 ExitCode status(const Arguments& arguments);
+
+// damage.cc, erase.cc, events.cc, iostat.cc, plug.cc, rename.cc
+ExitCode damage(const Arguments& arguments);
+ExitCode erase(const Arguments& arguments);
+ExitCode events(const Arguments& arguments);
+ExitCode iostat(const Arguments& arguments);
+ExitCode plug(const Arguments& arguments);
+ExitCode rename(const Arguments& arguments);
+
+// settings.cc
+ExitCode get(const Arguments& arguments);
+ExitCode set(const Arguments& arguments);
 
 // lifecycle.cc
 ExitCode start(const Arguments& arguments);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "cli/output.h"
@@ -53,14 +54,16 @@ std::string describe_findings(const ScrubReport& scrub) {
 }
 
 std::string describe_scrub(const ScrubReport& scrub) {
-  if (scrub.state != "idle") return "not finished; so far " + describe_findings(scrub);
-  if (scrub.finished_unix_time == 0) {
-    const std::string findings = describe_findings(scrub);
-    return findings == kNoDamage ? "none has finished"
-                                 : "none has finished; the last found " + findings;
+  const std::string findings = describe_findings(scrub);
+  const bool has_finished = scrub.finished_unix_time != 0;
+  const std::string time = format_time(scrub.finished_unix_time);
+  if (scrub.state != "idle") {
+    return "not finished; so far " + findings +
+           (has_finished ? "; the last one finished " + time : "");
   }
-  return fmt::format("finished {}: {}", format_time(scrub.finished_unix_time),
-                     describe_findings(scrub));
+  if (has_finished && !scrub.was_cancelled) return fmt::format("finished {}: {}", time, findings);
+  const std::string last = has_finished ? "one finished " + time : "none has finished";
+  return findings == kNoDamage ? last : last + "; the last found " + findings;
 }
 
 // In one word, so that the columns after it stay where scripts find them.
@@ -73,13 +76,20 @@ std::string device_of(const MemberReport& member) {
   return !member.path.empty() ? member.path : !member.uuid.empty() ? member.uuid : "-";
 }
 
+std::string disk_of(const MemberReport& member) {
+  if (member.size_bytes == 0) return "";
+  std::string text = format_size(member.size_bytes);
+  if (!member.model.empty()) text += ", " + member.model;
+  return member.serial.empty() ? text : text + ", serial " + member.serial;
+}
+
 void show_members(const Report& report) {
   std::vector<std::vector<std::string>> rows = {
-      {"slot", "state", "read errors", "write errors", "corrupt blocks", "device"}};
+      {"slot", "state", "read errors", "write errors", "corrupt blocks", "device", "disk"}};
   for (const MemberReport& member : report.members) {
     rows.push_back({member.slot ? std::to_string(*member.slot) : "-", state_of(member),
                     std::to_string(member.read_errors), std::to_string(member.write_errors),
-                    std::to_string(member.corrupt_blocks), device_of(member)});
+                    std::to_string(member.corrupt_blocks), device_of(member), disk_of(member)});
   }
   say("");
   say_table(rows);
@@ -132,7 +142,8 @@ void show_scrub_fields(const Report& report) {
     field("undecided",
           fmt::format("the 4 KiB blocks at volume offsets {}", fmt::join(offsets, ", ")));
   }
-  if (rows.size() > kMaxListedPlaces) field("undecided", "and more, which --json lists");
+  if (rows.size() > kMaxListedPlaces)
+    field("undecided", "and more; see: gfraid damage " + report.name);
 }
 
 }  // namespace
@@ -152,6 +163,8 @@ void show_status(const Report& report) {
     field("checksums", describe_checksums(report));
     if (!report.block_device.empty()) field("device", report.block_device);
     if (!report.nbd_socket.empty()) field("socket", report.nbd_socket);
+    if (!report.clients.empty()) field("clients", describe_clients(report));
+    if (report.stopped_cleanly == false) field("last stop", "not clean");
     if (report.pid != 0) field("backend", describe_backend(report));
     if (report.worker_restarts > 0)
       field("worker",
@@ -183,12 +196,22 @@ void show_outlook(const Report& report) {
   for (const ByteRange& range : std::span(lost).first(std::min(lost.size(), kMaxListedPlaces))) {
     field("lost", fmt::format("{} bytes at volume offset {}", range.length, range.offset));
   }
-  if (lost.size() > kMaxListedPlaces) field("lost", "and more, which --json lists");
+  if (lost.size() > kMaxListedPlaces) field("lost", "and more; see: gfraid damage " + report.name);
   for (const Advice& advice : report.advice) {
     say("");
     say("  {}", advice.text);
     for (const std::string& command : advice.commands) say("      {}", command);
   }
+}
+
+std::string describe_clients(const Report& report) {
+  std::map<std::string, int> counts;
+  for (const ClientReport& client : report.clients) ++counts[client.kind + " " + client.name];
+  std::vector<std::string> parts;
+  for (const auto& [text, count] : counts) {
+    parts.push_back(count == 1 ? text : fmt::format("{}, {} connections", text, count));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 std::string describe_checksums(const Report& report) {

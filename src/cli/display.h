@@ -14,6 +14,7 @@ void show_scrub(const Report& report);
 void show_outlook(const Report& report);
 
 // "on the members, in 2 copies; all used space is covered"
+std::string describe_clients(const Report& report);
 std::string describe_checksums(const Report& report);
 // "rebuild 42.0%, 1.2 GiB of 3 GiB on each member, 180 MiB/s, 10 s left"
 std::string describe(const TaskReport& task);

@@ -10,10 +10,12 @@
 #include <future>
 #include <utility>
 
+#include "array/damage.h"
 #include "assembly/access.h"
 #include "assembly/assemble.h"
 #include "assembly/claim.h"
 #include "assembly/identity.h"
+#include "assembly/last_resort.h"
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -132,6 +134,7 @@ Assembly assemble_for_reading(const Arguments& arguments, Host& host) {
                             host);
   }
   Assembly assembly = assemble(devices, std::nullopt, arguments.force, host);
+  fall_back_on_stale_members(assembly);
   if (assembly.label.sums.place != TablePlace::elsewhere) return assembly;
   if (arguments.table.empty()) warn("its checksums lie elsewhere; to use them, give --table");
   open_table_device(assembly, arguments.table, FileDisk::Access::read_only, {});
@@ -145,27 +148,33 @@ struct Piece {
   std::vector<Range> unreadable;  // Of the volume. They are zeros in `bytes`.
 };
 
-// Bisects a range that cannot be read, down to the sectors that fail.
-void salvage(RunningArray& array, uint64_t offset, std::span<std::byte> bytes, Piece& piece) {
+// Bisects a range that cannot be read, down to the sectors that fail, or to a chunk that is `lost`.
+void salvage(RunningArray& array, const RangeSet& lost, uint64_t offset, std::span<std::byte> bytes,
+             Piece& piece) {
   if (array.read(offset, bytes) == 0) return;
-  if (array.status().state == ArrayState::failed) {
+  const VolumeInfo& volume = array.volume().info();
+  const Range range{offset, offset + bytes.size()};
+  const bool is_lost_chunk = offset / volume.chunk_bytes == (range.end - 1) / volume.chunk_bytes &&
+                             lost.first_within(range) == range;
+  const size_t half = round_down(bytes.size() / 2, volume.sector_bytes);
+  if (half == 0 || is_lost_chunk) return piece.unreadable.push_back(range);
+  salvage(array, lost, offset, bytes.first(half), piece);
+  salvage(array, lost, offset + half, bytes.subspan(half), piece);
+}
+
+Piece read_piece(RunningArray& array, const RangeSet& lost, uint64_t offset, uint64_t length) {
+  Piece piece{.bytes = std::vector<std::byte>(length)};
+  salvage(array, lost, offset, piece.bytes, piece);
+  if (!piece.unreadable.empty() && array.status().state == ArrayState::failed) {
     throw Error("too many members have failed, so the dump is cut short at or before offset {}",
                 offset);
   }
-  const size_t half = round_down(bytes.size() / 2, array.volume().info().sector_bytes);
-  if (half == 0) return piece.unreadable.push_back({offset, offset + bytes.size()});
-  salvage(array, offset, bytes.first(half), piece);
-  salvage(array, offset + half, bytes.subspan(half), piece);
-}
-
-Piece read_piece(RunningArray& array, uint64_t offset, uint64_t length) {
-  Piece piece{.bytes = std::vector<std::byte>(length)};
-  salvage(array, offset, piece.bytes, piece);
   return piece;
 }
 
 // Begins the piece at `offset`, and moves that past it. `left` is what remains of the extent there.
-std::future<Piece> start_piece(RunningArray& array, uint64_t& offset, Extent& left) {
+std::future<Piece> start_piece(RunningArray& array, const RangeSet& lost, uint64_t& offset,
+                               Extent& left) {
   const VolumeInfo& volume = array.volume().info();
   if (left.length == 0) left = array.extent_at(offset, volume.size_bytes - offset);
   const bool is_data = left.kind == Extent::Kind::data;
@@ -174,18 +183,20 @@ std::future<Piece> start_piece(RunningArray& array, uint64_t& offset, Extent& le
               : left.length;
   const uint64_t begin = std::exchange(offset, offset + length);
   left.length -= length;
-  if (is_data) return std::async(std::launch::async, read_piece, std::ref(array), begin, length);
+  if (is_data)
+    return std::async(std::launch::async, read_piece, std::ref(array), std::cref(lost), begin,
+                      length);
   return std::async(std::launch::deferred, [length] { return Piece{.unused_bytes = length}; });
 }
 
-RangeSet copy_volume(RunningArray& array, Output& output) {
+RangeSet copy_volume(RunningArray& array, const RangeSet& lost, Output& output) {
   const VolumeInfo& volume = array.volume().info();
   Extent left;
   RangeSet unreadable;
   std::deque<std::future<Piece>> reads;
   for (uint64_t next = 0; next < volume.size_bytes || !reads.empty(); reads.pop_front()) {
     while (next < volume.size_bytes && reads.size() < kReadsInFlight) {
-      reads.push_back(start_piece(array, next, left));
+      reads.push_back(start_piece(array, lost, next, left));
     }
     const Piece piece = reads.front().get();
     output.append_zeros(piece.unused_bytes);
@@ -209,7 +220,9 @@ ExitCode dump(const Arguments& arguments) {
                       .backend = Backend::cpu},
                      host);
   Output output(arguments, array.volume().info().size_bytes);
-  const RangeSet unreadable = copy_volume(array, output);
+  const bool takes_chances = arguments.force || arguments.trust_parity;
+  const RangeSet lost = takes_chances ? RangeSet() : list_lost_bytes(array.call(&Array::label));
+  const RangeSet unreadable = copy_volume(array, lost, output);
   for (const Range& range : unreadable.ranges()) {
     warn("cannot read {} bytes at offset {}", range.size(), range.begin);
   }

@@ -117,6 +117,9 @@ ExitCode start(const Arguments& arguments) {
   say("{}: {}", report->name, report->summary());
   if (!report->block_device.empty()) say("  device    {}", report->block_device);
   if (!report->nbd_socket.empty()) say("  socket    {}", report->nbd_socket);
+  for (const std::string& note : report->notes) {
+    if (arguments.force) say("  Note: {}", note);
+  }
   report->advice = advise(*report);
   show_outlook(*report);
   return kExitDone;
@@ -137,17 +140,14 @@ ExitCode stop(const Arguments& arguments) {
     stop_directly(arguments, *report);
   }
   say("{} has stopped.", arguments.name);
+  if (!report->clients.empty()) say("These clients were cut off: {}.", describe_clients(*report));
   return kExitDone;
 }
 
 ExitCode reload(const Arguments& arguments) {
   const Directories& directories = arguments.directories;
   const std::string& name = arguments.name;
-  std::optional<Report> report = running_report(directories, name);
-  if (!report) {
-    ConfigFile(directories, name).require_present();
-    throw Error("{0} is not running; to start it, run: gfraid start {0}", name);
-  }
+  std::optional<Report> report = require_running(directories, name);
   if (report->worker_pid == 0) {
     throw Error(
         "the daemon of {0} is too old to reload; unmount it, and run: gfraid stop {0} && gfraid "

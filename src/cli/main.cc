@@ -98,6 +98,7 @@ class Grammar {
         "3 stopped, 64 wrong usage.");
     declare_provisioning();
     declare_running();
+    declare_watching();
     declare_repairs();
     declare_growth();
     declare_tasks();
@@ -162,6 +163,7 @@ class Grammar {
                 [this](const std::string& text) { set_chunk(text); })
         ->type_name("SIZE");
     creating.layout()->capture_default_str();
+    creating.flag("--dry-run", &Arguments::dry_run, "Show what it would make, and write nothing");
 
     command("adopt", adopt, "Take over a Linux md RAID 5 or 6 in place")
         .name()
@@ -190,6 +192,18 @@ class Grammar {
     command("destroy", destroy, "Erase an array's labels and its config")
         .name()
         .flag("--force", &Arguments::force, "Do it; else it only lists the devices");
+    command("erase", erase, "Take gfraid's marks off devices that no array needs")
+        .devices(1)
+        .flag("--force", &Arguments::force, "Even if an array may need them, unless it runs");
+    command("rename", rename, "Give a stopped array another name")
+        .name()
+        .parsed("NEW-NAME", "Its new name",
+                [this](const std::string& text) {
+                  require_valid_name(text);
+                  arguments_.new_name = text;
+                })
+        ->required()
+        ->type_name("");
   }
 
   void declare_running() {
@@ -201,11 +215,38 @@ class Grammar {
     command("stop", stop, "Stop an array cleanly, unless it is mounted").name();
     command("reload", reload, "Take up the present config, gfraidd and GPU, even while mounted")
         .name();
+    Syntax getting = command("get", get, "Show the settings in force");
+    getting.name().json().app().add_option("KEY", arguments_.key, "Just this one")->type_name("");
+    command("set", set, "Check settings, write them to the config, and reload")
+        .name()
+        .app()
+        .add_option("KEY=VALUE", arguments_.assignments, "An empty value brings back the default")
+        ->required()
+        ->type_name("");
+  }
+
+  void declare_watching() {
+    group_ = "Watching them";
     Syntax reporting = command("status", status, "Show one array or all, and what to do next");
     reporting.name(false).json();
     reporting.app()
         .add_flag("--prometheus", arguments_.prometheus, "Print metrics")
         ->excludes("--json");
+    CLI::App& measuring =
+        command("iostat", iostat, "Show each member's rates and latencies").name().json().app();
+    measuring
+        .add_option("SECONDS", arguments_.seconds,
+                    "Repeat at this interval; else it measures one second")
+        ->check(CLI::Range(0.1, 86400.0).description(""))
+        ->type_name("");
+    measuring.add_option("--count", arguments_.count, "End after so many")
+        ->check(CLI::PositiveNumber.description(""));
+    command("events", events, "Show what has happened to one array or all").name(false).json();
+    command("damage", damage, "List the ranges of the volume that are damaged")
+        .name()
+        .json()
+        .flag("--files", &Arguments::files,
+              "Name the files there, on a mounted ext4, XFS or btrfs");
     command("test-alert", test_alert, "Send a test alert").name();
   }
 
@@ -224,6 +265,9 @@ class Grammar {
         .devices(1)
         .overwrite()
         .wait();
+    command("plug", plug,
+            "What udev runs for a member that appears: take it back, or start its array")
+        .devices(1, 1);
     command("rebuild", rebuild, "Rebuild the missing members onto devices")
         .name()
         .devices(0)

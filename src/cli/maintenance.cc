@@ -150,12 +150,6 @@ void show_forecast(const Report& report, const Forecast& forecast) {
                                                : "could read it afterwards, but not meanwhile");
 }
 
-void require_running(const Arguments& arguments) {
-  if (running_report(arguments.directories, arguments.name)) return;
-  ConfigFile(arguments.directories, arguments.name).load();
-  throw Error("{0} is not running; to start it, run: gfraid start {0}", arguments.name);
-}
-
 }  // namespace
 
 ExitCode fail_or_remove(const Arguments& arguments) {
@@ -248,7 +242,7 @@ ExitCode scrub(const Arguments& arguments) {
   }
   if (!wait) return kExitDone;
   const ScrubReport& result = report.scrub;
-  if (result.state != "idle" || result.finished_unix_time == 0) {
+  if (result.state != "idle" || result.finished_unix_time == 0 || result.was_cancelled) {
     throw Error("the scrub did not finish; see: gfraid status {}", arguments.name);
   }
   const bool is_clean = result.damaged_blocks + result.accepted_rows + result.unchecked_rows == 0;
@@ -271,14 +265,14 @@ ExitCode checksums(const Arguments& arguments) {
 }
 
 ExitCode wait(const Arguments& arguments) {
-  require_running(arguments);
+  require_running(arguments.directories, arguments.name);
   Session session(arguments.directories, arguments.name);
   return see_through(session, {}, true, is_working);
 }
 
 ExitCode steer_task(const Arguments& arguments) {
   // The effect of pause, resume and limit lasts only while the array runs.
-  if (arguments.command != "cancel") require_running(arguments);
+  if (arguments.command != "cancel") require_running(arguments.directories, arguments.name);
   Session session(arguments.directories, arguments.name);
   const Report report = *session.call(request_for(arguments)).report;
   say("{}", report.task ? describe(*report.task) : "No task is running.");

@@ -65,6 +65,12 @@ void add_health(Metrics& metrics, const Report& report, const std::string& array
     metrics.add("initialized", "1 if the unused space is fit for Linux md.", array,
                 *report.initialized ? 1 : 0);
   }
+  if (report.stopped_cleanly) {
+    metrics.add("stopped_cleanly", "0 if it is stopped because of a crash.", array,
+                *report.stopped_cleanly ? 1 : 0);
+    metrics.add("can_start", "0 if it is stopped, and lacks members.", array,
+                report.can_start == true ? 1 : 0);
+  }
   metrics.add("lost_bytes", "Bytes that read as errors.", array, lost_bytes);
 
   const ScrubReport& scrub = report.scrub;
@@ -109,6 +115,10 @@ void add_member(Metrics& metrics, const MemberReport& member, const std::string&
   }
   metrics.add("member_reads_total", "Reads that succeeded.", labels, member.reads);
   metrics.add("member_writes_total", "Writes and flushes that succeeded.", labels, member.writes);
+  metrics.add("member_device_read_bytes_total", "The bytes of those reads.", labels,
+              member.read_bytes);
+  metrics.add("member_device_written_bytes_total", "The bytes of those writes.", labels,
+              member.written_bytes);
   metrics.add("member_read_seconds_total", "The time that those reads took.", labels,
               static_cast<double>(member.read_microseconds) / std::micro::den);
   metrics.add("member_write_seconds_total", "The time that those writes and flushes took.", labels,

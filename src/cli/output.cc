@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/files.h"
 
@@ -12,6 +13,11 @@ void emit(std::string_view text) {
   if (const Errno error = write_all(STDOUT_FILENO, std::as_bytes(std::span(text)))) {
     throw Error("cannot write to standard output: {}", describe_errno(error));
   }
+}
+
+void emit_json(const nlohmann::json& value, bool is_one_line) {
+  emit(value.dump(is_one_line ? -1 : 2, ' ', true, nlohmann::json::error_handler_t::replace) +
+       "\n");
 }
 
 void say_table(const std::vector<std::vector<std::string>>& rows) {
@@ -25,7 +31,7 @@ void say_table(const std::vector<std::vector<std::string>>& rows) {
     for (size_t i = 0; i < row.size(); ++i) {
       line += fmt::format("  {:{}}", row[i], i + 1 < row.size() ? widths[i] : 0);
     }
-    say("{}", line);
+    say("{}", line.substr(0, line.find_last_not_of(' ') + 1));
   }
 }
 

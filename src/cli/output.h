@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,9 @@ namespace gfraid::cli {
 
 // To standard output, as it is. Throws Error if that fails.
 void emit(std::string_view text);
+
+// In ASCII, and indented unless it is to take one line.
+void emit_json(const nlohmann::json& value, bool is_one_line = false);
 
 // One line on standard output.
 template <class... Args>

@@ -14,8 +14,10 @@
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/output.h"
+#include "cli/session.h"
 #include "cli/unit.h"
 #include "daemon/config_file.h"
+#include "daemon/event_log.h"
 #include "daemon/live_members.h"
 #include "daemon/mark_file.h"
 #include "daemon/notices.h"
@@ -37,18 +39,6 @@ std::vector<KnownMember> members_of(const Assembly& assembly) {
   return members;
 }
 
-// The name under which an array already has a config.
-std::optional<std::string> name_here(const Directories& directories, const Uuid& array_uuid) {
-  for (const std::string& name : directories.array_names()) {
-    try {
-      if (ConfigFile(directories, name).load().array_uuid == array_uuid) return name;
-    } catch (const Error& error) {
-      warn("{}", error.what());
-    }
-  }
-  return std::nullopt;
-}
-
 void say_how_to_start(const std::string& name) { say("To start it, run: gfraid start {}", name); }
 
 void explain_layout(const Geometry& geometry) {
@@ -60,6 +50,36 @@ void explain_layout(const Geometry& geometry) {
     say("`--layout rotating` has no such cap, but md cannot read it.");
   } else if (geometry.md_slots() == 0) {
     say("Linux md cannot read this layout.");
+  }
+}
+
+// Every member counts as the smallest.
+void explain_waste(const std::vector<std::shared_ptr<Disk>>& disks) {
+  const auto size_of = [](const auto& disk) { return disk->info().size_bytes; };
+  const DiskInfo smallest = std::ranges::min(disks, {}, size_of)->info();
+  uint64_t total_bytes = 0;
+  for (const auto& disk : disks) total_bytes += size_of(disk);
+  const uint64_t wasted_bytes = total_bytes - disks.size() * smallest.size_bytes;
+  if (wasted_bytes <= total_bytes / 100) return;
+  say("Of the devices' {}, {} stay unused, because the smallest, {}, has only {}.",
+      format_size(total_bytes), format_size(wasted_bytes), smallest.path,
+      format_size(smallest.size_bytes));
+  say("To use that space later, `gfraid replace` the small ones, and run `gfraid grow`.");
+}
+
+void explain_plan(const Label& label, uint64_t member_bytes) {
+  const Geometry& geometry = label.geometry;
+  say("Would create {}: {}; that is {} bytes.", label.name, describe(geometry),
+      geometry.size_bytes());
+  say("Any {} may be lost. Parity takes {}, and the log and the checksums {}.",
+      count_of(geometry.parity_members, "member"),
+      format_size(geometry.parity_members * geometry.member_data_bytes),
+      format_size(geometry.slots() * (member_bytes - geometry.member_data_bytes)));
+  say("A stripe holds {}. A smaller write reads and writes {} blocks for each of its own, and logs "
+      "them too.",
+      format_size(geometry.stripe_bytes()), 1 + geometry.parity_members);
+  if (geometry.md_slots() == geometry.slots()) {
+    say("Linux md can read it, as a RAID {}.", 4 + geometry.parity_members);
   }
 }
 
@@ -105,10 +125,7 @@ bool has_passed_mark(const Directories& directories, const std::string& name, co
 
 // `label` is that of the devices to which the array's config is about to point.
 void require_newest(const Directories& directories, const std::string& name, const Label& label) {
-  const Config config = ConfigFile(directories, name).load();
-  const FoundDevices present =
-      find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
-                   Await::enough_members);
+  const FoundDevices present = find_members_at_rest(ConfigFile(directories, name).load());
   // Being one label write behind does not make a device outdated: a cut can cause that.
   const bool is_outdated =
       present.label() != nullptr && label.generation < present.label()->base_generation;
@@ -161,6 +178,26 @@ void import_array(const Arguments& arguments, const FoundDevices& found_devices)
   say_how_to_start(name);
 }
 
+// For an array that has lost its config while it ran.
+void restore_config(const Directories& directories, const std::string& name) {
+  const Reply reply = ask_daemon(directories, name, {.command = "settings"});
+  const Report& report = reply.report.value();
+  std::vector<KnownMember> members;
+  for (const MemberReport& member : report.all_members()) {
+    if (!member.path.empty()) members.push_back({Uuid::parse(member.uuid).value(), member.path});
+  }
+  const ConfigFile file(directories, name);
+  file.create(Uuid::parse(report.uuid).value(), members);
+  const SettingValues defaults = file.load().values;
+  for (const auto& [key, value] : reply.settings) {
+    if (!defaults.contains(key) || defaults.at(key) == value) continue;
+    file.replace(with_setting(file.text(), file.path(), key, text_of(value)));
+  }
+  const bool is_elsewhere = report.checksums && report.checksums->table != "members";
+  file.set_checksum_table(is_elsewhere ? report.checksums->table : "");
+  say("{} is running, and has a config again, with the settings in force.", name);
+}
+
 std::map<Uuid, FoundDevices> find_arrays(const std::vector<std::string>& typed) {
   std::vector<std::string> unreadable;
   std::vector<DeviceMetadata> devices =
@@ -198,6 +235,15 @@ ExitCode create(const Arguments& arguments) {
       {arguments.name, arguments.parity_members, arguments.chunk_bytes,
        arguments.layout == "md" ? Layout::md : Layout::rotating, !arguments.no_checksums},
       disks, host);
+  if (arguments.dry_run) {
+    const auto size_of = [](const auto& disk) { return disk->info().size_bytes; };
+    explain_plan(plan.label, size_of(std::ranges::min(disks, {}, size_of)));
+    explain_layout(plan.label.geometry);
+    explain_waste(disks);
+    say("Nothing was written.");
+    return kExitDone;
+  }
+
   const RunLock lock(arguments.directories, arguments.name);
   Reactor reactor;
 
@@ -213,6 +259,7 @@ ExitCode create(const Arguments& arguments) {
   say("Created {}: {}. Its config is {}.", arguments.name, describe(plan.label.geometry),
       file.path().string());
   explain_layout(plan.label.geometry);
+  explain_waste(disks);
   if (!is_initialized) {
     say("It is fully redundant now. Once it runs, its unused space is initialized in the "
         "background, which only Linux md needs.");
@@ -269,7 +316,9 @@ ExitCode import(const Arguments& arguments) {
   for (const auto& [uuid, found_devices] : arrays) {
     const std::optional<std::string> known = name_here(arguments.directories, uuid);
     try {
-      if (known && RunLock::is_held(arguments.directories, *known)) {
+      if (known && !ConfigFile(arguments.directories, *known).exists()) {
+        restore_config(arguments.directories, *known);
+      } else if (known && RunLock::is_held(arguments.directories, *known)) {
         say("{} is running, and needs no import.", *known);
       } else {
         import_array(arguments, found_devices);
@@ -315,6 +364,8 @@ ExitCode destroy(const Arguments& arguments) {
   }
   file.remove();
   std::filesystem::remove(arguments.directories.mark_file(arguments.name));
+  const EventLog history(arguments.directories, arguments.name);
+  for (const std::filesystem::path& path : history.files()) std::filesystem::remove(path);
   forget_failed_start(arguments.directories, arguments.name);
   discard_unsent_alerts(arguments.directories, arguments.name);
   say("Destroyed {}.", arguments.name);

@@ -1,8 +1,12 @@
 #include "cli/session.h"
 
+#include <set>
 #include <thread>
 
+#include "assembly/assemble.h"
+#include "cli/output.h"
 #include "daemon/daemon.h"
+#include "daemon/system_host.h"
 
 namespace gfraid::cli {
 namespace {
@@ -29,6 +33,45 @@ std::optional<Report> running_report(const Directories& directories, const std::
     std::this_thread::sleep_for(20ms);
   }
   return std::nullopt;
+}
+
+Report require_running(const Directories& directories, const std::string& name) {
+  if (std::optional<Report> report = running_report(directories, name)) return std::move(*report);
+  ConfigFile(directories, name).load();
+  throw Error("{0} is not running; to start it, run: gfraid start {0}", name);
+}
+
+std::vector<std::string> all_array_names(const Directories& directories) {
+  std::set<std::string> names;
+  for (const std::string& name : directories.array_names()) names.insert(name);
+  for (const std::string& name : running_array_names(directories)) names.insert(name);
+  return {names.begin(), names.end()};
+}
+
+std::optional<std::string> name_here(const Directories& directories, const Uuid& array_uuid) {
+  for (const std::string& name : all_array_names(directories)) {
+    try {
+      const ConfigFile file(directories, name);
+      const std::string uuid = file.exists() ? file.load().array_uuid.to_string()
+                                             : require_running(directories, name).uuid;
+      if (uuid == array_uuid.to_string()) return name;
+    } catch (const Error& error) {
+      warn("{}", error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+FoundDevices find_members_at_rest(const Config& config) {
+  return find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
+                      Await::enough_members);
+}
+
+Assembly assemble_at_rest(const Directories& directories, const std::string& name,
+                          const FoundDevices& found) {
+  SystemHost host;
+  host.keep_marks_in(directories.mark_file(name));
+  return assemble(found.devices, ConfigFile(directories, name).load().array_uuid, false, host);
 }
 
 Reply ask_daemon(const Directories& directories, const std::string& name, const Request& request) {

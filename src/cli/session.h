@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "assembly/assembly.h"
+#include "assembly/finder.h"
 #include "base/process.h"
 #include "daemon/directories.h"
 #include "daemon/messages.h"
@@ -20,6 +22,21 @@ namespace gfraid::cli {
 // Waits up to `patience` for a daemon that is starting or stopping. Nothing if there is none.
 std::optional<Report> running_report(const Directories& directories, const std::string& name,
                                      std::chrono::seconds patience = std::chrono::minutes(2));
+
+// The same, but throws Error if there is none.
+Report require_running(const Directories& directories, const std::string& name);
+
+// The arrays that have a config, or run without one. Sorted.
+std::vector<std::string> all_array_names(const Directories& directories);
+
+// The name under which an array has a config, or runs.
+std::optional<std::string> name_here(const Directories& directories, const Uuid& array_uuid);
+
+// Looks at the members of an array that does not run, and writes nothing. Throws Error if they are
+// no array; but they may be too few.
+Assembly assemble_at_rest(const Directories& directories, const std::string& name,
+                          const FoundDevices& found);
+FoundDevices find_members_at_rest(const Config& config);
 
 // Throws Error if the daemon refuses, fails or is gone.
 Reply ask_daemon(const Directories& directories, const std::string& name, const Request& request);

@@ -9,8 +9,10 @@
 #include "cli/output.h"
 #include "cli/session.h"
 #include "daemon/config_file.h"
+#include "daemon/event_log.h"
 #include "daemon/notices.h"
 #include "daemon/system_host.h"
+#include "disk/sysfs.h"
 
 namespace gfraid::cli {
 namespace {
@@ -26,35 +28,76 @@ ArrayStatus status_at_rest(const Assembly& assembly) {
   status.notes = assembly.notes;
   for (MemberStatus& member : status.members) {
     const OpenedMember* opened = assembly.find_opened(member.record.uuid);
-    if (opened != nullptr) member.path = opened->disk->info().path;
+    if (opened != nullptr) member.disk = opened->disk->info();
+    member.path = member.disk.path;
   }
   return status;
+}
+
+// A crash of the host leaves no socket behind, but it does leave a start with no stop.
+bool has_crashed(const Directories& directories, const std::string& name) {
+  bool has_started = false;
+  for (const Alert& event : EventLog(directories, name).load()) {
+    has_started = event.event == "started" || (has_started && event.event != "stopped");
+  }
+  return has_started;
 }
 
 // The report of an array that is not running, read from its members.
 Report stopped_report(const Directories& directories, const std::string& name) {
   const Config config = ConfigFile(directories, name).load();
-  const FoundDevices found_devices =
-      find_members(config.array_uuid, config.members, {config.engine.array.timing.io_deadline},
-                   Await::enough_members);
-  Report report{.name = name, .uuid = config.array_uuid.to_string()};
+  const FoundDevices found_devices = find_members_at_rest(config);
+  Report report{.name = name, .uuid = config.array_uuid.to_string(), .can_start = false};
+  bool is_dirty = false;
   try {
-    SystemHost host;
-    host.keep_marks_in(directories.mark_file(name));
-    const Assembly assembly = assemble(found_devices.devices, config.array_uuid, false, host);
+    const Assembly assembly = assemble_at_rest(directories, name, found_devices);
     report = make_report(name, status_at_rest(assembly), {}, config.members, config.checksum_table);
     report.state = "stopped";
+    report.can_start = assembly.usable_slots() >= assembly.label.geometry.data_members;
+    is_dirty = assembly.label.is_in_use;
+    assembly.require_enough_members();
   } catch (const Error& error) {
+    if (report.slots() > 0) report.notes.clear();  // The error has them.
     report.notes.emplace_back(error.what());
   }
   report.notes.insert(report.notes.end(), found_devices.notes.begin(), found_devices.notes.end());
-  if (std::error_code ignored;
-      std::filesystem::is_socket(directories.control_socket(name), ignored)) {
+
+  std::error_code ignored;
+  const bool has_died = std::filesystem::is_socket(directories.control_socket(name), ignored);
+  report.stopped_cleanly = !has_died && !is_dirty && !has_crashed(directories, name);
+  if (has_died) {
     report.notes.emplace_back(
         "its daemon died. If the volume is still mounted, unmount it by its mount point, and mount "
         "it again after the start");
   }
   return report;
+}
+
+void add_users_of_device(Report& report) {
+  const std::optional<BlockDevice> device = BlockDevice::at(report.block_device);
+  if (!device) return;
+  for (const Mount& mount : device->mounts()) report.clients.push_back({"mount", mount.point});
+  for (const std::string& node : device->swap_areas()) report.clients.push_back({"swap", node});
+  for (const std::string& holder : device->holders()) report.clients.push_back({"holder", holder});
+}
+
+// An array that runs can do without its config and its sockets, but not for long.
+void note_missing_files(const Directories& directories, Report& report) {
+  if (!ConfigFile(directories, report.name).exists()) {
+    std::string devices;
+    for (const MemberReport& member : report.members) {
+      if (!member.is_gone() && devices.empty()) devices = shell_word(member.path);
+    }
+    report.advice.push_back(
+        {"Its config is gone, so it would not start again. Have that written anew.",
+         {"gfraid import " + devices}});
+  }
+  if (std::error_code ignored;
+      !std::filesystem::exists(directories.control_socket(report.name), ignored)) {
+    report.advice.push_back(
+        {"Its run folder is gone, so no NBD client can connect. Have that made anew.",
+         {"gfraid reload " + report.name}});
+  }
 }
 
 // Leaves the advice as it is for a stopped array.
@@ -81,7 +124,12 @@ Report report_on(const Directories& directories, const std::string& name) {
   const std::optional<Report> running = running_report(directories, name, kPatience);
   Report report = running ? *running : stopped_report(directories, name);
   report.advice = advise(report);
-  if (!running) note_failed_start(directories, report);
+  if (running) {
+    add_users_of_device(report);
+    note_missing_files(directories, report);
+  } else {
+    note_failed_start(directories, report);
+  }
   note_unsent_alerts(directories, report);
   if (const std::optional<std::string> mount = mount_of_dead_device(directories, name)) {
     report.notes.push_back(fmt::format(
@@ -98,7 +146,7 @@ ExitCode worse(ExitCode a, ExitCode b) {
 // One array that cannot be read does not hide the others.
 std::vector<Report> all_reports(const Directories& directories, ExitCode& code) {
   std::vector<Report> reports;
-  for (const std::string& name : directories.array_names()) {
+  for (const std::string& name : all_array_names(directories)) {
     try {
       reports.push_back(report_on(directories, name));
     } catch (const Error& error) {
@@ -128,6 +176,7 @@ ExitCode status(const Arguments& arguments) {
   }
   for (const Report& report : reports) {
     code = worse(code, exit_code_of(report));
+    if (!ConfigFile(arguments.directories, report.name).exists()) code = worse(code, kExitDegraded);
     if (arguments.json) continue;
     if (&report != &reports.front()) say("");
     show_status(report);

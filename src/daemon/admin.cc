@@ -108,6 +108,9 @@ std::vector<Uuid> Admin::carry_out(const Request& request, const Report& report)
     array_.call(&Array::pause_tasks, command == "pause");
   } else if (command == "limit") {
     array_.call(&Array::limit_tasks, request.bytes_per_second);
+  } else if (command == "rename") {
+    require_valid_name(request.name);
+    array_.call(&Array::rename, request.name);
   } else if (command == "cancel") {
     array_.call(&Array::cancel_task);
   } else {
@@ -137,6 +140,22 @@ std::vector<Uuid> Admin::add(const Request& request, const Report& report) {
 
   for (const Uuid& uuid : array_.call(&Array::add, std::move(devices))) added.push_back(uuid);
   return added;
+}
+
+std::optional<MemberReport> Admin::take_back(
+    const Request& request, const Report& report,
+    const std::function<bool(const MemberReport&)>& keeps_leaving) {
+  require_one_device(request);
+  if (report.read_only || report.state == "failed") return std::nullopt;
+  const DeviceMetadata seen = open_all(request.devices, FileDisk::Access::peek, patience_).front();
+  if (!is_returning(seen, report)) return std::nullopt;
+  const std::vector<MemberReport> members = report.all_members();
+  const auto former =
+      std::ranges::find(members, seen.copy->member_uuid.to_string(), &MemberReport::uuid);
+  if (former == members.end() || !former->is_gone() || keeps_leaving(*former)) return std::nullopt;
+  std::vector<DeviceMetadata> devices = claim(request.devices, false, report);
+  const bool is_back = array_.call(&Array::take_back, std::move(devices.front()));
+  return is_back ? std::optional(*former) : std::nullopt;
 }
 
 Uuid Admin::replace(const Request& request, const Report& report) {

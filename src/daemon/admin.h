@@ -27,6 +27,12 @@ class Admin {
   // Returns the members concerned. `report` must be current. Throws Error.
   std::vector<Uuid> carry_out(const Request& request, const Report& report);
 
+  // For a device that udev has seen appear. Returns the member, if the array has taken it back. One
+  // that `keeps_leaving` is not. Throws Error.
+  std::optional<MemberReport> take_back(
+      const Request& request, const Report& report,
+      const std::function<bool(const MemberReport&)>& keeps_leaving);
+
   // What "grow" or "reshape" would do with the same arguments. Writes nothing. Throws Error.
   Forecast forecast(const Request& request, const Report& report);
 

@@ -15,6 +15,7 @@ struct Alert {
   std::string device;
   int64_t unix_time = std::time(nullptr);
   int failed_tries = 0;
+  bool is_only_history = false;  // It goes into the EventLog, and is sent to nobody.
 };
 
 }  // namespace gfraid

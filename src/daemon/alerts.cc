@@ -23,11 +23,13 @@ constexpr ptrdiff_t kMaxQueuedAlerts = kMaxMembers;
 
 // Mail and terminals are read by people, so they get no routine events, and each recurring event at
 // most once in kRecurrenceInterval.
-constexpr std::array<std::string_view, 3> kRoutineEvents = {"rebuild_done", "scrub_done",
-                                                            "grow_done"};
+constexpr std::array<std::string_view, 5> kRoutineEvents = {
+    "rebuild_done", "scrub_done", "grow_done", "member_returned", "spare_moved"};
 constexpr std::array<std::string_view, 4> kRecurringEvents = {"corruption_found", "data_lost",
                                                               "member_slow", "array_stalled"};
 constexpr auto kRecurrenceInterval = 1h;
+// So that they do not push all else out of the history.
+constexpr auto kRecurrenceIntervalInHistory = 1min;
 
 std::chrono::milliseconds delay_after(int failed_tries, std::chrono::milliseconds delay) {
   while (--failed_tries > 0 && delay < kMaxRetryDelay) delay *= 2;
@@ -54,6 +56,11 @@ void Alerts::post(Alert alert) {
   if (std::ranges::count(posted_, alert.event, &Alert::event) >= kMaxQueuedAlerts) return;
   posted_.push_back(std::move(alert));
   changed_.notify_one();
+}
+
+void Alerts::record(Alert event) {
+  event.is_only_history = true;
+  post(std::move(event));
 }
 
 void Alerts::send_test() const {
@@ -107,12 +114,22 @@ void Alerts::take_in_posts() {
   const std::vector<Alert> posted = std::exchange(posted_, {});
   lock.unlock();
   for (const Alert& alert : posted) {
-    if (!is_wanted(alert)) continue;
+    add_to_history(alert);
+    if (alert.is_only_history || !is_wanted(alert)) continue;
     const std::string id = AlertSpool::new_id();
     spool_.store(id, alert);
     make_room_for(alert);
     pending_.push_back({id, alert, Clock::now()});
   }
+}
+
+void Alerts::add_to_history(const Alert& alert) {
+  if (std::ranges::count(kRecurringEvents, alert.event) > 0) {
+    Clock::time_point& unrecorded_until = unrecorded_until_[alert.event];
+    if (Clock::now() < unrecorded_until) return;
+    unrecorded_until = Clock::now() + kRecurrenceIntervalInHistory;
+  }
+  if (settings_.history) settings_.history->append(alert);
 }
 
 bool Alerts::is_wanted(const Alert& alert) {

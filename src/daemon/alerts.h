@@ -18,6 +18,7 @@
 
 #include "daemon/alert_sender.h"
 #include "daemon/alert_spool.h"
+#include "daemon/event_log.h"
 
 namespace gfraid {
 
@@ -25,6 +26,7 @@ struct AlertSettings {
   std::string array_name;
   std::function<Recipients()> recipients;  // Asked anew for each try.
   std::vector<std::filesystem::path> spool_folders;
+  std::optional<EventLog> history;  // Gets every alert, whether or not anyone is to be told.
   // Nothing is tried while this says false.
   std::function<bool()> is_machine_ready = [] { return true; };
   // The first delay. Each failure doubles it, up to an hour.
@@ -43,6 +45,9 @@ class Alerts {
 
   // Returns at once. Alerts are tried one at a time, and their first tries are in order.
   void post(Alert alert);
+  // The same for an event that is no alert.
+  void record(Alert event);
+
   // Tries once, on the calling thread. Throws Error if there is no recipient, or it fails.
   void send_test() const;
   // Tries the alerts that are due, for at most that long, and leaves the rest in the spool.
@@ -62,6 +67,7 @@ class Alerts {
   bool await_work();
   bool is_out_of_time();
   void take_in_posts();
+  void add_to_history(const Alert& alert);
   bool is_wanted(const Alert& alert);
   void make_room_for(const Alert& alert);
   std::optional<Pending> take_due();
@@ -78,7 +84,8 @@ class Alerts {
   // Only `thread_` uses these.
   std::vector<Pending> pending_;  // The oldest first.
   bool is_held_ = false;          // An alert is due, but the machine is not ready.
-  std::map<std::string, Clock::time_point> quiet_until_;  // By event.
+  std::map<std::string, Clock::time_point> quiet_until_;  // By event, as is the next.
+  std::map<std::string, Clock::time_point> unrecorded_until_;
 
   std::thread thread_;
 };

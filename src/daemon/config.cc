@@ -115,6 +115,10 @@ constexpr std::array kSettings = std::to_array<Setting>({
        c.nbd_tcp_address = v.text();
        if (!c.nbd_tcp_address.empty()) parse_tcp_address(c.nbd_tcp_address);
      }},
+    {"nbd_tls_certificates", [](Value v, Config& c) { c.nbd_tls_certificates = v.path(); }},
+    {"nbd_tls_psk_file", [](Value v, Config& c) { c.nbd_tls_psk_file = v.path(); }},
+    {"nbd_socket_group", [](Value v, Config& c) { c.nbd_socket_group = v.text_or_number(); }},
+    {"spare_group", [](Value v, Config& c) { c.spare_group = v.text_or_number(); }},
     {"wait_for_members_seconds", [](Value v, Config& c) { c.wait_for_members = v.seconds(0); }},
     {"alert_program", [](Value v, Config& c) { c.alert_program = v.path(); }},
     {"saved_blocks_directory", [](Value v, Config& c) { c.saved_blocks_directory = v.path(); }},
@@ -127,6 +131,31 @@ constexpr std::array kSettings = std::to_array<Setting>({
      }},
 });
 
+constexpr std::string_view kDefaults = R"(
+checksum_table = ""
+backend = "auto"
+gpu = "0"
+cache_size = "auto"
+shards = "auto"
+consistency = "strict"
+flush = "auto"
+verify = false
+io_deadline_seconds = 60
+stall_timeout_seconds = 600
+task_rate_limit = "unlimited"
+frontend = "auto"
+block_driver = "auto"
+nbd_tcp_address = ""
+nbd_tls_certificates = ""
+nbd_tls_psk_file = ""
+nbd_socket_group = ""
+spare_group = ""
+wait_for_members_seconds = 30
+alert_program = ""
+saved_blocks_directory = ""
+log_level = "info"
+)";
+
 // Runs `read`, and adds the file, line and key to any Error that it throws.
 template <class Read>
 void at_key(const toml::key& key, const fs::path& file, Read read) {
@@ -138,13 +167,12 @@ void at_key(const toml::key& key, const fs::path& file, Read read) {
 }
 
 void read_setting(std::string_view key, Value value, Config& config) {
-  const auto* setting = std::ranges::find(kSettings, key, &Setting::key);
-  if (setting != kSettings.end()) return setting->read(value, config);
-  const std::vector<std::string_view> keys = config_keys();
-  if (const auto meant = closest_word(key, keys)) {
-    throw Error("there is no such key; did you mean \"{}\"?", *meant);
-  }
-  throw Error("there is no such key; the keys are: {}", fmt::join(keys, ", "));
+  require_setting(key);
+  std::ranges::find(kSettings, key, &Setting::key)->read(value, config);
+  auto& shown = config.values[std::string(key)];
+  if (value.node.is_string()) shown = is_path_setting(key) ? value.path() : value.text();
+  if (value.node.is_integer()) shown = value.node.ref<int64_t>();
+  if (value.node.is_boolean()) shown = value.flag();
 }
 
 void read_member(std::string_view key, Value value, Config& config) {
@@ -277,6 +305,7 @@ bool has_members(std::string_view text, const fs::path& path,
 Config parse_config(std::string_view text, const fs::path& path) {
   const toml::table root = parse_table(text, path);
   Config config;
+  for (const auto& [key, node] : toml::parse(kDefaults)) read_setting(key, {node, path}, config);
   for (const auto& entry : root) {
     const Value value{entry.second, path};
     if (entry.first != "member") {
@@ -301,6 +330,24 @@ std::vector<std::string_view> config_keys() {
   std::vector<std::string_view> keys = {"member"};
   for (const Setting& setting : kSettings) keys.push_back(setting.key);
   return keys;
+}
+
+std::string text_of(const SettingValues::mapped_type& value) {
+  return std::visit([](const auto& plain) { return fmt::format("{}", plain); }, value);
+}
+
+void require_setting(std::string_view key) {
+  if (std::ranges::count(kSettings, key, &Setting::key) > 0) return;
+  const std::vector<std::string_view> keys = config_keys();
+  if (const auto meant = closest_word(key, keys); meant && meant != key) {
+    throw Error("there is no such key; did you mean \"{}\"?", *meant);
+  }
+  throw Error("there is no such key; the keys are: {}", fmt::join(keys, ", "));
+}
+
+bool is_path_setting(std::string_view key) {
+  return key == "checksum_table" || key == "alert_program" || key == "saved_blocks_directory" ||
+         key.starts_with("nbd_tls_");
 }
 
 std::string new_config_text(const Uuid& array_uuid, const std::vector<KnownMember>& members) {
@@ -328,16 +375,20 @@ std::string with_members(std::string_view text, const fs::path& path,
 // A new key goes below the uuid, which is in every config, and above any heading.
 std::string with_setting(std::string_view text, const fs::path& path, std::string_view key,
                          const std::string& value) {
-  parse_config(text, path);
   const toml::table root = parse_table(text, path);
+  if (!root.contains("uuid")) parse_config(text, path);  // For its error.
   const bool is_there = root.contains(key);
   const toml::source_region& source = root.get(is_there ? key : "uuid")->source();
   const size_t end = std::min(text.find('\n', offset_of(text, source.end)), text.size() - 1) + 1;
   std::string edited(text.substr(0, is_there ? offset_of(text, {source.begin.line, 1}) : end));
   if (!value.empty()) {
     const char* newline = text.find("\r\n") != std::string_view::npos ? "\r\n" : "\n";
+    const bool is_number = value.size() < 19 &&
+                           value.find_first_not_of("0123456789") == std::string::npos &&
+                           (value == "0" || value[0] != '0');
+    const bool is_bare = is_number || (key == "verify" && (value == "true" || value == "false"));
     if (!is_there && !edited.ends_with('\n')) edited += newline;
-    edited += fmt::format("{} = {}{}", key, toml_string(value), newline);
+    edited += fmt::format("{} = {}{}", key, is_bare ? value : toml_string(value), newline);
   }
   edited += text.substr(end);
   parse_config(edited, path);

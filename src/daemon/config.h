@@ -4,8 +4,10 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "assembly/finder.h"
@@ -25,6 +27,12 @@ enum class FrontendChoice {
   none,  // For a command that runs the array itself. No config can ask for it.
 };
 
+// Every key but the members, as the file has it, or else with its default.
+using SettingValues = std::map<std::string, std::variant<std::string, int64_t, bool>>;
+
+// As `gfraid set` takes it.
+std::string text_of(const SettingValues::mapped_type& value);
+
 struct Config {
   Uuid array_uuid;
   std::vector<KnownMember> members;
@@ -34,16 +42,24 @@ struct Config {
   FrontendChoice frontend = FrontendChoice::automatic;
   BlockDriver block_driver = BlockDriver::automatic;
   std::string nbd_tcp_address;  // Empty for none, as is `alert_program`.
+  std::string nbd_tls_certificates;
+  std::string nbd_tls_psk_file;
+  std::string nbd_socket_group;
+  std::string spare_group;
   std::chrono::seconds wait_for_members{30};
   std::string alert_program;
   std::string saved_blocks_directory;  // Empty for the default.
   log::Level log_level = log::Level::info;
+  SettingValues values;
 };
 
 // Relative paths in `text` start from the folder of `path`. Throws Error with file, line and cause.
 Config parse_config(std::string_view text, const std::filesystem::path& path);
 
 std::vector<std::string_view> config_keys();
+// Throws Error, with the likely key, if there is no such setting.
+void require_setting(std::string_view key);
+bool is_path_setting(std::string_view key);
 
 // The text of a config that has only the defaults.
 std::string new_config_text(const Uuid& array_uuid, const std::vector<KnownMember>& members);
@@ -52,7 +68,8 @@ std::string new_config_text(const Uuid& array_uuid, const std::vector<KnownMembe
 std::string with_members(std::string_view text, const std::filesystem::path& path,
                          const std::vector<KnownMember>& members);
 
-// `text` with `key` set to that text, or without the key if `value` is empty. Throws Error.
+// `text` with `key` set to that text, or number or truth if the key takes one; or without the key
+// if `value` is empty. Throws Error.
 std::string with_setting(std::string_view text, const std::filesystem::path& path,
                          std::string_view key, const std::string& value);
 

@@ -41,13 +41,17 @@ void ConfigFile::create(const Uuid& array_uuid, const std::vector<KnownMember>& 
 void ConfigFile::set_members(const std::vector<KnownMember>& members) const {
   const std::string text = read_file(path_, kMaxConfigBytes);
   const std::string edited = with_members(text, path_, members);
-  if (edited != text) write_file_durably(path_, edited, 0644, IfExists::replace);
+  if (edited != text) replace(edited);
 }
 
 void ConfigFile::set_checksum_table(const std::string& table) const {
   const std::string text = read_file(path_, kMaxConfigBytes);
   const std::string edited = with_setting(text, path_, "checksum_table", table);
-  if (edited != text) write_file_durably(path_, edited, 0644, IfExists::replace);
+  if (edited != text) replace(edited);
+}
+
+void ConfigFile::replace(const std::string& text) const {
+  write_file_durably(path_, text, 0644, IfExists::replace);
 }
 
 void ConfigFile::remove() const {

@@ -28,6 +28,7 @@ class ConfigFile {
   void set_members(const std::vector<KnownMember>& members) const;
   // The same. An empty path takes the key out.
   void set_checksum_table(const std::string& table) const;
+  void replace(const std::string& text) const;
   void remove() const;
 
  private:

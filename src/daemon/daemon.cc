@@ -1,16 +1,39 @@
 #include "daemon/daemon.h"
 
 #include <algorithm>
+#include <cstring>
+#include <thread>
 
 #include "base/keep.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "daemon/gather.h"
 #include "daemon/live_members.h"
 #include "daemon/notices.h"
+#include "daemon/spare_group.h"
 #include "daemon/supervision.h"
+#include "disk/sysfs.h"
 
 namespace gfraid {
 namespace {
+
+// A member that has come back so often in a day is left out the next time.
+constexpr int kMostReturns = 3;
+constexpr int64_t kSecondsInADay = 86400;
+
+std::string describe_command(const Request& request) {
+  std::string text = request.command;
+  for (const std::string& word : {request.member, request.layout, request.name}) {
+    if (!word.empty()) text += " " + shell_word(word);
+  }
+  for (const std::string& device : request.devices) text += " " + shell_word(device);
+  if (request.bytes_per_second != 0)
+    text += fmt::format(" {}/s", format_size(request.bytes_per_second));
+  if (request.check_only) text += " --check-only";
+  if (request.trust_data) text += " --trust-data";
+  if (request.trust_parity) text += " --trust-parity";
+  return request.force ? text + " --force" : text;
+}
 
 std::filesystem::path saved_blocks_directory(const Directories& directories,
                                              const std::string& name, const Config& config) {
@@ -21,11 +44,15 @@ std::filesystem::path saved_blocks_directory(const Directories& directories,
 }  // namespace
 
 Daemon::Daemon(const Directories& directories, const std::string& name, const Config& config,
-               bool force, const StopSignal& stop, std::function<void()> check_reload)
+               bool force, const StopSignal& stop, std::function<void()> check_reload,
+               std::shared_ptr<const nbd::Encryption> encryption)
     : directories_(directories),
       name_(name),
       config_file_(directories, name),
       check_reload_(std::move(check_reload)),
+      settings_(config.values),
+      spare_group_(config.spare_group),
+      has_clients_(config.frontend != FrontendChoice::none),
       alerts_(alert_settings(directories, name, config.alert_program)),
       host_(alerts_, saved_blocks_directory(directories, name, config)),
       known_(config.members),
@@ -33,13 +60,16 @@ Daemon::Daemon(const Directories& directories, const std::string& name, const Co
   open_array(config, force, stop);
   try {
     pulse_.emplace(array_->reactors());
-    frontends_.emplace(*array_, directories, name, config, alerts_);
+    frontends_.emplace(*array_, directories, name, config, alerts_, std::move(encryption));
     control_.emplace(directories.control_socket(name),
                      [this](const Request& request) { return handle(request); });
   } catch (const Error&) {
     if (frontends_) frontends_->hand_over();
     stop_array();
     throw;
+  }
+  if (has_clients_ && !succession_.follows_a_worker()) {
+    alerts_.record({"started", fmt::format("{} has started{}", name_, force ? ", by force" : "")});
   }
   if (succession_.death()) {
     warn("worker_restarted",
@@ -57,7 +87,7 @@ void Daemon::open_array(const Config& config, bool force, const StopSignal& stop
                                      succession_.follows_a_worker() ? of_an_heir : patience, host_);
   const bool was_degraded = status_of(assembly.label, true).state == ArrayState::degraded;
   std::set<Uuid> just_returned;
-  if (config.frontend == FrontendChoice::none) {
+  if (!has_clients_) {
     for (const OpenedMember& opened : assembly.returning) just_returned.insert(opened.uuid);
   }
   const auto on_gpu_lost = [this](const std::string& reason) {
@@ -69,8 +99,8 @@ void Daemon::open_array(const Config& config, bool force, const StopSignal& stop
 
   // The engine alerts only on changes, so an array that was already degraded is reported here.
   const ArrayStatus status = array_->status();
-  if (was_degraded && status.state == ArrayState::degraded &&
-      config.frontend != FrontendChoice::none && !succession_.follows_a_worker()) {
+  if (was_degraded && status.state == ArrayState::degraded && has_clients_ &&
+      !succession_.follows_a_worker()) {
     warn("degraded",
          fmt::format("{0} has started, and is still degraded; see: gfraid status {0}", name_));
   }
@@ -84,6 +114,8 @@ void Daemon::warn(const char* event, const std::string& message) {
 
 Reply Daemon::handle(const Request& request) {
   if (request.command == "status") return {.report = refresh()};
+  if (request.command == "settings") return {.report = refresh(), .settings = settings_};
+  if (request.command == "label") return {.report = refresh(), .label = encode_present_label()};
   if (request.command == "test-alert") {
     alerts_.send_test();
     return {};
@@ -120,6 +152,7 @@ void Daemon::begin_reload() {
     throw Error("{} is not reloaded, and runs as before: {}", name_, error.what());
   }
   log::info("reloading {}", name_);
+  alerts_.record({"command", "reload"});
   is_reloading_ = true;
   StopSignal::raise();
 }
@@ -131,12 +164,87 @@ Reply Daemon::carry_out(const Request& request) {
   Reply reply;
   if (request.command == "forecast")
     return {.report = before, .forecast = admin_->forecast(request, *before)};
+  if (request.command == "plug") {
+    take_back(request, *before);
+    return {.report = refresh()};
+  }
   for (const Uuid& uuid : admin_->carry_out(request, *before)) {
     reply.uuids.push_back(uuid.to_string());
   }
+  alerts_.record({"command", describe_command(request)});
   if (request.command == "limit") Succession::note_rate_limit(request.bytes_per_second);
   reply.report = refresh();
   return reply;
+}
+
+void Daemon::take_back(const Request& request, const Report& report) {
+  const std::optional<MemberReport> member = admin_->take_back(
+      request, report,
+      [&](const MemberReport& former) { return keeps_leaving(former, request.devices.front()); });
+  if (!member) return;
+  const std::string& path = request.devices.front();
+  const Alert alert{"member_returned",
+                    fmt::format("{}: the member {} is back, as {}", name_, member->uuid, path),
+                    member->slot.value_or(kNoSlot), path};
+  log::info("{}", alert.message);
+  alerts_.post(alert);
+}
+
+// Also tells the admin.
+bool Daemon::keeps_leaving(const MemberReport& member, const std::string& path) {
+  const int64_t since = host_.unix_time() - kSecondsInADay;
+  const auto is_return = [&](const Alert& event) {
+    return event.event == "member_returned" && event.unix_time > since &&
+           event.message.find(member.uuid) != std::string::npos;
+  };
+  if (std::ranges::count_if(EventLog(directories_, name_).load(), is_return) < kMostReturns)
+    return false;
+  const Alert alert{
+      "member_flapping",
+      fmt::format(
+          "{0}: {1} keeps dropping out, and is left out. Check its cable and its power, and "
+          "then run: gfraid add {0} {2}",
+          name_, path, shell_word(path)),
+      member.slot.value_or(kNoSlot), path};
+  log::error("{}", alert.message);
+  alerts_.post(alert);
+  return true;
+}
+
+void Daemon::look_for_spare() {
+  const std::optional<Report> report = spare_group_.empty() ? std::nullopt : refresh();
+  if (!report || !needs_spare(*report)) return;
+  for (const SharedSpare& offer : list_shared_spares(directories_, *report)) {
+    const std::string& path = offer.spare.path;
+    if (unfit_spares_.contains(path)) continue;
+    try {
+      if (std::shared_lock keep_array(lifetime_mutex_); array_) {
+        array_->call(&Array::require_fit,
+                     DiskInfo{.path = path, .size_bytes = offer.spare.size_bytes});
+      }
+      if (!borrow(directories_, offer,
+                  [&] { handle({.command = "add", .devices = {path}, .force = true}); }))
+        continue;
+      const std::string message =
+          fmt::format("{} has taken the spare {} from {}", name_, path, offer.lender);
+      log::info("{}", message);
+      return alerts_.post({"spare_moved", message, kNoSlot, path});
+    } catch (const Error& error) {
+      log::warning("{} cannot take a spare from {}: {}", name_, offer.lender, error.what());
+      unfit_spares_.insert(path);
+    }
+  }
+}
+
+std::vector<uint64_t> Daemon::encode_present_label() {
+  const std::lock_guard lock(state_mutex_);
+  if (has_stopped_) return {};
+  Label label = array_->call(&Array::label);
+  label.doubts.shrink_to(room_for_doubts(label));
+  const std::vector<std::byte> bytes = encode_label(label, label.members.front().uuid);
+  std::vector<uint64_t> words(bytes.size() / sizeof(uint64_t));
+  std::memcpy(words.data(), bytes.data(), bytes.size());
+  return words;
 }
 
 std::optional<Report> Daemon::refresh() {
@@ -149,6 +257,8 @@ std::optional<Report> Daemon::refresh() {
   succession_.update(report);
   report.block_device = frontends_->block_device_path();
   report.nbd_socket = frontends_->nbd_socket_path();
+  report.spare_group = spare_group_;
+  for (const std::string& peer : frontends_->nbd_clients()) report.clients.push_back({"nbd", peer});
   std::ranges::copy(frontends_->notes(), std::back_inserter(report.notes));
   if (!is_stopping_ && !frontends_->follow_size()) {
     report.notes.push_back(fmt::format(
@@ -166,12 +276,15 @@ void Daemon::stop() {
   keep::put(kept::kStopping);
   if (has_handed_over_) return;  // The next worker will see to it.
   if (array_) {
+    await_swapoff();
     warn_if_in_use();
     std::unique_lock lock(state_mutex_);
     is_stopping_ = true;
     lock.unlock();
     frontends_->stop();
     stop_array();
+    if (has_clients_ && stop_error_ == 0)
+      alerts_.record({"stopped", name_ + " has stopped cleanly"});
     refresh();
   }
   const std::lock_guard no_commands(lifetime_mutex_);
@@ -201,6 +314,18 @@ void Daemon::hand_over() {
   has_stopped_ = true;
   array_->release_members();
   require_clean_stop();
+}
+
+// At a shutdown nothing orders swapoff before the array's stop, which would kill what is swapped
+// out.
+void Daemon::await_swapoff() const {
+  using namespace std::chrono_literals;
+  const std::optional<BlockDevice> device = BlockDevice::at(frontends_->block_device_path());
+  if (!device || device->swap_areas().empty()) return;
+  log::warning("{} is swap space, and waits up to 5 minutes for swapoff before it stops", name_);
+  for (auto waited = 0ms; waited < 5min && !device->swap_areas().empty(); waited += 100ms) {
+    std::this_thread::sleep_for(100ms);
+  }
 }
 
 // At a shutdown it is usual for LVM or the like to hold the device to the end.

@@ -33,7 +33,8 @@ class Daemon {
   // to assemble(). `check_reload` throws Error unless another worker can take over; without it,
   // none can. Throws std::runtime_error.
   Daemon(const Directories& directories, const std::string& name, const Config& config, bool force,
-         const StopSignal& stop, std::function<void()> check_reload = {});
+         const StopSignal& stop, std::function<void()> check_reload = {},
+         std::shared_ptr<const nbd::Encryption> encryption = {});
 
   // Throws Error if the request is refused or fails.
   Reply handle(const Request& request);
@@ -41,6 +42,9 @@ class Daemon {
   // Updates the config's list of members, which can change without a command. Returns nothing once
   // the array has stopped.
   std::optional<Report> refresh();
+
+  // Takes a spare from another array of its group, if it needs one. From one thread only.
+  void look_for_spare();
 
   // Whether it was a reload that raised `stop`.
   bool is_reloading() const { return is_reloading_; }
@@ -54,7 +58,11 @@ class Daemon {
   void open_array(const Config& config, bool force, const StopSignal& stop);
   void warn(const char* event, const std::string& message);
   Reply carry_out(const Request& request);
+  void take_back(const Request& request, const Report& report);
+  bool keeps_leaving(const MemberReport& member, const std::string& path);
+  std::vector<uint64_t> encode_present_label();
   void begin_reload();
+  void await_swapoff() const;
   void warn_if_in_use();
   void stop_array();
   void require_clean_stop() const;
@@ -65,6 +73,10 @@ class Daemon {
   const std::string name_;
   const ConfigFile config_file_;
   const std::function<void()> check_reload_;
+  const SettingValues settings_;
+  const std::string spare_group_;
+  const bool has_clients_;  // Unlike an array that a command runs.
+  std::set<std::string> unfit_spares_;
   Alerts alerts_;
   SystemHost host_;
 

@@ -12,11 +12,15 @@
 
 namespace gfraid {
 
+// A name or a number. Throws Error if there is no such group.
+gid_t group_named(const std::string& name);
+
 class Frontends {
  public:
   // Takes over those that an earlier worker has left. Throws Error, and then leaves them again.
   Frontends(RunningArray& array, const Directories& directories, const std::string& name,
-            const Config& config, Alerts& alerts);
+            const Config& config, Alerts& alerts,
+            std::shared_ptr<const nbd::Encryption> encryption);
 
   // Both wait for the requests in flight.
   void stop();
@@ -29,6 +33,9 @@ class Frontends {
   const std::string& nbd_socket_path() const { return nbd_socket_path_; }
   const std::vector<std::string>& notes() const { return notes_; }
   bool is_device_in_use() const { return block_device_ && block_device_->in_use(); }
+  std::vector<std::string> nbd_clients() const {
+    return nbd_ ? nbd_->clients() : std::vector<std::string>();
+  }
   bool follow_size() const { return !block_device_ || block_device_->follow_size(); }
 
  private:
@@ -38,6 +45,7 @@ class Frontends {
 
   RunningArray& array_;
   BlockDeviceOptions options_;
+  std::shared_ptr<const nbd::Encryption> encryption_;
   std::unique_ptr<Frontend> block_device_;
   std::unique_ptr<Frontend> nbd_;
   std::string block_device_path_;

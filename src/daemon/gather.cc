@@ -6,6 +6,7 @@
 #include "assembly/assemble.h"
 #include "assembly/claim.h"
 #include "assembly/finder.h"
+#include "assembly/last_resort.h"
 #include "base/text.h"
 #include "daemon/table_device.h"
 
@@ -30,15 +31,15 @@ FoundDevices await_members(const Config& config, const OpenPatience& patience) {
   return found_devices;
 }
 
-// Skips members that the admin has removed. A device that the array does not count on may be in use
-// by someone else, which is no error.
+// Skips members that the admin has removed, unless they may be a last resort. A device that the
+// array does not count on may be in use by someone else, which is no error.
 std::vector<DeviceMetadata> open_members(FoundDevices& found_devices, FileDisk::Access access,
-                                         const OpenPatience& patience) {
+                                         bool force, const OpenPatience& patience) {
   std::vector<std::string> needed;
   std::vector<std::string> others;
   for (const DeviceMetadata& device : found_devices.devices) {
     const MemberRecord* record = found_devices.record_of(device);
-    if (record != nullptr && record->state == MemberState::removed) continue;
+    if (record != nullptr && record->state == MemberState::removed && !force) continue;
     (found_devices.counts_on(device) ? needed : others).push_back(device.path());
   }
   std::vector<DeviceMetadata> devices =
@@ -71,8 +72,8 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
                         Host& host) {
   FoundDevices found_devices = await_members(config, patience);
   using enum FileDisk::Access;
-  const std::vector<DeviceMetadata> devices =
-      open_members(found_devices, config.engine.array.read_only ? read_only : read_write, patience);
+  const std::vector<DeviceMetadata> devices = open_members(
+      found_devices, config.engine.array.read_only ? read_only : read_write, force, patience);
   for (const std::string& note : found_devices.notes) log::warning("{}", note);
   if (devices.empty()) {
     throw Error(
@@ -86,8 +87,9 @@ Assembly gather_members(const std::string& name, const Config& config, bool forc
     require_no_live_member(labelled, other_arrays);
   }
   Assembly assembly = assemble(devices, config.array_uuid, force, host);
-  assembly.require_enough_members();
   leave_out_reused_devices(assembly, devices, patience.limit);
+  if (force) fall_back_on_stale_members(assembly);
+  assembly.require_enough_members();
   if (assembly.label.sums.place == TablePlace::elsewhere) {
     const FileDisk::Access access = config.engine.array.read_only ? read_only : read_write;
     open_table_device(assembly, config.checksum_table, access, patience);

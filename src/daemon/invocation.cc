@@ -16,6 +16,8 @@ std::vector<std::string> Invocation::words(const std::string& program,
 Config Invocation::override(Config config) const {
   if (!backend.empty()) config.engine.backend = parse_backend(backend);
   if (!frontend.empty()) config.frontend = parse_frontend(frontend);
+  if (!backend.empty()) config.values["backend"] = backend;
+  if (!frontend.empty()) config.values["frontend"] = frontend;
   config.engine.array.read_only = read_only;
   return config;
 }

@@ -42,12 +42,8 @@ std::vector<LiveMember> live_members_of(const Report& report) {
 LiveMemberLookup ask_running_arrays(const Directories& directories, const std::string& own_name) {
   return [directories, own_name](const Uuid& array_uuid) {
     std::vector<LiveMember> members;
-    for (const std::filesystem::path& folder : list_directory(directories.run)) {
-      const std::string name = folder.filename();
-      if (name == own_name || !is_valid_array_name(name) ||
-          !may_be_named(array_uuid, directories, name) || !RunLock::is_held(directories, name)) {
-        continue;
-      }
+    for (const std::string& name : running_array_names(directories)) {
+      if (name == own_name || !may_be_named(array_uuid, directories, name)) continue;
       std::ranges::move(live_members_of(report_of_running(directories, name)),
                         std::back_inserter(members));
     }

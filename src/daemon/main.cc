@@ -61,8 +61,8 @@ int run(int argc, char** argv) {
       ->check(CLI::IsMember({"auto", "ublk", "nbd", "both"}));
   app.add_flag("--read-only", arguments.read_only, "Write nothing to any member");
   app.add_flag("--force", arguments.force,
-               "Start despite diverged or older members, a damaged log, or md's leaving it dirty "
-               "and degraded");
+               "Start despite diverged, older or stale members, a damaged log, or md's leaving it "
+               "dirty and degraded");
   app.add_flag("--send-alerts", arguments.send_alerts,
                "Run no array; try the unsent alerts of those that are not running")
       ->excludes(name);

@@ -13,20 +13,35 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
+template <>
+struct nlohmann::adl_serializer<gfraid::SettingValues::mapped_type> {
+  using Value = gfraid::SettingValues::mapped_type;
+  static void to_json(json& out, const Value& value) {
+    std::visit([&out](const auto& plain) { out = plain; }, value);
+  }
+  static void from_json(const json& in, Value& value) {
+    value = in.is_string()    ? Value(in.get<std::string>())
+            : in.is_boolean() ? Value(in.get<bool>())
+                              : Value(in.get<int64_t>());
+  }
+};
+
 namespace gfraid {
 
 // A missing field keeps its default, so that versions of the two programs can differ.
 #define GFRAID_JSON_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 GFRAID_JSON_FIELDS(FailureReport, cause, unix_time, is_disk_suspect)
-GFRAID_JSON_FIELDS(MemberReport, slot, uuid, path, state, health, read_errors, write_errors,
-                   corrupt_blocks, reads, writes, read_microseconds, write_microseconds, failure)
+GFRAID_JSON_FIELDS(MemberReport, slot, uuid, path, state, health, model, serial, size_bytes,
+                   read_errors, write_errors, corrupt_blocks, reads, writes, read_bytes,
+                   written_bytes, read_microseconds, write_microseconds, failure)
 GFRAID_JSON_FIELDS(TaskReport, kind, done_bytes, total_bytes, bytes_per_second, paused)
-GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, damaged_blocks, healed_blocks,
-                   undecided_rows, accepted_rows, unchecked_rows, undecided_volume_offsets,
-                   last_saved_block)
+GFRAID_JSON_FIELDS(ScrubReport, state, finished_unix_time, was_cancelled, damaged_blocks,
+                   healed_blocks, undecided_rows, accepted_rows, unchecked_rows,
+                   undecided_volume_offsets, last_saved_block)
 GFRAID_JSON_FIELDS(ChecksumReport, covered_bytes, table, copies, problem)
 GFRAID_JSON_FIELDS(DamageStatus, rows, undecided_rows, is_merged)
 GFRAID_JSON_FIELDS(ByteRange, offset, length)
+GFRAID_JSON_FIELDS(ClientReport, kind, name)
 GFRAID_JSON_FIELDS(Advice, text, commands)
 GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, final_size_bytes, used_bytes,
                    data_members, parity_members, rotating_parities, chunk_bytes, can_lose, stall,
@@ -34,12 +49,13 @@ GFRAID_JSON_FIELDS(Report, name, uuid, state, size_bytes, final_size_bytes, used
                    members, departed, task, is_paused, scrub, damage, lost_ranges, backend,
                    gpu_name, fallback_reason, gpu_bytes, cpu_bytes, client_bytes_written,
                    member_bytes_written, pid, worker_pid, worker_restarts, reload_problem,
-                   block_device, nbd_socket, notes, advice)
+                   block_device, nbd_socket, clients, spare_group, stopped_cleanly, can_start,
+                   notes, advice)
 GFRAID_JSON_FIELDS(Request, command, member, devices, force, check_only, trust_data, trust_parity,
-                   bytes_per_second, layout)
+                   bytes_per_second, layout, name)
 GFRAID_JSON_FIELDS(Forecast, size_bytes, data_members, rotating_parities, bytes_to_move,
                    bytes_per_second, seconds)
-GFRAID_JSON_FIELDS(Reply, error, uuids, report, forecast)
+GFRAID_JSON_FIELDS(Reply, error, uuids, report, forecast, label, settings)
 
 namespace {
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "daemon/config.h"
 #include "daemon/report.h"
 
 namespace gfraid {
@@ -28,6 +29,7 @@ struct Request {
   bool trust_parity = false;
   uint64_t bytes_per_second = 0;
   std::string layout;
+  std::string name;  // For "rename".
 
   bool operator==(const Request&) const = default;
 };
@@ -47,6 +49,8 @@ struct Reply {
   std::vector<std::string> uuids;  // Of the members that it concerned.
   std::optional<Report> report;    // The state after the command. None once the array has stopped.
   std::optional<Forecast> forecast;
+  std::vector<uint64_t> label;  // For "label": its bytes, with all the damage that is known.
+  SettingValues settings;       // For "settings": those in force.
 };
 
 std::string encode(const Request& request);

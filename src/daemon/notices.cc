@@ -3,6 +3,7 @@
 #include <sys/sysinfo.h>
 #include <systemd/sd-daemon.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "base/files.h"
@@ -55,7 +56,7 @@ std::filesystem::path dead_device_file(const Directories& directories, const std
 
 AlertSettings alert_settings(const Directories& directories, const std::string& name,
                              const std::string& last_program) {
-  AlertSettings settings{.array_name = name};
+  AlertSettings settings{.array_name = name, .history = EventLog(directories, name)};
   std::optional<DefaultRecipients> defaults;
   if (directories.are_system_defaults) {
     defaults.emplace();
@@ -126,6 +127,15 @@ void report_failure(const Directories& directories, const std::string& name,
 
 std::optional<std::string> failed_start(const Directories& directories, const std::string& name) {
   return read_attribute(failed_start_file(directories, name));
+}
+
+bool could_not_start(const Directories& directories, const std::string& name) {
+  const std::vector<Alert> history = EventLog(directories, name).load();
+  const auto last = std::find_if(history.rbegin(), history.rend(), [](const Alert& event) {
+    return event.event == "start_failed" || event.event == "array_failed";
+  });
+  return failed_start(directories, name) &&
+         (last == history.rend() || last->event == "start_failed");
 }
 
 void forget_failed_start(const Directories& directories, const std::string& name) {

@@ -4,6 +4,7 @@
 #include "daemon/config_file.h"
 #include "daemon/socket.h"
 #include "daemon/supervision.h"
+#include "frontend/nbd/encryption.h"
 
 namespace gfraid {
 namespace {
@@ -46,6 +47,7 @@ ExitCode answer_reload_check(const Invocation& invocation) try {
       ask(directories.control_socket(invocation.name), {.command = "status"}, kPatience);
   if (!reply || !reply->report) throw Error("its daemon does not answer");
   require_fit(config, *reply->report);
+  nbd::load_tls(config.nbd_tls_certificates, config.nbd_tls_psk_file);
   fmt::print("{}\n", kept::kKeepVersion);
   return kExitDone;
 } catch (const std::runtime_error& error) {

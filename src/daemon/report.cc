@@ -32,11 +32,16 @@ MemberReport report_member(const MemberStatus& member, const std::vector<KnownMe
                       .path = member.path,
                       .state = name_of(record.state),
                       .health = pick(member.condition, {"good", "slow", "failing"}),
+                      .model = printable(member.disk.model),
+                      .serial = printable(member.disk.serial),
+                      .size_bytes = member.disk.size_bytes,
                       .read_errors = record.errors.read_errors,
                       .write_errors = record.errors.write_errors,
                       .corrupt_blocks = record.errors.corrupt_blocks,
                       .reads = member.counts.reads,
                       .writes = member.counts.writes,
+                      .read_bytes = member.counts.read_bytes,
+                      .written_bytes = member.counts.written_bytes,
                       .read_microseconds = microseconds_in(member.counts.read_time),
                       .write_microseconds = microseconds_in(member.counts.write_time)};
   if (record.slot != kNoSlot) report.slot = record.slot;
@@ -81,6 +86,22 @@ void list_members(const ArrayStatus& status, const std::vector<KnownMember>& kno
   }
 }
 
+// md gives its device the largest sector size among its members, whatever the volume has had.
+void note_larger_sectors(const ArrayStatus& status, Report& report) {
+  const Geometry& geometry = status.geometry;
+  for (const MemberStatus& member : status.members) {
+    if (!member.record.is_live() || member.record.slot >= geometry.md_slots() ||
+        member.disk.sector_bytes <= geometry.sector_bytes) {
+      continue;
+    }
+    return report.notes.push_back(fmt::format(
+        "{0} has sectors of {1} bytes, and the volume of {2}. That matters only to Linux md, under "
+        "which the volume is then to be mounted through: losetup --sector-size {2} --find --show "
+        "/dev/mdX",
+        member.path, member.disk.sector_bytes, geometry.sector_bytes));
+  }
+}
+
 TaskReport report_task(const TaskStatus& task) {
   return {pick(task.kind, {"rebuild", "catch-up", "replace", "add-parity", "resync", "scrub",
                            "check", "checksum", "initialize", "grow", "reshape"}),
@@ -90,6 +111,7 @@ TaskReport report_task(const TaskStatus& task) {
 ScrubReport report_scrub(const ArrayStatus& status) {
   ScrubReport scrub{.state = pick(status.scrub.state, {"idle", "healing", "checking"}),
                     .finished_unix_time = status.scrub.finished_unix_time,
+                    .was_cancelled = status.scrub.was_cancelled,
                     .damaged_blocks = status.scrub.damaged_blocks,
                     .healed_blocks = status.scrub.healed_blocks,
                     .undecided_rows = status.scrub.undecided_rows,
@@ -157,6 +179,7 @@ Report make_report(const std::string& name, const ArrayStatus& status, const Cod
                 .member_bytes_written = status.member_bytes_written,
                 .notes = status.notes};
   list_members(status, known, report);
+  note_larger_sectors(status, report);
   if (status.is_reshaping) report.final_size_bytes = status.geometry.size_bytes();
   if (const std::optional<ChecksumStatus>& sums = status.checksums) {
     report.checksums = {sums->covered_bytes, sums->is_elsewhere ? known_table : "members",

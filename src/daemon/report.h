@@ -26,11 +26,16 @@ struct MemberReport {
   // active, rebuilding, replacement, spare, failed, removed or missing
   std::string state = "missing";
   std::string health = "good";  // Or slow, or failing.
+  std::string model;  // These three are of its device, as it was last seen since the start.
+  std::string serial;
+  uint64_t size_bytes = 0;
   uint64_t read_errors = 0;
   uint64_t write_errors = 0;
   uint64_t corrupt_blocks = 0;
-  uint64_t reads = 0;  // Since its device was opened, as are the next three.
+  uint64_t reads = 0;  // Since its device was opened, as are the next five.
   uint64_t writes = 0;
+  uint64_t read_bytes = 0;
+  uint64_t written_bytes = 0;
   uint64_t read_microseconds = 0;
   uint64_t write_microseconds = 0;
   std::optional<FailureReport> failure;
@@ -63,6 +68,7 @@ struct TaskReport {
 struct ScrubReport {
   std::string state = "idle";  // Or healing, or checking.
   int64_t finished_unix_time = 0;
+  bool was_cancelled = false;  // The counts are then of that one, and the time of an earlier one.
   uint64_t damaged_blocks = 0;
   uint64_t healed_blocks = 0;
   uint64_t undecided_rows = 0;
@@ -82,6 +88,11 @@ struct ChecksumReport {
 struct ByteRange {
   uint64_t offset = 0;
   uint64_t length = 0;
+};
+
+struct ClientReport {
+  std::string kind;  // nbd, mount, swap or holder
+  std::string name;
 };
 
 struct Advice {
@@ -132,6 +143,10 @@ struct Report {
   std::string block_device;    // This and `nbd_socket` are empty if there is none.
   std::string nbd_socket;
 
+  std::vector<ClientReport> clients;
+  std::string spare_group;
+  std::optional<bool> stopped_cleanly;  // This and the next only while it does not run.
+  std::optional<bool> can_start;
   std::vector<std::string> notes;
   std::vector<Advice> advice;
 

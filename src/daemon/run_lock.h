@@ -10,8 +10,8 @@ namespace gfraid {
 
 class RunLock {
  public:
-  // Makes the array's run folder, for its owner only, and clears it of a dead daemon's sockets.
-  // Throws Error if someone else has the lock.
+  // Makes the array's run folder, which others cannot list, and clears it of a dead daemon's
+  // sockets. Throws Error if someone else has the lock.
   RunLock(const Directories& directories, const std::string& name);
   // Goes on with the file() of this process's earlier program.
   explicit RunLock(FileDescriptor file) : fd_(std::move(file)) {}
@@ -25,6 +25,13 @@ class RunLock {
  private:
   FileDescriptor fd_;
 };
+
+// Of the arrays that run with these folders, whether or not they have a config. Sorted.
+std::vector<std::string> running_array_names(const Directories& directories);
+
+// A daemon also listens in the abstract namespace, under this name, so that it is still found once
+// its run folder has been deleted.
+std::string beacon_of(const std::filesystem::path& run_folder);
 
 void remove_if_socket(const std::filesystem::path& path);
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "daemon/run_lock.h"
 #include "frontend/listener.h"
 
 namespace gfraid {
@@ -20,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr const char* kTooManyClients = "the daemon has too many clients; try again";
 constexpr std::string_view kKeptSocket = "control socket";
+constexpr std::string_view kKeptBeacon = "beacon";
 
 FileDescriptor make_event() {
   FileDescriptor event(::eventfd(0, EFD_CLOEXEC));
@@ -72,13 +74,17 @@ std::optional<std::string> receive_line(int fd, size_t limit_bytes, std::chrono:
 ControlServer::ControlServer(std::filesystem::path path, Handler handler)
     : path_(std::move(path)),
       handler_(std::move(handler)),
-      listener_(keep::take_or_make(kKeptSocket, [this] { return listen_on_unix_socket(path_); })),
+      listener_(keep_listening(kKeptSocket, path_)),
+      beacon_(keep::take_or_make(
+          kKeptBeacon,
+          [this] { return listen_on_abstract_socket(beacon_of(path_.parent_path())); })),
       stop_event_(make_event()),
       acceptor_(new_thread(&ControlServer::accept_clients, this)) {}
 
 ControlServer::~ControlServer() {
   if (!is_left_to_heir_) {
     keep::drop(kKeptSocket);
+    keep::drop(kKeptBeacon);
     ::unlink(path_.c_str());
   }
   ::eventfd_write(stop_event_.get(), 1);
@@ -88,11 +94,14 @@ ControlServer::~ControlServer() {
 
 void ControlServer::accept_clients() {
   while (true) {
-    std::array<pollfd, 2> watched{{{stop_event_.get(), POLLIN}, {listener_.get(), POLLIN}}};
+    std::array<pollfd, 3> watched{
+        {{stop_event_.get(), POLLIN}, {listener_.get(), POLLIN}, {beacon_.get(), POLLIN}}};
     ::poll(watched.data(), watched.size(), -1);
     if (watched[0].revents != 0) return;
     connections_.remove_if([](const Connection& connection) { return connection.finished.load(); });
-    FileDescriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    const bool is_beacon = watched[1].revents == 0;
+    FileDescriptor socket(::accept4(watched[is_beacon ? 2 : 1].fd, nullptr, nullptr, SOCK_CLOEXEC));
+    if (socket && is_beacon && !is_peer_this_user(socket)) continue;
     if (!socket) {
       // Out of descriptors, most likely, and the client is still waiting.
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -136,7 +145,10 @@ void ControlServer::answer(Connection& connection) {
 
 std::optional<Reply> ask(const std::filesystem::path& socket_path, const Request& request,
                          std::chrono::seconds deadline) {
-  const FileDescriptor socket = connect_to_unix_socket(socket_path);
+  FileDescriptor socket = connect_to_unix_socket(socket_path);
+  if (std::error_code ignored; !socket && !std::filesystem::exists(socket_path, ignored)) {
+    socket = connect_to_abstract_socket(beacon_of(socket_path.parent_path()));
+  }
   if (!socket) return std::nullopt;
   send_line(socket.get(), encode(request));
   const std::optional<std::string> line = receive_line(socket.get(), kMaxReplyBytes, deadline);

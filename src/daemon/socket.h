@@ -56,6 +56,7 @@ class ControlServer {
   const std::filesystem::path path_;
   const Handler handler_;
   FileDescriptor listener_;
+  FileDescriptor beacon_;  // See beacon_of(). None if its name was taken.
   FileDescriptor stop_event_;
   bool is_left_to_heir_ = false;
   std::list<Connection> connections_;

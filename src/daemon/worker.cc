@@ -11,6 +11,7 @@
 #include "daemon/notices.h"
 #include "daemon/reload_check.h"
 #include "daemon/supervision.h"
+#include "frontend/nbd/encryption.h"
 
 namespace gfraid {
 namespace {
@@ -89,8 +90,10 @@ class Worker {
     promise_pulse(wait + timing.stall_timeout + kWorkAllowance);
     const FileDescriptor program(::open("/proc/self/exe", O_PATH | O_CLOEXEC));
     keep::put(kept::kProgram, "", program.get());
-    daemon_.emplace(directories_, invocation_.name, config, invocation_.force, stop_,
-                    [this] { check_installed_program(invocation_, installed_path_); });
+    daemon_.emplace(
+        directories_, invocation_.name, config, invocation_.force, stop_,
+        [this] { check_installed_program(invocation_, installed_path_); },
+        nbd::load_tls(config.nbd_tls_certificates, config.nbd_tls_psk_file));
 
     keep::put(kept::kConfig, "", file_in_memory(text).get());
     keep::drop_untaken_files();
@@ -106,6 +109,7 @@ class Worker {
         sd_notifyf(0, "STATUS=%s", status_line(*report).c_str());
         set_login_note(directories_, invocation_.name, trouble_of(*report));
       }
+      daemon_->look_for_spare();
     }
     if (daemon_->is_reloading()) {
       sd_notify(0, "STATUS=reloading");

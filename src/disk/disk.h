@@ -17,6 +17,8 @@ struct DiskInfo {
   bool grows = false;           // A write past its end extends it, as it does a file.
   bool zeroes_cheaply = false;  // Whether to expect `zero` to work.
   bool discards = false;        // Whether to expect `discard` to work.
+  std::string model;            // This and `serial` are empty if they are not known.
+  std::string serial;
 };
 
 // Offsets, lengths and addresses are multiples of 4 KiB.

@@ -34,6 +34,8 @@ void Transfer::completed(int result) { lane_.completed(*this, result); }
 void DiskLane::add_to(DiskCounts& counts) const {
   counts.reads += reads_;
   counts.writes += writes_;
+  counts.read_bytes += read_bytes_;
+  counts.written_bytes += written_bytes_;
   counts.failures += failures_;
   counts.read_time += read_time_;
   counts.write_time += write_time_;
@@ -148,6 +150,9 @@ void DiskLane::record(const Transfer& transfer, Errno error) {
     const bool is_read = transfer.operation == DiskIo::Operation::read;
     increase(is_read ? read_time_ : write_time_, executor_.now() - transfer.sent_at);
     increase(is_read ? reads_ : writes_, 1);
+    if (transfer.operation <= DiskIo::Operation::durable_write) {
+      increase(is_read ? read_bytes_ : written_bytes_, transfer.length);
+    }
     return;
   }
   increase(failures_, 1);

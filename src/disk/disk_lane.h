@@ -95,6 +95,8 @@ class DiskLane final : private Executor::Timer {
 
   std::atomic<uint64_t> reads_ = 0;
   std::atomic<uint64_t> writes_ = 0;
+  std::atomic<uint64_t> read_bytes_ = 0;
+  std::atomic<uint64_t> written_bytes_ = 0;
   std::atomic<uint64_t> failures_ = 0;
   std::atomic<Duration> read_time_{};
   std::atomic<Duration> write_time_{};

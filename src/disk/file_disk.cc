@@ -19,6 +19,7 @@
 #include "base/error.h"
 #include "base/reactor.h"
 #include "base/units.h"
+#include "disk/refusal.h"
 #include "disk/sysfs.h"
 
 namespace gfraid {
@@ -118,6 +119,8 @@ DiskInfo describe(const std::string& path, int fd, const struct stat& status) {
     int sector_bytes = 0;
     if (ioctl(fd, BLKSSZGET, &sector_bytes) == 0) info.sector_bytes = sector_bytes;
     const BlockDevice device(status.st_rdev);
+    info.model = device.model();
+    info.serial = device.serial();
     info.rotational = device.queue_attribute("rotational") != 0;
     info.discards = device.queue_attribute("discard_max_bytes") != 0;
     info.zeroes_cheaply = info.discards && device.queue_attribute("write_zeroes_max_bytes") != 0 &&
@@ -177,12 +180,8 @@ FileDisk::~FileDisk() {
 std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access,
                                          std::chrono::milliseconds patience) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) {
-    throw Error("cannot open {}: {}; check the path", path, describe_errno(errno));
-  }
-  if (!S_ISBLK(status.st_mode) && !S_ISREG(status.st_mode)) {
-    throw Error("{} is neither a block device nor a regular file; name one of those", path);
-  }
+  if (stat(path.c_str(), &status) != 0) refuse_to_open(path, errno);
+  require_usable_kind(path, status, access == Access::read_write);
 
   const auto give_up_at = std::chrono::steady_clock::now() + patience;
   auto device = std::make_shared<OpenDevice>();
@@ -191,16 +190,8 @@ std::shared_ptr<FileDisk> FileDisk::open(const std::string& path, Access access,
     std::this_thread::sleep_for(5ms);
     error = device->open(path, status, access);
   }
-  if (error == EBUSY) {
-    throw DiskBusy(
-        "{} is in use: it is mounted, or held by gfraid, md, device-mapper or another program; "
-        "stop whatever holds it",
-        path);
-  }
-  if (error != 0) {
-    throw Error("cannot open {}: {}; check the device and its permissions", path,
-                describe_errno(error));
-  }
+  if (error != 0) refuse_to_open(path, error);
+
   DiskInfo info = describe(path, device->fd(), status);
   return std::make_shared<FileDisk>(std::move(device), std::move(info));
 }

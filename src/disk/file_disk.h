@@ -8,13 +8,9 @@
 #include "base/stand_in.h"
 #include "disk/disk.h"
 #include "disk/open_device.h"
+#include "disk/refusal.h"
 
 namespace gfraid {
-
-// Someone else holds the device.
-class DiskBusy : public Error {
-  using Error::Error;
-};
 
 // A block device or regular file, driven by the calling Reactor's io_uring. It bypasses the page
 // cache where the file system allows. Of its methods, only open() waits for a device that hangs.

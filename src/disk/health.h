@@ -24,6 +24,8 @@ namespace gfraid {
 struct DiskCounts {
   uint64_t reads = 0;   // Successful ones.
   uint64_t writes = 0;  // Successful ones, including flushes and zeroings.
+  uint64_t read_bytes = 0;
+  uint64_t written_bytes = 0;
   uint64_t failures = 0;
   Duration read_time{};
   Duration write_time{};

@@ -53,6 +53,7 @@ Member::Member(const MemberRecord& record, std::shared_ptr<Disk> disk, SharedMem
 
 void Member::update_from(const MemberRecord& record) {
   GFRAID_CHECK(record.uuid == uuid_ && record.slot == slot_ && record.number == number_);
+  if (synced_slices_ == 0) first_slice_ = record.first_slice;
   synced_slices_ = record.state == MemberState::active ? kAllSlices : record.synced_slices;
   is_initialized_ = record.is_initialized();
 }

@@ -27,7 +27,8 @@ namespace gfraid {
 struct SharedMemberState {
   Timing timing;
   WhenOverdue when_overdue = WhenOverdue::give_up;
-  std::atomic<uint64_t> data_bytes = 0;       // Per member.
+  std::atomic<uint64_t> data_bytes = 0;  // Per member.
+  uint32_t slice_width_bytes = kBlockBytes;
   std::atomic<int> uncommitted_failures = 0;  // Raised before the member shows as failed.
   std::atomic<bool> has_halted = false;
   StripedCount bytes_written;
@@ -55,7 +56,12 @@ class Member {
   DiskCounts counts() const { return queue_->counts(); }
 
   // Whether its contents can be trusted in that slice.
-  bool holds(uint64_t slice) const { return !has_failed() && slice < synced_slices_; }
+  bool holds(uint64_t slice) const {
+    const uint64_t synced = synced_slices_;
+    const uint64_t first = first_slice_;
+    if (slice < first) slice += shared_.data_bytes / shared_.slice_width_bytes;
+    return !has_failed() && slice - first < synced;
+  }
   bool is_active() const { return holds(kAllSlices - 1); }
   // Whether it holds what the map says in unused space too.
   bool is_initialized() const { return is_initialized_; }
@@ -164,6 +170,7 @@ class Member {
   std::atomic<uint64_t> size_bytes_ = disk()->info().size_bytes;
   std::atomic<uint64_t> samples_ = 0;
 
+  std::atomic<uint64_t> first_slice_ = 0;  // Changes only while no slice is synced.
   std::atomic<uint64_t> synced_slices_ = 0;
   std::atomic<bool> is_initialized_ = false;
   // Starts as true, since a killed daemon may have left writes in the disk's cache.

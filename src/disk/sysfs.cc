@@ -1,10 +1,14 @@
 #include "disk/sysfs.h"
 
+#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <fstream>
+#include <memory>
 
 #include "base/files.h"
 #include "base/units.h"
@@ -22,6 +26,26 @@ dev_t parse_number(const std::string& text) {
   const auto high = static_cast<unsigned>(std::strtoul(text.c_str(), &colon, 10));
   if (*colon != ':') return 0;
   return makedev(high, static_cast<unsigned>(std::strtoul(colon + 1, nullptr, 10)));
+}
+
+// Without the padding that disks give their texts, and without the `header` of a SCSI page.
+std::string read_text(const fs::path& path, size_t header = 0) {
+  std::ifstream file(path);
+  std::string text(256, 0);
+  file.ignore(static_cast<std::streamsize>(header)).read(text.data(), std::ssize(text));
+  constexpr std::string_view kPadding(" \n\0", 3);
+  text.erase(text.find_last_not_of(kPadding) + 1);
+  return text.erase(0, text.find_first_not_of(kPadding));
+}
+
+// Where the device at `path` begins in `whole`, if it is that or a partition of it.
+std::optional<uint64_t> offset_in(const BlockDevice& whole, const std::string& path) {
+  const auto device = path.starts_with("/dev/") ? BlockDevice::at(path) : std::nullopt;
+  if (!device) return std::nullopt;
+  if (device->number() == whole.number()) return 0;
+  const std::optional<BlockDevice> parent = device->parent();
+  const bool is_part = parent && parent->number() == whole.number();
+  return is_part ? std::optional(device->offset_bytes()) : std::nullopt;
 }
 
 }  // namespace
@@ -101,5 +125,50 @@ std::vector<std::string> BlockDevice::holders() const {
   }
   return names;
 }
+
+bool BlockDevice::is_under_multipath() const {
+  return std::ranges::any_of(parent().value_or(*this).holders(), [](const std::string& holder) {
+    return read_text(fs::path("/sys/class/block") / holder / "dm/uuid").starts_with("mpath-");
+  });
+}
+
+std::vector<Mount> BlockDevice::mounts() const {
+  std::vector<Mount> mounts;
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
+                                                    endmntent);
+  std::array<char, 16384> texts{};
+  for (mntent entry{};
+       table && getmntent_r(table.get(), &entry, texts.data(), texts.size()) != nullptr;) {
+    if (const std::optional<uint64_t> offset = offset_in(*this, entry.mnt_fsname)) {
+      mounts.push_back({entry.mnt_dir, entry.mnt_type, *offset});
+    }
+  }
+  return mounts;
+}
+
+std::vector<std::string> BlockDevice::swap_areas() const {
+  std::vector<std::string> nodes;
+  std::ifstream table("/proc/swaps");
+  for (std::string node, rest; std::getline(table >> node, rest);) {
+    if (offset_in(*this, node)) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+std::string BlockDevice::model() const {
+  return read_text(parent().value_or(*this).folder_ / "device/model");
+}
+
+// virtio, NVMe and SCSI each have their own place for it.
+std::string BlockDevice::serial() const {
+  const fs::path disk = parent().value_or(*this).folder_;
+  std::string serial = read_text(disk / "serial");
+  if (serial.empty()) serial = read_text(disk / "device/serial");
+  return serial.empty() ? read_text(disk / "device/vpd_pg80", 4) : serial;
+}
+
+bool BlockDevice::is_read_only() const { return read_number(folder_ / "ro") != 0; }
+
+bool BlockDevice::is_zoned() const { return read_text(folder_ / "queue/zoned") == "host-managed"; }
 
 }  // namespace gfraid

@@ -10,6 +10,12 @@
 
 namespace gfraid {
 
+struct Mount {
+  std::string point;
+  std::string type;
+  uint64_t offset_bytes = 0;  // Of its partition, in the device that was asked.
+};
+
 class BlockDevice {
  public:
   explicit BlockDevice(dev_t number);
@@ -35,6 +41,19 @@ class BlockDevice {
   std::optional<std::string> backing_path() const;
   // The devices that are built on it: "md127", "dm-3".
   std::vector<std::string> holders() const;
+  // Whether it, or its disk, is one of the paths of a multipath device.
+  bool is_under_multipath() const;
+
+  // These two cover its partitions too. The second gives the nodes.
+  std::vector<Mount> mounts() const;
+  std::vector<std::string> swap_areas() const;
+
+  // Of its disk. Empty if unknown. The serial may take a request to the disk.
+  std::string model() const;
+  std::string serial() const;
+  // Whether it takes writes only in sequence, as a host-managed SMR disk does.
+  bool is_zoned() const;
+  bool is_read_only() const;
 
  private:
   dev_t number_;

@@ -39,6 +39,14 @@ std::string Failure::describe() const {
   return "of a cause that this version does not know";
 }
 
+RangeSet MemberRecord::rebuilt_slices(uint64_t slices) const {
+  const uint64_t end = first_slice + synced_slices;
+  RangeSet rebuilt;
+  rebuilt.insert({first_slice, std::min(end, slices)});
+  if (end > slices) rebuilt.insert({0, end - slices});
+  return rebuilt;
+}
+
 uint64_t Label::member_bytes() const {
   const auto end_of = [](const SumLayout& table, uint64_t offset, uint64_t volume_bytes) {
     return table.place == TablePlace::after_data ? offset + table.share_bytes(volume_bytes) : 0;
@@ -98,6 +106,8 @@ bool Label::has_sane_members() const {
         (member.slot == kNoSlot) == (member.state == MemberState::spare) &&
         (!member.is_live() || find(member.slot, member.state) == &member) &&
         member.scope <= RebuildScope::new_parity && member.synced_slices <= geometry.slices() &&
+        member.first_slice < geometry.slices() &&
+        (member.first_slice == 0 || member.state == MemberState::rebuilding) &&
         member.uninitialized <= Uninitialized::everything && member.data_offset >= metadata_end() &&
         member.data_offset < uint64_t{1} << 62 && member.data_offset % kBlockBytes == 0;
     if (!is_sane) return false;

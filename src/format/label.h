@@ -42,7 +42,7 @@ inline constexpr int kNoSlot = -1;
 
 enum class MemberState : uint8_t {
   active = 1,
-  rebuilding = 2,  // Takes every write, and is up to date below `synced_slices`.
+  rebuilding = 2,  // Takes every write, and is up to date in its rebuilt_slices().
   spare = 3,
   failed = 4,
   removed = 5,  // Failed, and then removed by the admin.
@@ -106,6 +106,7 @@ struct MemberRecord {
   RebuildScope scope = RebuildScope::written_regions;
   uint64_t data_offset = 0;
   uint64_t synced_slices = 0;  // Of its rebuild; or, once it is active, of its initialization.
+  uint64_t first_slice = 0;    // Where its rebuild began. That wraps round at the last slice.
   Uninitialized uninitialized = Uninitialized::nothing;
   ErrorCounts errors;
   bool is_failing = false;  // It serves, but is not to be relied on.
@@ -117,6 +118,11 @@ struct MemberRecord {
   History left_history;
 
   bool is_live() const { return state == MemberState::active || state == MemberState::rebuilding; }
+  // Of a rebuild through that many slices.
+  uint64_t next_slice(uint64_t slices) const { return (first_slice + synced_slices) % slices; }
+  RangeSet rebuilt_slices(uint64_t slices) const;
+  void forget_progress() { first_slice = synced_slices = 0; }
+
   // Whether it is right in unused space too. md is told of no other member.
   bool is_initialized() const {
     return state == MemberState::active && uninitialized == Uninitialized::nothing;
@@ -132,12 +138,13 @@ enum class ScrubState : uint8_t { idle = 0, healing = 1, checking = 2 };
 struct ScrubRecord {
   ScrubState state = ScrubState::idle;
   uint64_t next_slice = 0;
-  int64_t finished_unix_time = 0;  // Zero until one has run to its end.
+  int64_t finished_unix_time = 0;  // Of the last one that ran to its end, or zero.
   uint64_t damaged_blocks = 0;     // Corrupt or unreadable, and traced to their members.
   uint64_t healed_blocks = 0;
   uint64_t undecided_rows = 0;
   uint64_t accepted_rows = 0;   // Made consistent on the admin's word, with no proof.
   uint64_t unchecked_rows = 0;  // They had no block to spare, so nothing could be compared.
+  bool was_cancelled = false;
   bool operator==(const ScrubRecord&) const = default;
 };
 
@@ -205,8 +212,9 @@ struct Label {
 
   std::vector<MemberRecord> members;
   RegionBits regions;
-  bool is_in_use = false;           // The log may name regions that lack their `written` bit.
-  bool has_unsynced_space = false;  // Parity may be wrong in some unused space.
+  bool is_in_use = false;              // The log may name regions that lack their `written` bit.
+  bool has_every_written_bit = false;  // It does not, as when a member is away.
+  bool has_unsynced_space = false;     // Parity may be wrong in some unused space.
   // A growth has moved zeros that clients wrote to unused space, and has left them to
   // initialization.
   bool has_displaced_zeros = false;

@@ -24,6 +24,10 @@ constexpr uint64_t kMergedDoubts = 2;
 constexpr uint64_t kInUse = 4;
 constexpr uint64_t kUnsyncedSpace = 8;
 constexpr uint64_t kDisplacedZeros = 16;
+constexpr uint64_t kCancelledScrub = 32;
+constexpr uint64_t kEveryWrittenBit = 64;
+// A bit of DiskMember::flags: its `failure_unix_time` is the first slice of its rebuild instead.
+constexpr int kHasFirstSlice = 8;
 
 struct Section {
   uint32_t offset;
@@ -139,9 +143,11 @@ DiskMember to_disk(const MemberRecord& member) {
           .scope = member.scope,
           .failure_cause = member.failure.cause,
           .flags = static_cast<uint8_t>(static_cast<int>(member.uninitialized) << 1 |
-                                        (member.is_failing ? 1 : 0)),
+                                        (member.is_failing ? 1 : 0) |
+                                        (member.first_slice != 0 ? kHasFirstSlice : 0)),
           .failure_errno = static_cast<uint16_t>(member.failure.error),
-          .failure_unix_time = member.failure.unix_time,
+          .failure_unix_time = member.first_slice != 0 ? static_cast<int64_t>(member.first_slice)
+                                                       : member.failure.unix_time,
           .data_offset = member.data_offset,
           .synced_slices = member.synced_slices,
           .left_generation = member.left_generation,
@@ -150,6 +156,7 @@ DiskMember to_disk(const MemberRecord& member) {
 }
 
 MemberRecord from_disk(const DiskMember& member) {
+  const bool has_first_slice = (member.flags & kHasFirstSlice) != 0;
   return {.uuid = member.uuid,
           .number = member.number,
           .slot = member.slot == kDiskNoSlot ? kNoSlot : member.slot,
@@ -157,10 +164,12 @@ MemberRecord from_disk(const DiskMember& member) {
           .scope = member.scope,
           .data_offset = member.data_offset,
           .synced_slices = member.synced_slices,
-          .uninitialized = static_cast<Uninitialized>(member.flags >> 1),
+          .first_slice = has_first_slice ? static_cast<uint64_t>(member.failure_unix_time) : 0,
+          .uninitialized = static_cast<Uninitialized>((member.flags & ~kHasFirstSlice) >> 1),
           .errors = member.errors,
           .is_failing = (member.flags & 1) != 0,
-          .failure = {member.failure_cause, member.failure_errno, member.failure_unix_time},
+          .failure = {member.failure_cause, member.failure_errno,
+                      has_first_slice ? 0 : member.failure_unix_time},
           .left_generation = member.left_generation,
           .left_history = member.left_history};
 }
@@ -333,6 +342,8 @@ bool decode_extension(std::span<const std::byte> bytes, Label& label) {
   label.is_in_use = (extension.flags & kInUse) != 0;
   label.has_unsynced_space = (extension.flags & kUnsyncedSpace) != 0;
   label.has_displaced_zeros = (extension.flags & kDisplacedZeros) != 0;
+  label.scrub.was_cancelled = (extension.flags & kCancelledScrub) != 0;
+  label.has_every_written_bit = (extension.flags & kEveryWrittenBit) != 0;
   label.scrub.accepted_rows = extension.scrub_accepted_rows;
   label.scrub.unchecked_rows = extension.scrub_unchecked_rows;
   return true;
@@ -391,7 +402,9 @@ std::vector<std::byte> encode_label(const Label& label, const Uuid& member_uuid)
                                      (label.doubts.is_merged ? kMergedDoubts : 0) |
                                      (label.is_in_use ? kInUse : 0) |
                                      (label.has_unsynced_space ? kUnsyncedSpace : 0) |
-                                     (label.has_displaced_zeros ? kDisplacedZeros : 0),
+                                     (label.has_displaced_zeros ? kDisplacedZeros : 0) |
+                                     (label.scrub.was_cancelled ? kCancelledScrub : 0) |
+                                     (label.has_every_written_bit ? kEveryWrittenBit : 0),
                             .scrub_accepted_rows = label.scrub.accepted_rows,
                             .scrub_unchecked_rows = label.scrub.unchecked_rows,
                             .exposed = append(bytes, pack(label.regions.exposed)),

@@ -107,6 +107,32 @@ MdSuperblock MdSuperblock::for_new_array(const Label& label) {
   return superblock;
 }
 
+MdSuperblock MdSuperblock::marker(const Label& label, const MemberRecord& member,
+                                  uint64_t device_bytes) {
+  Label own{.array_uuid = member.uuid,
+            .name = label.name,
+            .created_unix_time = label.created_unix_time,
+            .geometry = label.geometry};
+  own.geometry.rotating_parities = 1;
+  MdState state{.locked = true};
+  state.slots.fill(kNoSlot);
+  MdSuperblock superblock = for_new_array(own);
+  superblock.describe(own, member, device_bytes, state, 0, label.created_unix_time);
+  return superblock;
+}
+
+MdSuperblock MdSuperblock::as_version_1_2() const {
+  auto fields = load<Fields>(bytes_);
+  fields.superblock_offset = kMdSuperblockOffset / kSectorBytes;
+  fields.features &= ~uint32_t{kBitmap};
+  fields.bitmap_offset = fields.bad_block_offset = 0;
+  fields.bad_block_sectors = 0;
+  MdSuperblock moved = *this;
+  store(moved.bytes_, 0, fields);
+  store(moved.bytes_, offsetof(Fields, checksum), checksum(moved.bytes_));
+  return moved;
+}
+
 void MdSuperblock::describe(const Label& label, const MemberRecord& member, uint64_t device_bytes,
                             const MdState& state, uint64_t events, int64_t unix_time) {
   auto fields = load<Fields>(bytes_);
@@ -121,6 +147,8 @@ void MdSuperblock::describe(const Label& label, const MemberRecord& member, uint
   fields.bitmap_offset = fields.bad_block_offset = 0;
   fields.bad_block_sectors = 0;
   fields.recovery_offset = 0;
+  // Kernels that do not know this field refuse it, so it stays only where it says something.
+  if (fields.logical_block_bytes <= state.sector_bytes) fields.logical_block_bytes = 0;
   // The udev rule that keeps md from assembling the members matches this prefix.
   fields.name = {};
   ("gfraid:" + label.name).copy(fields.name.data(), fields.name.size());
@@ -182,6 +210,17 @@ uint64_t MdSuperblock::data_offset() const { return bytes_of(load<Fields>(bytes_
 
 uint64_t MdSuperblock::own_offset() const {
   return bytes_of(load<Fields>(bytes_).superblock_offset);
+}
+
+uint64_t MdSuperblock::bitmap_offset() const {
+  const int64_t sectors = static_cast<int32_t>(load<Fields>(bytes_).bitmap_offset);
+  return own_offset() + sectors * kSectorBytes;
+}
+
+bool is_lockless_md_bitmap(std::span<const std::byte> bytes) {
+  constexpr uint32_t kBitmapMagic = 0x6d746962;
+  constexpr uint32_t kLocklessVersion = 6;
+  return load<uint32_t>(bytes) == kBitmapMagic && load<uint32_t>(bytes, 4) == kLocklessVersion;
 }
 
 uint32_t MdSuperblock::logical_block_bytes() const {

@@ -16,11 +16,22 @@ namespace gfraid {
 
 inline constexpr uint64_t kMdSuperblockOffset = 4 * kKiB;
 
+// Where version 1.0 lies. Version 1.1 is at the very start.
+inline uint64_t md_end_offset(uint64_t device_bytes) {
+  return round_down(device_bytes, kBlockBytes) - 8 * kKiB;
+}
+
+// Whether the bitmap that begins with these bytes is md's lockless one. An array that has it is
+// never synced as a whole, so its parity means nothing where it has not been written.
+bool is_lockless_md_bitmap(std::span<const std::byte> bytes);
+
 // What gfraid changes in the superblocks while an array runs.
 struct MdState {
   std::array<int, kMaxMembers> slots{};  // By member number; kNoSlot unless the member is in sync.
   bool dirty = false;
   bool locked = false;  // md is to refuse the array.
+  std::string name;
+  uint32_t sector_bytes = 0;  // The largest among those members, which md gives its device.
   bool operator==(const MdState&) const = default;
 };
 
@@ -46,6 +57,14 @@ class MdSuperblock {
   // The fields that name the array. The others are for describe() to fill in.
   static MdSuperblock for_new_array(const Label& label);
 
+  // For a device that md is not to use, so that blkid shows it as a member all the same. It is
+  // locked, and a spare of an array of its own, which has the member's UUID.
+  static MdSuperblock marker(const Label& label, const MemberRecord& member, uint64_t device_bytes);
+  bool is_marker() const { return features() == kLocked && array_uuid() == member_uuid(); }
+
+  // The same superblock as version 1.2, with no bitmap and no log of bad blocks.
+  MdSuperblock as_version_1_2() const;
+
   // Makes this the superblock of `member`, and signs it. md's bitmap and bad-block log are
   // dropped: gfraid keeps neither true, and needs their space.
   void describe(const Label& label, const MemberRecord& member, uint64_t device_bytes,
@@ -68,6 +87,8 @@ class MdSuperblock {
   uint64_t data_offset() const;
   // Where the superblock says that it lies: kMdSuperblockOffset, for version 1.2.
   uint64_t own_offset() const;
+  // Where on the device its bitmap lies, if it has one.
+  uint64_t bitmap_offset() const;
   // Zero if none is recorded.
   uint32_t logical_block_bytes() const;
   uint64_t events() const;

@@ -4,3 +4,5 @@ gfraid_library(frontend
                        nbd/reply_queue.cc nbd/server.cc nbd/stream.cc payload.cc request.cc
                        segments.cc ublk/control.cc ublk/device.cc ublk/queue.cc
                USES gfraid_base)
+
+gfraid_library(tls SOURCES nbd/tls.cc USES gfraid_frontend PkgConfig::gnutls)

@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 
@@ -17,6 +18,10 @@ namespace gfraid {
 
 class Reactor;
 class Volume;
+
+namespace nbd {
+class Encryption;
+}
 
 class Frontend {
  public:
@@ -40,13 +45,19 @@ class Frontend {
   // An NBD client learns the size only as it connects. Any thread that is not a reactor may call
   // it.
   virtual bool follow_size() { return true; }
+
+  // Who is at the other end of each NBD connection: a program, or an address. Any thread that is
+  // not a reactor may ask.
+  virtual std::vector<std::string> clients() { return {}; }
 };
 
 struct NbdOptions {
   std::string export_name;  // The empty name works too.
   // Its folder must exist. A socket that nobody listens on any more is replaced.
   std::filesystem::path socket_path;
-  std::optional<std::string> tcp_address;  // "127.0.0.1:10809" or "[::1]:10809".
+  std::optional<std::string> tcp_address;             // "127.0.0.1:10809" or "[::1]:10809".
+  std::shared_ptr<const nbd::Encryption> encryption;  // If given, clients over TCP must use it.
+
   // How long a stop waits for clients to take their replies and leave.
   std::chrono::milliseconds grace_at_stop = std::chrono::seconds(1);
 };

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <netdb.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <cstdint>
@@ -13,6 +15,9 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/keep.h"
+#include "base/log.h"
 
 namespace gfraid {
 namespace {
@@ -58,6 +63,32 @@ bool is_bound_to(const FileDescriptor& socket, const addrinfo& wanted) {
          size == wanted.ai_addrlen && std::memcmp(&address, wanted.ai_addr, size) == 0;
 }
 
+// Calls bind() or connect().
+bool use_abstract_name(const FileDescriptor& socket, const std::string& name,
+                       int (*call)(int, const sockaddr*, socklen_t)) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const size_t length = name.copy(&address.sun_path[1], sizeof(address.sun_path) - 1);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
+}
+
+std::optional<ucred> credentials_of_peer(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  const bool is_known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  return is_known ? std::optional(peer) : std::nullopt;
+}
+
+bool bind_even_if_absent(const FileDescriptor& socket, const addrinfo& address,
+                         const std::string& name) {
+  if (bind(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return true;
+  if (errno != EADDRNOTAVAIL) return false;
+  log::warning("this machine has no address {} at present; clients can connect once it has", name);
+  const int on = 1;
+  return setsockopt(socket.get(), IPPROTO_IP, IP_FREEBIND, &on, sizeof(on)) == 0 &&
+         bind(socket.get(), address.ai_addr, address.ai_addrlen) == 0;
+}
+
 bool is_port(const std::string& text) {
   uint16_t port = 0;
   const char* end = text.data() + text.size();
@@ -97,6 +128,55 @@ FileDescriptor connect_to_unix_socket(const std::filesystem::path& path) {
   throw Error("cannot connect to {}: {}", path.string(), describe_errno(errno));
 }
 
+FileDescriptor keep_listening(std::string_view kept_name, const std::filesystem::path& path) {
+  FileDescriptor socket = keep::take(kept_name);
+  if (std::error_code ignored; socket && std::filesystem::is_socket(path, ignored)) return socket;
+  try {
+    if (socket) make_directories(path.parent_path(), 0700);
+    socket = listen_on_unix_socket(path);
+    keep::put(kept_name, "", socket.get());
+  } catch (const Error& error) {
+    if (!socket) throw;
+    log::warning("{}", error.what());
+  }
+  return socket;
+}
+
+FileDescriptor listen_on_abstract_socket(const std::string& name) {
+  FileDescriptor socket = make_socket(AF_UNIX);
+  if (use_abstract_name(socket, name, bind) && listen(socket.get(), SOMAXCONN) == 0) return socket;
+  return {};
+}
+
+FileDescriptor connect_to_abstract_socket(const std::string& name) {
+  FileDescriptor socket = make_socket(AF_UNIX);
+  if (use_abstract_name(socket, name, connect) && is_peer_this_user(socket) &&
+      fcntl(socket.get(), F_SETFL, 0) == 0) {
+    return socket;
+  }
+  return {};
+}
+
+bool is_peer_this_user(const FileDescriptor& socket) {
+  const std::optional<ucred> peer = credentials_of_peer(socket.get());
+  return peer && peer->uid == geteuid();
+}
+
+std::string describe_peer(int socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof(address);
+  std::array<char, NI_MAXHOST> host{};
+  if (getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
+      address.ss_family != AF_UNIX) {
+    getnameinfo(reinterpret_cast<sockaddr*>(&address), size, host.data(), host.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    return host.data();
+  }
+  const pid_t pid = credentials_of_peer(socket).value_or(ucred()).pid;
+  return fmt::format("{} (pid {})",
+                     read_attribute(fmt::format("/proc/{}/comm", pid)).value_or("unknown"), pid);
+}
+
 TcpAddress parse_tcp_address(const std::string& address) {
   const size_t colon = address.rfind(':');
   std::string host = address.substr(0, colon);
@@ -123,8 +203,7 @@ FileDescriptor listen_on_tcp(const std::string& address, FileDescriptor earlier)
   FileDescriptor socket = make_socket(found->ai_family);
   const int on = 1;
   if (setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
-      bind(socket.get(), found->ai_addr, found->ai_addrlen) != 0 ||
-      listen(socket.get(), SOMAXCONN) != 0) {
+      !bind_even_if_absent(socket, *found, host) || listen(socket.get(), SOMAXCONN) != 0) {
     throw Error("cannot listen on {}: {}; configure another address", address,
                 describe_errno(errno));
   }

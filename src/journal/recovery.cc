@@ -276,6 +276,7 @@ Task<Errno> recover(Metadata& metadata, bool force, Unrecorded unrecorded) {
   for (const ScannedLog& log : logs) {
     note_written_regions(log, metadata, geometry.slice_width_bytes());
   }
+  metadata.regions.note_logs_read();
   const ReplayPlan plan = co_await decide(logs, geometry.data_members);
   error = co_await ledger.commit_failures();
   if (error == 0) error = co_await load_map(metadata);

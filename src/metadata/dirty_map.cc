@@ -37,7 +37,10 @@ bool DirtyMap::Flag::clear() {
   return std::exchange(wanted, false);
 }
 
-DirtyMap::DirtyMap(const Label& label, bool in_use) : in_use_{in_use} { resize(label); }
+DirtyMap::DirtyMap(const Label& label, bool in_use)
+    : in_use_{in_use}, knows_all_writes_(!label.is_in_use || label.has_every_written_bit) {
+  resize(label);
+}
 
 void DirtyMap::resize(const Label& label) {
   slices_ = label.geometry.slices();
@@ -45,7 +48,8 @@ void DirtyMap::resize(const Label& label) {
   regions_ = std::vector<Region>(label.region_count());
   for (size_t i = 0; i < regions_.size(); ++i) {
     const bool unsynced = label.regions.unsynced[i] || label.regions.exposed[i];
-    regions_[i].missed = regions_[i].written = label.regions.written[i] || unsynced;
+    regions_[i].written = label.regions.written[i] || unsynced;
+    regions_[i].missed_by = regions_[i].written ? 0 : kNoJoin;
     regions_[i].needs_resync = unsynced;
     in_use_.wanted |= unsynced;
   }
@@ -62,6 +66,7 @@ bool DirtyMap::is_marked(Range regions, uint64_t sweep, bool unlogged) const {
   for (uint64_t i = regions.begin; i < regions.end; ++i) {
     const Region& region = regions_[i];
     if (region.last_sweep < sweep || (unlogged && !region.exposed.durable)) return false;
+    if (insists_ && !region.is_durably_written) return false;
   }
   return in_use_.durable;
 }
@@ -75,6 +80,7 @@ void DirtyMap::mark(Range regions, bool unlogged) {
   in_use_.wanted = true;
   has_new_marks_ |= !in_use_.durable || unlogged;
   for (uint64_t i = regions.begin; i < regions.end; ++i) {
+    has_new_marks_ |= insists_ && !regions_[i].is_durably_written;
     regions_[i].written = true;
     regions_[i].exposed.wanted |= unlogged;
     regions_[i].last_sweep = sweep_.load();
@@ -82,9 +88,18 @@ void DirtyMap::mark(Range regions, bool unlogged) {
 }
 
 // The member comes last, since is_missed() takes no lock.
-void DirtyMap::note_join(const std::function<void()>& publish) {
+uint32_t DirtyMap::join_of(const Uuid& member) const {
   const std::lock_guard lock(mutex_);
-  for (Region& region : regions_) region.missed = region.written.load();
+  const auto found = join_by_member_.find(member);
+  return found != join_by_member_.end() ? found->second : kAnyJoin;
+}
+
+void DirtyMap::note_join(const Uuid& member, const std::function<void()>& publish) {
+  const std::lock_guard lock(mutex_);
+  join_by_member_[member] = ++joins_;
+  for (Region& region : regions_) {
+    region.missed_by = region.written ? std::min(region.missed_by.load(), joins_) : kNoJoin;
+  }
   publish();
 }
 
@@ -92,7 +107,8 @@ void DirtyMap::note_logged(Range slices) {
   const std::lock_guard lock(mutex_);
   const Range regions = regions_of(slices);
   for (uint64_t i = regions.begin; i < regions.end; ++i) {
-    regions_[i].missed = regions_[i].written = true;
+    regions_[i].written = true;
+    regions_[i].missed_by = 0;
   }
 }
 
@@ -141,6 +157,12 @@ void DirtyMap::mark_synced_below(uint64_t slice) {
   for (uint64_t i = 0; i < end; ++i) regions_[i].needs_resync = false;
 }
 
+// The lock puts each mark either into the next snapshot, or after this.
+void DirtyMap::insist_on_written_bits(bool insists) {
+  const std::lock_guard lock(mutex_);
+  insists_ = insists;
+}
+
 bool DirtyMap::has_new_marks() const {
   const std::lock_guard lock(mutex_);
   return has_new_marks_;
@@ -166,6 +188,8 @@ void DirtyMap::mark_durable(const Snapshot& snapshot) {
   in_use_.durable = in_use_.wanted && snapshot.in_use;
   has_new_marks_ = in_use_.wanted && !in_use_.durable;
   for (size_t i = 0; i < regions_.size(); ++i) {
+    regions_[i].is_durably_written = regions_[i].written && snapshot.bits.written[i];
+    has_new_marks_ |= insists_ && regions_[i].written && !snapshot.bits.written[i];
     Flag& exposed = regions_[i].exposed;
     if (!exposed.wanted) continue;
     exposed.durable = snapshot.bits.exposed[i];
@@ -197,7 +221,9 @@ bool DirtyMap::finish_sweep(bool keep_written, bool lazy) {
   for (Region& region : regions_) {
     if (!region.written || !is_quiet(region)) continue;
     changed |= region.exposed.clear();
-    if (!keep_written && !region.needs_resync) changed |= region.written.exchange(false);
+    if (keep_written || region.needs_resync) continue;
+    region.written = region.is_durably_written = false;
+    changed = true;
   }
   return changed;
 }

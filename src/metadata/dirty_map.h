@@ -2,8 +2,10 @@
 //
 // A write pins and marks its regions. A logged one may go on once the array is durably *in use*:
 // the log names its region, so its `written` bit can wait for the next label. One that skips the
-// log also needs its `exposed` bit to be durable. A *sweep* clears bits: begin_sweep(), make every
-// finished write durable and empty the log, then finish_sweep().
+// log also needs its `exposed` bit to be durable. While a member is away, every write needs its
+// `written` bit to be, since the logs that name it may be lost with the next members. A *sweep*
+// clears bits: begin_sweep(), make every finished write durable and empty the log, then
+// finish_sweep().
 //
 // Thread-safe. Only a region's first write after a sweep takes a lock that threads share.
 #pragma once
@@ -11,6 +13,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -62,11 +65,16 @@ class DirtyMap {
   uint64_t slices_per_region() const { return slices_per_region_; }
   bool is_written(uint64_t slice) const { return regions_[slice / slices_per_region_].written; }
 
-  // Whether a member that has returned may have missed a write there.
-  bool is_missed(uint64_t slice) const { return regions_[slice / slices_per_region_].missed; }
+  // Joins are numbered from 1 at each start. Whoever joins later has missed no less.
+  static constexpr uint32_t kAnyJoin = UINT32_MAX - 1;
+  uint32_t join_of(const Uuid& member) const;
+  // Whether a member that has returned by that join may have missed a write there.
+  bool is_missed(uint64_t slice, uint32_t join = kAnyJoin) const {
+    return regions_[slice / slices_per_region_].missed_by <= join;
+  }
   // Calls `publish`, which puts a joining member into the roster, and atomically notes the regions
   // written so far as missed. The member gets every write that is marked after that.
-  void note_join(const std::function<void()>& publish);
+  void note_join(const Uuid& member, const std::function<void()>& publish);
   // For a start: the log shows that these slices were written before it.
   void note_logged(Range slices);
 
@@ -86,6 +94,16 @@ class DirtyMap {
   // The regions that lie wholly below `slice` have been resynced, durably.
   void mark_synced_below(uint64_t slice);
 
+  // From now on, a write waits until its `written` bit is durable; or no longer.
+  void insist_on_written_bits(bool insists);
+
+  // For a start: every log has been given to note_logged().
+  void note_logs_read() { knows_all_writes_ = true; }
+
+  // Whether no write can be outside the `written` bits of a snapshot that is taken from now on,
+  // once it is durable.
+  bool has_every_written_bit() const { return insists_ && knows_all_writes_; }
+
   // Whether some write may be waiting for a mark to become durable.
   bool has_new_marks() const;
   Snapshot snapshot() const;
@@ -99,6 +117,8 @@ class DirtyMap {
   bool finish_sweep(bool keep_written, bool lazy);
 
  private:
+  static constexpr uint32_t kNoJoin = UINT32_MAX;
+
   // Something that the label should say, and whether it does yet.
   struct Flag {
     bool wanted = false;
@@ -109,10 +129,11 @@ class DirtyMap {
   // Changed only under the lock. The atomic fields may be read without it.
   struct Region {
     std::atomic<bool> written = false;
+    std::atomic<bool> is_durably_written = false;
     Flag exposed;  // Has had writes that skip the log.
     std::atomic<bool> needs_resync = false;
-    std::atomic<bool> missed = false;
-    std::atomic<uint64_t> last_sweep = 0;  // No pin that has marked it began in a later one.
+    std::atomic<uint32_t> missed_by = kNoJoin;  // The first join that lacks a write here.
+    std::atomic<uint64_t> last_sweep = 0;       // No pin that has marked it began in a later one.
   };
 
   Range regions_of(Range slices) const;
@@ -124,6 +145,10 @@ class DirtyMap {
   std::vector<Region> regions_;
   Flag in_use_;
   bool has_new_marks_ = false;
+  uint32_t joins_ = 0;
+  std::map<Uuid, uint32_t> join_by_member_;
+  std::atomic<bool> insists_ = false;
+  bool knows_all_writes_;
   std::atomic<uint64_t> sweep_ = 1;
   uint64_t oldest_pin_ = 0;  // The pins of all earlier sweeps had ended when the last sweep began.
   Striped<Pins> pins_;

@@ -30,7 +30,7 @@ void change(Label& label, const edit::StartRebuild& edit) {
   erase_record(edit.replaces, label);
   MemberRecord& record = label.members.emplace_back(edit.record);
   record.state = MemberState::rebuilding;
-  record.synced_slices = 0;
+  record.forget_progress();
   if (record.slot < label.geometry.slots()) return;
   GFRAID_CHECK(record.scope == RebuildScope::new_parity);
   ++label.geometry.parity_members;
@@ -40,13 +40,26 @@ void change(Label& label, const edit::SaveRebuild& edit) {
   for (const Uuid& member : edit.members) {
     MemberRecord& record = record_of(member, label);
     GFRAID_CHECK(record.state == MemberState::rebuilding);
-    record.synced_slices = std::max(record.synced_slices, edit.synced_slices);
+    const uint64_t slices = label.geometry.slices();
+    if (record.synced_slices == 0 && edit.slices.size() > 0) record.first_slice = edit.slices.begin;
+    if (const uint64_t next = record.next_slice(slices); edit.slices.contains(next)) {
+      record.synced_slices = std::min(record.synced_slices + edit.slices.end - next, slices);
+    }
   }
 }
 
+void change(Label& label, const edit::Dismiss& edit) {
+  MemberRecord& record = record_of(edit.member, label);
+  GFRAID_CHECK(record.state != MemberState::active);
+  record.state = MemberState::removed;
+  erase_record(edit.member, label);
+}
+
+void change(Label& label, const edit::Rename& edit) { label.name = edit.name; }
+
 void change(Label& label, const edit::RestartRebuilds& /*edit*/) {
   for (MemberRecord& record : label.members) {
-    if (record.state == MemberState::rebuilding) record.synced_slices = 0;
+    if (record.state == MemberState::rebuilding) record.forget_progress();
   }
 }
 
@@ -211,7 +224,7 @@ void change(Label& label, const edit::FinishReshape& edit) {
   const bool has_newcomers = label.geometry.slots() > placement.old_geometry().slots();
   label.has_displaced_zeros |= has_newcomers;
   for (MemberRecord& record : label.members) {
-    record.synced_slices = 0;
+    record.forget_progress();
     if (has_newcomers && record.state == MemberState::active) {
       record.uninitialized = Uninitialized::nothing;
     }

@@ -22,10 +22,20 @@ struct StartRebuild {
   Uuid replaces;  // The device's earlier record, if it had one, which is erased.
 };
 
-// Records that these members are durably rebuilt below `synced_slices`.
+// Records that these members are durably rebuilt in `slices`. A rebuild that has not begun begins
+// there, and any other gains what follows on from its progress.
 struct SaveRebuild {
   std::vector<Uuid> members;
-  uint64_t synced_slices;
+  Range slices;
+};
+
+// Erases the record of a member that is being rebuilt, for another to take its place.
+struct Dismiss {
+  Uuid member;
+};
+
+struct Rename {
+  std::string name;
 };
 
 // Takes back the progress of every rebuild.
@@ -118,7 +128,8 @@ using LabelEdit =
                  edit::Activate, edit::Retire, edit::ClearErrors, edit::SaveScrub,
                  edit::SetIntentEpoch, edit::DivideLog, edit::SaveInitialization,
                  edit::MakeRoomForMap, edit::SetMapId, edit::MakeRoomForTable, edit::SetSumLayout,
-                 edit::BeginReshape, edit::MoveTable, edit::FinishReshape>;
+                 edit::BeginReshape, edit::MoveTable, edit::FinishReshape, edit::Dismiss,
+                 edit::Rename>;
 
 void apply_edit(const LabelEdit& edit, Label& label);
 

@@ -12,6 +12,16 @@ namespace {
 // label may have, or make md's event count wrap round.
 constexpr uint64_t kMaxCountAtStart = uint64_t{1} << 61;
 
+// A stale member that is made active is not sure to stay so until it has had a label.
+bool lacks_a_member(const Label& label) {
+  return label.active_slots() < label.geometry.slots() ||
+         std::ranges::any_of(
+             label.members,
+             [](const MemberRecord& member) {
+               return member.state == MemberState::active && member.left_generation != 0;
+             });
+}
+
 void copy_errors(const Member& member, MemberRecord& record) {
   record.errors = member.errors();
   record.is_failing = member.health().is_worn();
@@ -106,9 +116,17 @@ Task<Errno> Ledger::commit_new_mark() {
 Task<Errno> Ledger::start_rebuild(edit::StartRebuild edit, const OpenedMember& opened) {
   apply(edit);
   members_.attach(*label_.find(opened.uuid), opened);
+  joining_ = opened.uuid;
   const Errno error = co_await commit();
-  regions_.note_join([this] { publish(); });
+  publish();
+  joining_.reset();
   co_return error;
+}
+
+void Ledger::publish() {
+  const auto publish_roster = [this] { members_.publish(label_.placement()); };
+  if (!joining_) return publish_roster();
+  regions_.note_join(*joining_, publish_roster);
 }
 
 // The member being replaced takes writes until the commit is done, since a power cut before that
@@ -118,11 +136,22 @@ Task<Errno> Ledger::activate(const Member& member) {
   const std::shared_ptr<Member> predecessor = active ? members_.find(active->uuid) : nullptr;
   apply(edit::Activate{member.uuid(), !space_.is_all(Space::used, {0, label_.geometry.slices()})});
   const Errno error = co_await commit();
-  if (error != 0 || !predecessor) co_return error;
-  members_.detach(predecessor->uuid());
+  if (error == 0 && predecessor) release(*predecessor);
+  co_return error;
+}
+
+// It too takes writes until the commit is done.
+Task<Errno> Ledger::dismiss(Member& member) {
+  const LabelEdit edit = edit::Dismiss{member.uuid()};
+  const Errno error = co_await commit(edit);
+  if (error == 0) release(member);
+  co_return error;
+}
+
+void Ledger::release(Member& member) {
+  members_.detach(member.uuid());
   publish();
-  predecessor->mark_dropped();
-  co_return 0;
+  member.mark_dropped();
 }
 
 void Ledger::apply(const LabelEdit& edit) {
@@ -209,6 +238,7 @@ Task<Errno> Ledger::commit_at_home(std::optional<LabelEdit> edit) {
   if (commits_done_ >= request) co_return 0;
 
   const uint64_t covered = commits_requested_;
+  regions_.insist_on_written_bits(lacks_a_member(label_) || lacks_a_member(*committed_));
   const DirtyMap::Snapshot snapshot = regions_.snapshot();
   const Errno error = co_await write_until_all_agree(snapshot);
   if (error != 0) co_return error;
@@ -220,6 +250,7 @@ Task<Errno> Ledger::commit_at_home(std::optional<LabelEdit> edit) {
 Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
   label_.regions = snapshot.bits;
   label_.is_in_use = snapshot.in_use;
+  label_.has_every_written_bit = regions_.has_every_written_bit();
   label_.lost_bytes = lost_.snapshot();
   label_.doubts = doubts_.snapshot_for(label_);
   label_.has_unsynced_space = space_.has_unsynced();
@@ -253,6 +284,10 @@ Task<Errno> Ledger::write_until_all_agree(const DirtyMap::Snapshot& snapshot) {
     drop(missed, round);
     dropped.insert(dropped.end(), missed.begin(), missed.end());
     label_.base_generation = label_.generation;
+    // A stale member that was made active has had a label now. See fall_back_on_stale_members().
+    for (MemberRecord& record : label_.members) {
+      if (record.state == MemberState::active) record.left_generation = 0;
+    }
 
     // The first round after a start still has an old base generation, which an absent member's
     // label may share. So a second round always follows.
@@ -346,7 +381,7 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
     if (record == nullptr) continue;
     GFRAID_CHECK(record->is_live() && (!departure.member || departure.member->has_failed()));
     record->state = MemberState::failed;
-    record->synced_slices = 0;
+    record->forget_progress();
     record->failure = departure.failure;
     record->failure.unix_time = host_.unix_time();
     record->left_generation = missed.base_generation;
@@ -359,7 +394,16 @@ void Ledger::drop(const std::vector<Departure>& departures, const Label& missed)
     members_.detach(departure.uuid);
   }
   GFRAID_CHECK(label_.active_slots() >= label_.geometry.data_members);  // Rule 8.
-  if (!departures.empty()) label_.history = {host_.random(), label_.history.current};
+  if (departures.empty()) return;
+  label_.history = {host_.random(), label_.history.current};
+
+  // Rule 37: the label that drops a member names every region in which a write may go without it.
+  regions_.insist_on_written_bits(true);
+  label_.regions.written = regions_.snapshot().bits.written;
+  for (size_t i = 0; i < label_.region_count(); ++i) {
+    if (missed.regions.written[i]) label_.regions.written[i] = true;
+  }
+  label_.has_every_written_bit = regions_.has_every_written_bit();
 }
 
 void Ledger::announce(const Departure& departure) {
@@ -380,9 +424,11 @@ void Ledger::announce(const Departure& departure) {
 
 Task<Errno> mark_durably(DirtyMap::RegionPin& pin, bool unlogged, Ledger& ledger) {
   if (pin.mark(unlogged)) co_return 0;
-  const Errno error = co_await ledger.commit_marks();
-  const bool is_durable = pin.mark(unlogged);
-  GFRAID_CHECK(is_durable || error != 0);
+  // A second commit is needed only if a member has left during the first.
+  Errno error = 0;
+  do {
+    error = co_await ledger.commit_marks();
+  } while (!pin.mark(unlogged) && error == 0);
   co_return error;
 }
 

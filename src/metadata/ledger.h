@@ -93,6 +93,8 @@ class Ledger {
   // out the member that it replaces, if any.
   Task<Errno> start_rebuild(edit::StartRebuild edit, const OpenedMember& opened);
   Task<Errno> activate(const Member& member);
+  // Takes a member that is being rebuilt out of the label, and out of service.
+  Task<Errno> dismiss(Member& member);
 
   // These two throw Error: the first during a reshape, and the second if a newcomer fails, or the
   // array halts.
@@ -107,7 +109,8 @@ class Ledger {
   };
 
   void apply(const LabelEdit& edit);
-  void publish() { members_.publish(label_.placement()); }
+  void release(Member& member);
+  void publish();
   Task<std::vector<OpenedMember>> bring_up_to_date(std::span<const Uuid> spares);
   Task<> finish_reshape(const edit::FinishReshape& edit);
   Task<Errno> commit_at_home(std::optional<LabelEdit> edit = {});
@@ -136,7 +139,8 @@ class Ledger {
   std::vector<Departure> absentees_;
   bool has_own_base_ = false;
   bool wants_mark_ = false;
-  bool locks_md_ = false;  // Whatever the label says.
+  std::optional<Uuid> joining_;  // Any roster that is published may be the first that has it.
+  bool locks_md_ = false;        // Whatever the label says.
   std::atomic<uint64_t> frontier_ = 0;
   std::string mark_problem_;
 

@@ -5,9 +5,17 @@
 #include "base/signal.h"
 
 namespace gfraid {
+namespace {
+
+bool is_for_md(const Label& label, const Member& member) {
+  return label.find(member.uuid())->is_initialized() && member.slot() < label.geometry.md_slots();
+}
+
+}  // namespace
 
 MdMirror::MdMirror(const OpenedArray& array) : template_(MdSuperblock::for_new_array(array.label)) {
   for (const OpenedMember& opened : array.opened) {
+    if (opened.has_marker) markers_[opened.uuid] = array.label.name;
     if (!opened.md || opened.md->array_uuid() != array.label.array_uuid) continue;
     found_.emplace(opened.uuid, *opened.md);
     was_dirty_ |= opened.md->is_dirty();
@@ -22,6 +30,7 @@ MdMirror::MdMirror(const OpenedArray& array) : template_(MdSuperblock::for_new_a
 
 Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members, Flags flags,
                         int64_t unix_time) {
+  co_await mark_others(label, members);
   // When taking over a clean array from md, first sign every superblock as clean. A power cut that
   // left some unsigned and others dirty would look as if md had crashed.
   if (is_taking_over_ && !was_dirty_) {
@@ -32,15 +41,31 @@ Task<> MdMirror::update(const Label& label, const std::vector<Member*>& members,
   co_await write(label, members, flags, unix_time);
 }
 
+Task<> MdMirror::mark_others(const Label& label, const std::vector<Member*>& members) {
+  TaskGroup writes;
+  for (Member* member : members) {
+    if (is_for_md(label, *member)) {
+      markers_.erase(member->uuid());
+    } else if (std::exchange(markers_[member->uuid()], label.name) != label.name) {
+      found_.erase(member->uuid());
+      const MdSuperblock marker =
+          MdSuperblock::marker(label, *label.find(member->uuid()), member->size_bytes());
+      writes.spawn(member->write_metadata(
+          DiskIo(DiskIo::Operation::durable_write, kMdSuperblockOffset, Blocks(marker.bytes()))));
+    }
+  }
+  co_await writes.join();
+}
+
 Task<> MdMirror::write(const Label& label, const std::vector<Member*>& members, Flags flags,
                        int64_t unix_time) {
-  MdState state{.dirty = flags.dirty, .locked = flags.locked};
+  MdState state{.dirty = flags.dirty, .locked = flags.locked, .name = label.name};
   state.slots.fill(kNoSlot);
   std::vector<Member*> veterans;
   std::vector<Member*> newcomers;
   for (Member* member : members) {
-    const bool is_whole = label.find(member->uuid())->is_initialized();
-    if (!is_whole || member->slot() >= label.geometry.md_slots()) continue;
+    if (!is_for_md(label, *member)) continue;
+    state.sector_bytes = std::max(state.sector_bytes, member->disk()->info().sector_bytes);
     state.slots[member->number()] = member->slot();
     const bool is_known_to_md = written_ ? written_->slots[member->number()] == member->slot()
                                          : found_.contains(member->uuid());

@@ -11,6 +11,7 @@
 namespace gfraid {
 
 // Keeps md's superblocks saying what the label says, on the initialized members of md's slots.
+// The other members get a marker.
 class MdMirror {
  public:
   struct Flags {
@@ -30,13 +31,15 @@ class MdMirror {
                 int64_t unix_time);
 
  private:
+  Task<> mark_others(const Label& label, const std::vector<Member*>& members);
   Task<> write(const Label& label, const std::vector<Member*>& members, Flags flags,
                int64_t unix_time);
   Task<bool> write_each(const std::vector<Member*>& members, const Label& label,
                         const MdState& state, int64_t unix_time);
 
   std::map<Uuid, MdSuperblock> found_;
-  MdSuperblock template_;  // For members that had none.
+  std::map<Uuid, std::string> markers_;  // The array's name on each.
+  MdSuperblock template_;                // For members that had none.
   bool was_dirty_ = false;
   bool is_taking_over_ = false;  // Some superblock may still be one that md wrote.
   uint64_t events_ = 0;

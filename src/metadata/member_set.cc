@@ -10,7 +10,8 @@ MemberSet::MemberSet(const OpenedArray& array, Host& host, const Timing& timing,
                      WhenOverdue when_overdue)
     : host_(host),
       array_name_(array.label.name),
-      shared_{timing, when_overdue, array.label.geometry.member_data_bytes} {
+      shared_{timing, when_overdue, array.label.geometry.member_data_bytes,
+              array.label.geometry.slice_width_bytes()} {
   for (const MemberRecord& record : array.label.members) {
     const OpenedMember* opened = array.find_opened(record.uuid);
     if (opened != nullptr && (record.is_live() || record.state == MemberState::spare)) {
@@ -49,9 +50,16 @@ std::shared_ptr<Member> MemberSet::find(const Uuid& uuid) const {
   return nullptr;
 }
 
+DiskInfo MemberSet::last_seen(const Uuid& uuid) const {
+  GFRAID_CHECK_ON(home_);
+  const auto found = last_seen_.find(uuid);
+  return found != last_seen_.end() ? found->second : DiskInfo();
+}
+
 void MemberSet::attach(const MemberRecord& record, const OpenedMember& opened) {
   GFRAID_CHECK(find(record.uuid) == nullptr);
   shared_.on_failure(record.number, FailureCause::none);
+  last_seen_[record.uuid] = opened.disk->info();
   (record.is_live() ? in_service_ : spares_)
       .push_back({std::make_shared<Member>(record, opened.disk, shared_), opened.next_label_copy});
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -55,6 +56,9 @@ class MemberSet {
   // Null if its device is not open.
   std::shared_ptr<Member> find(const Uuid& uuid) const;
 
+  // The device that the member has, or last had since the start. Blank if it has had none.
+  DiskInfo last_seen(const Uuid& uuid) const;
+
   // See SharedMemberState. A member that joins is reported with FailureCause::none.
   void report_failures_to(std::function<void(int member_number, FailureCause)> listener) {
     shared_.on_failure = std::move(listener);
@@ -81,6 +85,7 @@ class MemberSet {
   SharedMemberState shared_;
   std::vector<Entry> in_service_;
   std::vector<Entry> spares_;
+  std::map<Uuid, DiskInfo> last_seen_;
 
   mutable Striped<RosterCopy> rosters_;
 };

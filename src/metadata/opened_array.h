@@ -17,6 +17,7 @@ struct OpenedMember {
   std::shared_ptr<Disk> disk;
   int next_label_copy = 0;  // Which of its two copies of the label to overwrite next.
   std::optional<MdSuperblock> md;
+  bool has_marker = false;  // In the place of that.
 };
 
 // A member whose device was found, but cannot be used.

@@ -210,15 +210,18 @@ bool SliceImage::may_decode() {
       !context_.regions.needs_resync(slice_)) {
     return true;
   }
+  // During a growth the array needs more members than this slice may.
+  const auto works = [this](const Member* member) {
+    return member->is_active() && !member->health().is_unreadable() &&
+           std::ranges::none_of(cells_, [member](const Cell& cell) {
+             return cell.source == member && cell.reads_nothing;
+           });
+  };
   int working = 0;
-  for (int position = 0; position < geometry_.slots(); ++position) {
-    const Member* source = roster_.source(slice_, position);
-    if (source != nullptr && source->is_active() && !source->health().is_unreadable() &&
-        !cells_[position].reads_nothing) {
-      ++working;
-    }
+  for (int slot = 0; slot < roster_.geometry().slots(); ++slot) {
+    if (std::ranges::any_of(roster_.in_slot(slot), works)) ++working;
   }
-  if (outage_may_pass() || working < k) return false;
+  if (outage_may_pass() || working < roster_.geometry().data_members) return false;
   for (const Cell& cell : data) {
     if (cell.reads_nothing) cell.source->fail(FailureCause::read_error, EIO);
   }

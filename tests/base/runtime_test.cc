@@ -149,5 +149,10 @@ TEST(RangeLock, LetsNobodyOvertakeAClaimThatItConflictsWith) {
   EXPECT_EQ(Reactor().run(contend_for_ranges()), (std::vector{1, 4, 2, 3}));
 }
 
+TEST(Reactor, ARingThatCountsAsLockedMemoryIsNotBlamedOnTheKernelsAge) {
+  EXPECT_TRUE(describe_refused_ring(ENOMEM).ends_with("raise ulimit -l"));
+  EXPECT_NE(describe_refused_ring(EPERM).find("io_uring_disabled"), std::string::npos);
+}
+
 }  // namespace
 }  // namespace gfraid

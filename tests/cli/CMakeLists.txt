@@ -1,7 +1,8 @@
 gfraid_test(cli
-            SOURCES alerts_test.cc checksums_test.cc copies_test.cc daemon_test.cc format_1_test.cc
-                    growth_test.cc leaks_test.cc limits_test.cc md_test.cc provision_test.cc
-                    repair_test.cc supervisor_test.cc unused_space_test.cc
+            SOURCES alerts_test.cc checksums_test.cc comings_test.cc copies_test.cc daemon_test.cc
+                    format_1_test.cc growth_test.cc leaks_test.cc limits_test.cc md_test.cc
+                    provision_test.cc repair_test.cc supervisor_test.cc unused_space_test.cc
+                    watching_test.cc
             USES test_support nlohmann_json::nlohmann_json)
 
 add_test(NAME Cli.BlockDevices

@@ -135,7 +135,7 @@ TEST_F(Daemon, AConfigThatCouldNotBeWrittenIsWrittenOnceItCanBe) {
   start();
   fs::rename(config_path(), path("away"));
   expect(0, {"add", "tank", make_disk("spare")});
-  EXPECT_SAYS(expect(0, {"status", "tank"}), "out of date");
+  EXPECT_SAYS(expect(1, {"status", "tank"}), "out of date");
   fs::rename(path("away"), config_path());
   EXPECT_FALSE(expect(0, {"status", "tank"}).says("out of date"));
   EXPECT_SAYS(run({"cat", config_path()}), path("spare"));

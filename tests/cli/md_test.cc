@@ -1,6 +1,7 @@
 // Arrays that mdadm made: see tests/fixtures/md.
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <random>
 
 #include "cli/fixture.h"
@@ -114,6 +115,41 @@ TEST_P(Md, ItBecomesAWiderRaid6ThatMdCouldRead) {
   EXPECT_SAYS(expect(0, {"examine", "--json", disks_.back()}), "\"level\": 6");
   data_.resize(status().size_bytes);
   EXPECT_TRUE(dumps_data(Words{"--md"} + Words(disks_.begin() + 2, disks_.end())));
+}
+
+TEST_P(Md, ALocklessBitmapMeansThatAllParityIsComputedAnew) {
+  using namespace std::string_literals;
+  for (const std::string& disk : disks_) {
+    overwrite(disk, kMdSuperblockOffset + md_fields::kFeaturesAt, "\1");
+    overwrite(disk, kMdSuperblockOffset + md_fields::kBitmapOffsetAt, "\x08\0\0\0"s);
+    overwrite(disk, 2 * kMdSuperblockOffset, "bitm\6\0\0\0"s);
+    rewrite_superblock_as_md(disk);
+  }
+  // The first stripe's P.
+  const auto found = nlohmann::json::parse(expect(0, {"examine", disks_.back(), "--json"}).out);
+  overwrite(disks_.back(), found[0]["data_offset_bytes"], random_bytes(kBlockBytes, 1));
+  adopt();
+  EXPECT_FALSE(status().parity_is_in_sync);
+  start();
+  expect(0, {"wait", "tank"});
+  stop();
+  EXPECT_TRUE(dumps_data(Words(disks_.begin() + GetParam().parity_members, disks_.end())));
+}
+
+TEST_P(Md, ALogicalBlockSizeIsKeptOnlyWhereItSaysSomething) {
+  using namespace std::string_literals;
+  const Words untouched = snapshot(disks_);
+  const size_t at = kMdSuperblockOffset + md_fields::kLogicalBlockSizeAt;
+  for (const auto& [before, after] :
+       {std::pair("\0\x02"s, "\0\0"s), std::pair("\0\x10"s, "\0\x10"s)}) {
+    for (size_t slot = 0; slot < disks_.size(); ++slot) {
+      put_file(disks_[slot], untouched[slot]);
+      overwrite(disks_[slot], at, before);
+      rewrite_superblock_as_md(disks_[slot]);
+    }
+    expect(0, Words{"adopt", "tank"} + disks_);
+    EXPECT_EQ(contents_of(disks_[0]).substr(at, 2), after);
+  }
 }
 
 TEST_P(Md, StaleParitiesGiveAnErrorUntilTheyAreRecomputed) {

@@ -1,4 +1,4 @@
-gfraid_test(codec SOURCES agreement_test.cc fallback_test.cc keeper_test.cc matrix_test.cc
+gfraid_test(codec SOURCES agreement_test.cc fallback_test.cc gpu_words_test.cc keeper_test.cc matrix_test.cc
                           router_test.cc
             USES gfraid::codec gfraid_codec_internals)
 if(GFRAID_HAVE_CUDA)

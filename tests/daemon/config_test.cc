@@ -77,6 +77,9 @@ TEST(Config, TheExampleHasEveryKeyWithItsDefault) {
   const std::string example = read_file(GFRAID_SOURCE_DIR "/config/example.toml", kMaxConfigBytes);
   const std::string manual = read_file(GFRAID_SOURCE_DIR "/docs/configuration.md", kMiB);
   EXPECT_TRUE(settings_of(parse_config(example, kFile)) == settings_of(Config()));
+  const Config full = parse_config(example, kFile);
+  EXPECT_EQ(parse_config(fmt::format("uuid = \"{}\"", full.array_uuid.to_string()), kFile).values,
+            full.values);
   for (const std::string_view key : config_keys()) {
     const char* next = key == "member" ? "." : " = ";
     EXPECT_NE(example.find(fmt::format("\n{}{}", key, next)), std::string::npos) << key;

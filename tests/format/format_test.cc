@@ -127,6 +127,7 @@ Label sample_label() {
                            RebuildScope::everything,
                            2 * kMiB,
                            15,
+                           0,
                            Uninitialized::everything,
                            {16, 17, 18},
                            true,

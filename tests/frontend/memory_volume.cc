@@ -84,7 +84,7 @@ Task<Errno> MemoryVolume::admit(BlockRequest request) {
   const uint64_t offset = request.offset;
   const uint64_t length = request.length;
   GFRAID_CHECK(operation == Operation::flush || length > 0);
-  GFRAID_CHECK(offset % info_.sector_bytes == 0 && length % info_.sector_bytes == 0);
+  GFRAID_CHECK(offset % kSectorBytes == 0 && length % kSectorBytes == 0);
   GFRAID_CHECK(offset <= info_.size_bytes && length <= info_.size_bytes - offset);
   GFRAID_CHECK(!info_.read_only || request.only_looks() || operation == Operation::flush);
   {

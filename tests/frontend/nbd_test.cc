@@ -50,6 +50,20 @@ TEST_F(Nbd, RefusesBadRequestsAndStaysInStep) {
   EXPECT_EQ(volume_->last_request(), "nothing 0+0");
 }
 
+TEST_F(Nbd, HoldsOnlyClientsThatAskedToTheVolumesSectors) {
+  VolumeInfo info = MemoryVolume::kDefaults;
+  info.sector_bytes = 4096;
+  start(info);
+  for (const bool asks : {true, false}) {
+    const Client c = unconnected("tank");
+    nbd_set_request_block_size(c.get(), asks);
+    nbd_set_strict_mode(c.get(), 0);
+    ASSERT_EQ(nbd_connect_unix(c.get(), options_.socket_path.c_str()), 0);
+    EXPECT_EQ(write_at(c, 512, Bytes(512, 'a')), asks ? EINVAL : 0);
+    EXPECT_EQ(read_at(c, 0, 4096)[512], asks ? 0 : 'a');
+  }
+}
+
 TEST_F(Nbd, KeepsAReadOnlyVolumeUnchanged) {
   VolumeInfo info = MemoryVolume::kDefaults;
   info.read_only = true;

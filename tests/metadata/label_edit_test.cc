@@ -25,7 +25,7 @@ TEST(LabelEdit, ARebuiltMemberTakesOverItsSlot) {
   Label label = label_of_2_plus_1();
   const MemberRecord successor = new_record(3, 1);
   apply_edit(edit::StartRebuild{successor, successor.uuid}, label);
-  apply_edit(edit::SaveRebuild{{successor.uuid}, label.geometry.slices()}, label);
+  apply_edit(edit::SaveRebuild{{successor.uuid}, {0, label.geometry.slices()}}, label);
   apply_edit(edit::Activate{successor.uuid}, label);
   EXPECT_EQ(label.members, (std::vector{new_record(0, 0), new_record(2, 2), successor}));
 }

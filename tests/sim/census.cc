@@ -137,7 +137,9 @@ void Census::opened(Known& member, SimDisk& disk) {
 
 bool Census::has_been_through(const MemberRecord& record, size_t row) const {
   return record.state == MemberState::active ||
-         (record.state == MemberState::rebuilding && slice_of(row) < record.synced_slices);
+         (record.state == MemberState::rebuilding &&
+          record.rebuilt_slices(rig_.geometry.slices())
+              .intersects({slice_of(row), slice_of(row) + 1}));
 }
 
 // What the array records against a slot's new disk, it also holds against the old one.

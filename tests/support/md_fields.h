@@ -12,6 +12,7 @@ namespace gfraid::md_fields {
 
 inline constexpr size_t kFeaturesAt = 8;
 inline constexpr size_t kSizeAt = 80;
+inline constexpr size_t kBitmapOffsetAt = 96;
 inline constexpr size_t kDataOffsetAt = 128;
 inline constexpr size_t kOwnOffsetAt = 144;
 inline constexpr size_t kNumberAt = 160;
@@ -21,6 +22,7 @@ inline constexpr size_t kEventsAt = 200;
 inline constexpr size_t kResyncOffsetAt = 208;
 inline constexpr size_t kChecksumAt = 216;
 inline constexpr size_t kRoleCountAt = 220;
+inline constexpr size_t kLogicalBlockSizeAt = 224;
 inline constexpr size_t kRolesAt = 256;
 
 // What md does whenever it writes one: the time loses gfraid's signature, and the checksum is

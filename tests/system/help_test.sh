@@ -37,7 +37,7 @@ done
 enter_scratch_folder
 export GFRAID_CONFIG_DIR=$PWD
 touch tank.toml pool.toml
-expect "$(offered gfraid re)" "rebuild reload remove replace reshape resume"
+expect "$(offered gfraid re)" "rebuild reload remove rename replace reshape resume"
 expect "$(offered gfraid stop '')" "pool tank"
 expect "$(offered gfraid scrub --wait t)" tank
 expect "$(offered gfraid add tank '')" ""

@@ -18,18 +18,13 @@ static_assert(kMaxOptionBytes <= Stream::kBufferBytes);
 
 }  // namespace
 
-Task<std::optional<Terms>> shake_hands(Stream& stream, const std::string& export_name,
-                                       const VolumeInfo& volume) {
-  const Instant deadline = Executor::current().now() + kHandshakeLimit;
-  Handshake handshake(export_name, volume);
+Task<bool> shake_hands(Stream& stream, Handshake& handshake, Instant deadline) {
   while (true) {
     const bool sent = co_await stream.send_all(handshake.output(), deadline);
-    if (!sent) co_return std::nullopt;
     const size_t wanted_bytes = handshake.wanted_bytes();
-    if (handshake.succeeded()) co_return handshake.terms();
-    if (wanted_bytes == 0) co_return std::nullopt;
+    if (!sent || wanted_bytes == 0) co_return sent;
     const bool arrived = co_await stream.fill(wanted_bytes, deadline);
-    if (!arrived) co_return std::nullopt;
+    if (!arrived) co_return false;
     if (stream.phase() != Phase::serving) handshake.announce_shutdown();
     handshake.receive(stream.take(wanted_bytes));
   }
@@ -64,9 +59,8 @@ Task<bool> Connection::receive_command() {
 
   const BlockRequest& request = command->request;
   Permit place = co_await window_.acquire(window_bytes(request));
-  const std::optional<Errno> answer = stream_.phase() == Phase::serving
-                                          ? answer_without_volume(volume_.info(), request)
-                                          : ESHUTDOWN;
+  const std::optional<Errno> answer =
+      stream_.phase() == Phase::serving ? answer_without_volume(info(), request) : ESHUTDOWN;
   if (answer) co_return co_await receive_unwanted(*command, std::move(place), *answer);
   if (request.operation == Operation::write) {
     co_return co_await receive_write(*command, std::move(place));
@@ -111,8 +105,7 @@ Task<bool> Connection::receive_write(const Command& command, Permit place) {
       if (!arrived) co_return false;
     }
     Payload payload = co_await volume_.allocate(offset, length);
-    const std::optional<uint32_t> received =
-        co_await stream_.receive(payload, volume_.info().sector_bytes);
+    const std::optional<uint32_t> received = co_await stream_.receive(payload, info().sector_bytes);
     if (!received) co_return false;
     if (*received < length) buffer_first = true;
     if (*received == 0) continue;
@@ -123,6 +116,13 @@ Task<bool> Connection::receive_write(const Command& command, Permit place) {
   }
   finish_part(*write);
   co_return true;
+}
+
+// The volume as this client may use it.
+VolumeInfo Connection::info() const {
+  VolumeInfo info = volume_.info();
+  if (terms_.ignores_sectors) info.sector_bytes = kSectorBytes;
+  return info;
 }
 
 size_t Connection::window_bytes(const BlockRequest& request) const {

@@ -24,9 +24,8 @@ namespace gfraid::nbd {
 inline constexpr size_t kMaxRequestsInFlight = 128;
 inline constexpr Duration kHandshakeLimit = std::chrono::seconds(10);
 
-// Nothing unless the handshake succeeded, so that NBD's transmission phase follows.
-Task<std::optional<Terms>> shake_hands(Stream& stream, const std::string& export_name,
-                                       const VolumeInfo& volume);
+// Whether the client has taken all of it in time, be it a success, a failure or the start of TLS.
+Task<bool> shake_hands(Stream& stream, Handshake& handshake, Instant deadline);
 
 class Connection {
  public:
@@ -50,6 +49,7 @@ class Connection {
   Task<bool> receive_unwanted(const Command& command, Permit place, Errno answer);
   Task<bool> receive_write(const Command& command, Permit place);
 
+  VolumeInfo info() const;
   size_t window_bytes(const BlockRequest& request) const;
   uint32_t part_bytes(uint64_t offset, uint64_t remaining_bytes) const;
 

@@ -32,6 +32,7 @@ constexpr uint16_t kHandshakeFlags = kFixedNewstyle | kNoZeroes;
 constexpr uint32_t kOptionExportName = 1;
 constexpr uint32_t kOptionAbort = 2;
 constexpr uint32_t kOptionList = 3;
+constexpr uint32_t kOptionStartTls = 5;
 constexpr uint32_t kOptionInfo = 6;
 constexpr uint32_t kOptionGo = 7;
 constexpr uint32_t kOptionStructuredReply = 8;
@@ -44,6 +45,7 @@ constexpr uint32_t kReplyInfo = 3;
 constexpr uint32_t kReplyMetaContext = 4;
 constexpr uint32_t kReplyUnsupported = (1U << 31) + 1;
 constexpr uint32_t kReplyInvalid = (1U << 31) + 3;
+constexpr uint32_t kReplyTlsRequired = (1U << 31) + 5;
 constexpr uint32_t kReplyUnknownExport = (1U << 31) + 6;
 constexpr uint32_t kReplyShutdown = (1U << 31) + 7;
 constexpr uint32_t kReplyTooBig = (1U << 31) + 9;
@@ -215,9 +217,17 @@ uint32_t wire_state(Extent::Kind kind) {
 
 }  // namespace
 
-Handshake::Handshake(std::string export_name, const VolumeInfo& volume)
-    : export_name_(std::move(export_name)), volume_(volume) {
+Handshake::Handshake(std::string export_name, const VolumeInfo& volume, bool needs_tls)
+    : export_name_(std::move(export_name)), volume_(volume), needs_tls_(needs_tls) {
   put(std::back_inserter(output_), kGreetingMagic, kOptionMagic, kHandshakeFlags);
+}
+
+void Handshake::resume_inside_tls() {
+  GFRAID_CHECK(starts_tls());
+  output_.clear();
+  state_ = State::option_header;
+  needs_tls_ = false;
+  has_tls_ = true;
 }
 
 size_t Handshake::wanted_bytes() const {
@@ -287,6 +297,10 @@ void Handshake::answer_option(std::span<const std::byte> data) {
     state_ = State::failed;
   } else if (shutting_down_) {
     reply(kReplyShutdown, "the array is stopping"sv);
+  } else if (option_ == kOptionStartTls && (needs_tls_ || has_tls_)) {
+    answer_start_tls(data);
+  } else if (needs_tls_) {
+    reply(kReplyTlsRequired, "this server takes only clients that have TLS, and a key"sv);
   } else if (option_ == kOptionList) {
     answer_list(data);
   } else if (option_ == kOptionInfo || option_ == kOptionGo) {
@@ -302,11 +316,19 @@ void Handshake::answer_option(std::span<const std::byte> data) {
 
 // This option has no way to report an error.
 void Handshake::answer_export_name(std::span<const std::byte> name) {
-  const bool is_served = !shutting_down_ && option_bytes_ <= kMaxOptionBytes && is_export(name);
+  const bool is_served =
+      !shutting_down_ && !needs_tls_ && option_bytes_ <= kMaxOptionBytes && is_export(name);
   state_ = is_served ? State::succeeded : State::failed;
   if (!is_served) return;
+  terms_.ignores_sectors = true;
   put(std::back_inserter(output_), volume_.size_bytes, transmission_flags(volume_, terms_));
   if (pad_export_info_) output_.resize(output_.size() + kExportPaddingBytes);
+}
+
+void Handshake::answer_start_tls(std::span<const std::byte> data) {
+  if (has_tls_ || !data.empty()) return reply(kReplyInvalid, "TLS starts once, and with no data"sv);
+  reply(kReplyAck);
+  state_ = State::starting_tls;
 }
 
 void Handshake::answer_list(std::span<const std::byte> data) {
@@ -325,7 +347,12 @@ void Handshake::answer_info(std::span<const std::byte> data) {
   reply(kReplyInfo, kInfoBlockSize, volume_.sector_bytes, volume_.chunk_bytes,
         volume_.max_payload_bytes);
   reply(kReplyAck);
-  if (option_ == kOptionGo) state_ = State::succeeded;
+  if (option_ != kOptionGo) return;
+  state_ = State::succeeded;
+  terms_.ignores_sectors = true;
+  for (data = data.subspan(sizeof(uint32_t) + name->size() + sizeof(uint16_t)); !data.empty();) {
+    if (take<uint16_t>(data) == kInfoBlockSize) terms_.ignores_sectors = false;
+  }
 }
 
 void Handshake::answer_structured_reply(std::span<const std::byte> data) {

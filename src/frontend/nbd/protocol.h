@@ -30,13 +30,17 @@ inline constexpr size_t kMaxExtents = 512;
 struct Terms {
   bool structured_replies = false;
   bool block_status = false;  // Of base:allocation, the only metadata context.
+  // It has not asked for the block sizes, as nbd-client does not, and so may take sectors for 512
+  // bytes.
+  bool ignores_sectors = false;
 };
 
 // The server's side of the handshake. Send output(), give receive() the next wanted_bytes() from
 // the client, and repeat for as long as that is not zero.
 class Handshake {
  public:
-  Handshake(std::string export_name, const VolumeInfo& volume);
+  // With `needs_tls`, the client is told nothing until it has started that.
+  Handshake(std::string export_name, const VolumeInfo& volume, bool needs_tls = false);
 
   std::span<const std::byte> output() const { return output_; }
   // At most kMaxOptionBytes.
@@ -48,8 +52,12 @@ class Handshake {
   bool succeeded() const { return state_ == State::succeeded; }
   Terms terms() const { return terms_; }
 
+  // Whether TLS follows the last output instead. The handshake then goes on inside that.
+  bool starts_tls() const { return state_ == State::starting_tls; }
+  void resume_inside_tls();
+
  private:
-  enum class State { client_flags, option_header, option_data, succeeded, failed };
+  enum class State { client_flags, option_header, option_data, starting_tls, succeeded, failed };
 
   void receive_client_flags(std::span<const std::byte> input);
   void receive_option_header(std::span<const std::byte> input);
@@ -57,6 +65,7 @@ class Handshake {
   void refuse_long_option();
   void answer_option(std::span<const std::byte> data);
   void answer_export_name(std::span<const std::byte> name);
+  void answer_start_tls(std::span<const std::byte> data);
   void answer_list(std::span<const std::byte> data);
   void answer_info(std::span<const std::byte> data);
   void answer_structured_reply(std::span<const std::byte> data);
@@ -70,6 +79,8 @@ class Handshake {
   VolumeInfo volume_;
   State state_ = State::client_flags;
   Terms terms_;
+  bool needs_tls_;
+  bool has_tls_ = false;
   bool pad_export_info_ = true;
   bool shutting_down_ = false;
   uint32_t option_ = 0;

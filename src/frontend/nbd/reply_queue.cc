@@ -71,7 +71,8 @@ Task<bool> ReplyQueue::send_slowly() {
   // The rest of a sector that is partly sent is kept, so that no sector mixes two reads.
   const size_t head_bytes = replies_.front().head.bytes().size();
   const size_t data_sent_bytes = std::max(front_sent_bytes_, head_bytes) - head_bytes;
-  auto done_bytes = static_cast<uint32_t>(round_up(data_sent_bytes, volume_.info().sector_bytes));
+  auto done_bytes = static_cast<uint32_t>(std::min<uint64_t>(
+      round_up(data_sent_bytes, volume_.info().sector_bytes), replies_.front().data_bytes));
   std::vector<std::byte> lead(head_bytes + done_bytes - std::exchange(front_sent_bytes_, 0));
   outgoing_.drain_into(lead);
   for (Reply& reply : replies_) reply.data = {};

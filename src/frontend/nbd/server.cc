@@ -58,12 +58,21 @@ Server::Server(Volume& volume, std::span<Reactor* const> reactors, std::string e
   GFRAID_CHECK(!reactors.empty());
 }
 
-void Server::accept_from(FileDescriptor listener) {
-  reactors_.front()->run(start(accept_clients(std::move(listener))));
+void Server::accept_from(FileDescriptor listener, std::shared_ptr<const Encryption> encryption) {
+  reactors_.front()->run(start(accept_clients(std::move(listener), std::move(encryption))));
 }
 
 void Server::serve_without_handshake(FileDescriptor socket) {
-  reactors_.front()->run(start(serve_client(std::move(socket), false)));
+  Task<> connection = run_without_handshake(socket.get());
+  reactors_.front()->run(start(serve_client(std::move(socket), std::move(connection))));
+}
+
+std::vector<std::string> Server::clients() { return reactors_.front()->run(list_clients()); }
+
+Task<std::vector<std::string>> Server::list_clients() const {
+  std::vector<std::string> peers(clients_.size());
+  std::ranges::transform(clients_, peers.begin(), describe_peer);
+  co_return peers;
 }
 
 void Server::stop(Duration grace) {
@@ -84,7 +93,8 @@ Task<> Server::start(Task<> task) {
   co_return;
 }
 
-Task<> Server::accept_clients(FileDescriptor listener) {
+Task<> Server::accept_clients(FileDescriptor listener,
+                              std::shared_ptr<const Encryption> encryption) {
   bool refusing = false;  // A run of refusals is logged once.
   while (phase_ == Phase::serving) {
     // Unlike io_uring's accept, a poll takes no client that the next worker should have had.
@@ -99,7 +109,8 @@ Task<> Server::accept_clients(FileDescriptor listener) {
     if (error == EAGAIN || error == ECONNABORTED) continue;
     if (socket && clients_.size() < kMaxConnections) {
       refusing = false;
-      tasks_.spawn(serve_client(std::move(socket), true));
+      Task<> connection = run_connection(socket.get(), encryption);
+      tasks_.spawn(serve_client(std::move(socket), std::move(connection)));
       continue;
     }
     if (!std::exchange(refusing, true)) {
@@ -111,7 +122,7 @@ Task<> Server::accept_clients(FileDescriptor listener) {
   }
 }
 
-Task<> Server::serve_client(FileDescriptor socket, bool handshake) {
+Task<> Server::serve_client(FileDescriptor socket, Task<> connection) {
   tune(socket.get());
   const auto entry = clients_.insert(clients_.end(), socket.get());
   // The reactor with the fewest connections. Ties go to the last, since the first also does the
@@ -119,19 +130,49 @@ Task<> Server::serve_client(FileDescriptor socket, bool handshake) {
   const size_t index =
       connections_.rend() - std::min_element(connections_.rbegin(), connections_.rend()) - 1;
   ++connections_[index];
-  co_await on(*reactors_[index], run_connection(socket.get(), handshake));
+  co_await on(*reactors_[index], std::move(connection));
   --connections_[index];
   clients_.erase(entry);
   client_left_.notify_all();
 }
 
-Task<> Server::run_connection(int socket, bool handshake) {
+// With TLS the conversation goes on over a pair of sockets, whose far end is relayed to the client.
+Task<> Server::run_connection(int socket, std::shared_ptr<const Encryption> encryption) {
+  const Instant deadline = Executor::current().now() + kHandshakeLimit;
   Stream stream(socket, phase_);
-  std::optional<Terms> terms = Terms();
-  if (handshake) terms = co_await shake_hands(stream, export_name_, volume_.info());
-  if (!terms) co_return;
-  Connection connection(stream, volume_, *terms);
+  Handshake handshake(export_name_, volume_.info(), encryption != nullptr);
+  co_await converse(stream, handshake, deadline);
+
+  std::array<int, 2> ends{};
+  if (!handshake.starts_tls() ||
+      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    co_return;
+  }
+  const FileDescriptor near_end(ends[0]);
+  const FileDescriptor far_end(ends[1]);
+  Stream inside(near_end.get(), phase_);
+  Stream plain(far_end.get(), phase_);
+  handshake.resume_inside_tls();
+  TaskGroup conversation;
+  conversation.spawn(converse(inside, handshake, deadline));
+  co_await encryption->relay(stream, plain, deadline);
+  plain.hang_up();
+  co_await conversation.join();
+}
+
+Task<> Server::run_without_handshake(int socket) {
+  Stream stream(socket, phase_);
+  Connection connection(stream, volume_, Terms());
   co_await connection.transmit();
+}
+
+Task<> Server::converse(Stream& stream, Handshake& handshake, Instant deadline) {
+  const bool is_there = co_await shake_hands(stream, handshake, deadline);
+  if (is_there && handshake.succeeded()) {
+    Connection connection(stream, volume_, handshake.terms());
+    co_await connection.transmit();
+  }
+  if (!is_there || !handshake.starts_tls()) stream.hang_up();
 }
 
 Task<> Server::drain(Duration grace) {
@@ -163,10 +204,9 @@ class NbdFrontend final : public Frontend {
       tcp = listen_on_tcp(*options.tcp_address, keep::take(kKeptTcpSocket));
       keep::put(kKeptTcpSocket, "", tcp.get());
     }
-    server_.accept_from(keep::take_or_make(
-        kKeptSocket, [&] { return listen_on_unix_socket(options.socket_path); }));
+    server_.accept_from(keep_listening(kKeptSocket, options.socket_path));
     socket_path_ = options.socket_path;
-    if (tcp) server_.accept_from(std::move(tcp));
+    if (tcp) server_.accept_from(std::move(tcp), options.encryption);
   }
   ~NbdFrontend() override { stop(); }
 
@@ -182,6 +222,7 @@ class NbdFrontend final : public Frontend {
     server_.hand_over();
   }
   bool in_use() const override { return false; }
+  std::vector<std::string> clients() override { return server_.clients(); }
 
  private:
   nbd::Server server_;

@@ -10,6 +10,8 @@
 #include "base/file_descriptor.h"
 #include "base/reactor.h"
 #include "base/signal.h"
+#include "frontend/nbd/encryption.h"
+#include "frontend/nbd/protocol.h"
 #include "frontend/nbd/stream.h"
 #include "frontend/volume.h"
 
@@ -27,7 +29,8 @@ class Server {
   Server(Volume& volume, std::span<Reactor* const> reactors, std::string export_name);
   ~Server() { stop(Duration::zero()); }
 
-  void accept_from(FileDescriptor listener);
+  // With `encryption`, its clients must use that.
+  void accept_from(FileDescriptor listener, std::shared_ptr<const Encryption> encryption = {});
   // For a client that starts with transmission, as the kernel's driver does.
   void serve_without_handshake(FileDescriptor socket);
   // Refuses new requests, and gives clients `grace` to take their replies and leave. Blocks until
@@ -36,11 +39,17 @@ class Server {
   // The same, but clients are cut off, and hear of no error. So they can reconnect and try again.
   void hand_over();
 
+  // See Frontend.
+  std::vector<std::string> clients();
+
  private:
   Task<> start(Task<> task);
-  Task<> accept_clients(FileDescriptor listener);
-  Task<> serve_client(FileDescriptor socket, bool handshake);
-  Task<> run_connection(int socket, bool handshake);
+  Task<> accept_clients(FileDescriptor listener, std::shared_ptr<const Encryption> encryption);
+  Task<> serve_client(FileDescriptor socket, Task<> connection);
+  Task<> run_connection(int socket, std::shared_ptr<const Encryption> encryption);
+  Task<> run_without_handshake(int socket);
+  Task<> converse(Stream& stream, Handshake& handshake, Instant deadline);
+  Task<std::vector<std::string>> list_clients() const;
   Task<> drain(Duration grace);
   Task<> hang_up();
 

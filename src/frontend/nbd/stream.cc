@@ -117,6 +117,8 @@ Task<bool> Stream::send_all(std::span<const std::byte> bytes, Instant deadline) 
   co_return true;
 }
 
+void Stream::stop_sending() const { ::shutdown(socket_, SHUT_WR); }
+
 void Stream::hang_up() const { ::shutdown(socket_, SHUT_RDWR); }
 
 }  // namespace gfraid::nbd

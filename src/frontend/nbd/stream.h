@@ -50,6 +50,7 @@ class Stream {
   // False if the client is gone, the deadline passes or the server is closing.
   Task<bool> send_all(std::span<const std::byte> bytes, Instant deadline = Instant::max());
 
+  void stop_sending() const;
   void hang_up() const;
 
  private:
