@@ -135,7 +135,7 @@ names_a_file_on() {
     umount mnt
     stop
     for disk in "${disks[@]}"; do
-        offset=$(head -c 48M "$disk" | grep -abom1 needle | cut -d: -f1) && break
+        offset=$(grep -abom1 needle "$disk" | cut -d: -f1) && break
     done
     echo NEEDLE | dd of="$disk" bs=1 seek="$offset" conv=notrunc status=none
     refused "1 undecided row" gfraid scrub tank --check-only
@@ -154,7 +154,7 @@ adopts_metadata_1_1() {
     gfraid dump --output copy "${loops[@]:1}" 2>/dev/null
     expect_data_in copy
     adopt_and_read
-    refused "" mdadm --examine --metadata=1.1 "${loops[0]}"
+    cmp --bytes=4096 "${loops[0]}" /dev/zero || fail "the old superblock is still there"
     md_assemble "${loops[@]}"
     expect_data_in $md
     md_stop
