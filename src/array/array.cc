@@ -77,7 +77,7 @@ class Engine final : public Array {
     GFRAID_CHECK_ON(ledger_.home());
     GFRAID_CHECK(!stopping_);
     stopping_ = true;
-    stop_requested_.notify_all();
+    tick_wanted_.notify_all();
     background_work_.stop();
     read_repair_.stop();
     const Errno error = co_await leave_clean();
@@ -150,6 +150,7 @@ class Engine final : public Array {
   Task<> fail(Uuid member, bool force) override {
     const std::optional<Permit> running = failing_.try_acquire();
     if (!running) throw Error("{} is stopping; try again once it has stopped", ledger_.name());
+    co_await sweep_before_a_departure();
     co_await then_wake(membership_.fail(member, force));
     if (!stopping_) co_await then_wake(membership_.use_spares());
   }
@@ -395,7 +396,8 @@ class Engine final : public Array {
 
   Task<> run_ticks() {
     for (int tick = 1; !stopping_; ++tick) {
-      co_await stop_requested_.wait_for(options_.timing.tick);
+      if (!wants_sweep_) co_await tick_wanted_.wait_for(options_.timing.tick);
+      const bool is_asked_to_sweep = std::exchange(wants_sweep_, false);
       const bool has_news = has_new_verdict() || metadata_.doubts.has_changed();
       Task<Errno> recording = has_news ? ledger_.commit() : ledger_.commit_failures();
       const Errno error = co_await recording;
@@ -403,8 +405,29 @@ class Engine final : public Array {
       co_await ledger_.retry_storing_mark();
       co_await membership_.use_spares();
       background_work_.wake();
-      co_await tidy_up(tick);
+      Task<> tidying = is_asked_to_sweep ? sweep_at_once() : tidy_up(tick);
+      co_await tidying;
     }
+  }
+
+  // A member that leaves counts as out of date in every region that is marked then. That matters
+  // if it was the wrong one, but is not worth a long wait.
+  Task<> sweep_before_a_departure() {
+    const auto is_ready = [](const auto& member) {
+      return member->health().readiness() == Readiness::ready;
+    };
+    wants_sweep_ = members_.roster()->is_whole() && std::ranges::all_of(members_.all(), is_ready) &&
+                   !options_.read_only && !members_.has_halted();
+    if (!wants_sweep_) co_return;
+    tick_wanted_.notify_all();
+    co_await swept_.wait_for(2 * options_.timing.tick);
+  }
+
+  Task<> sweep_at_once() {
+    const Gate::Ticket ticket = co_await volume_.gate().enter(Gate::kNoBytes);
+    co_await volume_.write_back_idle(true);
+    co_await sweep(false);
+    swept_.notify_all();
   }
 
   Task<> tidy_up(int tick) {
@@ -474,7 +497,9 @@ class Engine final : public Array {
   TaskGroup background_;
   TaskGroup watching_;              // From before the first member I/O until after the last.
   Semaphore failing_{kMaxMembers};  // A unit for each fail() that is under way.
-  Signal stop_requested_;
+  Signal tick_wanted_;
+  Signal swept_;
+  bool wants_sweep_ = false;
   std::vector<Uuid> unmarked_;  // As they were found.
   uint64_t bytes_written_at_tick_ = 0;
   bool stopping_ = false;

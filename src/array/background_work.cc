@@ -191,7 +191,8 @@ std::optional<BackgroundWork::Pass> BackgroundWork::plan() const {
 
   if (regions_.regions_to_resync() > 0) return pass;
   const bool is_scrubbing = label.scrub.state != ScrubState::idle;
-  if (label.reshape && !(is_scrubbing && (is_held_up() || label.scrub.next_slice > 0))) {
+  const bool is_scrub_first = is_scrubbing && (is_held_up() || label.scrub.next_slice > 0);
+  if (label.reshape && !is_scrub_first) {
     const bool grows = label.final_geometry().size_bytes() > label.size_bytes();
     pass.kind = grows ? Kind::grow : Kind::reshape;
     return pass;

@@ -35,6 +35,10 @@ void Assembly::require_enough_members() const {
     details +=
         fmt::format(". If they are gone for good, run: gfraid start {} --force. Then {}",
                     label.name, fmt::join(std::span(forced.notes).subspan(notes.size()), "; "));
+  } else if (usable_slots() + std::ssize(returning) >= geometry.data_members) {
+    details +=
+        ". Those that left earlier are no last resort, since too much has been written without "
+        "them";
   }
   throw Error(
       "{} needs {} of its {} members, but only {} are present and up to date (not those of slots "

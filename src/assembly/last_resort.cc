@@ -91,9 +91,9 @@ void promote(const StaleMember& stale, Assembly& assembly) {
   const uint64_t stale_bytes = stale.slices.size() * label.geometry.slice_width_bytes();
   assembly.notes.push_back(fmt::format(
       "{} serves slot {} as a last resort, {}", stale.opened.disk->info().path, member.slot,
-      stale_bytes == 0
-          ? "and has missed no write"
-          : fmt::format("but for {} of it that may be out of date", format_size(stale_bytes))));
+      stale_bytes == 0 ? "and has missed no write"
+                       : fmt::format("except in {} of its data, which may be out of date",
+                                     format_size(stale_bytes))));
 }
 
 }  // namespace

@@ -194,7 +194,7 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
   if (!report.lost_ranges.empty()) {
     advice.push_back(
         {"The lost ranges read as errors until they are written again. Restore the "
-         "files that lie there from a backup.",
+         "files that lie there from a backup, or with none, delete them and run fstrim.",
          {command("damage", report, " --files")}});
   }
   if (report.damage.undecided_rows > 0 &&
@@ -203,7 +203,7 @@ void advise_on_damage(const Report& report, std::vector<Advice>& advice) {
         {"Blocks that would have to be decoded from undecided rows read as errors. If no member "
          "can come back and there is no backup, `gfraid scrub --trust-parity` accepts what the "
          "parities give, right or wrong. That is right if the missing member was the one at "
-         "fault."});
+         "fault. A row that has too few blocks left is mended only by writing its lost ones."});
   }
   if (report.scrub.state != "idle") return;
   if (report.scrub.undecided_rows > 0 || report.damage.undecided_rows > 0) {

@@ -208,6 +208,7 @@ std::string describe_clients(const Report& report) {
   std::map<std::string, int> counts;
   for (const ClientReport& client : report.clients) ++counts[client.kind + " " + client.name];
   std::vector<std::string> parts;
+  parts.reserve(counts.size());
   for (const auto& [text, count] : counts) {
     parts.push_back(count == 1 ? text : fmt::format("{}, {} connections", text, count));
   }

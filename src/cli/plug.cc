@@ -33,7 +33,7 @@ void offer_to_daemon(const Directories& directories, const std::string& name,
   const Reply reply = ask_daemon(directories, name, {.command = "plug", .devices = {path}});
   if (reply.report && is_in_service(*reply.report, member))
     return say("{} is back in {}.", path, name);
-  say("{1} is left out of {0}; see: gfraid status {0}", name, path);
+  say("{1} is left out of {0}; see gfraid events {0}, and gfraid status {0}", name, path);
 }
 
 bool has_enough_members(const Directories& directories, const std::string& name) {

@@ -226,6 +226,10 @@ std::map<Uuid, FoundDevices> find_arrays(const std::vector<std::string>& typed) 
 ExitCode create(const Arguments& arguments) {
   const ConfigFile file(arguments.directories, arguments.name);
   file.require_absent();
+  std::error_code absent;
+  if (std::filesystem::is_regular_file(arguments.name, absent)) {
+    warn("{} is taken for the array's name, and not for a member", arguments.name);
+  }
   Claim claim(member_paths(arguments.devices), arguments.force,
               ask_running_arrays(arguments.directories));
   std::vector<std::shared_ptr<Disk>> disks;

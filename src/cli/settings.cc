@@ -54,6 +54,18 @@ void require_workable(const Assignments& assignments, const Config& config, bool
   }
 }
 
+void warn_of_an_open_port(const Assignments& assignments, const Config& config) {
+  const auto value_of = [&](const char* key) { return text_of(config.values.at(key)); };
+  const bool concerns_tcp = std::ranges::any_of(
+      assignments, [](const auto& assignment) { return assignment.first.starts_with("nbd_t"); });
+  if (!concerns_tcp || value_of("nbd_tcp_address").empty() ||
+      !value_of("nbd_tls_certificates").empty() || !value_of("nbd_tls_psk_file").empty()) {
+    return;
+  }
+  warn("with no TLS, whoever can reach {} can read and overwrite the volume",
+       value_of("nbd_tcp_address"));
+}
+
 }  // namespace
 
 ExitCode get(const Arguments& arguments) {
@@ -83,7 +95,9 @@ ExitCode set(const Arguments& arguments) {
   try {
     const Assignments assignments = parse_assignments(arguments.assignments);
     for (const auto& [key, value] : assignments) text = with_setting(text, file.path(), key, value);
-    require_workable(assignments, parse_config(text, file.path()), is_running);
+    const Config config = parse_config(text, file.path());
+    require_workable(assignments, config, is_running);
+    warn_of_an_open_port(assignments, config);
   } catch (const Error& error) {
     throw Error("{}; nothing was changed", error.what());
   }

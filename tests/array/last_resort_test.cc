@@ -92,6 +92,17 @@ TEST(LastResort, AnIdleArrayLosesNothing) {
   array.nurse({});
 }
 
+TEST(LastResort, WritesJustBeforeTheMistakeCostNothing) {
+  LucklessArray array({.table_copies = 2});
+  array.write(0, array.contents.size());
+  array.fail_by_mistake(0);
+  array.cut_power();
+  array.unplug(1);
+  array.unplug(2);
+  ASSERT_TRUE(array.world.run(array.fall_back()));
+  EXPECT_EQ(array.check_every_block({}), 0);
+}
+
 // No member that is left has logged this write.
 TEST(LastResort, AWriteThatOnlyTheDeadHaveSeenIsLostAndNotUndone) {
   LucklessArray array;

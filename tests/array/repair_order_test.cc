@@ -124,7 +124,9 @@ std::vector<double> best_ends(std::vector<Repair> repairs) {
     const auto next = std::ranges::min_element(repairs, {}, [now](const Repair& repair) {
       return std::pair(repair.begin > now, repair.work);
     });
-    if (next->begin > now || (next->work -= kStep) > 0) continue;
+    if (next->begin > now) continue;
+    next->work -= kStep;
+    if (next->work > 0) continue;
     ends.push_back(now);
     repairs.erase(next);
   }

@@ -22,12 +22,13 @@ TEST(Journal, AWriteToAColdRegionNeedsNoLabelAndNoSeal) {
 TEST(Journal, AMemberCatchesUpOnRegionsThatOnlyTheLogNames) {
   FilledArray array(kWide);
   const int slot = array.slot_of(9, 0);
-  array.restart_without(slot);
   array.write_block(0, 0);
   array.write_block(9, 0);
   array.cut_power();
-  array.plug(*array.disks[slot]);
+  array.spoil(9, 0);  // As if the write in place had not reached it.
+  array.unplug(slot);
   array.start();
+  array.restart_with(slot);
   array.wait_for_tasks();
   EXPECT_EQ(array.status().state, ArrayState::healthy);
   EXPECT_EQ(array.read_all(), 0);

@@ -308,6 +308,8 @@ Task<> meddle(Stage& stage) {
 Task<> nurse_to_health(Stage& stage) {
   Array& array = *stage.rig.array;
   Meddler meddler(stage);
+  // A reshape waits for lost blocks to be written again (Rule 34).
+  if (stage.may_have_lost_blocks && array.status().is_reshaping) co_await write_everything(stage);
   co_await stage.rig.wait_for_tasks();
   while (array.status().state != ArrayState::healthy) {
     co_await meddler.add_disk();
