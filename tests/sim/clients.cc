@@ -143,11 +143,11 @@ Task<> read_everything(Stage& stage, bool pin) {
 }
 
 Task<> write_everything(Stage& stage) {
-  const VolumeInfo& info = stage.rig.array->volume().info();
+  const VolumeInfo info = stage.rig.array->volume().info();  // A growth may end meanwhile.
   stage.oracle.grow(info.size_bytes);
   Client client(stage);
   for (uint64_t at = 0; at < info.size_bytes; at += info.stripe_bytes) {
-    const Range stripe{at, at + info.stripe_bytes};
+    const Range stripe{at, std::min(at + info.stripe_bytes, info.size_bytes)};
     co_await client.write(stripe, true);
   }
 }
