@@ -92,6 +92,54 @@ TEST(Reshape, AnyTwoMembersMayGoInTheMiddle) {
   }
 }
 
+TEST(Reshape, NoCommitIsRedoneOverDataThatHasMovedIntoItsPlace) {
+  for (uint64_t slices = 2; slices < 16; slices += 2) {
+    GrowingArray array;
+    array.grow_halfway(2);
+    const uint64_t frontier = array.frontier();
+    const uint64_t first_unmoved = frontier * 5 / 3 + 1;
+    for (uint64_t slice = first_unmoved; slice < first_unmoved + 4; ++slice)
+      array.write_block(slice, 0);
+    array.rig.array->limit_tasks(0);
+    array.rig.array->pause_tasks(false);
+    while (array.status().is_reshaping && array.frontier() < frontier + slices)
+      array.wait(Rig::kTick / 500);
+    array.cut_power();
+    array.start();
+    EXPECT_EQ(array.read_all(), 0);
+  }
+}
+
+Task<> try_to_grow(Array& array, DeviceMetadata newcomer, bool& has_begun) {
+  std::vector<DeviceMetadata> devices;
+  devices.push_back(std::move(newcomer));
+  try {
+    co_await array.reshape(std::move(devices), std::nullopt);
+    has_begun = true;
+  } catch (const Error& error) {
+    log::debug("cut off: {}", error.what());
+  }
+}
+
+TEST(Reshape, MdIsLockedOutBeforeAnyLabelHasTheNewShape) {
+  bool has_begun = false;
+  for (uint64_t steps = 1; !has_begun; steps += 8) {
+    GrowingArray array({.data_members = 3, .parity_members = 2, .stripes = 4});
+    array.world.run(try_to_grow(*array.rig.array, array.plug_new_disk(), has_begun), steps,
+                    [&] { array.rig.crash(true); });
+    if (array.rig.array) array.cut_power();
+    array.world.drain();
+    const auto has_new_shape = [](SimDisk* disk) {
+      return label_on(*disk)->label.reshape.has_value();
+    };
+    if (std::ranges::none_of(array.disks, has_new_shape)) continue;
+    for (SimDisk* disk : array.disks) {
+      const DeviceMetadata device = array.world.run(Rig::examine(*disk));
+      EXPECT_NE(device.md->features() & MdSuperblock::kLocked, 0U) << steps;
+    }
+  }
+}
+
 TEST(Reshape, MovesOnlyUsedSpace) {
   GrowingArray array;
   const uint64_t kept = 4 * array.rig.geometry.stripe_bytes();
