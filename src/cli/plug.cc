@@ -59,7 +59,7 @@ ExitCode plug(const Arguments& arguments) {
   if (!running_report(directories, *name)) std::this_thread::sleep_for(1s);
   if (running_report(directories, *name)) {
     offer_to_daemon(directories, *name, path, copy->member_uuid);
-  } else if (!could_not_start(directories, *name)) {
+  } else if (!failed_for_want_of_members(directories, *name)) {
     say("{} belongs to {}, which is stopped.", path, *name);
   } else if (!has_enough_members(directories, *name)) {
     say("{} still has too few members to start.", *name);

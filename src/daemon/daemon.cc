@@ -83,8 +83,11 @@ void Daemon::open_array(const Config& config, bool force, const StopSignal& stop
   const LiveMemberLookup other_arrays = ask_running_arrays(directories_, name_);
   const OpenPatience patience{config.engine.array.timing.io_deadline, &stop};
   const OpenPatience of_an_heir{.limit = patience.limit, .awaits_dead_worker = true};
-  Assembly assembly = gather_members(name_, config, force, other_arrays,
-                                     succession_.follows_a_worker() ? of_an_heir : patience, host_);
+  const bool is_start = !succession_.follows_a_worker();
+  set_wants_members(directories_, name_, is_start && !config.engine.array.read_only);
+  Assembly assembly =
+      gather_members(name_, config, force, other_arrays, is_start ? patience : of_an_heir, host_);
+  set_wants_members(directories_, name_, false);
   const bool was_degraded = status_of(assembly.label, true).state == ArrayState::degraded;
   std::set<Uuid> just_returned;
   if (!has_clients_) {

@@ -48,6 +48,10 @@ std::filesystem::path failed_start_file(const Directories& directories, const st
   return directories.run_folder(name) / "failed-start";
 }
 
+std::filesystem::path wants_members_file(const Directories& directories, const std::string& name) {
+  return directories.run_folder(name) / "wants-members";
+}
+
 std::filesystem::path dead_device_file(const Directories& directories, const std::string& name) {
   return directories.run_folder(name) / "dead-device";
 }
@@ -129,18 +133,21 @@ std::optional<std::string> failed_start(const Directories& directories, const st
   return read_attribute(failed_start_file(directories, name));
 }
 
-bool could_not_start(const Directories& directories, const std::string& name) {
-  const std::vector<Alert> history = EventLog(directories, name).load();
-  const auto last = std::find_if(history.rbegin(), history.rend(), [](const Alert& event) {
-    return event.event == "start_failed" || event.event == "array_failed";
-  });
+void set_wants_members(const Directories& directories, const std::string& name, bool wants) {
+  std::error_code ignored;
+  std::filesystem::remove(wants_members_file(directories, name), ignored);
+  if (wants) std::ofstream(wants_members_file(directories, name)).flush();
+}
+
+bool failed_for_want_of_members(const Directories& directories, const std::string& name) {
   return failed_start(directories, name) &&
-         (last == history.rend() || last->event == "start_failed");
+         std::filesystem::exists(wants_members_file(directories, name));
 }
 
 void forget_failed_start(const Directories& directories, const std::string& name) {
   std::error_code ignored;
   std::filesystem::remove(failed_start_file(directories, name), ignored);
+  set_wants_members(directories, name, false);
   set_login_note(directories, name, "");
 }
 

@@ -35,8 +35,10 @@ void report_failure(const Directories& directories, const std::string& name,
                     const std::string& reason, bool has_served);
 // What that has recorded, unless forget_failed_start() has been called since.
 std::optional<std::string> failed_start(const Directories& directories, const std::string& name);
-// Whether that is of a daemon that never served.
-bool could_not_start(const Directories& directories, const std::string& name);
+// Set while a start for writing looks for its members. Only a start that fails there may be tried
+// again unasked.
+void set_wants_members(const Directories& directories, const std::string& name, bool wants);
+bool failed_for_want_of_members(const Directories& directories, const std::string& name);
 // Also removes the note at login.
 void forget_failed_start(const Directories& directories, const std::string& name);
 

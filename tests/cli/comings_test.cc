@@ -90,6 +90,19 @@ TEST_F(Comings, AnArrayThatCouldNotStartDoesSoOnceItsDisksAreThere) {
   expect_health();
 }
 
+TEST_F(Comings, NoOtherFailedStartIsTriedAgainUnasked) {
+  create_filled(2, 1);
+  const Words contents = snapshot(disks_);
+  for (const int slot : {0, 1}) fs::remove(disks_[slot]);
+  expect(2, {"start", "tank", "--read-only"});
+  for (const int slot : {0, 1}) put_file(disks_[slot], contents[slot]);
+  EXPECT_SAYS(expect(0, {"plug", disks_[0]}), "which is stopped");
+
+  expect(0, {"set", "tank", "backend=gpu", "gpu=99"});
+  expect(2, {"start", "tank"});
+  EXPECT_SAYS(expect(0, {"plug", disks_[0]}), "which is stopped");
+}
+
 TEST_F(Comings, AnArrayTakesASpareThatFitsFromItsGroupAndFromNoOther) {
   create_filled(2, 1);
   configure("spare_group = \"shelf\"");

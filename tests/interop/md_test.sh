@@ -118,7 +118,11 @@ md_reads() {
     expect "$(<$md_sys/degraded)" $spare
     expect_bytes $md "$share/$1+$2/data"
     md_stop
-    (($2 <= 2)) || refused 'No md superblock' mdadm --examine "$share/$1+$2/d$(($1 + 2))"
+    (($2 > 2)) || return 0
+    # A dedicated parity has only a marker, which md takes neither alone nor in a member's place.
+    cp "$share/$1+$2/d$(($1 + 2))" "${disks[0]}"
+    refused "" mdadm --assemble --run --force $md "${disks[0]}"
+    refused "" mdadm --assemble --run --force $md "${disks[@]}"
 }
 
 # A rebuild leaves out a block of a row that does not add up. md would return what lies there.

@@ -132,9 +132,11 @@ TEST(MapStore, AReplacementGoesBackForSpaceThatALostMapMakesUsed) {
 TEST(MapStore, ShowsNoChangeBeforeTheLabelSaysThatAnAbsentMemberLacksIt) {
   BlankArray array;
   array.write(0, array.contents.size());
-  array.restart_without(0);
+  array.restart();
   array.write_block(0, 1);
   array.discard(10 * array.unit, array.unit);
+  array.cut_power();
+  array.unplug(0);
   SimDisk& disk = *array.disks[1];
   std::optional<bool> was_on_record;
   disk.on_write = [&](uint64_t offset, const Block&) {
@@ -142,7 +144,7 @@ TEST(MapStore, ShowsNoChangeBeforeTheLabelSaysThatAnAbsentMemberLacksIt) {
     const Label label = label_on(disk)->label;
     was_on_record = label.regions.written[10 / label.slices_per_region()];
   };
-  array.stop();
+  array.start();
   disk.on_write = nullptr;
   EXPECT_EQ(was_on_record, true);
 }
