@@ -289,8 +289,9 @@ void check_status(Stage& stage) {
   const bool is_healthy = stage.margin() == status.geometry.parity_members;
   if (!is_healthy) stage.note_loss();
   if (status.parity_is_in_sync) stage.oracle.note_resync_ended(is_healthy);
+  // Torn rows show only once a label says that the resync has ended, which faulty disks may delay.
   if (status.parity_is_in_sync && status.damage.rows == 0 && status.lost_bytes.empty() &&
-      std::ranges::none_of(stage.sound, asks_for_resync)) {
+      shaky_slots.empty() && std::ranges::none_of(stage.sound, asks_for_resync)) {
     stage.may_be_torn = stage.may_have_lost_blocks = false;
   }
 }
