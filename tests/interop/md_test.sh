@@ -311,12 +311,12 @@ expect_refusal() {
 }
 
 refuses_shapes() {
-    local version
-    for version in 0.90 1.0; do
-        md_create 5 3 --metadata=$version
-        md_stop
-        expect_refusal 'version 1.2'
-    done
+    md_create 5 3 --metadata=0.90
+    md_stop
+    expect_refusal 'version 1.0, 1.1 or 1.2'
+    md_create 5 3 --metadata=1.0
+    md_stop
+    expect_refusal 'has metadata 1.0'
     md_create 5 3 --layout=right-asymmetric
     md_stop
     expect_refusal --layout=left-symmetric
