@@ -222,7 +222,7 @@ void change(Label& label, const edit::FinishReshape& edit) {
     label.sum_gaps = bits_of(gaps, slices_per_zone(label.geometry), zone_count(label.geometry));
   }
   const bool has_newcomers = label.geometry.slots() > placement.old_geometry().slots();
-  label.has_displaced_zeros |= has_newcomers;
+  label.has_displaced_zeros |= placement.has_two_geometries();
   for (MemberRecord& record : label.members) {
     record.forget_progress();
     if (has_newcomers && record.state == MemberState::active) {
